@@ -1,0 +1,81 @@
+"""Reservoirs made of reservoirs."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.reservoirs.base import Reservoir
+
+Factory = Callable[..., Reservoir]
+
+
+class _Composite(Reservoir):
+    """The states of several parts, side by side."""
+
+    def __init__(self, inputs: int, name: str, factories: Sequence[Factory], chained: bool) -> None:
+        advice = (
+            f"{name} must list one or more reservoir factories, to be called as "
+            "factory(inputs=n); in a Hydra config, give each `_partial_: true`"
+        )
+        if not isinstance(factories, Sequence) or not factories:
+            raise InputError(advice)
+        parts: list[Reservoir] = []
+        for factory in factories:
+            if isinstance(factory, nn.Module) or not callable(factory):
+                raise InputError(advice)
+            parts.append(factory(inputs=parts[-1].units if chained and parts else inputs))
+            if not isinstance(parts[-1], Reservoir):
+                raise InputError(advice)
+        super().__init__(inputs, sum(part.units for part in parts))
+        self.chained = chained
+        self.parts = nn.ModuleList(parts)
+
+    @torch.no_grad()
+    def forward(self, drive: Tensor) -> Tensor:
+        return self._join(drive, lambda part, own: part(own))
+
+    @torch.no_grad()
+    def reference(self, drive: Tensor) -> Tensor:
+        return self._join(drive, lambda part, own: part.reference(own))
+
+    def firing_rate(self, drive: Tensor) -> float | None:
+        """The mean over the neurons of the parts that spike."""
+        spikes, neurons = 0.0, 0
+        for part in self._parts():
+            if (rate := part.firing_rate(drive)) is not None:
+                spikes, neurons = spikes + rate * part.units, neurons + part.units
+            if self.chained:
+                drive = part(drive)
+        return spikes / neurons if neurons else None
+
+    def _parts(self) -> Iterator[Reservoir]:
+        return (part for part in self.parts if isinstance(part, Reservoir))
+
+    def _join(self, drive: Tensor, run: Callable[[Reservoir, Tensor], Tensor]) -> Tensor:
+        states: list[Tensor] = []
+        for part in self._parts():
+            states.append(run(part, states[-1] if self.chained and states else drive))
+        return torch.cat(states, dim=2)
+
+
+class Series(_Composite):
+    """A deep reservoir: each layer is driven by the states of the one before."""
+
+    def __init__(self, *, inputs: int = 1, layers: Sequence[Factory]) -> None:
+        super().__init__(inputs, "layers", layers, chained=True)
+
+
+class Parallel(_Composite):
+    """Reservoirs that share one drive."""
+
+    def __init__(self, *, inputs: int = 1, members: Sequence[Factory]) -> None:
+        super().__init__(inputs, "members", members, chained=False)
+
+    @torch.no_grad()
+    def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
+        self.check_matrix(matrix)
+        blocks = matrix.split([part.units for part in self._parts()])
+        shares = [p.project(drive, block) for p, block in zip(self._parts(), blocks, strict=True)]
+        return sum(shares[1:], shares[0])

@@ -1,0 +1,55 @@
+"""The echo state network."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from reservoir_ebm.reservoirs.network import Network
+from reservoir_ebm.reservoirs.options import choice, number, span
+
+ACTIVATIONS = {"tanh": torch.tanh, "softsign": torch.nn.functional.softsign}
+
+
+class EchoStateNetwork(Network):
+    """Leaky reservoir: s[t] = (1 - a) s[t-1] + a f(W s[t-1] + W_in u[t] + b).
+
+    `leak` is a, or a range [low, high] spread geometrically over the units. W_in is uniform in
+    ±`input_scale` / √inputs, and b in ±`bias`. The defaults are the paper's.
+    """
+
+    input_weights: Tensor
+    bias: Tensor
+    leak: Tensor
+
+    def __init__(
+        self,
+        *,
+        inputs: int = 1,
+        units: int = 256,
+        density: float = 0.1,
+        topology: str = "random",
+        spectral_radius: float = 0.9,
+        leak: float | Sequence[float] = 0.05,
+        input_scale: float = 1.0,
+        bias: float = 0.0,
+        activation: str = "tanh",
+        seed: int = 0,
+    ) -> None:
+        super().__init__(inputs, units, seed)
+        self.activation = choice("activation", activation, ACTIVATIONS)
+        self._keep("input_weights", self._input_map(inputs, number("input_scale", input_scale)))
+        self._keep("bias", self._biases(bias))
+        self._keep("leak", self._spread("leak", span("leak", leak, high=1)))
+        self._connect(topology, density, spectral_radius)
+
+    @torch.no_grad()
+    def reference(self, drive: Tensor) -> Tensor:
+        drive = self.checked(drive).to(self.weights.dtype)
+        squash, recurrent = ACTIVATIONS[self.activation], self.recurrent_matrix().T
+        states = torch.nn.functional.linear(drive, self.input_weights, self.bias)
+        state = states.new_zeros(len(drive), self.units)
+        for step in states.unbind(1):  # each step's input current is overwritten by its state
+            state = torch.lerp(state, squash(torch.addmm(step, state, recurrent)), self.leak)
+            step.copy_(state)
+        return states

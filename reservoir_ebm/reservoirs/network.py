@@ -1,0 +1,105 @@
+"""The seeded weights that an ESN and an LSM share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.reservoirs.base import Reservoir
+from reservoir_ebm.reservoirs.graph import TOPOLOGIES, draw_edges
+from reservoir_ebm.reservoirs.options import MAX_UNITS, choice, number, whole
+
+_BLANK = ContextVar("blank_weights", default=False)
+
+
+@contextmanager
+def blank_weights() -> Iterator[None]:
+    """Build reservoirs with no graph, for a `load_state_dict` that follows at once."""
+    token = _BLANK.set(True)
+    try:
+        yield
+    finally:
+        _BLANK.reset(token)
+
+
+class Network(Reservoir):
+    """Units on a sparse graph. Each kind of weight has its own random stream from `seed`.
+
+    Connection `n` sits at `edges[n] = target * units + source`, and weighs `weights[n]`.
+    """
+
+    edges: Tensor
+    weights: Tensor
+
+    def __init__(self, inputs: int, units: int, seed: int) -> None:
+        super().__init__(inputs, whole("units", units, 1, MAX_UNITS))
+        self.seed = whole("seed", seed, 0)
+
+    def recurrent_matrix(self) -> Tensor:
+        """W as a dense (target, source) matrix."""
+        dense = self.weights.new_zeros(self.units**2)
+        dense[self.edges.long()] = self.weights
+        return dense.view(self.units, self.units)
+
+    def _connect(
+        self, topology: str, density: float, radius: float, signs: NDArray | None = None
+    ) -> None:
+        """Draw the graph and Gaussian weights, give each source its sign, scale to `radius`."""
+        topology = choice("topology", topology, TOPOLOGIES)
+        density = number("density", density, high=1, positive=True)
+        radius = number("spectral_radius", radius)
+        edges, weights = np.zeros(0, np.int32), np.zeros(0)
+        if not _BLANK.get():
+            edges = draw_edges(topology, self.units, density, self.seed)
+            weights = self._stream("weights").standard_normal(len(edges))
+            if signs is not None:
+                weights = np.abs(weights) * signs[edges % self.units]
+            weights *= radius and radius / self._spectral_radius(edges, weights)
+        self.register_buffer("edges", torch.from_numpy(edges))
+        self._keep("weights", weights)
+
+    def _spectral_radius(self, edges: NDArray, weights: NDArray) -> float:
+        dense = np.zeros((self.units, self.units))
+        dense.flat[edges] = weights
+        radius = float(np.abs(np.linalg.eigvals(dense)).max())
+        if radius < 1e-9:
+            raise InputError(
+                f"a graph of {self.units} units and {len(edges)} connections has no loop, so it "
+                "has no spectral radius to scale; raise units or density"
+            )
+        return radius
+
+    def _input_map(self, channels: int, scale: float) -> NDArray:
+        """(units, channels), uniform, and shrunk so that many inputs drive no harder than one."""
+        columns = self._stream("input").uniform(-1, 1, (channels, self.units))
+        return columns.T * scale / np.sqrt(self.inputs)
+
+    def _biases(self, bias: float) -> NDArray:
+        return self._stream("bias").uniform(-1, 1, self.units) * number("bias", bias)
+
+    def _spread(self, name: str, ends: tuple[float, float]) -> NDArray:
+        """One value a unit, spaced geometrically, and shuffled so as not to follow the graph."""
+        return self._stream(name).permutation(np.geomspace(*ends, self.units))
+
+    def _stream(self, name: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *name.encode()])
+
+    def _keep(self, name: str, values: NDArray) -> None:
+        self.register_buffer(name, torch.from_numpy(np.ascontiguousarray(values, np.float32)))
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        """Take the stored graph's size, which a blank or otherwise seeded network lacks."""
+        edges = state_dict.get(prefix + "edges")
+        if isinstance(edges, Tensor):
+            valid = edges.ndim == 1 and edges.dtype == torch.int32
+            if not valid or (edges < 0).any() or (edges >= self.units**2).any():
+                raise InputError(f"{prefix}edges is not a graph of {self.units} units")
+            self.edges = self.edges.new_zeros(len(edges))
+            self.weights = self.weights.new_zeros(len(edges))
+        super()._load_from_state_dict(state_dict, prefix, *args)
