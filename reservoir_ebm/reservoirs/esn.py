@@ -1,8 +1,10 @@
 """The echo state network."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from reservoir_ebm.reservoirs.network import Network
@@ -21,6 +23,8 @@ class EchoStateNetwork(Network):
     input_weights: Tensor
     bias: Tensor
     leak: Tensor
+    _kernel_dtypes = (torch.float32,)  # the kernel's tanh is too coarse for float64
+    _kernel_settings = ("activation",)
 
     def __init__(
         self,
@@ -53,3 +57,8 @@ class EchoStateNetwork(Network):
             state = torch.lerp(state, squash(torch.addmm(step, state, recurrent)), self.leak)
             step.copy_(state)
         return states
+
+    def _compile(self, buffers: dict[str, NDArray]) -> Any:
+        from reservoir_ebm.reservoirs.kernels.esn import CompiledESN  # numba is slow to import
+
+        return CompiledESN(self.activation, **buffers)

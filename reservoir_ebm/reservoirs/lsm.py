@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from reservoir_ebm.reservoirs.network import Network
@@ -43,6 +45,8 @@ class LiquidStateMachine(Network):
     synapse_decay: Tensor
     membrane_decay: Tensor
     rate_decay: Tensor
+    _kernel_dtypes = (torch.float32, torch.float64)
+    _kernel_settings = ("threshold", "refractory", "output")
 
     def __init__(
         self,
@@ -97,7 +101,15 @@ class LiquidStateMachine(Network):
         return states
 
     def firing_rate(self, drive: Tensor) -> float:
-        return float(self._reference_spikes(drive).mean())
+        if not self._compiles(drive):
+            return float(self._reference_spikes(drive).mean())
+        spikes = self._compiled().count_spikes(self._array(drive), torch.get_num_threads())
+        return spikes / (drive.shape[0] * drive.shape[1] * self.units)
+
+    def _compile(self, buffers: dict[str, NDArray]) -> Any:
+        from reservoir_ebm.reservoirs.kernels.lsm import CompiledLSM  # numba is slow to import
+
+        return CompiledLSM(self.threshold, self.refractory, self.output, **buffers)
 
     @torch.no_grad()
     def _reference_spikes(self, drive: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
-"""The seeded weights that an ESN and an LSM share."""
+"""What an ESN and an LSM share: seeded weights on a graph, and a compiled path on the CPU."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ from reservoir_ebm.reservoirs.graph import TOPOLOGIES, draw_edges
 from reservoir_ebm.reservoirs.options import MAX_UNITS, choice, number, whole
 
 _BLANK = ContextVar("blank_weights", default=False)
+# Kept outside the modules, so that copying or pickling one carries no compiled code.
+_LAYOUTS: WeakKeyDictionary["Network", tuple[list[Any], Any]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -36,6 +39,8 @@ class Network(Reservoir):
 
     edges: Tensor
     weights: Tensor
+    _kernel_dtypes: tuple[torch.dtype, ...]
+    _kernel_settings: tuple[str, ...]  # attributes that the kernel reads, beside the buffers
 
     def __init__(self, inputs: int, units: int, seed: int) -> None:
         super().__init__(inputs, whole("units", units, 1, MAX_UNITS))
@@ -46,6 +51,49 @@ class Network(Reservoir):
         dense = self.weights.new_zeros(self.units**2)
         dense[self.edges.long()] = self.weights
         return dense.view(self.units, self.units)
+
+    @torch.no_grad()
+    def forward(self, drive: Tensor) -> Tensor:
+        if not self._compiles(drive):
+            return self.reference(drive)
+        states = self._compiled().run(self._array(drive), None, torch.get_num_threads())
+        return torch.from_numpy(states)
+
+    @torch.no_grad()
+    def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
+        self.check_matrix(matrix)
+        if not self._compiles(drive) or not matrix.numel():
+            return super().project(drive, matrix)
+        arrays = self._array(drive), self._array(matrix)
+        return torch.from_numpy(self._compiled().run(*arrays, torch.get_num_threads()))
+
+    def _compile(self, buffers: dict[str, NDArray]) -> Any:
+        """The kernel's own layout of `buffers`."""
+        raise NotImplementedError
+
+    def _compiles(self, drive: Tensor) -> bool:
+        """Check `drive`, and say whether a kernel can take it."""
+        self.checked(drive)
+        if drive.device != self.weights.device:
+            raise InputError(
+                f"the drive is on {drive.device} and the reservoir on {self.weights.device}; "
+                "move one with .to()"
+            )
+        return drive.is_cpu and drive.numel() > 0 and self.weights.dtype in self._kernel_dtypes
+
+    def _compiled(self) -> Any:
+        """The kernel's layout, made anew after any change to the weights or the settings."""
+        buffers = {name: buffer.numpy() for name, buffer in self.named_buffers(recurse=False)}
+        key = [getattr(self, name) for name in self._kernel_settings]
+        key += [array.tobytes() for array in buffers.values()]
+        known, layout = _LAYOUTS.get(self, (None, None))
+        if key != known:
+            layout = self._compile(buffers)
+            _LAYOUTS[self] = key, layout
+        return layout
+
+    def _array(self, tensor: Tensor) -> NDArray:
+        return tensor.detach().to(self.weights).contiguous().numpy()
 
     def _connect(
         self, topology: str, density: float, radius: float, signs: NDArray | None = None
