@@ -50,12 +50,12 @@ class EchoStateNetwork(Network):
     @torch.no_grad()
     def reference(self, drive: Tensor) -> Tensor:
         drive = self.checked(drive).to(self.weights.dtype)
-        squash, recurrent = ACTIVATIONS[self.activation], self.recurrent_matrix().T
-        states = torch.nn.functional.linear(drive, self.input_weights, self.bias)
-        state = states.new_zeros(len(drive), self.units)
-        for step in states.unbind(1):  # each step's input current is overwritten by its state
-            state = torch.lerp(state, squash(torch.addmm(step, state, recurrent)), self.leak)
-            step.copy_(state)
+        squash, recurrent = ACTIVATIONS[self.activation], self.recurrent_matrix().T.contiguous()
+        states = drive.new_empty(*drive.shape[:2], self.units)
+        state = drive.new_zeros(len(drive), self.units)
+        for step, now in enumerate(drive.unbind(1)):
+            total = torch.addmm(self.bias, now, self.input_weights.T).addmm_(state, recurrent)
+            states[:, step] = state = torch.lerp(state, squash(total), self.leak)
         return states
 
     def _compile(self, buffers: dict[str, NDArray]) -> Any:

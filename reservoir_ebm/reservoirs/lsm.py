@@ -126,16 +126,18 @@ class LiquidStateMachine(Network):
         ).to(drive.device)
         snntorch.SpikingNeuron.instances.remove(neurons)  # or that list keeps them alive for ever
 
-        recurrent, gain = self.recurrent_matrix().T, 1 - self.synapse_decay
-        spikes = level_crossings(drive, self.levels) @ self.input_weights.T
-        spikes += (1 - self.membrane_decay) * (drive @ self.analog_weights.T + self.bias)
-        fired, current, potential, wait = spikes.new_zeros(4, len(drive), self.units)
-        for step in spikes.unbind(1):  # each step's input is overwritten by its spikes
-            charge = gain * torch.addmm(step, fired, recurrent)
+        gain = 1 - self.synapse_decay
+        steady = gain * (1 - self.membrane_decay)
+        outside = torch.cat([level_crossings(drive, self.levels), drive], dim=2)
+        incoming = torch.cat([gain * self.input_weights.T, steady * self.analog_weights.T])
+        recurrent, bias = (gain * self.recurrent_matrix().T).contiguous(), steady * self.bias
+        spikes = drive.new_empty(*drive.shape[:2], self.units)
+        fired, current, potential, wait = drive.new_zeros(4, len(drive), self.units)
+        for step, now in enumerate(outside.unbind(1)):
+            charge = torch.addmm(bias, now, incoming).addmm_(fired, recurrent)
             over, current, potential = neurons(charge, current, potential)
-            awake = wait <= 0
-            fired = (over * awake).to(step.dtype)
-            potential = potential * (awake & (over == 0))
-            wait = torch.where(fired > 0, self.refractory, wait - 1)
-            step.copy_(fired)
+            awake = 1 - wait.sign()
+            spikes[:, step] = fired = awake * over
+            potential = potential * (awake - fired)
+            wait = (wait - 1).clamp_(min=0).add_(fired, alpha=self.refractory)
         return spikes

@@ -1,16 +1,19 @@
 """Laying an ESN's weights and sequences out for its kernel."""
 
 import math
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.reservoirs.kernels.esn_step import BLOCK, LANES, kernel
-from reservoir_ebm.reservoirs.kernels.runtime import aligned, padded, run_all
+from reservoir_ebm.reservoirs.kernels.arrays import for_result, padded, zeros
+from reservoir_ebm.reservoirs.kernels.esn_step import LANES, kernel
+from reservoir_ebm.reservoirs.kernels.runtime import run_all
 
 SEAM_TOLERANCE = 5e-6  # how far a piece may start from where the one before it ended
-WASHOUT_DECAY = 16  # time constants of the slowest leak
-MAX_PIECES = 8 * LANES  # bounds the repairs for a reservoir that does not forget
+WASHOUT_DECAY = 14  # time constants of the slowest leak
+MAX_GROUPS = 8  # bounds the repairs for a reservoir that does not forget
 
 
 class CompiledESN:
@@ -39,72 +42,102 @@ class CompiledESN:
         group, seat = np.divmod(np.argsort(order)[target], 4)
         link = (ends - lengths)[group] + np.arange(len(edges)) - (degree.cumsum() - degree)[target]
         sources = np.zeros((ends[-1], 4), np.int64)
-        packed = aligned(sources.shape, np.float32)
+        packed = zeros(sources.shape, np.float32)
         sources[link, seat], packed[link, seat] = source, weights[by_target]
 
-        dense = padded(np.column_stack([input_weights, bias]), 4, 1)[order]
+        dense = np.column_stack([input_weights, bias]) if bias.any() else input_weights
+        dense = padded(dense, 4, 1)[order]
         self.wiring = (
-            order.reshape(-1, 4),
+            order * LANES,
             ends,
-            sources @ (1 << np.arange(0, 64, 16)),  # four 16-bit numbers in one load
+            (sources * LANES // 2) @ (1 << np.arange(0, 64, 16)),
             packed,
-            dense.reshape(len(ends), 4, -1).transpose(0, 2, 1).flatten(),
+            dense.reshape(len(ends), 4, -1).transpose(0, 2, 1).copy(),
             padded(leak, 4)[order],
         )
 
     def run(self, drive: NDArray, matrix: NDArray | None, threads: int) -> NDArray:
-        """(batch, time, inputs) -> the states, or their product with `matrix` (units, k).
-
-        To fill the lanes, sequences are cut into pieces that each warm up on the `washout` steps
-        before them. A piece that then starts off from where its predecessor ended is run again
-        from there, so the result is right however slowly the reservoir forgets.
-        """
-        batch, steps, inputs = drive.shape
-        width = self.units if matrix is None else matrix.shape[1]
-        out = aligned((batch * steps, width), np.float32, zero=False)
-        drive = drive.reshape(-1, inputs)
-        blocks = np.zeros((0, self.units, 8), np.float32)
-        if matrix is not None:
-            blocks = padded(matrix, 1, 8).reshape(self.units, -1, 8).transpose(1, 0, 2).copy()
-
-        length = self.piece_length(batch, steps)
-        offsets = np.arange(0, steps, length)
-        floors = np.repeat(np.arange(batch) * steps, len(offsets))
-        starts = floors + np.tile(offsets, batch)
-        stops = np.minimum(starts + length, floors + steps)
-        opening, closing = np.zeros((2, len(starts), self.units), np.float32)
-
-        def run_pieces(pieces: NDArray, washout: int) -> None:
-            lanes = np.zeros((3, LANES), np.int64)
-            lanes[:, : len(pieces)] = floors[pieces], starts[pieces], stops[pieces]
-            rows = self.units + -self.units % 4
-            sizes = [rows, rows, inputs + 1, max(8 * len(blocks), BLOCK), 1]
-            work = tuple(np.split(aligned((sum(sizes), LANES), np.float32), np.cumsum(sizes[:-1])))
-            state = work[0][: self.units, : len(pieces)].T
-            if washout:
-                early = (lanes[0], lanes[1] - washout, lanes[2])
-                self.advance(self.wiring, drive, early, washout, work, blocks, out[:0])
-                opening[pieces] = state
-            state[:] = opening[pieces]
-            self.advance(self.wiring, drive, tuple(lanes), length, work, blocks, out)
-            closing[pieces] = state
-
-        def run_groups(pieces: NDArray, washout: int) -> None:
-            groups = np.split(pieces, range(LANES, len(pieces), LANES))
-            run_all(lambda group: run_pieces(group, washout), groups, threads)
-
-        run_groups(np.arange(len(starts)), self.washout if length < steps else 0)
-        later = np.flatnonzero(starts > floors)
-        while (off := np.abs(opening[later] - closing[later - 1]).max(1) > SEAM_TOLERANCE).any():
-            opening[later[off]] = closing[later[off] - 1]
-            run_groups(later[off], 0)
-        return out.reshape(batch, steps, width)
+        """(batch, time, inputs) -> the states, or their product with `matrix` (units, k)."""
+        pieces = _Pieces(self, drive, matrix)
+        pieces.run(threads)
+        return pieces.out.reshape(*drive.shape[:2], -1)
 
     def piece_length(self, batch: int, steps: int) -> int:
         """Where to cut. It depends on the shape alone, never on the number of threads."""
         if batch >= LANES:
             return steps
-        # A second group of lanes, for a second thread, is worth it once washout is a small share.
-        groups = min(max(batch * steps // (LANES * 6 * self.washout), 1), MAX_PIECES // LANES)
+        # Another group of lanes, for another thread, is worth it once washout is a small share.
+        groups = min(max(batch * steps // (LANES * 6 * self.washout), 1), MAX_GROUPS)
         length = -(-steps // (groups * LANES // batch))
         return length if length + self.washout < 0.8 * steps else steps
+
+
+class _Pieces:
+    """One call's sequences, cut into pieces to fill the lanes.
+
+    Each piece warms up on the `washout` steps before it. If it then opens on another state than
+    its predecessor closed on, it is run again from the right one, until it meets its own earlier
+    track. So the result holds however slowly the reservoir forgets.
+    """
+
+    def __init__(self, esn: CompiledESN, drive: NDArray, matrix: NDArray | None) -> None:
+        batch, steps, inputs = drive.shape
+        self.esn, self.drive = esn, drive.reshape(-1, inputs)
+        width = esn.units if matrix is None else matrix.shape[1]
+        self.out = for_result((batch * steps, width), np.float32)
+        self.matrix = np.zeros((0, esn.units, 4), np.float32)
+        if matrix is not None:
+            self.matrix = padded(matrix, 1, 4).reshape(esn.units, -1, 4).transpose(1, 0, 2).copy()
+
+        length = esn.piece_length(batch, steps)
+        self.washout = esn.washout if length < steps else 0
+        offsets = np.arange(0, steps, length)
+        floors = np.repeat(np.arange(batch) * steps, len(offsets))
+        starts = floors + np.tile(offsets, batch)
+        self.rows = np.stack([floors, starts, np.minimum(starts + length, floors + steps)])
+        # Each piece's track is its state at these steps, from its opening to its close.
+        doubling = [self.washout << n >> 2 for n in range(8)]
+        self.marks = sorted({0, length, *(mark for mark in doubling if mark < length)})
+        self.tracks = np.zeros((len(self.marks), len(starts), esn.units), np.float32)
+
+    def run(self, threads: int) -> None:
+        """Fill `out`."""
+        floors, starts, _ = self.rows
+        opening, closing = self.tracks[0], self.tracks[-1]
+        run_all(partial(self._run_group, again=False), _groups(np.arange(len(starts))), threads)
+        later = np.flatnonzero(starts > floors)
+        while len(wrong := later[_apart(opening[later], closing[later - 1])]):
+            opening[wrong] = closing[wrong - 1]
+            run_all(partial(self._run_group, again=True), _groups(wrong), threads)
+
+    def _run_group(self, pieces: NDArray, again: bool) -> None:
+        units = self.esn.units + -self.esn.units % 4
+        shapes = [(units,), (units,), (self.drive.shape[1] + 1,), (2, 4 * len(self.matrix)), ()]
+        work = tuple(zeros((*shape, LANES), np.float32) for shape in shapes)
+        state = work[0][: self.esn.units, : len(pieces)].T
+        floors, starts, stops = padded(self.rows[:, pieces], 1, LANES)
+
+        def advance(begin: int, end: int, out: NDArray) -> None:
+            lanes = (floors, starts + begin, stops)
+            self.esn.advance(
+                self.esn.wiring, self.drive, lanes, end - begin, work, self.matrix, out
+            )
+
+        if again:
+            state[:] = self.tracks[0, pieces]
+        elif self.washout:
+            advance(-self.washout, 0, self.out[:0])
+            self.tracks[0, pieces] = state
+        for track, (begin, end) in zip(self.tracks[1:], pairwise(self.marks), strict=True):
+            advance(begin, end, self.out)
+            if again and not _apart(state, track[pieces]).any():
+                return
+            track[pieces] = state
+
+
+def _groups(pieces: NDArray) -> list[NDArray]:
+    return np.split(pieces, range(LANES, len(pieces), LANES))
+
+
+def _apart(first: NDArray, second: NDArray) -> NDArray:
+    return np.abs(first - second).max(axis=1) > SEAM_TOLERANCE

@@ -7,9 +7,11 @@ from reservoir_ebm.reservoirs.kernels.runtime import compiled, inlined
 from reservoir_ebm.reservoirs.kernels.simd import (
     absolute,
     fence,
+    full,
     load,
     maximum,
     minimum,
+    peek,
     spread_fours,
     store,
     stream,
@@ -17,8 +19,7 @@ from reservoir_ebm.reservoirs.kernels.simd import (
     transposed,
 )
 
-LANES = 32
-BLOCK = 16  # floats in a cache line: states are written out in squares of this side
+LANES = 16  # one cache line of floats; 256 units of them fill half of a 32 KiB cache
 
 
 @inlined
@@ -48,41 +49,45 @@ def _add_four(sums: Any, weights: Any, at: int, zero: Any, a: Any, b: Any, c: An
 
 
 @inlined
-def _project(state: Any, matrix: Any, zero: Any, result: Any) -> None:
-    """(units, lanes), (k / 8, units, 8) -> (k, lanes)."""
+def _project(first: Any, second: Any, matrix: Any, results: Any) -> None:
+    """Two states (units, lanes), times (k / 4, units, 4), into `results` (2, k, lanes).
+
+    Taking two steps at once halves the loads of the matrix.
+    """
     blocks, units, _ = matrix.shape
     for block in range(blocks):
-        low = high = (zero, zero, zero, zero)
+        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = full(load(first, 0, LANES), 0)
         for unit in range(units):
-            s, at = load(state, unit * LANES, LANES), (block * units + unit) * 8
-            low = _add_four(low, matrix, at, zero, s, s, s, s)
-            high = _add_four(high, matrix, at + 4, zero, s, s, s, s)
+            a, b = load(first, unit * LANES, LANES), load(second, unit * LANES, LANES)
+            at = (block * units + unit) * 4
+            m0, m1 = peek(matrix, at), peek(matrix, at + 1)
+            m2, m3 = peek(matrix, at + 2), peek(matrix, at + 3)
+            a0, a1, a2, a3 = a0 + a * m0, a1 + a * m1, a2 + a * m2, a3 + a * m3
+            b0, b1, b2, b3 = b0 + b * m0, b1 + b * m1, b2 + b * m2, b3 + b * m3
         for n in range(4):
-            store(result, (block * 8 + n) * LANES, low[n])
-            store(result, (block * 8 + 4 + n) * LANES, high[n])
+            store(results[0], (block * 4 + n) * LANES, (a0, a1, a2, a3)[n])
+            store(results[1], (block * 4 + n) * LANES, (b0, b1, b2, b3)[n])
 
 
 @inlined
-def _write(values: Any, out: Any, starts: Any, stops: Any, step: int) -> None:
-    """Copy each lane of `values` (width, lanes) to its own row of `out`."""
+def _write(values: Any, column: int, out: Any, starts: Any, stops: Any, step: int) -> None:
+    """Copy a square of `values` (width, lanes), from `column` on, to each lane's row of `out`."""
     width = out.shape[1]
-    if width < BLOCK:
+    if width < LANES:
         for lane in range(LANES):
             if starts[lane] + step < stops[lane]:
                 for column in range(width):
                     out[starts[lane] + step, column] = values[column, lane]
         return
-    for first in range(0, LANES, BLOCK):
-        for block in range(0, width, BLOCK):
-            column = min(block, width - BLOCK)  # a ragged last block overlaps the one before
-            rows = transposed(values, column * LANES + first, LANES, BLOCK)
-            for n in range(BLOCK):
-                row = starts[first + n] + step
-                if row < stops[first + n]:
-                    if width % BLOCK:
-                        store(out, row * width + column, rows[n])
-                    else:
-                        stream(out, row * width + column, rows[n])
+    column = min(column, width - LANES)  # a ragged last square overlaps the one before
+    rows = transposed(values, column * LANES, LANES, LANES)
+    for lane in range(LANES):
+        row = starts[lane] + step
+        if row < stops[lane]:
+            if width % LANES:
+                store(out, row * width + column, rows[lane])
+            else:
+                stream(out, row * width + column, rows[lane])
 
 
 @cache
@@ -102,40 +107,49 @@ def kernel(activation: str) -> Any:
         floors, starts, stops = lanes
         state, fresh, now, projected, zeros = work
         inputs, zero = drive.shape[1], load(zeros, 0, LANES)
+        channels = input_weights.shape[1]
+        projecting, copying = len(out) > 0 and len(matrix) > 0, len(out) > 0 and len(matrix) == 0
         for step in range(steps):
-            for lane in range(LANES):
-                row = starts[lane] + step
-                inside = floors[lane] <= row < stops[lane]
-                for channel in range(inputs):
-                    now[channel, lane] = drive[row, channel] if inside else 0
-                now[inputs, lane] = inside  # the bias is one more input
+            for channel in range(channels):
+                for lane in range(LANES):
+                    row = starts[lane] + step
+                    if floors[lane] <= row < stops[lane]:  # a channel past the drive is the bias
+                        now[channel, lane] = drive[row, channel] if channel < inputs else 1
+                    else:
+                        now[channel, lane] = 0
 
             begin = 0
             for group in range(len(ends)):
+                if copying and step and group % 4 == 0:
+                    # The last step goes out bit by bit, so that memory works while we compute.
+                    _write(state, 4 * group, out, starts, stops, step - 1)
                 sums = (zero, zero, zero, zero)
-                for channel in range(inputs + 1):
-                    u, at = load(now, channel * LANES, LANES), (group * (inputs + 1) + channel) * 4
+                for channel in range(channels):
+                    u, at = load(now, channel * LANES, LANES), (group * channels + channel) * 4
                     sums = _add_four(sums, input_weights, at, zero, u, u, u, u)
                 for link in range(begin, ends[group]):
-                    four = sources[max(link, 0)]
-                    a = load(state, (four & 0xFFFF) * LANES, LANES)
-                    b = load(state, (four >> 16 & 0xFFFF) * LANES, LANES)
-                    c = load(state, (four >> 32 & 0xFFFF) * LANES, LANES)
-                    d = load(state, (four >> 48) * LANES, LANES)
+                    four = peek(sources, link)  # four 16-bit offsets, counted in pairs of floats
+                    a = load(state, (four & 0xFFFF) * 2, LANES)
+                    b = load(state, (four >> 16 & 0xFFFF) * 2, LANES)
+                    c = load(state, (four >> 32 & 0xFFFF) * 2, LANES)
+                    d = load(state, (four >> 48 & 0xFFFF) * 2, LANES)
                     sums = _add_four(sums, weights, link * 4, zero, a, b, c, d)
                 begin = ends[group]
-                rates = spread_fours(tile(load(leak, group * 4, 4), LANES) + zero)
                 for n in range(4):
-                    at = targets[group, n] * LANES
+                    at = peek(targets, 4 * group + n)
                     old = load(state, at, LANES)
                     new = _softsign(sums[n]) if softsign else _tanh(sums[n])
-                    store(fresh, at, old + rates[n] * (new - old))
+                    store(fresh, at, old + (new - old) * peek(leak, 4 * group + n))
             state, fresh = fresh, state
 
-            if len(out) and len(matrix):
-                _project(state, matrix, zero, projected)
-            if len(out):
-                _write(projected if len(matrix) else state, out, starts, stops, step)
+            last = step == steps - 1
+            if projecting and (step % 2 or last):
+                _project(state, fresh, matrix, projected)
+            if (projecting and step % 2) or (len(out) and last):
+                for back in range(1 + step % 2 if projecting else 1):
+                    values = projected[back] if projecting else state
+                    for column in range(0, out.shape[1], LANES):
+                        _write(values, column, out, starts, stops, step - back)
         if steps % 2:
             for unit in range(len(state)):
                 store(fresh, unit * LANES, load(state, unit * LANES, LANES))

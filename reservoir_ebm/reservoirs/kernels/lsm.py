@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.reservoirs.kernels.arrays import for_result, padded, zeros
 from reservoir_ebm.reservoirs.kernels.lsm_step import COLUMNS, TINY, WORD, kernel
-from reservoir_ebm.reservoirs.kernels.runtime import aligned, padded, run_all
+from reservoir_ebm.reservoirs.kernels.runtime import run_all
 
 
 class CompiledLSM:
@@ -34,7 +35,7 @@ class CompiledLSM:
         gain = 1 - synapse_decay
         steady = gain * (1 - membrane_decay)
         target, source = np.divmod(edges, self.units)
-        self.charges = aligned((self.size + input_weights.shape[1], self.size), weights.dtype)
+        self.charges = zeros((self.size + input_weights.shape[1], self.size), weights.dtype)
         self.charges[source, target] = weights * gain[target]
         self.charges[self.size :, : self.units] = input_weights.T * gain
         analog = analog_weights.T * steady
@@ -53,7 +54,7 @@ class CompiledLSM:
         """(batch, time, inputs) -> the states, or their product with `matrix` (units, k)."""
         batch, steps, _ = drive.shape
         width = self.units if matrix is None else matrix.shape[1]
-        out = aligned((batch * steps, width), drive.dtype, zero=False)
+        out = for_result((batch * steps, width), drive.dtype)
         self._simulate(drive, matrix, out, threads)
         return out.reshape(batch, steps, width)
 
@@ -67,10 +68,10 @@ class CompiledLSM:
         columns = padded(np.zeros((0, 1), drive.dtype) if matrix is None else matrix, WORD, COLUMNS)
 
         def run_share(sequences: NDArray) -> int:
-            values = aligned((3, self.size), drive.dtype)  # currents, potentials, outputs
+            values = zeros((3, self.size), drive.dtype)  # currents, potentials, outputs
             bits = np.zeros((self.refractory + 3, words), np.int64)
             events = np.zeros(len(self.charges), np.uint32)
-            projected = aligned(columns.shape[1:], drive.dtype)
+            projected = zeros(columns.shape[1:], drive.dtype)
             work = (values, projected, events, bits[0], bits[1], bits[2:])
             spikes = 0
             for start in sequences * steps:

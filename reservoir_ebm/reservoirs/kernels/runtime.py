@@ -1,7 +1,6 @@
 """Compiling, caching and running the kernels."""
 
 import hashlib
-import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,9 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
 from numba.core.caching import FunctionCache
-from numpy.typing import DTypeLike, NDArray
 
 Job = TypeVar("Job")
 
@@ -47,22 +44,6 @@ def compiled(function: Any, variant: str) -> Any:
     with suppress(RuntimeError):  # no folder can be written
         kernel._cache = _LeanCache(function)
     return kernel
-
-
-def aligned(shape: Sequence[int], dtype: DTypeLike, *, zero: bool = True) -> NDArray:
-    """An array that starts on a cache line."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = (np.zeros if zero else np.empty)(size + 64, np.uint8)
-    skip = -raw.ctypes.data % 64
-    return raw[skip : skip + size].view(dtype).reshape(shape)
-
-
-def padded(array: NDArray, *multiples: int) -> NDArray:
-    """An aligned copy, with zeros added to make each axis a multiple of the given length."""
-    shape = [-(-size // step) * step for size, step in zip(array.shape, multiples, strict=True)]
-    result = aligned(shape, array.dtype)
-    result[tuple(map(slice, array.shape))] = array
-    return result
 
 
 def run_all(work: Callable[[Job], Any], jobs: Sequence[Job], threads: int) -> list[Any]:

@@ -68,6 +68,17 @@ def load(typing: Any, array: Any, at: Any, width: Any) -> Any:
 
 
 @intrinsic
+def peek(typing: Any, array: Any, at: Any) -> Any:
+    """`array.flat[at]`, without the test for a negative index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_data_type(array.dtype)
+        return builder.load(_pointer(context, builder, signature, args, element))
+
+    return array.dtype(array, types.int64), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     """Write `vector` into `array`, from `at` on."""
 
