@@ -1,0 +1,3 @@
+# Five minutes of MIT-BIH record 208, embedded.
+_target_: reservoir_ebm.training.datasets.demo
+seconds: null

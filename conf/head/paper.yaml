@@ -1,0 +1,25 @@
+# @package _global_
+# The state-space head, its training and its reservoirs, as the paper gives them.
+defaults:
+  - state_space
+
+head:
+  masking: zero
+  mask_input: 0
+  centred: false
+  pca_variance: 0.9
+  scope: window
+  ridge: 1e-3
+  contrastive_weight: 1.0
+  decoder_weight: 0.4
+  teacher_weight: 0.4
+  rollout_weight: 0
+
+sampler: {scaling: global}
+optimizer: {lr: 3e-4, weight_decay: 1e-5, schedule: constant}
+trainer: {max_epochs: 8}
+monitor: val/loss
+
+preset:
+  esn: {leak: 0.05, input_scale: 1.0, bias: 0}
+  lsm: {tau_membrane: 20, tau_rate: 5, input_scale: 4.0, bias: 0, analog_scale: 0}

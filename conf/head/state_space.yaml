@@ -1,0 +1,43 @@
+# @package _global_
+# The paper's head, with the settings that did best on validation data.
+defaults:
+  - /sampler: windows
+
+window: 256
+
+head:
+  _target_: reservoir_ebm.heads.StateSpaceHead
+  fs: 100
+  window: ${window}
+  masking: line      # what the reservoir gets in the gap: zero or line
+  mask_input: 1.0    # the size of a second input that marks the gap; 0 for none
+  centred: true      # take each window's mean away
+  hilbert: true
+  pca: ${pca}
+  pca_variance: 0.9999
+  pca_min_components: 8
+  kappa: 0.3
+  rank: 4
+  clamp: 8.0
+  energy: quadratic  # or student_t
+  student_nu: 3.0
+  scope: gap         # where the ridge start and the decoder loss look: gap or window
+  ridge: 1e-3
+  max_radius: 0.99   # the limits to which each step is clipped
+  max_norm: 10.0
+  max_log_scale: 3.0
+  margin: 2.0
+  contrastive_weight: 0.05
+  decoder_weight: 0.01
+  teacher_weight: 0.01
+  teacher_steps: 3
+  l2_weight: 1e-5
+  rollout_weight: 1.0  # the mean absolute error of a rollout over the whole gap
+
+optimizer: {lr: 1e-3, weight_decay: 1e-5, schedule: cosine}
+trainer: {max_epochs: 12}
+
+# Reservoir settings that suit this head. conf/reservoir reads them.
+preset:
+  esn: {leak: [0.03, 0.8], input_scale: 0.5, bias: 0.5}
+  lsm: {tau_membrane: [3, 40], tau_rate: [2, 20], input_scale: 4.0, bias: 0, analog_scale: 0}

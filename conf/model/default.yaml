@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - /reservoir: esn
+  - override /head: memory
+
+name: default
+reservoir: {activation: softsign}

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - /reservoir: esn
+
+name: esn_tanh_raw

@@ -1,0 +1,9 @@
+# Short windows with one gap each. Their features are computed once and kept.
+_target_: reservoir_ebm.training.windows.Windows
+gap: ${gap}
+placement: ${placement}
+fs: ${head.fs}
+window: ${window}
+stride: 128
+batch_size: 64
+scaling: local  # local: by the QRS height near each window; global: one scale for all

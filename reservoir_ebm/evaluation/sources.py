@@ -1,0 +1,149 @@
+"""Intact ECG to train on and to test on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy.signal import resample_poly
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.evaluation.metrics import Beats, find_beats
+from reservoir_ebm.heads.strip import Array, bridge
+from reservoir_ebm.recordings import find_recordings, read
+
+MILLIVOLTS = {"mv": 1.0, "uv": 1e-3, "µv": 1e-3, "μv": 1e-3, "v": 1e3}
+PEAK_WITHIN_S = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A stretch of one record, from `start_s` on. `leads` is (samples, leads), NaN where unusable.
+
+    The first lead is the one that gets gaps; the others may help to fill them.
+    """
+
+    name: str
+    patient: str
+    leads: Array
+    fs: float
+    unit: str = "mV"
+    start_s: float = 0.0
+
+    @property
+    def signal(self) -> Array:
+        return self.leads[:, 0]
+
+    @property
+    def seconds(self) -> float:
+        return len(self.leads) / self.fs
+
+    @cached_property
+    def beats(self) -> Beats:
+        """Detected beats, each moved to the sample that stands out most from its surroundings."""
+        beats, reach = find_beats(self.signal, self.fs), round(PEAK_WITHIN_S * self.fs)
+        around = bridge(self.signal).take(beats[:, None] + np.arange(-3 * reach, 3 * reach + 1), mode="clip")  # fmt: skip
+        heights = np.abs(around[:, 2 * reach : -2 * reach] - np.median(around, 1, keepdims=True))
+        return np.clip(beats + heights.argmax(1) - reach, 0, len(self.leads) - 1)
+
+    def cut(self, first: int, last: int) -> "Source":
+        """Samples `first` to `last`."""
+        return replace(self, leads=self.leads[first:last], start_s=self.start_s + first / self.fs)
+
+    def resampled(self, fs: float) -> "Source":
+        """At another rate, to 0.1%. A sample next to a missing one is missing."""
+        up, down = Fraction(fs / self.fs).limit_denominator(1000).as_integer_ratio()
+        if up == down:
+            return replace(self, fs=fs)
+        columns = []
+        for lead in self.leads.T:
+            level = np.nan_to_num(np.fmax.reduce(lead) + np.fmin.reduce(lead)) / 2
+            column = resample_poly(bridge(lead) - level, up, down, padtype="edge") + level
+            if np.isnan(lead).any():
+                lost = np.concatenate([[0], np.cumsum(np.isnan(lead))])
+                ends = (np.arange(len(column)) + np.array([[-1], [1]])) * down // up + [[0], [1]]
+                column[np.diff(lost.take(ends, mode="clip"), axis=0)[0] > 0] = np.nan
+            columns.append(column)
+        return replace(self, leads=np.stack(columns, 1), fs=fs)
+
+
+def record_paths(records: str | Path | Sequence[str | Path]) -> list[Path]:
+    """The recordings named by folders, by text files that list them, or by their own paths."""
+    if not isinstance(records, str | Path):
+        return [path for each in records for path in record_paths(each)]
+    path = Path(records).expanduser()
+    if path.is_dir():
+        paths = find_recordings(path)
+    elif path.suffix.lower() in ("", ".txt", ".lst", ".list") and path.is_file():
+        paths = _listed(path)
+    else:
+        paths = [path]
+    if not paths:
+        raise InputError(f"{path} holds no records")
+    if absent := next((each for each in paths if not _exists(each)), None):
+        raise InputError(f"the record {absent} does not exist")
+    return paths
+
+
+def _exists(path: Path) -> bool:
+    return path.is_file() or Path(f"{path}.hea").is_file()
+
+
+def _listed(path: Path) -> list[Path]:
+    """One name a line, relative to the file; but a text file of samples is a record itself."""
+    from charset_normalizer import from_path
+
+    lines = [line.strip().strip('"') for line in str(from_path(path).best()).splitlines()]
+    names = [line.replace("\\", "/") for line in lines if line and not line.startswith("#")]
+    paths = [path.parent / name for name in names]
+    return [path] if len(paths) > 200 and not any(map(_exists, paths[:200])) else paths
+
+
+def read_sources(
+    records: str | Path | Sequence[str | Path],
+    *,
+    lead: int | str = 0,
+    fs: float | None = None,
+    start_s: float = 0.0,
+    seconds: float | None = None,
+    same_person: Sequence[Sequence[str]] = (),
+) -> list[Source]:
+    """One source per record, in mV where the unit is known; with `lead="all"`, one per lead.
+
+    Earlier fills and suspect stretches count as missing. Records named together in
+    `same_person` get one patient.
+    """
+    person = {str(name): str(names[0]) for names in same_person for name in names}
+    sources = []
+    for path in dict.fromkeys(record_paths(records)):
+        recording = read(path, fs=fs)
+        size = len(recording.signal) if seconds is None else round(seconds * recording.fs)
+        first = round(start_s * recording.fs)
+        if first >= len(recording.signal):
+            raise InputError(f"{path} is too short: it ends before {start_s:g} s")
+        part = slice(first, first + size)
+        unusable = recording.filled[part] | recording.suspect[part]
+        factors = np.array([MILLIVOLTS.get(unit.lower(), 1.0) for unit in recording.units])
+        leads = np.where(unusable, np.nan, recording.signal[part]) * factors
+        name = path.stem if path.is_file() else path.name
+        for index in _chosen(path, list(recording.leads), lead):
+            unit = "mV" if recording.units[index].lower() in MILLIVOLTS else recording.units[index]
+            label = f"{name}:{recording.leads[index]}" if lead == "all" else name
+            columns = np.roll(leads, -index, axis=1)
+            sources.append(
+                Source(label, person.get(name, name), columns, recording.fs, unit, start_s)
+            )
+    return sources
+
+
+def _chosen(path: Path, names: list[str], lead: int | str) -> list[int]:
+    chosen = [
+        index
+        for index, name in enumerate(names)
+        if lead in ("all", index) or (isinstance(lead, str) and lead.lower() == name.lower())
+    ]
+    if not chosen:
+        raise InputError(f"{path} has no lead {lead!r}; its ECG leads are {', '.join(names)}")
+    return chosen

@@ -1,0 +1,70 @@
+"""What every head offers to the trainer and to the imputer."""
+
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from reservoir_ebm.heads.strip import Array, Completion, Strip
+from reservoir_ebm.reservoirs import Reservoir
+
+Features = TypeVar("Features")
+
+
+class Head(nn.Module, Generic[Features]):
+    """The trained half of a model: it turns a reservoir's states into completions.
+
+    A new head writes `encode`, `losses` and `complete`. `truths` always holds one array per
+    strip, of the strip's shape and scale, with the hidden samples in place. Only `start`,
+    `losses` and `tune` ever see it.
+    """
+
+    inputs = 1  # channels of the drive that it gives the reservoir
+    reach_s = 5.0  # signal further than this from a gap does not move the fill
+    passes = 1  # how often crowded gaps are filled, each time among the others' last fills
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_load_state_dict_pre_hook(_take_stored_shapes)
+
+    def start(
+        self, reservoir: Reservoir, batches: Sequence[tuple[Sequence[Strip], Sequence[Array]]]
+    ) -> None:
+        """Before training, size and set what is fitted in closed form, from `(strips, truths)`."""
+
+    def encode(self, reservoir: Reservoir, strips: Sequence[Strip]) -> Features:
+        """Run the reservoir. The result may not depend on trained weights: it is cached."""
+        raise NotImplementedError
+
+    def losses(
+        self, features: Features, truths: Sequence[Array], generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        """Named scalar terms, all of them logged. The one called `loss` is minimised."""
+        raise NotImplementedError
+
+    def complete(self, features: Features) -> list[Completion]:
+        """One completion per gap, strip by strip."""
+        raise NotImplementedError
+
+    def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
+        """`complete` for one strip whose features are not kept. `members` asks for alternatives."""
+        return self.complete(self.encode(reservoir, [strip]))
+
+    def constrain(self) -> None:
+        """After each optimiser step, pull the weights back into their allowed range."""
+
+    def tune(self, batches: Sequence[tuple[Features, Sequence[Array]]]) -> dict[str, float]:
+        """Choose settings on validation data, and return them to be logged."""
+        return {}
+
+    def drive(self, strip: Strip) -> Tensor:
+        """(time, inputs): what the reservoir is fed, for pictures and firing rates."""
+        return torch.as_tensor(strip.values, dtype=torch.float32)[:, None].expand(-1, self.inputs)
+
+
+def _take_stored_shapes(head: nn.Module, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Tensors that `start` sizes are empty until then; give them the checkpoint's shapes."""
+    for name, tensor in head.state_dict(keep_vars=True).items():
+        if tensor.numel() == 0 and prefix + name in stored:
+            tensor.data = tensor.new_empty(stored[prefix + name].shape)

@@ -1,0 +1,192 @@
+"""The memory energy head: a gap is filled from the stretches of the same lead that look like it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from reservoir_ebm.heads.base import Head
+from reservoir_ebm.heads.ensemble import BANDS, band_means, crps
+from reservoir_ebm.heads.matching import KeysAt, Matcher
+from reservoir_ebm.heads.recall import Recall
+from reservoir_ebm.heads.strip import Array, Completion, Strip
+from reservoir_ebm.heads.weighing import Plan, Weigher
+from reservoir_ebm.reservoirs import Reservoir
+
+# Each strip with its states, (2, time, units); the backward ones are in backward order.
+Encoded = list[tuple[Recall, Tensor]]
+
+BEAT = 0.4  # a member this far from the fill, somewhere, differs from it by a beat
+LOSS_FLOOR = 0.003
+GAPS_AT_ONCE = 64
+SAMPLES_AT_ONCE = 2048  # keeps the members of one batch in the processor's cache
+
+
+class MemoryHead(Head[Encoded]):
+    """`conf/head/memory.yaml` explains each setting, and `docs/models.md` the method."""
+
+    inputs = 2
+
+    def __init__(
+        self,
+        *,
+        fs: float = 120.0,
+        reach_s: float = 60.0,
+        rank: int = 32,
+        candidates: Sequence[int] = (40, 16, 16),
+        hidden: int = 48,
+        passes: int = 3,
+        scored_samples: int = 24,
+    ) -> None:
+        super().__init__()
+        self.fs, self.reach_s, self.passes, self.scored_samples = (
+            fs,
+            reach_s,
+            passes,
+            scored_samples,
+        )
+        self.matcher = Matcher(rank, candidates, round(reach_s * fs), hidden)
+        self.weigher = Weigher(rank, hidden)
+
+    def start(
+        self, reservoir: Reservoir, batches: Sequence[tuple[Sequence[Strip], Sequence[Array]]]
+    ) -> None:
+        rows = [
+            states[:, ::7].clone()
+            for strips, _ in batches
+            for _, states in self.encode(reservoir, strips)
+        ]
+        self.matcher.start(torch.cat(rows, 1))
+
+    def encode(self, reservoir: Reservoir, strips: Sequence[Strip]) -> Encoded:
+        device = self.matcher.metric.device
+        recalls = [self._recall(strip) for strip in strips]
+        return [(recall, reservoir(recall.drive().to(device))) for recall in recalls]
+
+    def losses(
+        self, features: Encoded, truths: Sequence[Array], generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        """The CRPS of the weighted members, as a log so that noisy records do not dominate."""
+        scores = []
+        for (recall, states), truth in zip(features, truths, strict=True):
+            gaps = recall.strip.gaps
+            plan = self._plan(recall, gaps, *self._keys(states))
+            jitter = torch.rand(len(gaps), self.scored_samples, generator=generator).numpy()
+            share = (np.arange(self.scored_samples) + 0.999 * jitter) / self.scored_samples
+            places = np.floor(gaps[:, :1] + share * np.diff(gaps))
+            _, members, weights = plan.at(places)
+            wanted = torch.as_tensor(truth[places.astype(np.int64)]).to(members)
+            scores.append(crps(members, weights, wanted).mean(1))
+        by_gap = torch.stack([(score + LOSS_FLOOR).log().mean() for score in scores]).mean()
+        by_strip = torch.stack([(score.mean() + LOSS_FLOOR).log() for score in scores]).mean()
+        return {"crps": torch.cat(scores).mean(), "loss": (by_gap + by_strip) / 2}
+
+    @torch.no_grad()
+    def complete(self, features: Encoded) -> list[Completion]:
+        return [
+            completion
+            for recall, states in features
+            for completion in self._complete(recall, *self._keys(states), members=False)
+        ]
+
+    @torch.no_grad()
+    def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
+        """Projects the states as they are made, so that they are never stored."""
+        recall, projection = self._recall(strip), self.matcher.projection()
+        drive = recall.drive().to(projection.device)
+        ahead, behind = (reservoir.project(drive[[way]], projection[way])[0] for way in (0, 1))
+        rows = torch.stack([ahead, behind])
+        return self._complete(recall, _by_axis(rows), partial(_keys_at, rows, None), members)
+
+    def drive(self, strip: Strip) -> Tensor:
+        return self._recall(strip).drive()[0]
+
+    def _recall(self, strip: Strip) -> Recall:
+        return Recall(strip, strip.fs / self.fs)
+
+    def _keys(self, states: Tensor) -> tuple[NDArray[np.float32], KeysAt]:
+        projection = self.matcher.projection()
+        return _by_axis(states @ projection.detach()), partial(_keys_at, states, projection)
+
+    def _plan(
+        self, recall: Recall, gaps: NDArray[np.int64], keys: NDArray[np.float32], keys_at: KeysAt
+    ) -> Plan:
+        matches = self.matcher(recall, gaps, keys, keys_at)
+        return self.weigher(recall, gaps, matches, self.matcher.views)
+
+    def _complete(
+        self, recall: Recall, keys: NDArray[np.float32], keys_at: KeysAt, members: bool
+    ) -> list[Completion]:
+        gaps = recall.strip.gaps
+        order = np.argsort(np.diff(gaps)[:, 0], kind="stable")
+        done: list[Completion] = []
+        for first in range(0, len(gaps), GAPS_AT_ONCE):
+            plan = self._plan(recall, gaps[order[first : first + GAPS_AT_ONCE]], keys, keys_at)
+            for rows in _batches(np.diff(plan.gaps)[:, 0]):
+                done += _summarise(plan, rows, members)
+        return [done[place] for place in np.argsort(order)]
+
+
+def _by_axis(rows: Tensor) -> NDArray[np.float32]:
+    """(2, time, rank), the second backward in time -> (2, rank, time), both forward."""
+    return torch.stack([rows[0].T.contiguous(), rows[1].T.contiguous().flip(1)]).cpu().numpy()
+
+
+def _keys_at(rows: Tensor, projection: Tensor | None, steps: Tensor) -> tuple[Tensor, Tensor]:
+    """The keys at `steps` (..., 2) and their slopes, from keys, or from states and `projection`."""
+    last = rows.shape[1] - 1
+    steps = torch.stack([steps[..., 0], last - steps[..., 1]])
+    base = steps.new_tensor([0, last + 1]).view(2, 1, 1)
+    before, here, after = (
+        rows.flatten(0, 1).index_select(0, ((steps + by).clamp(0, last) + base).flatten())
+        for by in (-1, 0, 1)
+    )
+    keys, slopes = (each.view(2, -1, rows.shape[2]) for each in (here, after.sub_(before)))
+    if projection is not None:
+        keys, slopes = keys @ projection, slopes @ projection
+    slopes = slopes * slopes.new_tensor([0.5, -0.5]).view(2, 1, 1)
+    keys, slopes = (each.view(*steps.shape, -1).movedim(0, 2) for each in (keys, slopes))
+    return keys, slopes
+
+
+def _batches(lengths: NDArray[np.int64]) -> Iterator[slice]:
+    """Runs of gaps, sorted by length, that fit SAMPLES_AT_ONCE when padded to the longest."""
+    first = 0
+    for last, length in enumerate(lengths):
+        if last > first and (last + 1 - first) * length > SAMPLES_AT_ONCE:
+            yield slice(first, last)
+            first = last
+    yield slice(first, len(lengths))
+
+
+def _summarise(plan: Plan, rows: slice, keep_members: bool) -> list[Completion]:
+    gaps = plan.gaps[rows]
+    lengths = np.diff(gaps)
+    steps = np.arange(-(-lengths.max() // 16) * 16)  # whole vectors
+    places = (gaps[:, :1] + np.minimum(steps, lengths - 1)).astype(np.float64)
+    joined, members, weights = (each.cpu() for each in plan.at(places, rows))
+    bands = band_means(members.numpy(), weights.numpy(), BANDS)
+    fills = torch.from_numpy(bands[:, :1])
+    shares = (weights @ torch.from_numpy((steps < lengths) / lengths).float()[..., None])[..., 0]
+    dissent = ((members - fills).abs_().amax(-1) / BEAT).pow(6)
+    energy, borrowed = plan.matches.energy[rows].sum(-1).cpu(), plan.borrowed[rows].cpu()
+    facts = torch.stack([energy.log(), dissent / (1 + dissent), borrowed], 1) @ shares[..., None]
+    # A whole completion must fit at both ends, so it is drawn by its mean log weight.
+    whole = plan.logits[rows].mean(-1).cpu() + plan.source_logits[1].cpu() * borrowed
+    completions = []
+    for row, (length, (log_energy, *rest)) in enumerate(
+        zip(lengths[:, 0], facts[..., 0].tolist(), strict=True)
+    ):
+        fill, lower, upper = bands[row, :, :length].astype(np.float64)
+        extra = {}
+        if keep_members:
+            extra["members"] = joined[row, :, :length].double().numpy()
+            extra["weights"] = whole[row].double().softmax(0).numpy()
+        below, above = np.maximum(fill - lower, 0), np.maximum(upper - fill, 0)
+        completions.append(
+            Completion(fill, below, above, float(np.exp(log_energy)), *rest, **extra)
+        )
+    return completions

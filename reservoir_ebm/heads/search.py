@@ -1,0 +1,129 @@
+"""Finding a gap's look-alikes: the shifts at which the reservoir's states match the gap's ends."""
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+
+APART = 4  # steps within which two shifts count as one candidate
+NEAREST = 12  # a smaller shift finds only the gap itself
+OTHER_END = 0.05  # the weight of the far end, for a candidate that matches one end
+FLOOR = 1e-6
+
+
+@compiled
+def warp_scale(steps: float) -> float:
+    """The difference between the two ends' shifts that doubles a candidate's cost."""
+    return 0.3 + 0.04 * steps
+
+
+@compiled
+def search(
+    keys: Floats, trust: Floats, anchors: Ints, axes: Floats, reach: int, counts: Ints
+) -> tuple[Ints, NDArray[np.bool_]]:
+    """The best shifts of each gap's two ends, (gaps, candidates, 2), and which of them are real.
+
+    `keys` (2, rank, time) are the projected forward and backward states, `trust` (time + 1,) the
+    running total of how far each step is measured, `anchors` (gaps, 2) the steps just outside
+    each gap, and `axes` (gaps, 2, rank) the weight of each key. The first `counts[0]` candidates
+    match both ends, and may be stretched to do so; the next match the left end, then the right.
+    """
+    size = keys.shape[2]
+    shifts = np.zeros((len(anchors), counts.sum(), 2), np.int64)
+    found = np.zeros((len(anchors), counts.sum()), np.bool_)
+    for gap in range(len(anchors)):
+        start, stop = anchors[gap, 0], anchors[gap, 1]
+        scale = warp_scale(stop - start)
+        warp = int(2 * scale)
+        low, high = max(-reach, -stop), min(reach, size - 1 - start)
+        span = high - low + 1
+        left = _distances(keys[0], axes[gap, 0], start, low, span)
+        right = _distances(keys[1], axes[gap, 1], stop, low - warp, span + 2 * warp)
+        stretch = (1 + (np.arange(-warp, warp + 1) / scale) ** 2).astype(np.float32)
+        toll = _toll(trust, start + 1, stop, low, span, reach)
+        cost = np.empty(span, np.float32)
+        slot = 0
+        for view in range(3):
+            if view == 0:
+                cost[:] = 1e20
+                for step in range(2 * warp + 1):
+                    moved, factor = right[step:], stretch[step]
+                    for at in range(span):
+                        cost[at] = min(cost[at], (left[at] + moved[at]) * factor)
+            else:
+                near, far = (left, right[warp:]) if view == 1 else (right[warp:], left)
+                for at in range(span):
+                    cost[at] = near[at] + np.float32(OTHER_END) * far[at]
+            for at in range(span):
+                cost[at] *= toll[at]
+            barred = np.zeros(span, np.bool_)
+            barred[max(0, -low - NEAREST) : -low + NEAREST + 1] = True
+            for taken in range(slot):
+                at = shifts[gap, taken, 0] - low
+                if found[gap, taken] and abs(shifts[gap, taken, 1] - low - at) <= APART:
+                    barred[max(0, at - APART) : at + APART + 1] = True
+            for rank, at in enumerate(lowest_dips(cost, barred, counts[view])):
+                bend = 0
+                if view == 0:
+                    bend = np.argmin((left[at] + right[at : at + 2 * warp + 1]) * stretch) - warp
+                shifts[gap, slot + rank, 0] = low + at
+                shifts[gap, slot + rank, 1] = low + at + bend
+                found[gap, slot + rank] = True
+            slot += counts[view]
+    return shifts, found
+
+
+@compiled
+def _distances(keys: Floats, axes: Floats, anchor: int, low: int, span: int) -> Floats:
+    """The weighted squared distance from the anchor's key to those `low`, `low` + 1, ... away."""
+    size = keys.shape[1]
+    first = anchor + low
+    begin, end = max(0, -first), min(span, size - first)
+    distances = np.full(span, FLOOR, np.float32)
+    inside = distances[begin:end]
+    for axis in range(len(axes)):
+        row, own, weight = keys[axis, first + begin :], keys[axis, anchor], axes[axis]
+        for at in range(end - begin):
+            inside[at] += weight * (row[at] - own) ** 2
+    if begin > 0 or end < span:  # past the strip's end, an end matches neither well nor badly
+        typical = inside.mean()
+        distances[:begin] = typical
+        distances[end:] = typical
+    return distances
+
+
+@compiled
+def _toll(trust: Floats, start: int, stop: int, low: int, span: int, reach: int) -> Floats:
+    """A factor on each shift's cost, for being far away and for what it lacks."""
+    toll = np.empty(span, np.float32)
+    last, steps = len(trust) - 1, max(stop - start, 1)
+    for at in range(span):
+        first = start + low + at
+        share = (trust[min(max(first + steps, 0), last)] - trust[min(max(first, 0), last)]) / steps
+        toll[at] = (1 + 0.5 * abs(low + at) / reach) / (share + 0.02) ** 3
+    return toll
+
+
+@compiled
+def lowest_dips(cost: Floats, barred: NDArray[np.bool_], count: int) -> Ints:
+    """Up to `count` local minima that are not barred, lowest first."""
+    best, value, held = np.zeros(count, np.int64), np.full(count, 1e30, np.float32), 0
+    for at in range(len(cost) if count else 0):
+        own = cost[at]
+        if own >= value[-1] or barred[at]:
+            continue
+        lowest = True
+        for other in range(max(0, at - APART), min(len(cost), at + APART + 1)):
+            lowest &= cost[other] > own or (cost[other] == own and other >= at)
+        if not lowest:
+            continue
+        place = min(held, count - 1)
+        while place > 0 and value[place - 1] > own:
+            best[place], value[place] = best[place - 1], value[place - 1]
+            place -= 1
+        best[place], value[place], held = at, own, min(held + 1, count)
+    return best[:held]

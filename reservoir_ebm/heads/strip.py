@@ -1,0 +1,97 @@
+"""What a head is given, and what it gives back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reservoir_ebm.spans import Spans, spans_of
+
+Array = NDArray[np.float64]
+
+# Where each value of a strip came from.
+MEASURED, FILLED, BRIDGED = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Strip:
+    """A stretch of one lead, scaled so that a QRS complex is about 1 high.
+
+    It holds no hidden sample: `values` is measured, an earlier fill, or a straight bridge, as
+    `source` says. `gaps` are the spans to complete. `offset` is the place of the first sample in
+    the whole recording, so that a head can resample on a grid that does not depend on the cut.
+    """
+
+    values: Array
+    source: NDArray[np.uint8]
+    fs: float
+    gaps: Spans
+    offset: int = 0
+
+    @classmethod
+    def of(cls, signal: Array, fs: float, gaps: Spans | None = None, offset: int = 0) -> "Strip":
+        """From a scaled signal with NaN where it is missing. By default every run is a gap."""
+        missing = np.isnan(signal)
+        source = missing * np.uint8(BRIDGED)
+        return cls(bridge(signal), source, fs, spans_of(missing) if gaps is None else gaps, offset)
+
+    def painted(self, fills: Iterable[tuple[int, Array]]) -> "Strip":
+        """With `(start, values)` pairs in place of the bridges, as context for another pass."""
+        values, source = self.values.copy(), self.source.copy()
+        for start, fill in fills:
+            first, last = max(start, 0), min(start + len(fill), len(values))
+            if first < last:
+                values[first:last] = fill[first - start : last - start]
+                source[first:last] = FILLED
+        return replace(self, values=values, source=source)
+
+    def sides(self) -> NDArray[np.bool_]:
+        """(gaps, 2): whether a measured sample touches each gap on its left and on its right."""
+        measured = np.concatenate([[False], self.source == MEASURED, [False]])
+        return measured[self.gaps + np.array([0, 1])]
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A head's answer for one gap, before calibration. Arrays are `(gap length,)`.
+
+    `below` and `above` are the distances to the ends of a raw 90% interval; calibration sets
+    their size, so a head need only get their shape right. `dissent` is the weight of the
+    alternatives that differ from `values` by a beat, and `borrowed` the share of the evidence
+    that was not measured. `members` `(alternatives, gap length)` are whole plausible
+    completions, to be drawn with probabilities `weights`.
+    """
+
+    values: Array
+    below: Array
+    above: Array
+    energy: float
+    dissent: float = 0.0
+    borrowed: float = 0.0
+    members: Array | None = None
+    weights: Array | None = None
+
+
+def bridge(signal: Array) -> Array:
+    """A copy with a straight line across each run of NaN, level at the ends; zeros if all NaN."""
+    missing = np.isnan(signal)
+    edges = np.unique(spans_of(missing) - np.array([1, 0]))
+    edges = edges[(edges >= 0) & (edges < len(signal))]
+    bridged = np.array(signal, dtype=np.float64)
+    holes = np.flatnonzero(missing)
+    bridged[holes] = np.interp(holes, edges, bridged[edges]) if len(edges) else 0.0
+    return bridged
+
+
+def average_at(values: Array, centres: Array, width: float) -> Array:
+    """Resample: the mean of `values` over `width` samples around each fractional position."""
+    width = max(width, 1.0)
+    first = int(np.clip(centres[0] - width, 0, len(values) - 1))
+    near = values[first : max(int(centres[-1] + width) + 2, first + 1)]
+    total = np.concatenate([[0.0], np.cumsum(near)])
+    middle = np.clip(centres - first, 0, len(near) - 1) + 0.5
+    ends = np.clip([middle - width / 2, middle + width / 2], 0, len(near))
+    whole = np.minimum(ends.astype(np.int64), len(near) - 1)
+    area = total[whole] + (ends - whole) * near[whole]
+    return (area[1] - area[0]) / (ends[1] - ends[0])

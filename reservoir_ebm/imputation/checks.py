@@ -1,0 +1,75 @@
+"""What a signal, a rate and a gap limit must be before anything is filled."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.imputation.gaps import MAX_FS, MIN_FS
+
+MAX_LEADS = 256
+LONGEST_GAP_S = 30.0
+RATE_SLACK = 0.01  # a device's true rate is never quite its nominal one
+
+
+def checked_rate(fs: Any) -> float:
+    """The sampling rate, in Hz."""
+    if fs is None:
+        raise InputError("the sampling rate is absent; give fs in Hz")
+    if isinstance(fs, np.ndarray) and fs.size == 1:
+        fs = fs.item()
+    if isinstance(fs, bool) or not isinstance(fs, Real) or not float(fs) > 0:
+        raise InputError(f"the sampling rate fs must be a positive number of Hz, not {fs!r}")
+    if not MIN_FS * (1 - RATE_SLACK) <= float(fs) <= MAX_FS * (1 + RATE_SLACK):
+        raise InputError(
+            f"the sampling rate {float(fs):g} Hz is out of range: "
+            f"fs must be from {MIN_FS:g} to {MAX_FS:g} Hz"
+        )
+    return float(fs)
+
+
+def checked_limit(max_gap_s: float) -> float:
+    """The longest gap to fill, in seconds."""
+    if not 0 <= max_gap_s <= LONGEST_GAP_S:
+        raise InputError(
+            f"the longest gap to fill must be from 0 to {LONGEST_GAP_S:g} s, not {max_gap_s:g}"
+        )
+    return max_gap_s
+
+
+def checked_samples(signal: ArrayLike) -> NDArray[np.floating[Any]]:
+    """Floats of shape (samples,) or (samples, leads), NaN where missing; not copied if so given."""
+    try:
+        array = np.asanyarray(signal)
+        if array.dtype.kind not in "fiuO":
+            raise TypeError(f"its type is {array.dtype}")
+        if array.dtype not in (np.float32, np.float64):
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the signal must be an array of real numbers: {error}") from error
+    array = np.asarray(np.ma.filled(array, np.nan))
+    if array.ndim not in (1, 2):
+        raise InputError(
+            f"the signal's shape is {array.shape}; it must be (samples,) or (samples, leads)"
+        )
+    if array.size and np.isinf([np.fmin.reduce(array, None), np.fmax.reduce(array, None)]).any():
+        sample = np.unravel_index(np.isinf(array).argmax(), array.shape)[0]
+        raise InputError(f"the signal is infinite at sample {sample}; mark missing samples as NaN")
+    return array
+
+
+def checked_signal(signal: ArrayLike) -> NDArray[np.floating[Any]]:
+    """As `checked_samples`, for a whole recording."""
+    array = checked_samples(signal)
+    if not array.size:
+        raise InputError(f"the signal is empty: its shape is {array.shape}")
+    if array.ndim == 2 and array.shape[1] > array.shape[0]:
+        raise InputError(
+            f"the signal's shape is {array.shape}, so leads and samples look swapped; "
+            "give (samples, leads), such as signal.T"
+        )
+    if array.ndim == 2 and array.shape[1] > MAX_LEADS:
+        raise InputError(f"the signal has {array.shape[1]} leads; the limit is {MAX_LEADS}")
+    return array

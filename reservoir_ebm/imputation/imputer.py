@@ -1,0 +1,156 @@
+"""The entry point for filling an array."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.heads.strip import Array
+from reservoir_ebm.imputation.calibration import CONFIDENCE, RIGHT_ERROR
+from reservoir_ebm.imputation.checks import checked_limit, checked_rate, checked_signal
+from reservoir_ebm.imputation.drafts import Draft
+from reservoir_ebm.imputation.gaps import MAX_GAP_S, Fill, Gap, Verdict
+from reservoir_ebm.imputation.lead import Lead, longest_gap
+from reservoir_ebm.imputation.model import Model
+from reservoir_ebm.imputation.pieces import Drafter
+from reservoir_ebm.imputation.result import Imputation, Signal, paint
+from reservoir_ebm.imputation.sampling import draw
+from reservoir_ebm.spans import Mask
+
+if TYPE_CHECKING:
+    from reservoir_ebm.imputation.stream import Stream
+
+
+class Imputer:
+    """Fills gaps with a model. Long signals are worked on `piece_s` seconds at a time."""
+
+    def __init__(self, model: Model, piece_s: float = 900.0) -> None:
+        self.model, self.piece_s = model, piece_s
+
+    def impute(
+        self,
+        signal: ArrayLike,
+        fs: float | None = None,
+        *,
+        max_gap_s: float = MAX_GAP_S,
+        untrusted: Mask | None = None,
+    ) -> Imputation:
+        """Fill the NaN in a `(samples,)` or `(samples, leads)` signal of any unit, at `fs` Hz.
+
+        Gaps longer than `max_gap_s` are left open. `untrusted`, of the signal's shape, marks
+        samples that are there but must not inform a fill, such as `Recording.filled`.
+        """
+        signal, fs = checked_signal(signal), checked_rate(fs)
+        fills = self.fill_gaps(signal, fs, max_gap_s=max_gap_s, untrusted=untrusted)
+        filled = paint(signal, ((fill.gap, fill.values) for fill in fills))
+        untrusted = None if untrusted is None else np.array(untrusted, dtype=bool)
+        return Imputation(filled, fs, fills, 0, partial(self._draw, fs, max_gap_s, untrusted))
+
+    def fill_gaps(
+        self,
+        signal: ArrayLike,
+        fs: float | None = None,
+        *,
+        max_gap_s: float = MAX_GAP_S,
+        untrusted: Mask | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> list[Fill]:
+        """As `impute`, but only the fills, so that a long signal is never copied.
+
+        `progress` is told how many gaps are done, and how many there are to fill.
+        """
+        leads = leads_of(checked_signal(signal), checked_rate(fs), untrusted)
+        fills = []
+        for index, drafts in enumerate(self.drafts(leads, checked_limit(max_gap_s), progress)):
+            done = {fill.gap.start: fill for fill in self.judge(index, drafts)}
+            spans = leads[index].gaps.tolist()
+            fills += [done.get(start) or left_open(index, start, stop) for start, stop in spans]
+        return fills
+
+    def stream(self, fs: float | None = None) -> "Stream":
+        """Fill a live signal as it arrives: see `Stream`."""
+        from reservoir_ebm.imputation.stream import Stream
+
+        return Stream(self, checked_rate(fs))
+
+    def drafts(
+        self,
+        leads: Sequence[Lead],
+        max_gap_s: float = MAX_GAP_S,
+        progress: Callable[[int, int], None] | None = None,
+        members: bool = False,
+    ) -> Iterator[list[Draft]]:
+        """For each lead, the uncalibrated fills of the gaps that can be filled."""
+        wanted = [lead.gaps[lead.fillable(lead.gaps, max_gap_s)] for lead in leads]
+        total, done = sum(map(len, wanted)), 0.0
+
+        def advance(gaps: float) -> None:
+            nonlocal done
+            done += gaps
+            if progress:
+                progress(round(done), total)
+
+        for lead, gaps in zip(leads, wanted, strict=True):
+            others = [other for other in leads if other is not lead]
+            drafter = Drafter(self.model, lead, others, self.piece_s, members, advance=advance)
+            yield drafter.draft(gaps) if len(gaps) else []
+
+    def judge(self, lead: int, drafts: Sequence[Draft]) -> list[Fill]:
+        """Give each draft its interval, expected error and verdict."""
+        if not drafts:
+            return []
+        scores = self.model.alone(drafts)
+        guided = np.array([draft.guided for draft in drafts])
+        if guided.any() and self.model.guided.fitted:
+            scores[guided] = self.model.guided([draft for draft in drafts if draft.guided])
+        else:
+            scores[guided, 2] = 0
+        fills = []
+        for draft, (error, factor, chance) in zip(drafts, scores.tolist(), strict=True):
+            tested = draft.stop - draft.start <= longest_gap(MAX_GAP_S, draft.fs)
+            sure = tested and draft.beating and chance >= CONFIDENCE and error <= RIGHT_ERROR
+            verdict: Verdict = "reliable" if sure else "uncertain"
+            energy, values = draft.completion.energy, draft.values
+            gap = Gap(lead, draft.start, draft.stop, energy, error * draft.height, verdict)
+            reach = factor * draft.widths() * np.abs(draft.gain)
+            below, above = reach if draft.gain[0] > 0 else reach[::-1]
+            fills.append(Fill(gap, values, values - below, values + above))
+        return fills
+
+    def _draw(
+        self,
+        fs: float,
+        max_gap_s: float,
+        untrusted: Mask | None,
+        signal: Signal,
+        count: int,
+        seed: int | None,
+    ) -> Iterator[tuple[Gap, Array]]:
+        rng = np.random.default_rng(seed)
+        leads = leads_of(signal, fs, untrusted)
+        for index, drafts in enumerate(self.drafts(leads, max_gap_s, members=True)):
+            for draft, fill in zip(drafts, self.judge(index, drafts), strict=True):
+                yield fill.gap, draw(draft, fill, count, rng)
+
+
+def leads_of(signal: Signal, fs: float, untrusted: Mask | None = None) -> list[Lead]:
+    """The columns of a checked signal."""
+    leads = [Lead(column, fs) for column in signal.reshape(len(signal), -1).T]
+    if untrusted is None:
+        return leads
+    if np.shape(untrusted) != signal.shape:
+        raise InputError(
+            f"untrusted has the shape {np.shape(untrusted)}, but the signal {signal.shape}"
+        )
+    masks = np.asarray(untrusted, dtype=bool).reshape(len(signal), -1).T
+    return [replace(lead, untrusted=mask) for lead, mask in zip(leads, masks, strict=True)]
+
+
+def left_open(lead: int, start: int, stop: int) -> Fill:
+    """A gap that is not filled. Its NaN take no memory, however long it is."""
+    nothing = np.broadcast_to(np.nan, stop - start)
+    return Fill(Gap(lead, start, stop, np.nan, np.nan, "left_open"), nothing, nothing, nothing)

@@ -1,0 +1,86 @@
+"""A filled signal, with all that is known about each fill."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.heads.strip import Array
+from reservoir_ebm.imputation.gaps import Fill, Gap
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Signal = NDArray[np.floating[Any]]
+# The signal with its gaps open again, a count and a seed -> that many completions of each gap.
+Draw = Callable[[Signal, int, int | None], Iterable[tuple[Gap, Array]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Imputation:
+    """`signal`, `lower` and `upper` have the input's shape and unit, and its observed samples.
+
+    From a stream, `signal` is the stretch that begins at sample `start`, and gaps count their
+    samples from the beginning of the stream.
+    """
+
+    signal: Signal
+    fs: float
+    fills: list[Fill] = field(repr=False)
+    start: int = 0
+    _draw: Draw | None = field(default=None, repr=False)
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        """One for each run of NaN in the input, by lead and then by time."""
+        return [fill.gap for fill in self.fills]
+
+    @cached_property
+    def lower(self) -> Signal:
+        """The lower end of the 90% interval."""
+        return paint(self.signal, ((fill.gap, fill.lower) for fill in self.fills), self.start)
+
+    @cached_property
+    def upper(self) -> Signal:
+        """The upper end of the 90% interval."""
+        return paint(self.signal, ((fill.gap, fill.upper) for fill in self.fills), self.start)
+
+    def sample(self, n: int, seed: int | None = None) -> Signal:
+        """`(n, *signal.shape)`: whole plausible completions, to carry doubt into an analysis."""
+        if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
+            raise InputError(f"the number of samples to draw must be 1 or more, not {n!r}")
+        if self._draw is None:
+            raise InputError("a stream keeps too little to draw from; use impute on the whole")
+        opened = paint(self.signal, ((gap, np.full(gap.stop - gap.start, np.nan)) for gap in self.gaps))  # fmt: skip
+        drawn = np.repeat(self.signal.reshape(1, len(self), -1), n, axis=0)
+        for gap, completions in self._draw(opened, int(n), seed):
+            drawn[:, gap.start : gap.stop, gap.lead] = completions
+        return drawn.reshape(n, *self.signal.shape)
+
+    def plot(self, **options: Any) -> "Figure":
+        """The least trusted gaps, each with its context and interval: see `plot.plot_fills`."""
+        from reservoir_ebm.imputation.plot import plot_fills
+
+        return plot_fills(self.signal, self.fs, self.fills, **options)
+
+    def __len__(self) -> int:
+        return len(self.signal)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Signal:
+        return np.array(self.signal, dtype=dtype, copy=copy)
+
+
+def paint(signal: Signal, parts: Iterable[tuple[Gap, Array]], start: int = 0) -> Signal:
+    """A copy of a signal that begins at sample `start`, with the values of gaps written in."""
+    painted = signal.copy()
+    columns = painted if painted.ndim == 2 else painted[:, None]
+    for gap, values in parts:
+        first, last = max(gap.start, start), min(gap.stop, start + len(signal))
+        if first < last:
+            part = values[first - gap.start : last - gap.start]
+            columns[first - start : last - start, gap.lead] = part
+    return painted

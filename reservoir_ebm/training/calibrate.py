@@ -1,0 +1,78 @@
+"""Fitting a model's calibration, by filling validation data just as a user's would be filled."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+from numpy.random import Generator
+
+from reservoir_ebm.evaluation.metrics import right_fills
+from reservoir_ebm.evaluation.sources import Source
+from reservoir_ebm.heads.strip import Array, bridge
+from reservoir_ebm.imputation.drafts import Draft
+from reservoir_ebm.imputation.imputer import Imputer, leads_of
+from reservoir_ebm.imputation.lead import MIN_CONTEXT_S
+from reservoir_ebm.imputation.model import Model
+from reservoir_ebm.spans import Mask
+from reservoir_ebm.training import masks
+from reservoir_ebm.training.episodes import SHORT_S, excerpt, intact_stretches
+from reservoir_ebm.training.noise import Noise
+
+Case = tuple[Draft, Array, bool]  # a draft, its truth, and whether it is right
+
+
+def calibrate(
+    model: Model,
+    sources: Sequence[Source],
+    noise: Noise,
+    *,
+    gaps: int,
+    guided_gaps: int,
+    seconds: float,
+    per_strip: int,
+) -> None:
+    """Whatever gaps the model was trained on, these are of every length, and anywhere."""
+    stretches = intact_stretches(sources, MIN_CONTEXT_S + 0.4)
+    with_others = [source for source in stretches if source.leads.shape[1] > 1]
+    for calibration, pool, wanted, guided in (
+        (model.alone, stretches, gaps, False),
+        (model.guided, with_others, guided_gaps, True),
+    ):
+        cases: list[Case] = []
+        for attempt in count():
+            if not pool or len(cases) >= wanted or attempt > 2 * wanted:
+                break
+            rng = np.random.default_rng([guided, attempt])
+            length = rng.uniform(*SHORT_S) if rng.random() < 0.15 else seconds
+            source, beats_s = excerpt(pool, length, rng)
+            hidden = _hidden(source, np.round(beats_s * source.fs).astype(np.int64), rng)
+            found = list(_cases(model, noise.added_to(source, "val", rng), hidden, guided))
+            cases += [found[at] for at in rng.permutation(len(found))[:per_strip]]
+        if cases:
+            calibration.fit(*zip(*cases, strict=True))
+
+
+def _hidden(source: Source, beats: np.ndarray, rng: Generator) -> Mask:
+    size, fs = len(source.leads), source.fs
+    if rng.random() < 0.1:
+        return masks.packets(size, fs, rng)
+    length_s = min(masks.any_length_s(rng, fs), 5.0, source.seconds - MIN_CONTEXT_S)
+    hidden = masks.scattered(size, fs, beats, length_s, "mixed", rng)
+    return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < 0.3 else hidden
+
+
+def _cases(model: Model, source: Source, hidden: Mask, guided: bool) -> Iterator[Case]:
+    damaged = source.leads[:, : None if guided else 1].copy()
+    damaged[hidden, 0] = np.nan
+    drafts = next(Imputer(model).drafts(leads_of(damaged, source.fs)))
+    if not drafts:
+        return
+    filled = bridge(damaged[:, 0])
+    for draft in drafts:
+        filled[draft.start : draft.stop] = draft.values
+    spans = np.array([(draft.start, draft.stop) for draft in drafts])
+    for draft, right in zip(
+        drafts, right_fills(filled, source.signal, source.fs, spans), strict=True
+    ):
+        if draft.guided == guided:
+            yield draft, source.signal[draft.start : draft.stop], bool(right)

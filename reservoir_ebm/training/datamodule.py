@@ -1,0 +1,60 @@
+"""One Lightning data module for every model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader, Dataset
+
+from reservoir_ebm.evaluation.sources import Source
+from reservoir_ebm.training.examples import Batch, Sampler
+from reservoir_ebm.training.splits import Split
+
+
+@dataclass
+class _Epoch(Dataset[Batch]):
+    sampler: Sampler
+    stage: str
+    epoch: int
+    indices: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> Batch:
+        return self.sampler.batch(self.stage, self.epoch, self.indices[index])
+
+
+class GapData(LightningDataModule):
+    """Serves a sampler's batches. Processes share out training, and each does all validation."""
+
+    def __init__(
+        self, sources: Sequence[Source], split: Split, sampler: Sampler, seed: int
+    ) -> None:
+        super().__init__()
+        self.sampler = sampler
+        sampler.setup(sources, split, seed)
+
+    def batches(self, stage: str, most: int | None = None) -> list[Batch]:
+        """A stage's batches, as in the first epoch."""
+        return [self.sampler.batch(stage, 0, at) for at in range(self.sampler.count(stage))[:most]]
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        assert self.trainer is not None
+        count, world = self.sampler.count("train"), self.trainer.world_size
+        share = range(self.trainer.global_rank, -(-count // world) * world, world)
+        return self._loader("train", self.trainer.current_epoch, [at % count for at in share])
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self._loader("val", 0, range(self.sampler.count("val")))
+
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        """A batch is NumPy; the head makes its tensors on its own device."""
+        return batch
+
+    def _loader(self, stage: str, epoch: int, indices: Sequence[int]) -> DataLoader[Batch]:
+        return DataLoader(_Epoch(self.sampler, stage, epoch, indices), batch_size=None)

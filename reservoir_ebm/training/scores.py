@@ -1,0 +1,61 @@
+"""A model's fills of a batch, measured beside the baselines'."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from reservoir_ebm.evaluation.metrics import gap_errors
+from reservoir_ebm.heads import Completion
+from reservoir_ebm.heads.strip import MEASURED, Array
+from reservoir_ebm.imputation.baselines import ar2, linear
+from reservoir_ebm.training.examples import Example
+
+
+@dataclass(frozen=True)
+class Scored:
+    """An example with its completions. Errors are per gap, in the source's unit."""
+
+    example: Example
+    completions: Sequence[Completion]
+
+    @cached_property
+    def filled(self) -> Array:
+        strip = self.example.strip
+        values = (completion.values for completion in self.completions)
+        return strip.painted(zip(strip.gaps[:, 0].tolist(), values, strict=True)).values
+
+    def errors(self, filled: Array | None = None) -> Array:
+        example, filled = self.example, self.filled if filled is None else filled
+        return abs(example.gain) * gap_errors(filled, example.truth, example.strip.gaps)
+
+    def baselines(self) -> dict[str, Array]:
+        strip = self.example.strip
+        masked = np.where(strip.source == MEASURED, strip.values, np.nan)
+        return {"linear": linear(masked, strip.fs), "ar2": ar2(masked, strip.fs)}
+
+
+def scored(examples: Iterable[Example], completions: Iterable[Completion]) -> list[Scored]:
+    """Share a flat run of completions out among their examples."""
+    rest = iter(completions)
+    return [Scored(example, [next(rest) for _ in example.strip.gaps]) for example in examples]
+
+
+def table(results: Iterable[Scored]) -> pd.DataFrame:
+    """One row per gap."""
+    parts = []
+    for result in results:
+        example, gaps = result.example, result.example.strip.gaps
+        parts.append(
+            {
+                "record": [example.record] * len(gaps),
+                "start_s": example.start_s + gaps[:, 0] / example.strip.fs,
+                "length_s": np.diff(gaps)[:, 0] / example.strip.fs,
+                "mae": result.errors(),
+                **{f"mae_{name}": result.errors(each) for name, each in result.baselines().items()},
+                "energy": [completion.energy for completion in result.completions],
+            }
+        )
+    return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
