@@ -1,0 +1,93 @@
+"""Continuous-time reservoirs, after Hart's "Generalised Synchronisations, Embeddings, and
+Approximations for Continuous Time Reservoir Computers". Section and theorem numbers are his.
+
+Tensors are float64. Time is the first axis, coordinates are the last, and batch axes lie between.
+"""
+
+from reservoir_ebm.dynamics.closed_loop import ClosedLoop, FixedPoint, valid_time
+from reservoir_ebm.dynamics.conditions import (
+    Condition,
+    ConditionReport,
+    check_conditions,
+    contraction_rate,
+    rank_ratio,
+    smoothness_margin,
+)
+from reservoir_ebm.dynamics.embedding import FixedPointEstimate, embed, estimate_fixed_points
+from reservoir_ebm.dynamics.integrate import (
+    BlowUpError,
+    Solver,
+    Trajectory,
+    drive,
+    solve,
+    time_grid,
+)
+from reservoir_ebm.dynamics.noise import drive_noisy, stationary_covariance
+from reservoir_ebm.dynamics.readouts import PolynomialFeatures, RandomFeatures, Readout, fit_readout
+from reservoir_ebm.dynamics.reservoirs import (
+    LeakyReservoir,
+    LinearReservoir,
+    Reservoir,
+    SineReservoir,
+    geometric_reservoir,
+    paper_reservoir,
+)
+from reservoir_ebm.dynamics.sampled import drive_samples
+from reservoir_ebm.dynamics.sources import Source, circle, lorenz, rossler
+from reservoir_ebm.dynamics.stability import (
+    eigenvalue_errors,
+    find_fixed_point,
+    jacobian,
+    lyapunov_exponents,
+    spectrum,
+)
+from reservoir_ebm.dynamics.storage import load, save
+from reservoir_ebm.dynamics.synchrony import pde_residual, synchronisation, synchronisation_slope
+
+__all__ = [
+    "BlowUpError",
+    "ClosedLoop",
+    "Condition",
+    "ConditionReport",
+    "FixedPoint",
+    "FixedPointEstimate",
+    "LeakyReservoir",
+    "LinearReservoir",
+    "PolynomialFeatures",
+    "RandomFeatures",
+    "Readout",
+    "Reservoir",
+    "SineReservoir",
+    "Solver",
+    "Source",
+    "Trajectory",
+    "check_conditions",
+    "circle",
+    "contraction_rate",
+    "drive",
+    "drive_noisy",
+    "drive_samples",
+    "eigenvalue_errors",
+    "embed",
+    "estimate_fixed_points",
+    "find_fixed_point",
+    "fit_readout",
+    "geometric_reservoir",
+    "jacobian",
+    "load",
+    "lorenz",
+    "lyapunov_exponents",
+    "paper_reservoir",
+    "pde_residual",
+    "rank_ratio",
+    "rossler",
+    "save",
+    "smoothness_margin",
+    "solve",
+    "spectrum",
+    "stationary_covariance",
+    "synchronisation",
+    "synchronisation_slope",
+    "time_grid",
+    "valid_time",
+]

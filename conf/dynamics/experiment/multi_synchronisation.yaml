@@ -1,0 +1,7 @@
+# §3. Nothing in it is random.
+_target_: reservoir_ebm.dynamics.experiment_multi.MultiSynchronisation
+coupling: 1.0  # λ
+duration: 100.0
+washout: 35.0
+dt: 0.05
+largest_coupling: 2.0  # The end of confinement is sought below this.

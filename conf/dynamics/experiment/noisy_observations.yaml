@@ -1,0 +1,33 @@
+# Theorem 7.1.
+_target_: reservoir_ebm.dynamics.experiment_noise.NoisyObservations
+source:
+  _target_: reservoir_ebm.dynamics.lorenz
+
+# The covariance, from `paths` solutions of eq. 16.
+reservoir:
+  _target_: reservoir_ebm.dynamics.geometric_reservoir
+  _partial_: true
+  units: 5
+  slowest: 15.0
+  fastest: 60.0
+sigma: 1.0
+paths: 10000
+duration: 5.0
+dt: 0.001
+
+# The eigenvalues, with noise of each standard deviation added to every sample.
+repeats: 5
+sample_noise: [1.0e-12, 1.0e-10, 1.0e-8, 1.0e-7, 1.0e-6, 1.0e-5, 1.0e-4, 1.0e-3, 1.0e-2]
+bursts:
+  _target_: reservoir_ebm.dynamics.experiment.Runs
+  count: 40
+  spread: 0.5
+  duration: 1.0
+  dt: 0.002
+recipe:
+  _target_: reservoir_ebm.dynamics.experiment.Recipe
+  units: 3
+  slowest: 60.0
+  fastest: 180.0
+  degree: 5
+  washout: 0.35

@@ -1,0 +1,77 @@
+"""Checked float64 tensors and numbers, and the batched matrix-vector product."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reservoir_ebm.errors import InputError
+
+Field = Callable[[Tensor], Tensor]
+"""A function of states `(..., dim)` that treats each state of the batch on its own."""
+
+
+def tensor(values: Any, name: str, *, width: int | None = None) -> Tensor:
+    """`values` as a finite float64 tensor, whose last axis has `width` entries if that is given."""
+    if not isinstance(values, Tensor):
+        try:
+            masked = np.ma.asarray(values)
+            kind = np.result_type(masked, np.float64)
+            values = torch.from_numpy(np.array(masked.astype(kind).filled(np.nan)))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must be a rectangular array of numbers ({error})") from None
+    if values.is_complex() or values.numel() == 0:
+        raise InputError(f"{name} must hold real numbers, at least one")
+    values = values.to(torch.float64)
+    if width is not None and values.shape[-1:] != (width,):
+        raise InputError(
+            f"{name} has shape {tuple(values.shape)}, but its last axis must have length {width}"
+        )
+    bad = ~values.isfinite()
+    if bad.any():
+        raise InputError(
+            f"{name} has {int(bad.sum())} NaN or infinite value(s), the first at index "
+            f"{bad.nonzero()[0].tolist()}; fill them in, or use a stretch that has none"
+        )
+    return values
+
+
+def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
+    """`value` as a float, if it is finite and above zero."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (0 < number < math.inf or (or_zero and number == 0)):
+        least = "zero or more" if or_zero else "above zero"
+        raise InputError(f"{name} must be a finite number, {least}; got {value!r}")
+    return number
+
+
+def whole(value: Any, name: str, *, least: int = 1) -> int:
+    """`value` as an int, if it is one and is at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}")
+    return int(value)
+
+
+def batch_shape(**batches: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape to which the named batch shapes broadcast."""
+    try:
+        return np.broadcast_shapes(*batches.values())
+    except ValueError:
+        shapes = ", ".join(f"{name} {tuple(shape)}" for name, shape in batches.items())
+        raise InputError(f"the batch axes do not match: {shapes}") from None
+
+
+def matvec(matrix: Tensor, vectors: Tensor) -> Tensor:
+    """`(..., m, n)` times `(..., n)`, broadcasting without a copy of the matrix for each vector."""
+    if matrix.ndim == 2:
+        return vectors @ matrix.mT
+    return torch.einsum("...ij,...j->...i", matrix, vectors)
+
+
+def random_stream(seed: int, purpose: str) -> np.random.Generator:
+    """Random numbers for one purpose, independent of those that `seed` gives for any other."""
+    return np.random.default_rng([whole(seed, "seed", least=0), *purpose.encode()])
