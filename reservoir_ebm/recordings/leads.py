@@ -1,0 +1,95 @@
+"""Which of a file's channels are ECG leads."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings import names
+from reservoir_ebm.recordings.pieces import PIECE, Floats
+from reservoir_ebm.recordings.source import Channel
+
+FLAG_LEVELS = 4
+SLOW_CHANGES = 0.02  # a heart rate or battery level changes on fewer rows than this
+
+
+def pick_leads(path: Path, channels: list[Channel], asked: Sequence[str] | None) -> list[int]:
+    """Positions in `channels` of the leads that were asked for, or else of the ECG leads."""
+    if asked:
+        return list(dict.fromkeys(n for name in asked for n in _named(path, channels, name)))
+    leads = [n for n, channel in enumerate(channels) if _is_ecg(channel)]
+    if len(leads) > 1:  # "D2" may be a digital pin and "i" a row number
+        leads = [
+            n for n in leads if channels[n].scales or not _is_bookkeeping(channels[n])
+        ] or leads
+    if leads:
+        return leads
+    left = [
+        n
+        for n, channel in enumerate(channels)
+        if not names.says_other(channel.name, channel.unit)
+        and not is_counter(channel.values)
+        and not is_flag(channel.values)
+    ]
+    if len(left) > 1:
+        left = [n for n in left if np.mean(steps(channels[n].values) != 0) > SLOW_CHANGES] or left
+    if len(left) == 1:
+        return left
+    if left:
+        raise InputError(
+            f"{path}: no name says ECG, and it could be any of {_listed([channels[n] for n in left])}. "
+            "Say which with --lead."
+        )
+    raise InputError(
+        f"{path} has no ECG: by name or by their values, {_listed(channels)} hold something else. "
+        "If one is an ECG, name it with --lead."
+    )
+
+
+def steps(values: Floats) -> Floats:
+    """From each value to the next, over enough of a column to tell what it is."""
+    head = values[:PIECE]
+    return np.diff(head[np.isfinite(head)])
+
+
+def is_counter(values: Floats) -> bool:
+    """True if the values count up in ones, with or without repeats and wrapping round."""
+    moves = steps(values)
+    moves = moves[moves != 0]
+    return len(moves) > 0 and bool(np.mean(moves == 1) >= 0.74)
+
+
+def is_flag(values: Floats) -> bool:
+    """True if the values take only a few levels."""
+    spread = values[:: len(values) // PIECE + 1]
+    return len(np.unique(spread[np.isfinite(spread)])) <= FLAG_LEVELS
+
+
+def _is_ecg(channel: Channel) -> bool:
+    by_name = names.says_ecg(channel.name) and not names.is_not_electric(channel.name, channel.unit)
+    return channel.is_lead or (by_name and not is_counter(channel.values))
+
+
+def _is_bookkeeping(channel: Channel) -> bool:
+    sure = channel.is_lead or channel.unit in names.VOLTS
+    return not sure and is_flag(channel.values) and not np.isnan(channel.values).all()
+
+
+def _named(path: Path, channels: list[Channel], name: str) -> list[int]:
+    wanted = name.strip().casefold()
+    found = [n for n, c in enumerate(channels) if name == c.name] or [
+        n
+        for n, c in enumerate(channels)
+        if wanted in (c.name.casefold(), c.heading.casefold() or None)
+        or c.name == f"column {wanted}"
+    ]
+    if not found:
+        raise InputError(f"{path} has no lead {name!r}; give --lead one of {_listed(channels)}.")
+    if any(names.is_not_electric(channels[n].name, channels[n].unit) for n in found):
+        raise InputError(f"{path}: by its name or unit, {name!r} is no ECG. Only ECG is filled.")
+    return found
+
+
+def _listed(channels: list[Channel]) -> str:
+    return ", ".join(repr(c.name) for c in channels[:20]) + (", ..." if channels[20:] else "")

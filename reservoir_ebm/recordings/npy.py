@@ -1,0 +1,139 @@
+"""NumPy arrays. The format holds no rate or marks, so they go beside it, in `NAME.fill.json`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.clock import place_rows, rises
+from reservoir_ebm.recordings.leads import is_counter, is_flag
+from reservoir_ebm.recordings.pieces import check_size, float_type, pieces
+from reservoir_ebm.recordings.source import MARK_TEXTS, Channel, Mark, Source
+
+FORMAT_VERSION = 1
+MAX_COLUMNS = 256
+
+
+def sidecar(path: Path) -> Path:
+    return path.with_suffix(".fill.json")
+
+
+def read_npy(path: Path, fs: float | None) -> Source:
+    """`(samples,)`, `(samples, leads)` or `(leads, samples)`, with or without a column of time."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, SyntaxError, OverflowError) as error:
+        raise InputError(
+            f"{path} is truncated, or is no .npy array of numbers ({error})."
+        ) from error
+    shape = array.shape
+    if array.dtype.kind not in "fiu" or array.ndim not in (1, 2) or not array.size:
+        raise InputError(
+            f"{path} holds {array.dtype} of shape {shape}; save numbers shaped (samples,) or "
+            "(samples, leads)."
+        )
+    check_size(path, 0, array.size, array.size)
+    by_row = array.ndim == 2 and shape[0] < shape[1]
+    if array.size // max(shape) > MAX_COLUMNS:
+        raise InputError(f"{path} has shape {shape}; the limit is {MAX_COLUMNS} leads.")
+    columns = _columns(path, array, by_row)
+    channels = [Channel(f"column {n + 1}", "", values) for n, values in enumerate(columns)]
+    source = Source("npy", fs or 0.0, channels, [path], by_row=by_row)
+    if sidecar(path).exists():
+        _read_sidecar(sidecar(path), source)
+        return source
+    times = [c for c in channels if channels[1:] and rises(c.values) and not is_counter(c.values)]
+    if times:
+        placing = place_rows(path, times[0].values.astype(np.float64), fs=fs, width=len(channels))
+        source.frame_rate = placing.fs
+        for channel in channels:
+            channel.values = placing.spread(channel.values)
+        placing.complete(times[0].values)
+    elif fs is None:
+        raise InputError(f"{path} holds no rate; give it with --fs.")
+    for channel in channels:
+        aside = any(channel is time for time in times) or is_counter(channel.values)
+        channel.is_lead = not channels[1:] or not (aside or is_flag(channel.values))
+    return source
+
+
+def _columns(path: Path, array: np.memmap, by_row: bool) -> list[np.ndarray]:
+    """Read, not copied from the map, whose pages would count as memory a second time."""
+    small = array.dtype.itemsize <= 2 and float_type(array.size, 0) is np.float32
+    dtype = np.float32 if small or array.dtype.str[1:] == "f4" else np.float64
+    flat = np.empty(array.size, dtype)
+    with path.open("rb") as file:
+        file.seek(array.offset)
+        for piece in pieces(array.size):
+            values = np.fromfile(file, array.dtype, piece.stop - piece.start)
+            flat[piece] = np.where(np.isfinite(values), values, np.nan)
+    whole = flat.reshape(array.shape, order="C" if array.flags.c_contiguous else "F")
+    return list(whole if by_row else whole.reshape(len(whole), -1).T)
+
+
+def _read_sidecar(path: Path, source: Source) -> None:
+    try:
+        saved = json.loads(path.read_text("utf-8"))
+        if saved["format_version"] > FORMAT_VERSION:
+            raise ValueError("a later release wrote it")
+        if saved["samples"] != source.frames or not 0 < float(saved["fs"]) < np.inf:
+            raise ValueError("its length or rate is wrong")
+        source.frame_rate = float(saved["fs"])
+        for channel, about in zip(source.channels, saved["channels"], strict=True):
+            channel.name, channel.unit = str(about["name"]), str(about["unit"])
+            channel.is_lead = bool(about["ecg"])
+            marks = [Mark(int(m["start"]), int(m["stop"]), m["status"]) for m in about["marks"]]
+            if any(mark.status not in MARK_TEXTS for mark in marks):
+                raise ValueError("a mark has an unknown status")
+            channel.restore_marks(marks)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} should say which samples were filled, but does not fit the array ({error}). "
+            "Put back the right one, or delete it if the array holds no fills."
+        ) from error
+    source.files.append(path)
+
+
+def write_npy(path: Path, source: Source) -> list[str]:
+    """Write the array and its marks, and return what they could not hold."""
+    first = source.channels[source.leads[0]]
+    size = len(first.values)
+    held = [
+        (n, channel)
+        for n, channel in enumerate(source.channels)
+        if n in source.leads
+        or source.format == "npy"
+        or (channel.is_lead
+        and channel.per_frame == first.per_frame)
+    ]
+    channels = [channel for _, channel in held]
+    shape = (size,) if len(channels) == 1 and not source.by_row else (size, len(channels))
+    header = {
+        "descr": first.values.dtype.str,
+        "fortran_order": source.by_row,
+        "shape": shape[::-1] if source.by_row else shape,
+    }
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for piece in pieces(size):
+            block = np.column_stack([channel.complete(piece) for channel in channels])
+            file.write(block.astype(first.values.dtype).tobytes())
+    about = [
+        {
+            "name": channel.name,
+            "unit": channel.unit,
+            "ecg": channel.is_lead,
+            "marks": [
+                {"start": m.start, "stop": m.stop, "status": m.status} for m in channel.marks
+            ],
+        }
+        for channel in channels
+    ]
+    saved = {"format_version": FORMAT_VERSION, "fs": source.rate(first), "samples": size}
+    sidecar(path).write_text(json.dumps(saved | {"channels": about}, indent=1), "utf-8")
+    kept = {n for n, _ in held}
+    left_out = [f"the channel {c.name}" for n, c in enumerate(source.channels) if n not in kept]
+    if source.annotations:
+        left_out.append(f"{len(source.annotations):,} annotations")
+    return left_out + ["the start time"] * (source.time is not None)

@@ -1,0 +1,75 @@
+"""Finding integer codes that hold a channel's measured values exactly, or as nearly as can be."""
+
+import numpy as np
+
+from reservoir_ebm.recordings.pieces import Floats, extremes, pieces
+from reservoir_ebm.recordings.source import Channel, Scale
+
+MAX_DECIMALS = 9
+
+
+def decimals_of(channel: Channel) -> int | None:
+    """The fewest decimal places that every measured value can be written in."""
+    places = 0
+    for piece in pieces(len(channel.values)):
+        values = channel.measured(piece)
+        while not _same(np.round(values.astype(np.float64), places), values):
+            places += 1
+            if places > MAX_DECIMALS:
+                return None
+    return places
+
+
+def _same(rounded: Floats, values: Floats) -> bool:
+    return bool(np.all((rounded.astype(values.dtype) == values) | np.isnan(values)))
+
+
+def rounding_error(channel: Channel, stretch: slice, scale: Scale) -> float:
+    """How far `scale` would move a measured value; 0 if only by the precision of the floats."""
+    worst = largest = 0.0
+    for piece in pieces(stretch.stop, start=stretch.start):
+        values = channel.measured(piece)
+        moved = np.abs(scale.values(scale.codes(values)) - values)
+        worst = float(np.fmax.reduce(moved, initial=worst))
+        largest = float(np.fmax.reduce(np.abs(values), initial=largest))
+    noise = 2e-7 if channel.values.dtype == np.float32 else 1e-11
+    return worst if worst > noise * largest else 0.0
+
+
+def value_range(channel: Channel, stretch: slice) -> tuple[float, float]:
+    """The least and greatest value, fills included; zeros if there is none."""
+    ends = [extremes(channel.values[stretch])]
+    ends += [
+        extremes(m.values[at]) for m, _, at in channel.marks_in(stretch) if m.values is not None
+    ]
+    low, high = np.nan_to_num(extremes(np.ravel(ends)))
+    return float(low), float(high)
+
+
+def fit_scale(channel: Channel, bits: int) -> Scale:
+    """One scale for a whole channel, with a whole-number baseline and the lowest code spare.
+
+    It is the channel's own where that is exact and fits, else a power of ten if that does, and
+    else the finest that fits.
+    """
+    whole = slice(0, len(channel.values))
+    low, high = value_range(channel, whole)
+    top = 2 ** (bits - 1) - 1
+    gains = [abs(scale.gain) for scale in channel.scales[:1]]
+    if (places := decimals_of(channel)) is not None:
+        gains.append(10.0**places)
+    for gain in gains:
+        if (high - low) * gain < 2 * top - 2 and max(-low, high) * gain < 2**31:
+            centred = max(-low, high) * gain > top
+            scale = Scale(gain, -round((low + high) / 2 * gain) * centred, -top - 1, top)
+            if not rounding_error(channel, whole, scale):
+                return scale
+    gain = min((2 * top - 4) / ((high - low) or 1), 2**30 / (max(-low, high) or 1))
+    return Scale(gain, -round((low + high) / 2 * gain), -top - 1, top)
+
+
+def rounding_note(channel: Channel, error: float, remedy: str) -> list[str]:
+    if not error:
+        return []
+    amount = f"{error:.2g} {channel.unit}".strip()
+    return [f"the last digits of {channel.name}, which moves by up to {amount}; {remedy}"]

@@ -1,0 +1,77 @@
+"""The ECG leads of a file, as users and models see them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.pieces import Floats, find_spans
+from reservoir_ebm.recordings.source import Source
+from reservoir_ebm.spans import Mask
+
+
+def _no_mask() -> Mask:
+    return np.zeros(0, dtype=bool)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """ECG leads at one rate. `signal`, `filled` and `suspect` are `(samples, leads)`.
+
+    `signal` is in the file's unit, and NaN where the file has no sample. `filled` is true where
+    the file marks a sample as one of our fills, and `suspect` where the signal is flat or
+    clipped. `source` holds the rest of the file, which `write` puts back.
+    Only `signal` and `fs` are needed to make one from an array.
+    """
+
+    signal: Floats
+    fs: float
+    leads: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+    filled: Mask = field(default_factory=_no_mask, repr=False)
+    suspect: Mask = field(default_factory=_no_mask, repr=False)
+    source: Source | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        signal = np.asarray(self.signal)
+        if signal.ndim not in (1, 2) or not signal.size or signal.dtype.kind not in "fiu":
+            raise InputError("a signal is an array of numbers: (samples,) or (samples, leads)")
+        if not 0 < self.fs < np.inf:
+            raise InputError(f"the rate must be a positive number of Hz, not {self.fs}")
+        signal = signal.reshape(len(signal), -1)
+        if signal.dtype not in (np.float32, np.float64):
+            signal = signal.astype(np.float64)
+        count = signal.shape[1]
+        names = ("ECG",) if count == 1 else tuple(f"ECG{n + 1}" for n in range(count))
+        leads, units = tuple(self.leads) or names, tuple(self.units) or ("",) * count
+        if not len(leads) == len(units) == count:
+            raise InputError(f"a signal of shape {signal.shape} needs {count} names and units")
+        settled = {"signal": signal, "fs": float(self.fs), "leads": leads, "units": units}
+        for name in ("filled", "suspect"):
+            mask = np.asarray(getattr(self, name), dtype=bool)
+            if mask.size and (mask.size != signal.size or len(mask) != len(signal)):
+                raise InputError(f"`{name}` must have the signal's shape, {signal.shape}")
+            settled[name] = (
+                mask.reshape(signal.shape) if mask.size else np.zeros(signal.shape, bool)
+            )
+        for name, value in settled.items():
+            object.__setattr__(self, name, value)
+
+    def suspect_spans(self, lead: int) -> list[tuple[int, int, str]]:
+        """`(start, stop, cause)` of each flat or clipped stretch in one column of `signal`."""
+        mask = self.suspect[:, lead]
+        source = self.intact_source()
+        spans = []
+        for start, stop in find_spans(mask.__getitem__, len(mask)).tolist():
+            met = source.channels[source.leads[lead]].marks_in(slice(start, stop)) if source else []
+            clipped = any(mark.status == "clipped" for mark, _, _ in met)
+            spans.append((start, stop, "clipped" if clipped else "flat"))
+        return spans
+
+    def intact_source(self) -> Source | None:
+        """`source`, unless the signal has since been cut, resampled or given other leads."""
+        if self.source is None:
+            return None
+        first = self.source.channels[self.source.leads[0]]
+        same_shape = self.signal.shape == (len(first.values), len(self.source.leads))
+        return self.source if same_shape and self.fs == self.source.rate(first) else None

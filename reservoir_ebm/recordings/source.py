@@ -1,0 +1,180 @@
+"""Everything that a file holds, in one form that each format is read into and written from."""
+
+import datetime as dt
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reservoir_ebm.recordings.pieces import Floats, find_spans
+from reservoir_ebm.spans import Spans
+
+Format = Literal["wfdb", "edf", "npy", "table"]
+
+FILLED = ("reliable", "uncertain")
+SUSPECT = ("flat", "clipped")
+# Files in users' hands carry these words, so they may be added to but never changed.
+MARK_TEXTS = {
+    "reliable": "reservoir-ebm: filled, reliable",
+    "uncertain": "reservoir-ebm: filled, uncertain",
+    "left_open": "reservoir-ebm: missing, left_open",
+    "flat": "reservoir-ebm: flat, kept",
+    "clipped": "reservoir-ebm: clipped, kept",
+    "padding": "reservoir-ebm: padding",
+}
+MARK_STATUSES = {text: status for status, text in MARK_TEXTS.items()}
+
+
+class Mark(NamedTuple):
+    """A span of one channel that is not plain measurement. `status` is a key of `MARK_TEXTS`."""
+
+    start: int
+    stop: int
+    status: str
+    values: Floats | None = None  # a new fill, which is not in the channel's own array
+    lower: Floats | None = None
+    upper: Floats | None = None
+
+
+class Annotation(NamedTuple):
+    """One of the file's own notes."""
+
+    onset_s: float
+    duration_s: float | None
+    text: str
+
+
+class Scale(NamedTuple):
+    """code = value * gain + baseline, from sample `start` on. The ADC spans `low` to `high`."""
+
+    gain: float
+    baseline: float
+    low: int
+    high: int
+    start: int = 0
+
+    def codes(self, values: Floats) -> NDArray[np.float64]:
+        return np.rint(np.asarray(values, dtype=np.float64) * self.gain + self.baseline)
+
+    def values(self, codes: NDArray[np.number]) -> NDArray[np.float64]:
+        return (np.asarray(codes, dtype=np.float64) - self.baseline) / self.gain
+
+
+@dataclass
+class Channel:
+    """One signal, ECG or not, in physical values with NaN where the file has no sample."""
+
+    name: str
+    unit: str
+    values: Floats
+    per_frame: int = 1
+    scales: list[Scale] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)  # in order, and not overlapping
+    is_lead: bool = False  # the file itself says so
+    heading: str = ""  # of a table's column, as it was typed
+    edf_fields: dict[str, str] = field(default_factory=dict)
+
+    def stretches(self) -> list[tuple[slice, Scale | None]]:
+        """The parts that have one scale each."""
+        if not self.scales:
+            return [(slice(0, len(self.values)), None)]
+        stops = [scale.start for scale in self.scales[1:]] + [len(self.values)]
+        return [(slice(s.start, stop), s) for s, stop in zip(self.scales, stops, strict=True)]
+
+    def marks_in(self, piece: slice) -> list[tuple[Mark, slice, slice]]:
+        """Each mark that meets `piece`, and where they meet: within the piece, within the mark."""
+        first = bisect_right(self.marks, piece.start, key=lambda mark: mark.stop)
+        last = bisect_left(self.marks, piece.stop, key=lambda mark: mark.start)
+        met = []
+        for mark in self.marks[first:last]:
+            start, stop = max(mark.start, piece.start), min(mark.stop, piece.stop)
+            here = slice(start - piece.start, stop - piece.start)
+            met.append((mark, here, slice(start - mark.start, stop - mark.start)))
+        return met
+
+    def measured(self, piece: slice) -> Floats:
+        """A copy of a piece with NaN for every fill, old or new."""
+        values = self.values[piece].copy()
+        for mark, here, _ in self.marks_in(piece):
+            if mark.status in FILLED:
+                values[here] = np.nan
+        return values
+
+    def complete(self, piece: slice) -> NDArray[np.float64]:
+        """A copy of a piece with the fills in place, and NaN past the channel's end."""
+        values = np.full(piece.stop - piece.start, np.nan)
+        held = self.values[piece]
+        values[: len(held)] = held
+        for mark, here, there in self.marks_in(piece):
+            if mark.values is not None:
+                values[here] = mark.values[there]
+        return values
+
+    def unmarked(self, mask: NDArray[np.bool_] | None = None) -> Spans:
+        """The runs of `mask`, or of NaN, that no mark covers."""
+
+        def test(piece: slice) -> NDArray[np.bool_]:
+            found = np.isnan(self.values[piece]) if mask is None else mask[piece].copy()
+            for _, here, _ in self.marks_in(piece):
+                found[here] = False
+            return found
+
+        return find_spans(test, len(self.values))
+
+    def add_marks(self, marks: list[Mark]) -> None:
+        self.marks = sorted(self.marks + marks, key=lambda mark: mark.start)
+
+    def restore_marks(self, marks: list[Mark]) -> None:
+        """Take marks read from a file: cut off the padding, and blank what stands for no sample."""
+        for mark in marks:
+            if mark.status == "padding":
+                self.values = self.values[: max(mark.start, 0)]
+            elif mark.status == "left_open":
+                self.values[max(mark.start, 0) : max(mark.stop, 0)] = np.nan
+        reached = 0
+        for mark in sorted(marks, key=lambda mark: mark.start):
+            start, stop = max(mark.start, reached), min(mark.stop, len(self.values))
+            if mark.status in FILLED + SUSPECT and start < stop:
+                self.marks.append(Mark(start, stop, mark.status))
+                reached = stop
+
+
+class Column(NamedTuple):
+    """A table's column that is no signal: time or text, one cell per sample."""
+
+    heading: str
+    cells: NDArray  # floats with NaN, or strings with "", where there is nothing
+    is_time: bool
+
+
+@dataclass
+class Source:
+    """A whole file. Each channel has `per_frame` samples in each of `frame_rate` frames a second."""
+
+    format: Format
+    frame_rate: float
+    channels: list[Channel]
+    files: list[Path] = field(default_factory=list)
+    date: dt.date | None = None
+    time: dt.time | None = None
+    annotations: list[Annotation] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)  # header comments, or EDF's two ID fields
+    annotation_files: dict[str, bytes] = field(default_factory=dict)  # WFDB, by extension
+    record_frames: int = 0  # EDF: frames in a data record
+    columns: list[Column] = field(default_factory=list)
+    timed: bool = False  # one of `columns` gives the time of every sample
+    names_are_sure: bool = True  # false if what was taken for a table's header may be its title
+    by_row: bool = False  # .npy: shaped (leads, samples)
+    leads: list[int] = field(default_factory=list)  # the channels in `Recording.signal`
+    lacking: list[Spans] = field(default_factory=list)  # each lead's runs of NaN when it was read
+    notes: list[str] = field(default_factory=list)  # what the user should hear about the reading
+
+    def rate(self, channel: Channel) -> float:
+        return self.frame_rate * channel.per_frame
+
+    @property
+    def frames(self) -> int:
+        return max(-(-len(channel.values) // channel.per_frame) for channel in self.channels)

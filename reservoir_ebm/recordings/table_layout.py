@@ -1,0 +1,185 @@
+"""How a table of text is laid out: its encoding, its separator, and where its data start."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings import names
+
+HEAD_LINES = 1500
+MAX_COLUMNS = 1024
+MAX_LINE = 100_000
+ONE_COLUMN, SPACES = "\x1f", r"\s+"
+
+NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+NO_VALUE = re.compile(r"(?i)|[-+]?(?:nan|inf\w*)|na|n/a|null|none|missing|[-?.!*]+|#[A-Z/0]+[!?]?")
+TIME_OF_DAY = re.compile(r"(\d+):(\d\d)(?::(\d\d))?(?:([.,:])(\d+))?(?:\s*([AaPp])\.?[Mm]\b\.?)?")
+DATE = re.compile(r"\d{1,4}([-/. ])(?:\d\d?|[^\W\d]{3,9})\1\d{1,4}|[^\W\d]{3,9}\.? \d\d?, \d{4}")
+_STAMP = re.compile(
+    rf"\[?(?:(?:[^\W\d]+,? )?(?:{DATE.pattern})[,T _]*)?-?{TIME_OF_DAY.pattern}"
+    r"(?: ?(?:[-+]\d\d:?(?:\d\d)?|[A-Z]{1,4}))?(?: [\d/.-]{8,10})?\]?"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    encoding: str
+    separator: str
+    quote: str
+    decimal: str
+    above: list[str]  # the lines before the data
+    sample: list[list[str]]  # the first rows of data, in cells
+    filled_columns: list[int]  # those that hold numbers or times
+
+    def split(self, line: str) -> list[str]:
+        return split(line, self.separator, self.quote)
+
+
+def split(line: str, separator: str, quote: str = '"') -> list[str]:
+    if separator == SPACES:
+        line, separator = " ".join(line.split()), " "
+    cells = next(csv.reader([line], delimiter=separator, quotechar=quote, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def plain_digits(cell: str) -> str:
+    """With a typographic minus or full-width digits as their ASCII twins."""
+    return (
+        cell
+        if cell.isascii()
+        else unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+    )
+
+
+def is_value(cell: str) -> bool:
+    """True for a number, a time or a date."""
+    cell = plain_digits(cell)
+    return len(cell) < 64 and any(form.fullmatch(cell) for form in (NUMBER, _STAMP, DATE))
+
+
+def find_layout(path: Path) -> Layout:
+    # Left to choose among all code pages, the library takes one µ for Chinese or Urdu.
+    pages = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+    match = charset_normalizer.from_path(path, cp_isolation=pages, threshold=1.0).best()
+    encoding = match.encoding if match else ""
+    del match
+    lines = _head(path, encoding) if encoding else ["\0"]
+    if any(re.search(r"[\0-\x08\x0e-\x19]", line) for line in lines):
+        raise InputError(
+            f"{path} is binary, not a table of text. Export it as CSV, EDF or WFDB; "
+            "a WFDB .dat needs its .hea beside it."
+        )
+    body = [line for line in lines if re.search(r"\d", line)]
+    body = body[len(body) // 2 :][-300:]
+    quote = "'" if sum(line.lstrip().startswith("'") for line in body) > len(body) / 2 else '"'
+    separator = _separator(body, quote)
+    rows = [split(line, separator, quote) for line in body]
+    if max(map(len, rows), default=0) > MAX_COLUMNS:
+        raise InputError(f"{path} has over {MAX_COLUMNS} columns. Put each sample on its own row.")
+    tally = Counter(n for row in rows for n, cell in enumerate(row) if is_value(cell))
+    columns = sorted(n for n, count in tally.items() if count >= max(tally.values()) / 2)
+    if not columns or max(tally.values()) < len(rows) / 2:
+        example = f", such as {body[-1][:40]!r}," if body else ""
+        raise InputError(
+            f"{path} has no column of numbers: its lines{example} hold none that are plain."
+        )
+    cells = [split(line, separator, quote) for line in lines]
+    first = _first_row(cells, columns)
+    numbers = [cell for row in rows for cell in row if NUMBER.fullmatch(cell)]
+    commas = sum("," in cell for cell in numbers) > sum("." in cell for cell in numbers)
+    decimal = "," if commas and separator != "," else "."
+    return Layout(encoding, separator, quote, decimal, lines[:first], cells[first:], columns)
+
+
+def _head(path: Path, encoding: str) -> list[str]:
+    """The first lines: enough of them to hold some data, however many are empty."""
+    lines, with_digits = [], 0
+    with path.open(encoding=encoding) as file:
+        for line in islice(iter(lambda: file.readline(MAX_LINE), ""), 100 * HEAD_LINES):
+            if len(line) == MAX_LINE and "\0" not in line:
+                raise InputError(f"{path} has a very long line. Put each sample on its own row.")
+            lines.append(line.rstrip("\n").lstrip("\ufeff"))
+            with_digits += "\0" in line or any(map(str.isdigit, line))
+            if with_digits == HEAD_LINES:
+                break
+    return lines
+
+
+def _separator(body: list[str], quote: str) -> str:
+    """The separator that leaves the most text in cells that are values."""
+
+    def score(separator: str) -> float:
+        cells = [cell for line in body for cell in split(line, separator, quote)]
+        return round(sum(len(c) for c in cells if is_value(c)) / (sum(map(len, cells)) or 1), 2)
+
+    present = [s for s in "\t;|," if sum(s in line for line in body) > len(body) / 2]
+    if "," in present and all(NUMBER.fullmatch(plain_digits(line.strip())) for line in body):
+        return ONE_COLUMN if _is_decimal_comma(body) else ","
+    if present and present[0] != "," and score(present[0]):
+        return present[0]
+    candidates = [*present, ONE_COLUMN, SPACES]
+    best = max(candidates, key=score)
+    if best == ONE_COLUMN:  # a second column may be empty on most rows
+        return next((s for s in "\t;" if any(s in line.strip() for line in body)), best)
+    return best
+
+
+def _is_decimal_comma(body: list[str]) -> bool:
+    """Whether lines such as `512,75` are one number or two."""
+    parts = [plain_digits(line.strip()).partition(",") for line in body]
+    wholes, fractions = [part[0] for part in parts], [part[2] for part in parts]
+    if not any(fractions) or any("." in whole for whole in wholes):
+        return False
+    numbers = [float(whole) for whole in wholes if whole.strip("+-")]
+    if numbers == sorted(set(numbers)):
+        return False  # the first is time
+    return (
+        any(re.match(r"0\d", fraction) or "e" in fraction.lower() for fraction in fractions)
+        or "-0" in wholes
+        or not all(part[1] for part in parts)
+        or (max(map(len, fractions)) == 1 and len(set(fractions)) > 4)
+    )
+
+
+def _first_row(rows: list[list[str]], columns: list[int]) -> int:
+    def wanted(row: list[str]) -> list[str]:
+        return [row[n] if n < len(row) else "" for n in columns]
+
+    def is_data(row: list[str]) -> bool:
+        cells = wanted(row)
+        if len(columns) == 1 and any(row[: columns[0]]) and not is_value(cells[0]):
+            return False
+        if not any(map(is_value, cells)):
+            return all(cell and NO_VALUE.fullmatch(cell) for cell in cells)
+        if len(row) <= columns[-1] and not NUMBER.fullmatch(cells[0]):
+            return False  # a date as the title
+        return is_value(cells[0]) or all(
+            is_value(cell) or NO_VALUE.fullmatch(cell) or re.search(r"\d[.,]\d", cell)
+            for cell in cells
+        )
+
+    def is_header(row: list[str]) -> bool:
+        cells = wanted(row)
+        known = any(
+            names.says_ecg(names.split_heading(cell)[0]) or names.says_time(cell) for cell in cells
+        )
+        return known and not any(map(is_value, cells)) and not is_data(row)
+
+    first = next((n for n, row in enumerate(rows) if is_data(row)), 0)
+    if not any(map(is_header, rows[:first])):  # a number in the title is not the start
+        below = [n for n in range(first, min(first + 20, len(rows) - 1)) if is_header(rows[n])]
+        if below:
+            first = next((n for n in range(below[0], len(rows)) if is_data(rows[n])), first)
+    # pandas heads unnamed columns with their numbers.
+    numbered = [cell for cell in rows[first] if cell]
+    decimals = any("." in cell for row in rows[first + 1 : first + 9] for cell in row)
+    if numbered == [str(n) for n in range(len(numbered))] and len(rows[first]) > 1 and numbered:
+        first += not rows[first][0] or decimals
+    return first

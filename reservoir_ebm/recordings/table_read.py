@@ -1,0 +1,219 @@
+"""Delimited text, as devices and spreadsheets write it: one sample a row, in any layout."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings import names
+from reservoir_ebm.recordings.clock import Placing
+from reservoir_ebm.recordings.leads import is_counter, pick_leads, steps
+from reservoir_ebm.recordings.quantise import decimals_of
+from reservoir_ebm.recordings.source import FILLED, SUSPECT, Channel, Column, Mark, Source
+from reservoir_ebm.recordings.table_cells import TEXT, Cells, read_cells
+from reservoir_ebm.recordings.table_header import (
+    Header,
+    find_header,
+    from_text,
+    stated_rate,
+    stated_start,
+)
+from reservoir_ebm.recordings.table_layout import SPACES, Layout, find_layout
+from reservoir_ebm.recordings.table_stamps import complete_stamps, is_stamp, parse_stamps
+from reservoir_ebm.recordings.table_time import TimeColumn, find_times, place, sample_rows
+from reservoir_ebm.recordings.table_write import COMPANIONS, MEASURED
+from reservoir_ebm.spans import spans_of
+
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+")
+
+
+def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Source:
+    layout = find_layout(path)
+    header = find_header(layout)
+    columns = _named_columns(path, layout, header)
+    companions = _companions(columns)
+    aside = {cells.position for some in companions.values() for cells in some.values()}
+    times = find_times([cells for cells in columns if cells.position not in aside])
+    clock = times[0] if times else None
+    aside |= {time.cells.position for time in times}
+    others = [cells for cells in columns if cells.position not in aside]
+
+    rows = sample_rows(path, columns, clock)
+    lines = (np.flatnonzero(rows) + len(layout.above) + 1).astype(np.int32)
+    remarks = any(not rows[cells.word_rows[cells.real_words()]].all() for cells in columns)
+    if not rows.all():
+        for cells in columns:
+            cells.keep(rows)
+        for time in times:
+            time.stamps = time.stamps.of_rows(rows)
+    numeric = [c for c in others if c.count > len(c.words) / 20 or names.says_ecg(c.name)]
+    if not numeric:
+        for cells in others:
+            _check_spelling(path, layout, cells, lines)
+        raise InputError(f"{path} has no column of ECG values, only time or text.")
+    channels = [
+        Channel(c.name, c.unit, c.numbers, is_lead=c.position in companions, heading=c.heading)
+        for c in numeric
+    ]
+    leads = [numeric[n] for n in pick_leads(path, channels, asked)]
+    for cells in leads + ([clock.cells] if clock and not clock.is_text else []):
+        _check_spelling(path, layout, cells, lines)
+    if not any(cells.count for cells in leads):
+        raise InputError(f"{path}: the column {leads[0].name!r} holds no numbers.")
+
+    placing, placed = place(path, clock, lines, fs, stated_rate(header.rest), len(columns))
+    source = Source("table", placing.fs, [], [path], details=header.rest + ["remarks"] * remarks)
+    source.names_are_sure = any(names.says_time(time.cells.name) for time in times)
+    _add_times(source, times, placing, placed, header)
+    as_numbers = set()
+    for cells, channel in zip(numeric, channels, strict=True):
+        is_lead = any(cells is lead for lead in leads)
+        if is_lead or channel.is_lead or names.says_ecg(cells.name) or not cells.real_words().any():
+            channel.values = cells.numbers = placing.spread(cells.numbers)
+            if channel.is_lead:
+                channel.marks = _marks(path, companions[cells.position], placing, lines)
+            source.channels.append(channel)
+            as_numbers.add(cells.position)
+            if not placed and not is_lead:
+                source.notes += _skips(channel, lines)
+    order = [cells.position for cells in numeric if cells.position in as_numbers]
+    source.leads = [order.index(cells.position) for cells in leads]
+    for cells in others:
+        if cells.position not in as_numbers:
+            cells.words = np.array([from_text(word) for word in cells.words.tolist()], TEXT)
+            source.columns.append(
+                Column(cells.heading or cells.name, placing.spread(cells.text()), False)
+            )
+    return source
+
+
+def _named_columns(path: Path, layout: Layout, header: Header) -> list[Cells]:
+    named = max((n + 1 for n, heading in enumerate(header.headings) if heading), default=0)
+    columns = read_cells(path, layout, named)
+    usual = max(named, int(np.median([len(row) for row in layout.sample if row] or [0])))
+    for cells in columns:
+        n = cells.position
+        cells.heading = header.headings[n] if n < named else ""
+        cells.name, cells.unit = names.split_heading(cells.heading)
+        cells.name = cells.name or f"column {n + 1}"
+        if not cells.unit and n < len(header.units) and header.units[n] not in ("-", "unit"):
+            cells.unit, cells.heading = header.units[n], ""
+        held = ~np.isnan(cells.numbers)
+        held[cells.word_rows] = True
+        if n >= usual and cells.count and named:
+            odd, problem = ~np.isnan(cells.numbers), "more numbers than the header has names"
+        elif layout.separator == SPACES and n == usual - 1 >= 2 and cells.count > len(held) / 2:
+            odd = ~held & ~np.isnan(columns[1].numbers)
+            problem = "too few values, and spaces do not say which is missing"
+        else:
+            continue
+        if odd.any():
+            raise InputError(
+                f"{path}, line {odd.argmax() + len(layout.above) + 1} has {problem}. "
+                "Check its separators and decimal marks."
+            )
+    return [cells for cells in columns if cells.count or len(cells.words) or cells.heading]
+
+
+def _companions(columns: list[Cells]) -> dict[int, dict[str, Cells]]:
+    """For each lead that we wrote, by position: its columns of marks and interval."""
+    found: dict[int, dict[str, Cells]] = {}
+    for cells in columns:
+        stem, _, kind = cells.heading.strip().casefold().rpartition("_")
+        owners = [c for c in columns if c.name.casefold() == stem and kind in COMPANIONS]
+        if owners:
+            owner = min(
+                owners,
+                key=lambda c: (c.position > cells.position, abs(c.position - cells.position)),
+            )
+            found.setdefault(owner.position, {})[kind] = cells
+    return {position: some for position, some in found.items() if "fill" in some}
+
+
+def _marks(
+    path: Path, companions: dict[str, Cells], placing: Placing, lines: np.ndarray
+) -> list[Mark]:
+    statuses = np.strings.lower(companions["fill"].text())
+    known = np.zeros(len(statuses), dtype=bool)
+    for status in (*FILLED, *SUSPECT, MEASURED, "left_open", ""):
+        known |= statuses == status
+    if not known.all():
+        raise InputError(
+            f"{path}, line {lines[known.argmin()]}: {statuses[known.argmin()]!r} in the column "
+            f"{companions['fill'].heading!r} does not say whether the sample was measured. "
+            "Correct it, or rename the column if it is not ours."
+        )
+    statuses = placing.spread(statuses)
+    bounds = [placing.spread(companions[k].numbers) for k in ("lower", "upper") if k in companions]
+    marks = []
+    for status in FILLED + SUSPECT:
+        for start, stop in spans_of(statuses == status).tolist():
+            interval = [bound[start:stop].copy() for bound in bounds] if len(bounds) == 2 else []
+            marks.append(Mark(start, stop, status, None, *interval))
+    return sorted(marks, key=lambda mark: mark.start)
+
+
+def _check_spelling(path: Path, layout: Layout, cells: Cells, lines: np.ndarray) -> None:
+    """Refuse numbers that would be misread, or taken for missing samples and painted over."""
+    words = cells.words[:100_000].tolist()
+    odd = {word: row for row, word in reversed(list(enumerate(words))) if re.search(r"\d", word)}
+    if len(odd) > max(5, len(lines) / 10_000):
+        word = min(odd, key=odd.__getitem__)
+        raise InputError(
+            f"{path}, line {lines[cells.word_rows[odd[word]]]}: {word[:40]!r} in the column "
+            f"{cells.name!r} is not a plain number, nor are many more. Save the column as numbers, "
+            "with no units, brackets or thousands separators, and the minus sign in front."
+        )
+    sample = [row[cells.position] for row in layout.sample if cells.position < len(row)]
+    marked = [cell for cell in sample if re.search(r"\d[.,]\d", cell)]
+    bare = [cell for cell in sample if re.fullmatch(r"[-+]?\d{2,3}", cell)]
+    if marked and len(bare) > len(sample) / 20 and all(map(_GROUPED.fullmatch, marked)):
+        raise InputError(
+            f"{path}, line {len(layout.above) + 1 + next(n for n, row in enumerate(layout.sample) if marked[0] in row)}: "
+            f"{marked[0]!r} in the column {cells.name!r} could hold a decimal mark or a thousands "
+            "separator. Save the numbers with no thousands separators."
+        )
+
+
+def _add_times(
+    source: Source, times: list[TimeColumn], placing: Placing, placed: bool, header: Header
+) -> None:
+    """Keep every time column for a table that is written later, and take the start from them."""
+    for time in times:
+        cells = placing.spread(time.cells.text() if time.is_text else time.cells.numbers)
+        if placed and time is times[0]:
+            if time.is_text:
+                source.timed = complete_stamps(cells, placing)
+            else:
+                places = decimals_of(Channel("", "", cells)) if len(placing.lost) else None
+                placing.complete(cells, places)
+                # A count of samples or of a device's ticks does not give the rate by itself.
+                source.timed = not time.is_index and placing.has_time_unit()
+        heading = time.cells.heading or names.join_heading(time.cells.name, time.cells.unit)
+        if not time.cells.heading and time.cells.name.startswith("column "):
+            heading = "index" if time.is_index else "time"
+        source.columns.append(Column(heading, cells, True))
+    starts = sorted((time.stamps for time in times), key=lambda stamps: stamps.unit_s != 1.0)
+    if (stated := stated_start(header.rest)) and is_stamp(stated):
+        starts.append(parse_stamps(np.array([stated], TEXT)))
+    known = [s for s in starts if s.date] + [s for s in starts if s.time]
+    if known:
+        source.date, source.time = known[0].date, known[0].time
+        if known[0].doubtful_date:
+            source.notes.append(
+                f"the date {known[0].doubtful_date} can be read in two ways or none, so the start "
+                "has only a time of day; write dates as 2024-03-09"
+            )
+
+
+def _skips(channel: Channel, lines: np.ndarray) -> list[str]:
+    """A counter that wraps round shows that rows were lost, but not how many."""
+    moves = steps(channel.values)
+    if not is_counter(channel.values) or not (moves > 1).any():
+        return []
+    return [
+        f"the counter {channel.name} skips near line {lines[(moves > 1).argmax() + 1]}: rows may be "
+        "lost there, but with no time column the gap has no length and is not filled"
+    ]

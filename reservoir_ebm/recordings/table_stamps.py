@@ -1,0 +1,140 @@
+"""Times written as text: ISO 8601, a time of day with or without a date, or a very long count."""
+
+import datetime as dt
+import re
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from reservoir_ebm.recordings.clock import Placing
+from reservoir_ebm.recordings.pieces import pieces
+from reservoir_ebm.recordings.table_cells import LONG_COUNT
+from reservoir_ebm.recordings.table_layout import DATE, TIME_OF_DAY, is_value
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?( ?(?:Z|[-+]\d\d(?::?\d\d)?))?")
+_BLOCK = 1 << 17
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """A time column as numbers, NaN on a row that has none, and the first of them as a date."""
+
+    ticks: NDArray[np.float64]
+    unit_s: float | None
+    date: dt.date | None = None
+    time: dt.time | None = None
+    doubtful_date: str = ""  # could be day first or month first
+
+    def of_rows(self, rows: NDArray[np.bool_]) -> "Stamps":
+        return replace(self, ticks=self.ticks[rows])
+
+
+def is_stamp(cell: str) -> bool:
+    return bool(LONG_COUNT.fullmatch(cell) or (is_value(cell) and TIME_OF_DAY.search(cell)))
+
+
+def parse_stamps(cells: NDArray) -> Stamps:
+    """Parse a column of text, some of which `is_stamp`."""
+    first = next(cell for cell in cells if is_stamp(cell))
+    if LONG_COUNT.fullmatch(first):
+        origin = int(first)
+        ticks = (int(cell) - origin if cell.isdecimal() else np.nan for cell in cells)
+        return Stamps(np.fromiter(ticks, float, len(cells)), None, *epoch_start(origin))
+    if _ISO.fullmatch(first):
+        start = pd.to_datetime(first, format="ISO8601", errors="coerce")
+        if start is not pd.NaT:
+            return Stamps(_iso_seconds(cells, first), 1.0, start.date(), start.time())
+    return _times_of_day(cells, first)
+
+
+def epoch_start(count: float) -> tuple[dt.date | None, dt.time | None]:
+    """The UTC date and time of a count, if it could be Unix time between 2001 and 2065."""
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if 1e9 <= count / per_second < 3e9:
+            start = dt.datetime.fromtimestamp(count / per_second, dt.UTC)
+            return start.date(), start.time()
+    return None, None
+
+
+def complete_stamps(cells: NDArray, placing: Placing) -> bool:
+    """Write the time of each lost sample as the next row spells it. False if that cannot be done."""
+    gaps = placing.gaps()
+    if not all(_ISO.fullmatch(cells[g.stop]) or cells[g.stop].isdecimal() for g in gaps):
+        return False
+    for gap in gaps:
+        back_s = np.arange(gap.stop - gap.start, 0, -1) / placing.fs
+        if not (form := _ISO.fullmatch(cells[gap.stop])):
+            back = np.rint(back_s / placing.unit_s).astype(np.int64).tolist()
+            cells[gap] = [str(int(cells[gap.stop]) - ticks) for ticks in back]
+            continue
+        zone, digits = form[3] or "", min(max(len(form[2] or ""), 3), 9)
+        step = 10 ** (9 - digits)
+        back = (np.rint(back_s * 1e9 / step) * step).astype("timedelta64[ns]")
+        texts = np.datetime_as_string(np.datetime64(form[0].removesuffix(zone), "ns") - back)
+        cells[gap] = [text[: 20 + digits].replace("T", form[1]) + zone for text in texts.tolist()]
+    return True
+
+
+def _iso_seconds(cells: NDArray, first: str) -> NDArray[np.float64]:
+    origin = pd.to_datetime(first, format="ISO8601", utc=True)
+    seconds = np.empty(len(cells))
+    for piece in pieces(len(cells), size=_BLOCK):
+        times = pd.to_datetime(cells[piece].tolist(), format="ISO8601", utc=True, errors="coerce")
+        seconds[piece] = (times - origin) / pd.Timedelta(seconds=1)
+    return seconds
+
+
+def _times_of_day(cells: NDArray, first: str) -> Stamps:
+    seconds, days = np.full(len(cells), np.nan), np.zeros(len(cells), dtype=np.int32)
+    dates: dict[str, int] = {}
+    dated = DATE.search(first) is not None
+    for row, cell in enumerate(cells):
+        if found := TIME_OF_DAY.search(cell):
+            seconds[row] = _seconds(found, dated) * (-1 if cell[0] == "-" else 1)
+            if dated:
+                date = DATE.search(cell[: found.start()] + " " + cell[found.end() :])
+                days[row] = dates.setdefault(date[0] if date else "", len(dates))
+    known = np.flatnonzero(~np.isnan(seconds))
+    opening = TIME_OF_DAY.search(first)
+    by_the_clock = bool(opening and (opening[3] or dated)) and 0 <= seconds[known[0]] < 86400
+    time = None
+    if by_the_clock and (dated or seconds[known[0]] > 0):
+        time = (dt.datetime.min + dt.timedelta(seconds=seconds[known[0]])).time()
+    readings = _read_dates(list(dates))
+    if readings:
+        seconds += np.array([(date - readings[0][0]).days for date in readings[0]])[days] * 86400.0
+    else:  # midnight, or the hour where a spreadsheet shows only minutes and seconds
+        turn = 86400 if by_the_clock else 3600
+        moves = np.diff(seconds[known], prepend=seconds[known[0]])
+        seconds[known] += turn * np.cumsum(moves < -0.75 * turn)
+    if len({reading[0] for reading in readings}) == 1:
+        return Stamps(seconds, 1.0, readings[0][0], time)
+    return Stamps(seconds, 1.0, None, time, next(iter(dates), ""))
+
+
+def _seconds(found: re.Match[str], dated: bool) -> float:
+    first, second, third, mark, digits, half = found.groups()
+    if third is None and not (dated or half):
+        first, second, third = "0", first, second
+    hours = int(first) % 12 + 12 * (half in "Pp") if half else int(first)
+    fraction = int(digits) / 10 ** max(len(digits), 3 * (mark == ":")) if digits else 0
+    return 3600 * hours + 60 * int(second) + int(third or 0) + fraction
+
+
+def _read_dates(texts: list[str]) -> list[list[dt.date]]:
+    """The readings, day first or month first, under which the dates lie closest together."""
+    if not texts or len(texts) > 1000:
+        return []
+    year_first, dotted = re.match(r"\d{4}", texts[0]), "." in texts[0]
+    readings = []
+    for day_first in [False] if year_first else [True] if dotted else [True, False]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # pandas says when only the other order is possible
+            dates = pd.to_datetime(texts, format="mixed", dayfirst=day_first, errors="coerce")
+        if not dates.hasnans:
+            readings.append(list(dates.date))
+    spans = [max(reading) - min(reading) for reading in readings]
+    return [reading for reading, span in zip(readings, spans, strict=True) if span == min(spans)]

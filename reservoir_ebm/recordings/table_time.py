@@ -1,0 +1,144 @@
+"""Which columns of a table are time, which rows are samples, and where each row belongs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings import names
+from reservoir_ebm.recordings.clock import Placing, TooCoarseError, place_rows, rises
+from reservoir_ebm.recordings.leads import is_counter, steps
+from reservoir_ebm.recordings.table_cells import Cells
+from reservoir_ebm.recordings.table_layout import DATE
+from reservoir_ebm.recordings.table_stamps import Stamps, epoch_start, is_stamp, parse_stamps
+from reservoir_ebm.spans import spans_of
+
+
+@dataclass
+class TimeColumn:
+    cells: Cells
+    stamps: Stamps
+    is_text: bool = False
+    is_index: bool = False  # counts samples, so shows lost ones but no rate
+
+
+def find_times(columns: list[Cells]) -> list[TimeColumn]:
+    """The time columns, the best clock first: the finest, and a device's count before a date."""
+    times = []
+    dates = [c for c in columns if _mostly(c, DATE.fullmatch)]
+    for cells in columns:
+        if _mostly(cells, is_stamp):
+            text = cells.text()
+            if dates and not DATE.search(cells.words[0]) and ":" in cells.words[0]:
+                text = np.strings.strip(dates[0].text() + " " + text)
+            times.append(TimeColumn(cells, parse_stamps(text), is_text=True))
+        elif cells.count > 1 and len(columns) > 1 and (found := _numeric_time(cells)):
+            times.append(found)
+
+    def merit(time: TimeColumn) -> tuple[bool, float, bool, bool]:
+        fineness = np.count_nonzero(moves := steps(time.stamps.ticks)) / min(
+            len(time.cells.numbers), 2**20
+        )
+        named = names.says_time(time.cells.name) or time.is_text
+        return (
+            not time.is_index and moves.any(),
+            round(fineness, 1),
+            named,
+            time.stamps.time is None,
+        )
+
+    return sorted(times, key=merit, reverse=True)
+
+
+def _mostly(cells: Cells, test: object) -> bool:
+    words = cells.words[:200].tolist()
+    return (
+        len(cells.words) > cells.count and sum(bool(test(word)) for word in words) > len(words) / 2
+    )  # type: ignore[operator]
+
+
+def _numeric_time(cells: Cells) -> TimeColumn | None:
+    values = cells.numbers
+    unit_s = names.SECONDS.get(cells.unit)
+    if names.says_time(cells.name) or (unit_s and rises(values)):
+        moves = steps(values)
+        moves = moves[moves != 0]
+        if len(moves) and not 0.2 < np.mean(moves > 0) < 0.6:  # else it is a duration, or a delay
+            start = epoch_start(values[np.isfinite(values).argmax()])
+            return TimeColumn(cells, Stamps(values, unit_s, *start))
+        return None
+    if (
+        not rises(values)
+        or (names.says_other(cells.name, cells.unit)
+        and not names.says_counter(cells.name))
+    ):
+        return None
+    if is_counter(values) or names.says_counter(cells.name):
+        every_row = np.median(steps(values)) == 1 and steps(values).min() > 0
+        return TimeColumn(cells, Stamps(values, None), is_index=True) if every_row else None
+    return TimeColumn(
+        cells, Stamps(values, None, *epoch_start(values[np.isfinite(values).argmax()]))
+    )
+
+
+def sample_rows(path: Path, columns: list[Cells], clock: TimeColumn | None) -> NDArray[np.bool_]:
+    """Which rows are samples, and not empty lines, remarks or a footer."""
+    numbered = np.zeros(len(columns[0].numbers), dtype=bool)
+    for cells in columns:
+        numbered |= ~np.isnan(cells.numbers)
+    if clock and (stamped := ~np.isnan(clock.stamps.ticks)).sum() > numbered.sum() / 2:
+        rows = numbered | stamped
+        worded = clock.cells.word_rows[clock.cells.real_words()]
+        rows[worded[worded > len(rows) - 1 - stamped[::-1].argmax()]] = False  # totals
+        return rows
+    held = numbered.copy()
+    for cells in columns:
+        held[cells.word_rows[~cells.real_words()]] = True
+    if not held.any():
+        raise InputError(f"{path} holds no samples.")
+    runs = spans_of(held)
+    if len(runs) > 2 and np.mean(runs[:, 1] - runs[:, 0] == 1) > 0.9:
+        raise InputError(
+            f"{path} is double-spaced. With no time column, each blank line would be a missing "
+            "sample. Remove the blank lines."
+        )
+    held[runs[0, 0] : runs[-1, 1]] = True
+    return held
+
+
+def place(
+    path: Path,
+    clock: TimeColumn | None,
+    lines: NDArray[np.integer],
+    fs: float | None,
+    stated_fs: float | None,
+    width: int,
+) -> tuple[Placing, bool]:
+    """The rows' places, and whether the clock gave them. `lines` holds each row's line number."""
+    rate = fs or stated_fs
+    if clock and (rate or not clock.is_index):
+        try:
+            placing = place_rows(
+                path,
+                clock.stamps.ticks,
+                unit_s=1 / rate if rate and clock.is_index else clock.stamps.unit_s,
+                fs=fs,
+                stated_fs=stated_fs,
+                width=width,
+                where=lambda row: f"line {lines[row]}",
+            )
+        except TooCoarseError:
+            if not (fs or (stated_fs and not steps(clock.stamps.ticks).any())):
+                raise
+        else:
+            return placing, True
+    if rate is None:
+        raise InputError(
+            f"{path} has no time column and states no one rate; give the rate with --fs."
+        )
+    if fs and stated_fs and abs(fs / stated_fs - 1) > 0.02:
+        raise InputError(f"{path} says {stated_fs:g} Hz, but --fs says {fs:g}. Leave out --fs.")
+    nothing = np.empty(0, dtype=np.int64)
+    return Placing(rate, 1.0, nothing, nothing), False

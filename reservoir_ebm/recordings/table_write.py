@@ -1,0 +1,146 @@
+"""Write a plain table: UTF-8, one header row, one row a sample, and each lead's marks beside it."""
+
+import csv
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reservoir_ebm.recordings import names
+from reservoir_ebm.recordings.pieces import Floats, pieces
+from reservoir_ebm.recordings.quantise import decimals_of, rounding_error, value_range
+from reservoir_ebm.recordings.source import Channel, Source
+from reservoir_ebm.recordings.table_header import as_text
+
+COMPANIONS = ("fill", "lower", "upper")
+MEASURED = "measured"
+_ROWS = 1 << 15
+
+Maker = Callable[[slice], list[list[str]]]  # the cells of one or more columns, for some rows
+
+
+def write_table(path: Path, source: Source) -> list[str]:
+    """Write the file, and return what it could not hold."""
+    lead = source.channels[source.leads[0]]
+    fs, size = source.rate(lead), len(lead.values)
+    left_out = []
+    parts: list[tuple[list[str], Maker]] = []
+    if not source.timed:
+        parts.append((["time [s]"], partial(_seconds, fs)))
+    parts += [([c.heading], partial(_column, c.cells)) for c in source.columns if c.is_time]
+    for channel in source.channels:
+        heading = channel.heading or names.join_heading(channel.name, channel.unit)
+        every, uneven = divmod(lead.per_frame, channel.per_frame)
+        if uneven or (every > 1 and channel.marks):
+            left_out.append(f"the channel {channel.name}, whose rate does not fit the rows")
+        elif channel.is_lead and every == 1:
+            stem = names.split_heading(heading)[0]
+            headings = [heading, *(f"{stem}_{kind}" for kind in COMPANIONS)]
+            parts.append((headings, partial(_lead, channel, _places(channel), _on_grid(channel))))
+        else:
+            parts.append(([heading], partial(_other, channel, every, _on_grid(channel))))
+    parts += [([c.heading], partial(_column, c.cells)) for c in source.columns if not c.is_time]
+    if source.annotations:
+        notes: dict[int, list[str]] = defaultdict(list)
+        for onset, duration, text in source.annotations:
+            row = min(max(round(onset * fs), 0), size - 1)
+            notes[row].append(f"{text} ({duration:g} s)" if duration else text)
+        parts.append(
+            (["annotation"], partial(_sparse, {n: "; ".join(t) for n, t in notes.items()}))
+        )
+    if source.time and not any(column.is_time for column in source.columns):
+        start = dt.datetime.combine(source.date, source.time) if source.date else source.time
+        if start != dt.time():
+            parts.append((["start"], partial(_sparse, {0: start.isoformat()})))
+    with path.open("w", encoding="utf-8", newline="") as file:
+        separator = "," if path.suffix.lower() == ".csv" else "\t"
+        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+        writer.writerow(_text(heading) for headings, _ in parts for heading in headings)
+        for rows in pieces(size, size=_ROWS):
+            writer.writerows(
+                zip(*(cells for _, make in parts for cells in make(rows)), strict=True)
+            )
+    return left_out
+
+
+def _text(cell: str) -> str:
+    return as_text(" ".join(cell.splitlines())) if cell else cell
+
+
+def _numbers(values: Floats) -> list[str]:
+    """The shortest text that reads back as the same float. A signal repeats few values."""
+    distinct, at = np.unique(values, return_inverse=True)
+    texts = [repr(v).removesuffix(".0") if v == v else "" for v in distinct.tolist()]
+    return np.array(texts, dtype=object)[at].tolist()
+
+
+def _seconds(fs: float, rows: slice) -> list[list[str]]:
+    return [list(map(repr, (np.arange(rows.start, rows.stop) / fs).round(7).tolist()))]
+
+
+def _column(cells: NDArray, rows: slice) -> list[list[str]]:
+    if cells.dtype.kind == "f":
+        return [_numbers(cells[rows])]
+    return [
+        [
+            cell if cell[:1].isdigit() and cell.isprintable() else _text(cell)
+            for cell in cells[rows].tolist()
+        ]
+    ]
+
+
+def _sparse(texts: dict[int, str], rows: slice) -> list[list[str]]:
+    return [[_text(texts[n]) if n in texts else "" for n in range(rows.start, rows.stop)]]
+
+
+def _on_grid(channel: Channel) -> bool:
+    """Whether the channel is float32 only to save memory, and its codes give the full values."""
+    if channel.values.dtype != np.float32 or not channel.scales:
+        return False
+    return not any(
+        scale and rounding_error(channel, part, scale) for part, scale in channel.stretches()
+    )
+
+
+def _values(channel: Channel, on_grid: bool, piece: slice) -> NDArray[np.float64]:
+    values = channel.complete(piece)
+    for part, scale in channel.stretches() if on_grid else []:
+        here = slice(max(part.start - piece.start, 0), max(part.stop - piece.start, 0))
+        if scale:
+            values[here] = scale.values(scale.codes(values[here]))
+    return values
+
+
+def _places(channel: Channel) -> int:
+    """Decimal places for a fill: those of the measured values, so that they stay on one grid."""
+    low, high = value_range(channel, slice(0, len(channel.values)))
+    fine = 5 - int(np.floor(np.log10((high - low) or 1)))
+    measured = decimals_of(channel)
+    return fine if measured is None else measured
+
+
+def _lead(channel: Channel, places: int, on_grid: bool, rows: slice) -> list[list[str]]:
+    values = _values(channel, on_grid, rows)
+    statuses = np.full(len(values), MEASURED, dtype=object)
+    statuses[np.isnan(values)] = "left_open"
+    lower, upper = (np.full(len(values), "", dtype=object) for _ in range(2))
+    for mark, here, there in channel.marks_in(rows):
+        statuses[here] = mark.status
+        if mark.values is not None:
+            values[here] = np.round(values[here], places) + 0.0
+        for cells, bound in ((lower, mark.lower), (upper, mark.upper)):
+            if bound is not None:
+                cells[here] = _numbers(np.round(bound[there], places) + 0.0)
+    return [_numbers(values), statuses.tolist(), lower.tolist(), upper.tolist()]
+
+
+def _other(channel: Channel, every: int, on_grid: bool, rows: slice) -> list[list[str]]:
+    """A slower channel has a value on every `every`th row."""
+    own = slice(-(-rows.start // every), -(-rows.stop // every))
+    values = np.full(rows.stop - rows.start, np.nan)
+    values[own.start * every - rows.start :: every] = _values(channel, on_grid, own)
+    return [_numbers(values)]

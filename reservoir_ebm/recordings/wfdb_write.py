@@ -1,0 +1,162 @@
+"""Write a WFDB record in format 16, or 32 where the codes need it.
+
+wfdb writes the headers and annotations. The signal file is only the codes in order, and is
+written here in pieces, because wfdb's writer makes several 64-bit copies of the whole record.
+"""
+
+import unicodedata
+from fractions import Fraction
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import wfdb
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.pieces import PIECE, pieces
+from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note, value_range
+from reservoir_ebm.recordings.source import Channel, Mark, Scale, Source
+from reservoir_ebm.recordings.wfdb_annotations import FILL_COMMENT, write_annotation_files
+
+MAX_CHANNELS = 256  # an annotation names its channel in one byte
+
+
+def write_wfdb(path: Path, source: Source) -> list[str]:
+    """Write the record whose header is `path`, and return what it could not hold."""
+    if len(source.channels) > MAX_CHANNELS:
+        raise InputError(f"WFDB can mark at most {MAX_CHANNELS} channels; write .edf or .csv.")
+    left_out: list[str] = []
+    scales = [_scales(channel, left_out) for channel in source.channels]
+    bits = max(_bits(c, some) for c, some in zip(source.channels, scales, strict=True))
+    cuts = {
+        s.start // c.per_frame
+        for c, some in zip(source.channels, scales, strict=True)
+        for s in some
+    }
+    bounds = list(pairwise([*sorted(cuts), source.frames]))
+    opening = {
+        "fs": source.frame_rate,
+        "n_sig": len(source.channels),
+        "base_time": source.time,
+        "base_date": source.date if source.time else None,
+        "comments": [*map(_ascii, source.details), FILL_COMMENT],
+    }
+    if len(bounds) == 1:
+        _write_segment(path, source, scales, bits, bounds[0], opening)
+    else:  # the gain changes on the way, which only a multi-segment record can say
+        parts = {f"{path.stem}_layout": (0, 0)}
+        parts |= {f"{path.stem}_{n + 1:04d}": frames for n, frames in enumerate(bounds)}
+        for name, frames in parts.items():
+            fields = {"fs": source.frame_rate, "n_sig": len(source.channels)}
+            _write_segment(path.with_stem(name), source, scales, bits, frames, fields)
+        whole = wfdb.MultiRecord(
+            record_name=path.stem,
+            sig_len=source.frames,
+            seg_name=list(parts),
+            seg_len=[stop - start for start, stop in parts.values()],
+            **opening,
+        )
+        whole.n_seg = len(parts)
+        whole.wrheader(str(path.parent))
+    marks = []
+    for channel in source.channels:
+        padding = Mark(len(channel.values), source.frames * channel.per_frame, "padding")
+        marks.append(channel.marks + [padding] * (padding.start < padding.stop))
+    write_annotation_files(path, source, marks)
+    if len({channel.name for channel in source.channels}) < len(source.channels) and bounds[1:]:
+        left_out.append("which of two channels with one name is which; write .edf or .csv")
+    return left_out
+
+
+def _scales(channel: Channel, left_out: list[str]) -> list[Scale]:
+    """The channel's own scales, if WFDB can state them and they still hold its values."""
+    own = [(part, _with_whole_baseline(scale)) for part, scale in channel.stretches() if scale]
+    if own and not any(rounding_error(channel, part, scale) for part, scale in own):
+        return [scale for _, scale in own]
+    scale = fit_scale(channel, 32)
+    error = rounding_error(channel, slice(0, len(channel.values)), scale)
+    left_out += rounding_note(channel, error, ".csv keeps them")
+    return [scale]
+
+
+def _with_whole_baseline(scale: Scale) -> Scale:
+    """WFDB's baseline is an integer and its gain positive. EDF's need not be: split its steps."""
+    room = 2**30 // (max(abs(scale.low), abs(scale.high), abs(round(scale.baseline))) + 1)
+    split = Fraction(scale.baseline).limit_denominator(max(room, 1)).denominator
+    split = split if scale.gain > 0 else -split
+    low, high = sorted((scale.low * split, scale.high * split))
+    return Scale(scale.gain * split, round(scale.baseline * split), low, high, scale.start)
+
+
+def _bits(channel: Channel, scales: list[Scale]) -> int:
+    stops = [scale.start for scale in scales[1:]] + [len(channel.values)]
+    for scale, stop in zip(scales, stops, strict=True):
+        codes = scale.codes(np.array(value_range(channel, slice(scale.start, stop))))
+        if np.abs(codes).max() >= 2**15:
+            return 32
+    return 16
+
+
+def _write_segment(
+    path: Path,
+    source: Source,
+    all_scales: list[list[Scale]],
+    bits: int,
+    frames: tuple[int, int],
+    opening: dict,
+) -> None:
+    channels, (start, stop) = source.channels, frames
+    scales = [
+        next(scale for scale in reversed(some) if scale.start <= start * channel.per_frame)
+        for channel, some in zip(channels, all_scales, strict=True)
+    ]
+    top = 2 ** (bits - 1) - 1
+    firsts, sums = [0] * len(channels), [0] * len(channels)
+    if stop:
+        with path.with_suffix(".dat").open("wb") as file:
+            size = PIECE // sum(channel.per_frame for channel in channels) + 1
+            for piece in pieces(stop, start=start, size=size):
+                block = []
+                for n, (channel, scale) in enumerate(zip(channels, scales, strict=True)):
+                    count = channel.per_frame
+                    values = channel.complete(slice(piece.start * count, piece.stop * count))
+                    codes = scale.codes(values).clip(-top, top)
+                    codes = np.where(np.isnan(codes), -top - 1, codes).astype(f"<i{bits // 8}")
+                    firsts[n] = int(codes[0]) if piece.start == start else firsts[n]
+                    sums[n] += int(codes.sum(dtype=np.int64))
+                    block.append(codes.reshape(-1, count))
+                file.write(np.hstack(block).tobytes())
+    resolutions = [min((scale.high - scale.low).bit_length(), bits) for scale in scales]
+    header = wfdb.Record(
+        record_name=path.stem,
+        sig_len=stop - start,
+        file_name=[f"{path.stem}.dat" if stop else "~"] * len(channels),
+        fmt=[str(bits)] * len(channels),
+        samps_per_frame=[channel.per_frame for channel in channels],
+        adc_gain=[scale.gain for scale in scales],
+        baseline=[int(scale.baseline) for scale in scales],
+        units=[_unit(channel.unit) for channel in channels],
+        adc_res=resolutions,
+        adc_zero=[(scale.low + scale.high + 1) // 2 for scale in scales],
+        init_value=firsts,
+        checksum=[(total + 2**15) % 2**16 - 2**15 for total in sums],
+        block_size=[0] * len(channels),
+        sig_name=[_ascii(channel.name) for channel in channels],
+        **opening,
+    )
+    # Not `wrheader`, whose checks refuse a layout segment and two channels with one name.
+    record_fields, signal_fields = header.get_write_fields()
+    if all(channel.per_frame == 1 for channel in channels):
+        del signal_fields["samps_per_frame"]
+    header.wr_header_file(record_fields, signal_fields, str(path.parent))
+
+
+def _unit(unit: str) -> str:
+    """A header with no unit means mV, so none is written as "NU", PhysioNet's "no unit"."""
+    plain = _ascii(unit.replace("µ", "u").replace("μ", "u").replace("°", "deg"))
+    return "".join(letter for letter in plain if letter.isalnum() or letter in "_^-?%/") or "NU"
+
+
+def _ascii(text: str) -> str:
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return " ".join("".join(c if c.isprintable() else " " for c in plain).split())
