@@ -42,13 +42,19 @@ class _Composite(Reservoir):
 
     def firing_rate(self, drive: Tensor) -> float | None:
         """The mean over the neurons of the parts that spike."""
-        spikes, neurons = 0.0, 0
+        liquids = list(self._firing_rates(drive))
+        neurons = sum(units for _, units in liquids)
+        return sum(rate * units for rate, units in liquids) / neurons if liquids else None
+
+    def _firing_rates(self, drive: Tensor) -> Iterator[tuple[float, int]]:
+        """The rate and size of each spiking part, however deeply it is nested."""
         for part in self._parts():
-            if (rate := part.firing_rate(drive)) is not None:
-                spikes, neurons = spikes + rate * part.units, neurons + part.units
+            if isinstance(part, _Composite):
+                yield from part._firing_rates(drive)
+            elif (rate := part.firing_rate(drive)) is not None:
+                yield rate, part.units
             if self.chained:
                 drive = part(drive)
-        return spikes / neurons if neurons else None
 
     def _parts(self) -> Iterator[Reservoir]:
         return (part for part in self.parts if isinstance(part, Reservoir))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.reservoirs.base import Reservoir
+from reservoir_ebm.reservoirs.base import Reservoir, describe
 from reservoir_ebm.reservoirs.graph import TOPOLOGIES, draw_edges
 from reservoir_ebm.reservoirs.options import MAX_UNITS, choice, number, whole
 
@@ -45,6 +45,7 @@ class Network(Reservoir):
     def __init__(self, inputs: int, units: int, seed: int) -> None:
         super().__init__(inputs, whole("units", units, 1, MAX_UNITS))
         self.seed = whole("seed", seed, 0)
+        self._shapes: dict[str, tuple[int, ...]] = {}
 
     def recurrent_matrix(self) -> Tensor:
         """W as a dense (target, source) matrix."""
@@ -88,9 +89,29 @@ class Network(Reservoir):
         key += [array.tobytes() for array in buffers.values()]
         known, layout = _LAYOUTS.get(self, (None, None))
         if key != known:
+            self._check_buffers()
             layout = self._compile(buffers)
             _LAYOUTS[self] = key, layout
         return layout
+
+    def _check_buffers(self) -> None:
+        """The kernels check no bounds, so refuse weights that were replaced by ill-fitting ones."""
+        self._check_edges("edges", self.edges)
+        for name, shape in (self._shapes | {"weights": tuple(self.edges.shape)}).items():
+            buffer = getattr(self, name)
+            if buffer.shape != shape or buffer.dtype != self.weights.dtype:
+                raise InputError(
+                    f"{name} is {describe(buffer)} and type {buffer.dtype}; "
+                    f"give it shape {shape} and type {self.weights.dtype}"
+                )
+
+    def _check_edges(self, name: str, edges: Tensor) -> None:
+        valid = edges.ndim == 1 and edges.dtype == torch.int32
+        if not valid or (edges < 0).any() or (edges >= self.units**2).any():
+            raise InputError(
+                f"{name} is not a graph of {self.units} units; it must list int32 positions "
+                "target * units + source"
+            )
 
     def _array(self, tensor: Tensor) -> NDArray:
         return tensor.detach().to(self.weights).contiguous().numpy()
@@ -139,15 +160,14 @@ class Network(Reservoir):
         return np.random.default_rng([self.seed, *name.encode()])
 
     def _keep(self, name: str, values: NDArray) -> None:
+        self._shapes[name] = values.shape
         self.register_buffer(name, torch.from_numpy(np.ascontiguousarray(values, np.float32)))
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
         """Take the stored graph's size, which a blank or otherwise seeded network lacks."""
         edges = state_dict.get(prefix + "edges")
         if isinstance(edges, Tensor):
-            valid = edges.ndim == 1 and edges.dtype == torch.int32
-            if not valid or (edges < 0).any() or (edges >= self.units**2).any():
-                raise InputError(f"{prefix}edges is not a graph of {self.units} units")
+            self._check_edges(prefix + "edges", edges)
             self.edges = self.edges.new_zeros(len(edges))
             self.weights = self.weights.new_zeros(len(edges))
         super()._load_from_state_dict(state_dict, prefix, *args)

@@ -7,6 +7,8 @@ from reservoir_ebm.reservoirs.kernels.arrays import for_result, padded, zeros
 from reservoir_ebm.reservoirs.kernels.lsm_step import COLUMNS, TINY, WORD, kernel
 from reservoir_ebm.reservoirs.kernels.runtime import run_all
 
+DENSE_UNITS = 768  # up to here, adding a whole row of charges beats adding its nonzero ones
+
 
 class CompiledLSM:
     """An LSM's weights, as one row of charges for each neuron or input channel that can fire.
@@ -35,13 +37,22 @@ class CompiledLSM:
         gain = 1 - synapse_decay
         steady = gain * (1 - membrane_decay)
         target, source = np.divmod(edges, self.units)
-        self.charges = zeros((self.size + input_weights.shape[1], self.size), weights.dtype)
-        self.charges[source, target] = weights * gain[target]
-        self.charges[self.size :, : self.units] = input_weights.T * gain
+        charges, rows = weights * gain[target], input_weights.T * gain
+        bounds = np.zeros(0, np.int64)
+        by_source = np.argsort(source, kind="stable")
+        if self.units <= DENSE_UNITS:
+            dense = np.zeros((self.units, self.units), weights.dtype)
+            dense[source, target] = charges
+            rows = np.concatenate([padded(dense, WORD, 1), rows])
+        else:
+            bounds = np.searchsorted(source[by_source], np.arange(self.size + 1))
+        self.events = self.size + input_weights.shape[1] + 1  # the most in one step
         analog = analog_weights.T * steady
         constants = np.stack([synapse_decay, membrane_decay, rate_decay, bias * steady + TINY])
+        self.idle_current = padded(constants[3], WORD)
         self.liquid = (
-            self.charges,
+            padded(rows, 1, WORD),
+            (bounds, target[by_source].astype(np.uint16), charges[by_source]),
             padded(analog if analog.any() else analog[:0], 1, WORD),
             padded(constants, 1, WORD),
             levels.copy(),
@@ -70,12 +81,13 @@ class CompiledLSM:
         def run_share(sequences: NDArray) -> int:
             values = zeros((3, self.size), drive.dtype)  # currents, potentials, outputs
             bits = np.zeros((self.refractory + 3, words), np.int64)
-            events = np.zeros(len(self.charges), np.uint32)
+            events = np.zeros(self.events, np.uint32)
             projected = zeros(columns.shape[1:], drive.dtype)
             work = (values, projected, events, bits[0], bits[1], bits[2:])
             spikes = 0
             for start in sequences * steps:
                 values[:] = bits[:] = 0
+                values[0] = self.idle_current
                 spikes += self.advance(self.liquid, rows, start, start + steps, work, columns, out)
             return spikes
 

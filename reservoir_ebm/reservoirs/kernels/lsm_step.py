@@ -6,7 +6,16 @@ from typing import Any
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from reservoir_ebm.reservoirs.kernels.runtime import compiled, inlined
-from reservoir_ebm.reservoirs.kernels.simd import fence, full, greater, load, store, stream, where
+from reservoir_ebm.reservoirs.kernels.simd import (
+    fence,
+    full,
+    greater,
+    load,
+    peek,
+    store,
+    stream,
+    where,
+)
 
 WORD = 64  # neurons whose spikes fit the bits of one integer
 COLUMNS = 32  # of a projection, summed at once
@@ -25,6 +34,15 @@ def _add_crossings(drive: Any, row: int, levels: Any, first: int, events: Any, c
             events[count] = first + 2 * (channel * len(levels) + level) + was
             count += above != was
     return count
+
+
+@inlined
+def _deliver(synapses: Any, neurons: Any, count: int, values: Any) -> None:
+    """Add the charges of the first `count` of `neurons` to their targets' currents, one by one."""
+    bounds, targets, charges = synapses
+    for n in range(count):
+        for link in range(bounds[neurons[n]], bounds[neurons[n] + 1]):
+            values[0, peek(targets, link)] += peek(charges, link)
 
 
 @inlined
@@ -48,32 +66,36 @@ def kernel(dtype: str) -> Any:
     def advance(
         liquid: Any, drive: Any, start: int, stop: int, work: Any, matrix: Any, out: Any
     ) -> int:
-        """Run the rows `start` to `stop` on zeroed `work`, and count the spikes.
+        """Run the rows `start` to `stop` from the state in `work`, and count the spikes.
 
         An empty `out` writes nothing, and an empty `matrix` projects nothing.
         """
-        charges, analog, constants, levels, everyone, threshold, rates = liquid
+        charges, synapses, analog, constants, levels, everyone, threshold, rates = liquid
         values, projected, events, fired, asleep, history = work
         units, width = charges.shape[1], out.shape[1]
-        state = values[2]
+        state, first_channel = values[2], len(charges) - 2 * len(levels) * drive.shape[1]
         zero = full(load(values, 0, WORD), 0)
         direct = len(out) > 0 and len(matrix) == 0 and width == units
         count = spikes = slot = 0
         for row in range(start, stop):
+            if len(synapses[0]):
+                _deliver(synapses, events, count, values)
+                count = 0
             if row > start:
-                count = _add_crossings(drive, row, levels, units, events, count)
+                count = _add_crossings(drive, row, levels, first_channel, events, count)
             slot = slot + 1 if slot + 1 < len(history) else 0
             for word in range(units // WORD):
                 at = word * WORD
-                current = load(values, at, WORD) * load(constants, at, WORD)
-                current = current + load(constants, 3 * units + at, WORD)
+                current = load(values, at, WORD)
                 for channel in range(len(analog)):
                     current = (
                         current + load(analog, channel * units + at, WORD) * drive[row, channel]
                     )
                 for event in range(count):
                     current = current + load(charges, events[event] * units + at, WORD)
-                store(values, at, current)
+                # Stored as the next step will find it, so that spikes can be added in place.
+                decayed = current * load(constants, at, WORD)
+                store(values, at, decayed + load(constants, 3 * units + at, WORD))
 
                 potential = load(values, units + at, WORD) * load(constants, units + at, WORD)
                 potential = potential + current

@@ -19,7 +19,8 @@ _SHARED = b"".join(
     Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "runtime.py")
 )
 
-inlined: Callable[[Any], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+_HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+inlined: Callable[[Any], Any] = numba.njit(**_HELPER_OPTIONS)
 
 
 class _LeanCache(FunctionCache):

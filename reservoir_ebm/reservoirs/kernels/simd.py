@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context as a caller's argument
 
 
 class Vector(types.Type):
@@ -138,7 +139,8 @@ def spread_fours(typing: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         picks = [[lane // 4 * 4 + n for lane in range(vector.width)] for n in range(4)]
-        return context.make_tuple(builder, result, [_shuffle(builder, *args * 2, p) for p in picks])
+        spread = [_shuffle(builder, args[0], args[0], lanes) for lanes in picks]
+        return context.make_tuple(builder, result, spread)
 
     return result(vector), emit
 

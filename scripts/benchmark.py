@@ -1,0 +1,114 @@
+"""Time this package beside its peers, in one run, and print the ratios."""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import reservoirpy.nodes
+import scipy.signal
+import scipy.sparse
+import sleepecg
+import torch
+from threadpoolctl import threadpool_limits
+
+from reservoir_ebm.reservoirs import EchoStateNetwork, LiquidStateMachine
+
+
+def cpu_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Each job's least CPU time. They take turns, so that a busy spell slows them all."""
+    best = dict.fromkeys(jobs, np.inf)
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            until = time.process_time() + 0.1
+            while (start := time.process_time()) < until:
+                job()
+                best[name] = min(best[name], time.process_time() - start)
+    return best
+
+
+def ecg_windows(sequences: int, steps: int) -> torch.Tensor:
+    """(sequences, steps, 1) of the embedded ECG, z-scored at 100 Hz, repeated as needed."""
+    signal, fs = sleepecg.get_toy_ecg()
+    signal = scipy.signal.resample_poly(signal, 100, int(fs))
+    signal = (signal - signal.mean()) / signal.std()
+    return torch.from_numpy(np.resize(signal, (sequences, steps, 1))).float()
+
+
+def reservoirpy_twin(esn: EchoStateNetwork) -> reservoirpy.nodes.Reservoir:
+    """The same network in reservoirpy, sparse and in float64 as its own are."""
+    return reservoirpy.nodes.Reservoir(
+        W=scipy.sparse.csr_array(esn.recurrent_matrix().double().numpy()),
+        Win=esn.input_weights.double().numpy(),
+        lr=float(esn.leak[0]),
+    )
+
+
+def kernels(args: argparse.Namespace) -> None:
+    """The compiled ESN and LSM against reservoirpy and batched PyTorch and snntorch loops."""
+    torch.set_num_threads(1)
+    rows = [
+        "| Units | Sequences × steps | ESN | reservoirpy | PyTorch loop | LSM | snntorch loop |",
+        "|---:" * 7 + "|",
+    ]
+    for units in args.units:
+        esn, lsm = EchoStateNetwork(units=units), LiquidStateMachine(units=units)
+        twin = reservoirpy_twin(esn)
+        for sequences in args.sequences:
+            steps = max(args.steps // sequences, 1)
+            drive = ecg_windows(sequences, steps)
+            # The peers cost the same at every step, so they get a share: about a second's worth.
+            short = drive[:, : min(4096, 2**20 // units, max(steps * 256 // units, 1))]
+            few = drive.double().numpy()[: max(1024 // units, 1), : 2**20 // units]
+            work: dict[str, Any] = {"esn": drive, "lsm": drive, "peer": few}
+            work |= {"torch": short, "snntorch": short}
+            runs: dict[str, Callable[..., object]] = {
+                "esn": esn,
+                "lsm": lsm,
+                "torch": esn.reference,
+                "snntorch": lsm.reference,
+                "peer": twin.run,
+            }
+            for name, run in runs.items():
+                run(work[name][:1, :8])  # compiling and importing are not timed
+            with threadpool_limits(1):
+                jobs: dict[str, Callable[[], object]] = {
+                    name: partial(run, work[name]) for name, run in runs.items()
+                }
+                seconds = cpu_seconds(jobs, args.rounds)
+            speed = {name: np.prod(work[name].shape) / seconds[name] / 1e6 for name in runs}
+            cells = [str(units), f"{sequences} × {steps}"]
+            for ours, peers in [("esn", ["peer", "torch"]), ("lsm", ["snntorch"])]:
+                cells.append(f"{speed[ours]:.3g}")
+                cells += [f"{speed[p]:.2g} ({speed[ours] / speed[p]:.0f}×)" for p in peers]
+            rows.append(f"| {' | '.join(cells)} |")
+    print("Million steps per CPU second on one thread; in brackets, how many times faster we are.")
+    print("\n".join(rows))
+
+
+def positive(text: str) -> int:
+    """A whole number above zero, from the command line."""
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not above zero")
+    return int(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    command = commands.add_parser("kernels", help=kernels.__doc__)
+    command.add_argument("--units", type=positive, nargs="+", default=[256, 512, 1024, 2048])
+    command.add_argument("--sequences", type=positive, nargs="+", default=[1, 64])
+    command.add_argument("--steps", type=positive, default=65_536, help="in all sequences together")
+    command.add_argument("--rounds", type=positive, default=3, help="the best round counts")
+    command.set_defaults(run=kernels)
+
+    args = parser.parse_args()
+    args.run(args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+from reservoirpy.nodes import Reservoir as PeerReservoir
+
+from reservoir_ebm.reservoirs import EchoStateNetwork
+
+SPREAD = {"inputs": 2, "activation": "softsign", "leak": [0.02, 0.8], "bias": 0.5}
+
+
+def close(actual, expected, atol=1e-5):
+    torch.testing.assert_close(actual, expected, atol=atol, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "function"), [({}, np.tanh), (SPREAD, lambda x: x / (1 + np.abs(x)))]
+)
+def test_agrees_with_reservoirpy_given_the_same_weights(ecg_drive, options, function):
+    esn = EchoStateNetwork(**options)
+    drive = ecg_drive(1, 400, esn.inputs)
+    peer = PeerReservoir(
+        W=esn.recurrent_matrix().double().numpy(),
+        Win=esn.input_weights.double().numpy(),
+        bias=esn.bias.double().numpy(),
+        lr=esn.leak.double().numpy(),
+        activation=function,
+    )
+    expected = torch.from_numpy(peer.run(drive[0].double().numpy()))[None]
+    close(esn(drive).double(), expected)
+    close(esn.double()(drive), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("options", "batch", "steps"),
+    [
+        ({}, 17, 1024),
+        (SPREAD, 3, 255),
+        ({"units": 37, "inputs": 5, "topology": "scale_free", "bias": 1}, 33, 20),
+        ({"units": 7, "density": 1}, 2, 1),
+        ({"units": 1, "spectral_radius": 0, "leak": 1}, 1, 2),
+    ],
+)
+def test_kernel_agrees_with_the_reference(ecg_drive, options, batch, steps):
+    esn = EchoStateNetwork(**options)
+    drive = ecg_drive(batch, steps, esn.inputs)
+    expected = esn.reference(drive)
+    close(esn(drive), expected)
+    for columns in (1, 21, 32):
+        matrix = torch.randn(esn.units, columns, generator=torch.Generator().manual_seed(0)) / 32
+        close(esn.project(drive, matrix), expected @ matrix)
+
+
+def test_the_kernels_tanh_is_within_a_millionth_everywhere():
+    esn = EchoStateNetwork(units=1, spectral_radius=0, leak=1)
+    esn.input_weights.fill_(1)
+    drive = torch.cat([torch.linspace(-12, 12, 20_001), torch.tensor([-1e30, 1e30])])
+    close(esn(drive[None, :, None]).flatten().double(), drive.double().tanh(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "gain", "batch", "steps"),
+    [
+        (SPREAD, 1, 2, 4001),
+        (SPREAD, 1, 3, 1500),  # pieces shorter than the washout
+        ({}, 1e-2, 1, 9000),  # a weak drive forgets far more slowly than the leak suggests
+        ({"spectral_radius": 4, "leak": 0.5}, 0.1, 1, 1500),  # chaotic: never forgets
+    ],
+)
+def test_a_cut_sequence_equals_the_uncut_one(ecg_drive, options, gain, batch, steps):
+    esn = EchoStateNetwork(units=64, **options)
+    drive = gain * ecg_drive(batch, steps, esn.inputs)
+    assert esn._compiled().piece_length(batch, steps) < steps / 4
+    assert esn._compiled().piece_length(16 * batch, steps) == steps
+    uncut = esn(drive.repeat(16, 1, 1))[:batch]
+    close(esn(drive), uncut)
+    close(esn.project(drive, torch.eye(64)[:, :20]), uncut[..., :20])
+
+
+def test_leaks_are_spread_geometrically():
+    leak = EchoStateNetwork(units=5, density=1, leak=[0.01, 0.81]).leak
+    close(leak.sort().values, torch.tensor([0.01, 0.03, 0.09, 0.27, 0.81]))
