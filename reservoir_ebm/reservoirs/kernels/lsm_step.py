@@ -27,10 +27,8 @@ def _add_crossings(drive: Any, row: int, levels: Any, first: int, events: Any, c
     """Append the input channels, numbered from `first`, that fire between two rows of `drive`."""
     for channel in range(drive.shape[1]):
         for level in range(len(levels)):
-            above, was = (
-                drive[row, channel] > levels[level],
-                drive[row - 1, channel] > levels[level],
-            )
+            above = drive[row, channel] > levels[level]
+            was = drive[row - 1, channel] > levels[level]
             events[count] = first + 2 * (channel * len(levels) + level) + was
             count += above != was
     return count
@@ -52,10 +50,8 @@ def _project(state: Any, units: Any, count: int, matrix: Any, result: Any) -> No
     for column in range(0, width, COLUMNS):
         even = odd = full(load(result, 0, COLUMNS), 0)
         for n in range(count):  # two sums take turns, so that neither waits for its last add
-            even, odd = (
-                odd,
-                even + load(matrix, units[n] * width + column, COLUMNS) * state[units[n]],
-            )
+            term = load(matrix, units[n] * width + column, COLUMNS) * state[units[n]]
+            even, odd = odd, even + term
         store(result, column, even + odd)
 
 
@@ -88,9 +84,8 @@ def kernel(dtype: str) -> Any:
                 at = word * WORD
                 current = load(values, at, WORD)
                 for channel in range(len(analog)):
-                    current = (
-                        current + load(analog, channel * units + at, WORD) * drive[row, channel]
-                    )
+                    weights = load(analog, channel * units + at, WORD)
+                    current = current + weights * drive[row, channel]
                 for event in range(count):
                     current = current + load(charges, events[event] * units + at, WORD)
                 # Stored as the next step will find it, so that spikes can be added in place.
@@ -120,19 +115,14 @@ def kernel(dtype: str) -> Any:
             for word in range(units // WORD):
                 bits = fired[word]
                 while bits:
-                    events[count] = word * WORD + trailing_zeros(bits)
+                    events[count] = word * WORD + trailing_zeros(bits)  # type: ignore[call-arg]
                     bits &= bits - 1
                     count += 1
             spikes += count
 
             if len(matrix):
-                _project(
-                    state,
-                    everyone if rates else events,
-                    units if rates else count,
-                    matrix,
-                    projected,
-                )
+                active, size = (everyone, units) if rates else (events, count)
+                _project(state, active, size, matrix, projected)
             if len(out) and not direct:
                 source = projected if len(matrix) else state
                 for column in range(width):

@@ -19,7 +19,7 @@ _SHARED = b"".join(
     Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "runtime.py")
 )
 
-_HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 inlined: Callable[[Any], Any] = numba.njit(**_HELPER_OPTIONS)
 
 
