@@ -23,5 +23,5 @@ calibration: {gaps: 600, guided_gaps: 200, seconds: 130, per_strip: 12}
 
 # Reservoir settings that suit this head. conf/reservoir reads them.
 preset:
-  esn: {leak: [0.02, 0.8], input_scale: 1.0, bias: 0.5}
-  lsm: {tau_membrane: [3, 40], tau_rate: [2, 40], input_scale: 4.0, bias: 0, analog_scale: 0}
+  esn: {leak: [0.02, 0.8], spectral_radius: 0.9, input_scale: 1.0, bias: 0.5}
+  lsm: {tau_membrane: [3, 40], tau_rate: [2, 40], input_scale: 4.0, bias: 0.5, analog_scale: 4.0}

@@ -7,9 +7,13 @@ head:
   masking: zero
   mask_input: 0
   centred: false
-  pca_variance: 0.9
   scope: window
+  transition: ridge
   ridge: 1e-3
+  reweightings: 0
+  max_norm: 10.0
+  kappa: 0.3
+  pca_min_components: 8
   contrastive_weight: 1.0
   decoder_weight: 0.4
   teacher_weight: 0.4
@@ -21,5 +25,5 @@ trainer: {max_epochs: 8}
 monitor: val/loss
 
 preset:
-  esn: {leak: 0.05, input_scale: 1.0, bias: 0}
+  esn: {leak: 0.05, spectral_radius: 0.9, input_scale: 1.0, bias: 0}
   lsm: {tau_membrane: 20, tau_rate: 5, input_scale: 4.0, bias: 0, analog_scale: 0}

@@ -53,22 +53,42 @@ class Observer(nn.Module):
         reduced = (states - self.mean) @ self.axes if self.axes.numel() else states
         return torch.cat([reduced, extra], -1)
 
-    def fit_transition(self, h: Tensor, y: Tensor, rank: int, ridge: float, feedback: bool) -> None:
+    def fit_transition(self, h: Tensor, y: Tensor, rank: int, ridge: float) -> None:
         """Ridge-fit h[t] on h[t-1] and y[t-1]; keep the diagonal and the rest's top directions."""
-        before = torch.cat([h[:, :-1], y[:, :-1, None] * feedback], -1).flatten(0, 1)
+        before = torch.cat([h[:, :-1], y[:, :-1, None]], -1).flatten(0, 1)
         weights = ridge_fit(before, h[:, 1:].flatten(0, 1), ridge)
         full = weights[:-1].T
         left, size, right = torch.linalg.svd(full - full.diag().diag())
-        self.a.data, self.B.data = full.diag().clone(), weights[-1].clone()
-        self.U.data = (left[:, :rank] * size[:rank].sqrt()).contiguous()
-        self.V.data = (right[:rank].T * size[:rank].sqrt()).contiguous()
-        self.C.data = torch.zeros_like(self.a)
-        self.log_sigma_h.data = torch.zeros_like(self.a)
+        root = size[:rank].sqrt()
+        self._set(full.diag(), left[:, :rank] * root, right[:rank].T * root, weights[-1])
 
-    def fit_emission(self, p: Tensor, y: Tensor, ridge: float) -> None:
-        """Ridge-fit C and c to rows of predicted states."""
-        weights = ridge_fit(p - p.mean(0), (y - y.mean())[:, None], ridge)[:, 0]
-        self.C.data, self.c.data = weights, y.mean() - p.mean(0) @ weights
+    def hold_features(self, rank: int) -> None:
+        """Start with each feature staying as it is, so that C can read all of them.
+
+        Reservoir states are nearly collinear, so a ridge fit spreads each one's persistence over
+        the others, and cutting that to a diagonal and a few directions loses most of it.
+        """
+        ones = torch.ones_like(self.centre)
+        probes = torch.randn(len(ones), rank).to(ones) / len(ones)
+        self._set(ones, torch.zeros_like(probes), probes, torch.zeros_like(ones))
+
+    def _set(self, *transition: Tensor) -> None:
+        for weight, value in zip((self.a, self.U, self.V, self.B), transition, strict=True):
+            weight.data = value.clone(memory_format=torch.contiguous_format)
+        self.C.data, self.log_sigma_h.data = torch.zeros_like(self.a), torch.zeros_like(self.a)
+
+    def fit_emission(self, p: Tensor, y: Tensor, ridge: float, reweightings: int) -> None:
+        """Ridge-fit C and c to rows of predicted states.
+
+        Each reweighting moves the fit from the least squared error toward the least absolute one.
+        """
+        weight = torch.ones_like(y)
+        for _ in range(1 + reweightings):
+            weight = weight / weight.mean()
+            centre, level, root = weight @ p / len(y), (weight * y).mean(), weight.sqrt()[:, None]
+            C = ridge_fit((p - centre).mul_(root), (y - level)[:, None] * root, ridge)[:, 0]
+            self.C.data, self.c.data = C, level - centre @ C
+            weight = 1 / (p @ C + self.c - y).abs().clamp(min=0.05)
 
     def predict(self, state: Tensor, last: Tensor) -> Tensor:
         """s[t-1], (batch, features) and y[t-1], (batch,) -> p[t]."""

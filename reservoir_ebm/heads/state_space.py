@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -52,7 +53,9 @@ class StateSpaceHead(Head[Encoded]):
         energy: str = "quadratic",
         student_nu: float = 3.0,
         scope: str = "window",
+        transition: str = "ridge",
         ridge: float = 1e-3,
+        reweightings: int = 0,
         max_radius: float = 0.99,
         max_norm: float = 10.0,
         max_log_scale: float = 3.0,
@@ -69,13 +72,15 @@ class StateSpaceHead(Head[Encoded]):
             ("masking", masking, ("zero", "line")),
             ("energy", energy, ("quadratic", "student_t")),
             ("scope", scope, ("window", "gap")),
+            ("transition", transition, ("ridge", "hold")),
         ):
             if value not in choices:
                 raise InputError(f"head.{name} is {value!r}; choose {' or '.join(choices)}")
         self.fs, self.window, self.masking, self.centred = fs, window, masking, centred
         self.mask_input, self.hilbert, self.scope = mask_input, hilbert, scope
         self.pca = (pca_variance if pca else None, pca_min_components)
-        self.rank, self.ridge = rank, ridge
+        self.rank, self.transition, self.ridge = rank, transition, ridge
+        self.reweightings = reweightings
         self.limits = (max_radius, max_norm, max_log_scale)
         self.margin, self.teacher_steps = margin, teacher_steps
         self.loss_weights = {
@@ -109,12 +114,14 @@ class StateSpaceHead(Head[Encoded]):
             observer.fit_features(raw.h[raw.real], extra[raw.real], *self.pca)
             track = raw.with_features(observer.features(raw.h, extra))
             y = track.align(self._truth(windows, truths))
-            feedback = self.scope == "window"
-            observer.fit_transition(track.h, y, self.rank, self.ridge, feedback)
+            if self.transition == "ridge":
+                observer.fit_transition(track.h, y, self.rank, self.ridge)
+            else:
+                observer.hold_features(self.rank)
             observer.constrain(*self.limits)
             p, _ = observer.follow(track.h, y, track.h[:, 0], y[:, 0])
-            rows = track.real if feedback else track.hidden
-            observer.fit_emission(p[rows], y[rows], self.ridge)
+            rows = track.real if self.scope == "window" else track.hidden
+            observer.fit_emission(p[rows], y[rows], self.ridge, self.reweightings)
         self.constrain()
 
     def encode(self, reservoir: Reservoir, strips: Sequence[Strip]) -> Encoded:
@@ -198,7 +205,8 @@ class StateSpaceHead(Head[Encoded]):
         return torch.as_tensor(values, dtype=torch.float32, device=self.beta.device)
 
     def _standard(self, values: Array) -> Tensor:
-        return (self._tensor(values) - self.signal_stats[0]) / self.signal_stats[1]
+        mean, std = self.signal_stats.tolist()
+        return self._tensor((values - mean) / std)
 
     def _truth(self, windows: list[Window], truths: Sequence[Array]) -> list[Tensor]:
         return [self._standard(window.sample(truths[window.index])) for window in windows]
@@ -218,7 +226,8 @@ class StateSpaceHead(Head[Encoded]):
         track = Track.of(reservoir, windows, drives, backward, whole=self.scope == "window")
         if not self.hilbert:
             return track, track.h[..., :0]
-        extra = [hilbert_features(drive[None, :, 0])[0] for drive in drives]
+        runs = (torch.stack(list(run))[..., 0] for _, run in groupby(drives, len))
+        extra = [row for run in runs for row in hilbert_features(run)]
         return track, track.crop(pad_sequence(extra, batch_first=True))
 
     def _encode(self, reservoir: Reservoir, windows: list[Window]) -> Encoded:

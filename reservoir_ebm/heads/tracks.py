@@ -11,6 +11,7 @@ from reservoir_ebm.heads.windows import Window
 from reservoir_ebm.reservoirs import Reservoir
 
 WARM_UP = 16  # steps before a gap; an observer with κ = 0.3 forgets its start within them
+ROWS = 64  # windows run at once, so that only the steps that are kept pile up
 TEACHER_STRIDE = 8  # teacher forcing starts from every so many steps
 
 
@@ -51,9 +52,9 @@ class Track:
         steps = first[:, None] + torch.arange(int((last - first).max()), device=drive.device)
         real = (steps >= 0) & (steps < last[:, None])
         steps = torch.minimum(steps.clamp(min=0), last[:, None] - 1)
-        states = reservoir(drive[:, : int(last.max())])
-        h, y = _pick(states, steps), _pick(drive[..., 0], steps)
-        return cls(h, y, steps, real, starts - first, lengths, backward)
+        parts = zip(drive[:, : int(last.max())].split(ROWS), steps.split(ROWS), strict=True)
+        h = torch.cat([_pick(reservoir(part), kept) for part, kept in parts])
+        return cls(h, _pick(drive[..., 0], steps), steps, real, starts - first, lengths, backward)
 
     @property
     def hidden(self) -> Tensor:

@@ -24,7 +24,7 @@ class Window:
 
     def sample(self, signal: Array) -> Array:
         """Another signal of the strip's shape, on the window's positions and level."""
-        return average_at(signal, self.positions, self.step) - self.level
+        return _resampled(signal, self.positions, self.step) - self.level
 
     def line(self) -> Array:
         """The straight bridge across the gap."""
@@ -50,7 +50,7 @@ def windows_of(strip: Strip, index: int, fs: float, size: int, centred: bool) ->
         inside = max(1, round((last - first + 1) / step) - 1)
         after = min(context, int(np.ceil((length - last) / step)))
         positions = first - 1 + step * np.arange(1 - before, inside + after + 1)
-        values = average_at(strip.values, positions, step)
+        values = _resampled(strip.values, positions, step)
         level = float(values.mean()) if centred else 0.0
         span = before, before + inside
         windows.append(
@@ -60,3 +60,9 @@ def windows_of(strip: Strip, index: int, fs: float, size: int, centred: bool) ->
             )
         )  # fmt: skip
     return windows
+
+
+def _resampled(signal: Array, positions: Array, step: float) -> Array:
+    if step == 1:
+        return signal[int(positions[0]) :][: len(positions)]
+    return average_at(signal, positions, step)

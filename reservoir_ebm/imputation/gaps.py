@@ -1,6 +1,6 @@
 """What is known about one gap once a model has looked at it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -36,3 +36,14 @@ class Fill:
     values: NDArray[np.float64]
     lower: NDArray[np.float64]
     upper: NDArray[np.float64]
+
+    @classmethod
+    def left_open(cls, lead: int, start: int, stop: int) -> "Fill":
+        """A gap that is not filled. Its NaN take no memory, however long it is."""
+        nothing = np.broadcast_to(np.nan, stop - start)
+        return cls(Gap(lead, start, stop, np.nan, np.nan, "left_open"), nothing, nothing, nothing)
+
+    def moved(self, samples: int) -> "Fill":
+        """The same fill, so many samples later."""
+        start, stop = self.gap.start + samples, self.gap.stop + samples
+        return replace(self, gap=replace(self.gap, start=start, stop=stop))

@@ -68,7 +68,7 @@ class Imputer:
         for index, drafts in enumerate(self.drafts(leads, checked_limit(max_gap_s), progress)):
             done = {fill.gap.start: fill for fill in self.judge(index, drafts)}
             spans = leads[index].gaps.tolist()
-            fills += [done.get(start) or left_open(index, start, stop) for start, stop in spans]
+            fills += [done.get(span[0]) or Fill.left_open(index, *span) for span in spans]
         return fills
 
     def stream(self, fs: float | None = None) -> "Stream":
@@ -148,9 +148,3 @@ def leads_of(signal: Signal, fs: float, untrusted: Mask | None = None) -> list[L
         )
     masks = np.asarray(untrusted, dtype=bool).reshape(len(signal), -1).T
     return [replace(lead, untrusted=mask) for lead, mask in zip(leads, masks, strict=True)]
-
-
-def left_open(lead: int, start: int, stop: int) -> Fill:
-    """A gap that is not filled. Its NaN take no memory, however long it is."""
-    nothing = np.broadcast_to(np.nan, stop - start)
-    return Fill(Gap(lead, start, stop, np.nan, np.nan, "left_open"), nothing, nothing, nothing)

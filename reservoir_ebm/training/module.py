@@ -9,6 +9,7 @@ from lightning import LightningModule
 from torch import Tensor
 
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.heads import Head
 from reservoir_ebm.training.examples import Batch
 from reservoir_ebm.training.scores import Scored, scored, table
 from reservoir_ebm.zoo.build import build_model
@@ -46,14 +47,20 @@ class GapModule(LightningModule):
     def on_train_batch_end(self, *_: Any) -> None:
         self.model.head.constrain()
 
+    def on_validation_epoch_start(self) -> None:
+        self.results = []
+
     def validation_step(self, batch: Batch, index: int) -> None:
         self._losses(batch, "val", (index,))
-        self._validated.append(batch)
+        if type(self.model.head).tune is Head.tune:  # nothing to wait for, so features can go
+            self.results += self.fill(batch)
+        else:
+            self._validated.append(batch)
 
     def on_validation_epoch_end(self) -> None:
         head, batches, self._validated = self.model.head, self._validated, []
         tuned = head.tune([(batch.features(self.model), batch.truths) for batch in batches])
-        self.results = [result for batch in batches for result in self.fill(batch)]
+        self.results += [result for batch in batches for result in self.fill(batch)]
         if not self._baselines:
             means = table(self.results)[["mae_linear", "mae_ar2"]].mean()
             self._baselines = {f"val/{name}": value for name, value in means.items()}

@@ -33,12 +33,12 @@ def save_test_results(folder: Path, model: Model, results: list[Scored]) -> dict
     states = model.reservoir(drive[None])[0]
     np.savez_compressed(folder / "examples.npz", drive=drive[:, 0], states=states.half(), **arrays)
     with warnings.catch_warnings(action="ignore"):  # of a constant input, which gives NaN
-        spearman = float(spearmanr(rows.energy, rows.mae).statistic)
+        spearman = float(spearmanr(rows.risk, rows.mae).statistic)
     return {
         "n": len(rows),
         **rows[["mae", "mae_linear", "mae_ar2"]].mean().to_dict(),
         "spearman": spearman,
-        "auroc": auroc(rows.mae, rows.energy),
+        "auroc": auroc(rows.mae, rows.risk),
         "firing_rate": firing_rate(model, results[:16]),
     }
 

@@ -44,7 +44,7 @@ def scored(examples: Iterable[Example], completions: Iterable[Completion]) -> li
 
 
 def table(results: Iterable[Scored]) -> pd.DataFrame:
-    """One row per gap."""
+    """One row per gap. Energy has no unit; `risk` puts it on each example's own scale."""
     parts = []
     for result in results:
         example, gaps = result.example, result.example.strip.gaps
@@ -55,7 +55,8 @@ def table(results: Iterable[Scored]) -> pd.DataFrame:
                 "length_s": np.diff(gaps)[:, 0] / example.strip.fs,
                 "mae": result.errors(),
                 **{f"mae_{name}": result.errors(each) for name, each in result.baselines().items()},
-                "energy": [completion.energy for completion in result.completions],
+                "energy": (energy := [completion.energy for completion in result.completions]),
+                "risk": abs(example.gain) * np.sqrt(energy),
             }
         )
     return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})

@@ -1,0 +1,44 @@
+"""Seeded patterns of missing samples, on which fillers are compared."""
+
+import numpy as np
+from numpy.random import Generator
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.evaluation.metrics import Beats
+from reservoir_ebm.spans import Mask, mask_of
+
+SCENARIOS = (
+    "qrs-0.1", "qrs-0.2", "qrs-0.5",
+    "random-0.2", "random-0.5", "random-1", "random-2", "random-5",
+    "packets-0.3",
+)  # fmt: skip
+PACKET_S = 0.05
+SPACING_S = 6.0
+
+
+def parse(scenario: str) -> tuple[str, float]:
+    """`qrs-S`: S seconds centred on a beat. `random-S`: anywhere. `packets-P`: a share P lost."""
+    kind, _, number = scenario.partition("-")
+    most = {"qrs": 5.0, "random": 5.0, "packets": 0.9}.get(kind, 0.0)
+    if not number.replace(".", "", 1).isdecimal() or not 0 < float(number) <= most:
+        raise InputError(
+            f"{scenario!r} is no scenario; give qrs-S or random-S, with up to 5 seconds, "
+            "or packets-P, with a share up to 0.9"
+        )
+    return kind, float(number)
+
+
+def hidden_samples(scenario: str, size: int, fs: float, beats: Beats, rng: Generator) -> Mask:
+    """Gaps come every 6 s or four gap lengths, give or take a second; packets spare the ends."""
+    kind, amount = parse(scenario)
+    if kind == "packets":
+        packet, second = round(PACKET_S * fs), round(fs)
+        lost = (rng.random(size // packet + 1) < amount)[np.arange(size) // packet]
+        return lost & mask_of([second, size - second], size)
+    length, spacing = max(1, round(amount * fs)), max(SPACING_S, 4 * amount) * fs
+    slots = np.arange(spacing, size - spacing / 2, spacing)
+    centres = np.round(slots + rng.uniform(-1, 1, len(slots)) * fs).astype(np.int64)
+    if kind == "qrs" and len(beats):
+        centres = beats[np.abs(beats - centres[:, None]).argmin(1)]
+    starts = np.maximum(centres - length // 2, 0)
+    return mask_of(np.stack([starts, starts + length], 1), size)

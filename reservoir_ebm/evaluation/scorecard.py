@@ -1,0 +1,154 @@
+"""Hide samples of intact recordings, have them filled, and compare. `docs/evaluation.md` defines
+the columns."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.evaluation.metrics import (
+    Beats,
+    auroc,
+    find_beats,
+    gap_errors,
+    right_fills,
+    unmatched,
+)
+from reservoir_ebm.evaluation.scenarios import hidden_samples
+from reservoir_ebm.evaluation.sources import Source
+from reservoir_ebm.heads.strip import Array, bridge
+from reservoir_ebm.imputation.baselines import BASELINES
+from reservoir_ebm.imputation.gaps import Fill
+from reservoir_ebm.imputation.imputer import Imputer
+from reservoir_ebm.spans import Mask, Spans, spans_of
+from reservoir_ebm.zoo import load
+
+STREAM_CHUNK_S = 0.5
+
+# (samples, leads) with NaN in the first lead, and the rate -> that lead filled, and its fills.
+Filler = Callable[[Array, float], tuple[Array, list[Fill]]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One source with samples of its first lead hidden."""
+
+    source: Source
+    beats: Beats
+    hidden: Mask
+
+    @cached_property
+    def gaps(self) -> Spans:
+        return spans_of(self.hidden)
+
+    @cached_property
+    def baselines(self) -> dict[str, Array]:
+        return {name: fill(self.damaged()[:, 0], self.source.fs) for name, fill in BASELINES.items()}
+
+    def damaged(self) -> Array:
+        leads = self.source.leads.copy()
+        leads[self.hidden, 0] = np.nan
+        return leads
+
+    def error(self, filled: Array) -> float:
+        return float(np.abs(filled - self.source.signal)[self.hidden].mean())
+
+    def beat_counts(self, filled: Array) -> list[int]:
+        """Hidden beats, those lost, beats found in gaps, and those made up."""
+        found, fs = find_beats(filled, self.source.fs), self.source.fs
+        lost, added = unmatched(self.beats, found, fs), unmatched(found, self.beats, fs)
+        return [int(self.hidden[each].sum()) for each in (self.beats, lost, found, added)]
+
+
+def filler(name: str, stream: bool = False) -> Filler:
+    """A baseline by name, or whatever `load` takes. With `stream`, a model gets a live signal."""
+    if name in BASELINES:
+        return lambda leads, fs: (BASELINES[name](leads[:, 0], fs), [])
+    return model_filler(load(name), stream)
+
+
+def model_filler(model: Imputer, stream: bool = False) -> Filler:
+    def fill(leads: Array, fs: float) -> tuple[Array, list[Fill]]:
+        if stream:
+            live, step = model.stream(fs), round(STREAM_CHUNK_S * fs)
+            parts = [live.push(leads[at : at + step]) for at in range(0, len(leads), step)]
+            parts.append(live.close())
+        else:
+            parts = [model.impute(leads, fs)]
+        fills = [fill for part in parts for fill in part.fills if fill.gap.lead == 0]
+        return np.concatenate([part.signal[:, 0] for part in parts]), fills
+
+    return fill
+
+
+def trials(
+    sources: Sequence[Source], scenario: str, seed: int = 0, other_leads: bool = False
+) -> Iterator[Trial]:
+    """What a source already lacks in its first lead is bridged, so that there is one truth."""
+    for index, source in enumerate(sources):
+        leads = source.leads[:, : None if other_leads else 1].copy()
+        leads[:, 0] = bridge(source.signal)
+        beats, rng = find_beats(leads[:, 0], source.fs), np.random.default_rng([seed, index])
+        hidden = hidden_samples(scenario, len(leads), source.fs, beats, rng)
+        if not hidden.any() or not len(beats):
+            raise InputError(f"record {source.name} is too short for {scenario}, or has no beats")
+        yield Trial(replace(source, leads=leads), beats, hidden)
+
+
+def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
+    """One row of the scorecard."""
+    began = time.perf_counter()
+    results = [fill(case.damaged(), case.source.fs) for case in cases]
+    spent = time.perf_counter() - began
+    pairs = [(case, filled) for case, (filled, _) in zip(cases, results, strict=True)]
+    for case, filled in pairs:
+        if np.isnan(filled).any():
+            raise InputError(f"a gap in record {case.source.name} was left open")
+    row = {"mae": _geometric_mean([case.error(filled) for case, filled in pairs])}
+    for name in BASELINES:
+        row[f"vs_{name}"] = row["mae"] / _geometric_mean([c.error(c.baselines[name]) for c in cases])
+    row["beat_f1"] = _f1([case.beat_counts(filled) for case, filled in pairs])
+    row["template_f1"] = _f1([case.beat_counts(case.baselines["template"]) for case in cases])
+    if all(fills for _, fills in results):
+        row |= _honesty(cases, results)
+    return row | {"x_realtime": sum(case.source.seconds for case in cases) / spent}
+
+
+def _honesty(cases: Sequence[Trial], results: Sequence[tuple[Array, list[Fill]]]) -> dict[str, float]:
+    coverages, widths, errors, risks, verdicts, rights = [], [], [], [], [], []
+    for case, (filled, fills) in zip(cases, results, strict=True):
+        truth = case.source.signal
+        lower, upper = (np.concatenate(x) for x in zip(*((f.lower, f.upper) for f in fills), strict=True))
+        coverages.append(np.mean((lower <= truth[case.hidden]) & (truth[case.hidden] <= upper)))
+        widths.append(np.mean(upper - lower) / case.error(filled))
+        errors.append(gap_errors(filled, truth, case.gaps))
+        risks.append([fill.gap.expected_error for fill in fills])
+        verdicts += [fill.gap.verdict == "reliable" for fill in fills]
+        rights += right_fills(filled, truth, case.source.fs, case.gaps).tolist()
+    within = np.array(list(map(auroc, errors, risks)))
+    return {
+        "coverage": float(np.mean(coverages)),
+        "width": float(np.median(widths)),
+        "auroc": auroc(np.concatenate(errors), np.concatenate(risks)),
+        "auroc_within": _mean(within[np.isfinite(within)]),
+        "reliable": float(np.mean(verdicts)),
+        "right_if_reliable": _mean(np.array(rights)[verdicts]),
+    }
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else float("nan")
+
+
+def _geometric_mean(values: Sequence[float]) -> float:
+    return float(np.exp(np.log(np.maximum(values, 1e-12)).mean()))
+
+
+def _f1(counts: Sequence[Sequence[int]]) -> float:
+    hidden, lost, found, added = np.sum(counts, axis=0)
+    if lost == hidden or added == found:
+        return 0.0
+    return float(2 / (hidden / (hidden - lost) + found / (found - added)))

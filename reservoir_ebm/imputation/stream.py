@@ -1,0 +1,159 @@
+"""Filling a signal as it arrives."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.heads.strip import Array
+from reservoir_ebm.imputation.checks import MAX_LEADS, checked_samples
+from reservoir_ebm.imputation.gaps import MAX_GAP_S, Fill
+from reservoir_ebm.imputation.lead import CONTEXT_WITHIN_S, Lead, longest_gap
+from reservoir_ebm.imputation.pieces import Drafter
+from reservoir_ebm.imputation.result import Imputation, Signal, paint
+from reservoir_ebm.spans import Spans, spans_of
+
+if TYPE_CHECKING:
+    from reservoir_ebm.imputation.imputer import Imputer
+
+DELAY_S = 1.0
+EARLY_S = 0.5  # a gap that ended this long ago is filled along with one that is due
+
+
+class Stream:
+    """`push` takes the next samples and returns those that are now final; `close` the rest.
+
+    Intact signal comes straight back. From the start of a gap it is held, until at most one
+    second after the gap's end. A gap of over 5 s comes back as NaN, as soon as it is that long.
+    Each result is an `Imputation`, which `numpy.concatenate` takes as it is, and lists the gaps
+    that end in it. How the signal is cut into pushes does not change the fills.
+    """
+
+    def __init__(self, imputer: "Imputer", fs: float) -> None:
+        self.imputer, self.fs = imputer, fs
+        self._delay, self._longest = int(DELAY_S * fs), longest_gap(MAX_GAP_S, fs)
+        memory_s = max(imputer.model.head.reach_s, CONTEXT_WITHIN_S) + MAX_GAP_S + DELAY_S
+        self._memory = round(memory_s * fs) + 2
+        self._shape: tuple[int, ...] | None = None  # of one sample
+        self._buffer: Signal = np.empty((0, 1))
+        self._first = self._now = self._sent = 0  # the buffer's start, samples in, samples out
+        self._open: dict[int, int] = {}  # lead -> the start of the gap that it is in
+        self._waiting: list[tuple[int, int, int]] = []  # stop, start, lead
+        self._unsent: list[Fill] = []
+        self._recent: list[Fill] = []  # sent, and now context for the next gaps
+        self._closed = False
+
+    def push(self, samples: ArrayLike) -> Imputation:
+        """`samples` is `(n,)` or `(n, leads)`, the same on every call, with NaN where missing."""
+        chunk, sent = self._checked(samples), self._sent
+        parts, fills, taken = [self._buffer[:0]], [], 0
+        while taken < len(chunk):
+            # No gap can fall due inside a step, so each is filled from the same signal.
+            due = min((stop for stop, _, _ in self._waiting), default=self._now) + self._delay
+            step = chunk[taken : taken + due - self._now]
+            taken += len(step)
+            self._append(step)
+            if self._waiting and min(self._waiting)[0] + self._delay <= self._now:
+                self._fill(self._now - round(EARLY_S * self.fs))
+            parts.append(self._release(fills))
+        return self._result(parts, fills, sent)
+
+    def close(self) -> Imputation:
+        """Fill what is waiting, a gap at the very end too, and return the rest of the signal."""
+        self._closed, sent = True, self._sent
+        for lead in list(self._open):
+            self._end_gap(lead, self._now)
+        self._fill(self._now)
+        fills: list[Fill] = []
+        return self._result([self._release(fills)], fills, sent)
+
+    def _checked(self, samples: ArrayLike) -> Signal:
+        if self._closed:
+            raise InputError("the stream is closed")
+        chunk = checked_samples(np.atleast_1d(samples))
+        if not len(chunk):
+            return self._buffer[:0]
+        if self._shape is None:
+            leads = chunk[0].size
+            if not 0 < leads <= MAX_LEADS:
+                raise InputError(
+                    f"the shape is {chunk.shape}; give (samples, leads), up to {MAX_LEADS}"
+                )
+            self._shape = chunk.shape[1:]
+            self._buffer = np.empty((2 * self._memory, leads), chunk.dtype)
+        if chunk.shape[1:] != self._shape:
+            wanted = f"(samples, {self._shape[0]})" if self._shape else "(samples,)"
+            raise InputError(f"the shape is {chunk.shape}, but this stream takes {wanted}")
+        if chunk.itemsize > self._buffer.itemsize:
+            self._buffer = self._buffer.astype(chunk.dtype)
+        return chunk.reshape(len(chunk), -1)
+
+    def _append(self, step: Signal) -> None:
+        if self._now + len(step) - self._first > len(self._buffer):
+            keep = min(self._now - self._memory, self._sent)
+            kept = self._buffer[keep - self._first : self._now - self._first]
+            self._buffer, self._first = np.concatenate([kept, np.empty_like(kept)]), keep
+        self._buffer[self._now - self._first :][: len(step)] = step
+        missing = np.isnan(step)
+        for lead in range(step.shape[1]) if self._open or missing.any() else ():
+            if lead in self._open and not missing[0, lead]:
+                self._end_gap(lead, self._now)
+            for start, stop in spans_of(missing[:, lead]).tolist():
+                self._open.setdefault(lead, self._now + start)
+                if stop < len(step):
+                    self._end_gap(lead, self._now + stop)
+        self._now += len(step)
+
+    def _end_gap(self, lead: int, stop: int) -> None:
+        start = self._open.pop(lead)
+        if stop - start > self._longest:
+            self._unsent.append(Fill.left_open(lead, start, stop))
+        else:
+            self._waiting.append((stop, start, lead))
+
+    def _fill(self, until: int) -> None:
+        """Fill the waiting gaps that ended by then, from the recent signal."""
+        first = max(0, self._now - self._memory)
+        recent = self._buffer[first - self._first : self._now - self._first]
+        leads = [Lead(column, self.fs) for column in recent.T]
+        due = sorted(gap for gap in self._waiting if gap[0] <= until)
+        self._waiting = [gap for gap in self._waiting if gap[0] > until]
+        for index in sorted({lead for _, _, lead in due}):
+            gaps = np.array([(start, stop) for stop, start, lead in due if lead == index])
+            self._unsent += self._fill_lead(leads, index, gaps, first)
+
+    def _fill_lead(self, leads: list[Lead], index: int, gaps: Spans, first: int) -> list[Fill]:
+        earlier: dict[int, Array] = {
+            fill.gap.start - first: fill.values
+            for fill in self._recent + self._unsent
+            if fill.gap.lead == index and fill.gap.verdict != "left_open"
+        }
+        fillable = leads[index].fillable(gaps - first, MAX_GAP_S)
+        fills = [Fill.left_open(index, start, stop) for start, stop in gaps[~fillable].tolist()]
+        if fillable.any():
+            others = leads[:index] + leads[index + 1 :]
+            whole_s = 2 * self._memory / self.fs
+            drafter = Drafter(self.imputer.model, leads[index], others, whole_s, earlier=earlier)
+            drafts = drafter.draft(gaps[fillable] - first)
+            fills += [fill.moved(first) for fill in self.imputer.judge(index, drafts)]
+        return fills
+
+    def _release(self, reported: list[Fill]) -> Signal:
+        """The samples that have become final; the gaps that end in them are added to `reported`."""
+        held = [start for _, start, _ in self._waiting]
+        held += [start for start in self._open.values() if self._now - start <= self._longest]
+        sent, self._sent = self._sent, min(held, default=self._now)
+        part = self._buffer[sent - self._first : self._sent - self._first]
+        final = paint(part, ((fill.gap, fill.values) for fill in self._unsent), sent)
+        if done := [fill for fill in self._unsent if fill.gap.stop <= self._sent]:
+            self._unsent = [fill for fill in self._unsent if fill.gap.stop > self._sent]
+            oldest = self._now - self._memory
+            self._recent = [fill for fill in self._recent + done if fill.gap.start > oldest]
+            reported += done
+        return final
+
+    def _result(self, parts: list[Signal], fills: list[Fill], start: int) -> Imputation:
+        signal = np.concatenate(parts).reshape(-1, *(self._shape or ()))
+        fills.sort(key=lambda fill: (fill.gap.lead, fill.gap.start))
+        return Imputation(signal, self.fs, fills, start)
