@@ -1,5 +1,6 @@
 defaults:
   - _self_
+  - folders
   - data: demo
   - trainer: cpu
   - head: state_space
@@ -30,11 +31,3 @@ calibration:
   guided_gaps: 60  # and with the help of other leads, if there are any
   seconds: 20      # in one strip
   per_strip: 8
-
-hydra:
-  job:
-    chdir: false
-  run:
-    dir: outputs/runs/${now:%Y-%m-%d_%H-%M-%S_%f}
-  sweep:
-    dir: outputs/sweeps/${now:%Y-%m-%d_%H-%M-%S}
