@@ -1,0 +1,41 @@
+"""The `reservoir-ebm` command. A command imports what it needs as it runs, so help is quick."""
+
+import signal
+import sys
+
+import typer
+
+from reservoir_ebm.cli.check import check
+from reservoir_ebm.cli.console import complain, reason
+from reservoir_ebm.cli.impute import impute
+from reservoir_ebm.cli.models import models
+from reservoir_ebm.errors import InputError
+
+app = typer.Typer(
+    help="Fill the gaps in an ECG, mark each fill, and say how far it can be trusted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(impute)
+app.command()(check)
+app.command()(models)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Exit with 1 on a failure, 2 on wrong usage and 130 when interrupted."""
+    # Being told to stop should clean up as Ctrl-C does.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(arguments, prog_name="reservoir-ebm")
+    except (InputError, OSError, MemoryError) as error:
+        complain(reason(error))
+        sys.exit(1)
+    except SystemExit as stop:
+        if stop.code == 130:  # Typer's answer to Ctrl-C
+            complain("interrupted; no partial output was left.")
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -23,7 +23,7 @@ OVERVIEW_COLUMNS = 1000
 
 
 def heights(signal: Floats) -> Floats:
-    """(samples, leads) -> (leads,): each lead's usual range, so that errors compare across leads."""
+    """(samples, leads) -> (leads,): each lead's usual range, to compare errors across leads."""
     spread = signal[:: len(signal) // 100_000 + 1]
     columns = [column[~np.isnan(column)] for column in spread.T]
     return np.array([(np.ptp(np.percentile(c, [1, 99])) if len(c) else 0) or 1.0 for c in columns])
@@ -89,7 +89,8 @@ def plot_fills(
         gap = fill.gap
         window = context(gap.start, gap.stop, fs, len(columns), context_s)
         _close_up(axes, columns[:, gap.lead], fs, by_lead[gap.lead], window)
-        title = f"{labels[gap.lead]}: {(gap.stop - gap.start) / fs:.3g} s, {gap.verdict.replace('_', ' ')}"
+        title = f"{labels[gap.lead]}: {len(fill.values) / fs:.3g} s, "
+        title += gap.verdict.replace("_", " ")
         if gap.verdict != "left_open":
             title += f", expected error {gap.expected_error:.2g} {unit}"
         axes.set_title(title, loc="left", fontsize=10, color=COLOURS[gap.verdict], parse_math=False)

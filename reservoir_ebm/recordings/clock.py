@@ -22,7 +22,7 @@ RATE_SLACK = 0.02  # how far --fs may be from the file's own rate
 ECG_RATES = (99.0, 2020.0)
 UNITS_S = (1.0, 1e-3, 1e-6, 1e-9, 86400.0)  # the last is a spreadsheet's date
 HORIZON_S = 10.0  # within which a late packet is made up for
-LATE = 0.55  # of a sample: an excess below this is no lost sample
+LATE = 0.52  # of a sample: an excess below this is no lost sample
 
 
 class TooCoarseError(InputError):
@@ -60,7 +60,7 @@ class Placing:
         return [slice(int(b - n), int(b)) for b, n in zip(stops, self.lost, strict=True)]
 
     def complete(self, ticks: Floats, decimals: int | None = None) -> None:
-        """Give each lost sample of a spread time column its time, counted back from the next row."""
+        """Give each lost sample of a spread column its time, counted back from the next row."""
         for gap in self.gaps():
             times = ticks[gap.stop] - np.arange(gap.stop - gap.start, 0, -1) / self.fs / self.unit_s
             ticks[gap] = times if decimals is None else times.round(decimals)
@@ -108,13 +108,10 @@ def place_rows(
     assert unit_s is not None
     horizon = max(8, round(HORIZON_S / unit_s / period * len(rows) / len(ticks)))
     jumps, cuts, steady = _jumps(rows, times, period, horizon)
-    rate = _fit_rate(rows, times, np.union1d(jumps, cuts), unit_s) or 1 / (period * unit_s)
+    rate, scatter_s = _fit_rate(rows, times, np.union1d(jumps, cuts), unit_s)
+    rate = rate or 1 / (period * unit_s)
     period = 1 / (rate * unit_s)
-    if fs is not None and abs(fs / rate - 1) > RATE_SLACK:
-        raise InputError(
-            f"{path}: its time says {rate:g} Hz, but --fs says {fs:g}. Leave out --fs."
-        )
-    late = moves[jumps] - period * counts[jumps]
+    late: Floats = moves[jumps] - period * counts[jumps]
     if not steady and len(jumps):
         late = _shifts(times - period * rows, jumps, horizon)
     lost = np.rint(late / period)
@@ -126,6 +123,14 @@ def place_rows(
         else path
     )
     check_size(culprit, size / rate, size * width, len(ticks) * width)
+    if len(jumps):  # if the device's clock ran on through the gaps, the whole fits closer
+        places = rows + np.repeat(np.cumsum([0, *lost]), np.diff([0, *(jumps + 1), len(rows)]))
+        finer, wider_s = _fit_rate(places, times, cuts, unit_s)
+        rate = finer if finer and wider_s <= 1.1 * scatter_s else rate
+    if fs is not None and abs(fs / rate - 1) > RATE_SLACK:
+        raise InputError(
+            f"{path}: its time says {rate:g} Hz, but --fs says {fs:g}. Leave out --fs."
+        )
     usual = np.median(counts[:PIECE])
     if usual / rate > 0.1 and (short := counts[jumps] < 0.9 * usual).any():
         raise TooCoarseError(
@@ -159,9 +164,11 @@ def _median(moves: Floats, counts: Rows) -> float:
     return float(np.median(moves[::stride] / counts[::stride]))
 
 
-def _tolerance(excess: Floats, period: float) -> tuple[float, float]:
+def _tolerance(excess: Floats, counts: Rows, period: float) -> tuple[float, float]:
     """The excess that stamps show with no sample lost, and the most that they fall short by."""
     short = max(0.0, -float(excess.min()))
+    if np.median(counts[:PIECE]) > 1:  # a stamp that several rows share may fall between two
+        return 1.4 * period, short
     small = np.flatnonzero((excess > LATE * period) & (excess < 2.5 * period))
     if len(small) >= 8:
         # A rate that the stamps cannot spell, or a clock set right at each packet, recurs evenly.
@@ -180,9 +187,12 @@ def _tolerance(excess: Floats, period: float) -> tuple[float, float]:
 def _mean_period(moves: Floats, counts: Rows, period: float) -> float:
     """The median step is rounded as the stamps are. The mean, without the plain jumps, is not."""
     excess = moves - period * counts
-    usual, short = _tolerance(excess, period)
-    ordinary = excess <= usual + 2 * short
-    if (mean := moves.sum(where=ordinary) / counts.sum(where=ordinary)) > period / 2:
+    usual, short = _tolerance(excess, counts, period)
+    if np.count_nonzero(set_back := excess < -3 * period) <= 2:  # too few to be the clock's habit
+        excess[set_back] = np.inf
+        short = max(0.0, -float(excess.min()))
+    ordinary = (excess <= usual + 2 * short) & np.isfinite(excess)
+    if (mean := moves.sum(where=ordinary) / (counts.sum(where=ordinary) or 1)) > period / 2:
         return float(mean)
     return period  # time falls back a long way, which is refused next
 
@@ -190,9 +200,10 @@ def _mean_period(moves: Floats, counts: Rows, period: float) -> float:
 def _jumps(rows: Rows, times: Floats, period: float, horizon: int) -> tuple[Rows, Rows, bool]:
     """The steps at which time jumps on for good, or back for good, and whether it is steady."""
     excess = np.diff(times) - period * np.diff(rows)
-    usual, short = _tolerance(excess, period)
+    usual, short = _tolerance(excess, np.diff(rows[:PIECE]), period)
     late = excess > usual
-    if short < 0.3 * period and usual == LATE * period and not _recurs(excess, period):
+    rounded = short < period / 2 and np.mean(excess[:PIECE] < -0.9 * short) > 0.01
+    if (rounded or short < 0.3 * period) and usual == LATE * period and not _recurs(excess, period):
         return np.flatnonzero(late), rows[:0], True
     import pandas as pd
 
@@ -220,18 +231,22 @@ def _shifts(offsets: Floats, jumps: Rows, horizon: int) -> Floats:
     return (sums[stop] - sums[at]) / (stop - at) - (sums[at] - sums[start]) / (at - start)
 
 
-def _fit_rate(rows: Rows, times: Floats, cuts: Rows, unit_s: float) -> float | None:
-    """One slope for all unbroken stretches, in as few digits as the stamps can tell apart."""
+def _fit_rate(rows: Rows, times: Floats, cuts: Rows, unit_s: float) -> tuple[float, float]:
+    """One rate for all stretches between `cuts`, and the stamps' scatter about it; 0 if none.
+
+    The rate has as few digits as the stamps can tell apart.
+    """
     picked = np.arange(0, len(rows), len(rows) // PIECE + 1)
     stretch = np.searchsorted(cuts, picked)
     sizes = np.maximum(np.bincount(stretch), 1)
     x, y = rows[picked].astype(np.float64), (times[picked] - times[0]) * unit_s
     x, y = (v - (np.bincount(stretch, v) / sizes)[stretch] for v in (x, y))
     if not x @ y > 0:
-        return None
+        return 0.0, 0.0
     rate = float(x @ x / (x @ y))
-    doubt = np.clip(np.std(y - x / rate) / np.abs(y).max(), 1e-9, 2e-4)
-    return next(r for n in range(16) if abs((r := round(rate, n)) / rate - 1) <= doubt)
+    scatter_s = float(np.std(y - x / rate))
+    doubt = np.clip(scatter_s / np.abs(y).max(), 1e-9, 2e-4)
+    return next(r for n in range(16) if abs((r := round(rate, n)) / rate - 1) <= doubt), scatter_s
 
 
 def _unit(path: Path, period: float, known_fs: float | None) -> float:

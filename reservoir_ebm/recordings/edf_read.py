@@ -5,6 +5,7 @@ import math
 import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 import edfio
 import numpy as np
@@ -23,6 +24,8 @@ from reservoir_ebm.recordings.source import (
     Source,
 )
 
+_File = Any  # Edf or Bdf, whose shared base edfio keeps private
+_Signal = edfio.EdfSignal | edfio.BdfSignal
 _ONSET = re.compile(rb"[+-]\d+\.?\d*")
 
 
@@ -54,7 +57,7 @@ def _read(path: Path) -> Source:
     promised, record_s = int(opening[236:244]), float(opening[244:252])
     check_size(path, promised * record_s, 0, 0)
     reader = edfio.read_bdf if opening[0] == 255 else edfio.read_edf
-    edf = reader(path, header_encoding="latin-1")
+    edf: _File = reader(path, header_encoding="latin-1")
     records = edf.num_data_records
     if records < promised:
         raise InputError(
@@ -93,7 +96,7 @@ def _read(path: Path) -> Source:
     return source
 
 
-def _delays(path: Path, edf: edfio.Edf | edfio.Bdf, sample_s: float) -> NDArray[np.float64]:
+def _delays(path: Path, edf: _File, sample_s: float) -> NDArray[np.float64]:
     """(records,): how much later each data record starts than it would with no breaks."""
     # edfio joins the records of EDF+D and has no public way to their onsets.
     keeper = next(iter(edf._annotation_signals), None)
@@ -118,7 +121,7 @@ def _delays(path: Path, edf: edfio.Edf | edfio.Bdf, sample_s: float) -> NDArray[
 
 
 def _values(
-    signal: edfio.EdfSignal | edfio.BdfSignal,
+    signal: _Signal,
     record_s: float,
     delays: NDArray[np.float64],
     dtype: type[np.floating],
@@ -135,7 +138,7 @@ def _values(
     return values
 
 
-def _scale(signal: edfio.EdfSignal | edfio.BdfSignal) -> Scale:
+def _scale(signal: _Signal) -> Scale:
     (low, high), (least, most) = signal.digital_range, signal.physical_range
     if low == high or least == most:  # uncalibrated: edfio gives the codes themselves
         return Scale(1.0, 0.0, -(2**15), 2**15 - 1)
@@ -143,11 +146,11 @@ def _scale(signal: edfio.EdfSignal | edfio.BdfSignal) -> Scale:
     return Scale(gain, high - most * gain, low, high)
 
 
-def _fields(signal: edfio.EdfSignal | edfio.BdfSignal) -> dict[str, str]:
+def _fields(signal: _Signal) -> dict[str, str]:
     return {"transducer": signal.transducer_type, "prefiltering": signal.prefiltering}
 
 
-def _sort_annotations(edf: edfio.Edf | edfio.Bdf, source: Source) -> None:
+def _sort_annotations(edf: _File, source: Source) -> None:
     """Part our marks from the file's own annotations."""
     keys = channel_keys([channel.name for channel in source.channels])
     marks: dict[str, list[Mark]] = {key: [] for key in keys}

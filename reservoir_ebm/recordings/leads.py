@@ -38,8 +38,8 @@ def pick_leads(path: Path, channels: list[Channel], asked: Sequence[str] | None)
         return left
     if left:
         raise InputError(
-            f"{path}: no name says ECG, and it could be any of {_listed([channels[n] for n in left])}. "
-            "Say which with --lead."
+            f"{path}: no name says ECG, and it could be any of "
+            f"{_listed([channels[n] for n in left])}. Say which with --lead."
         )
     raise InputError(
         f"{path} has no ECG: by name or by their values, {_listed(channels)} hold something else. "

@@ -104,8 +104,7 @@ def write_npy(path: Path, source: Source) -> list[str]:
         for n, channel in enumerate(source.channels)
         if n in source.leads
         or source.format == "npy"
-        or (channel.is_lead
-        and channel.per_frame == first.per_frame)
+        or (channel.is_lead and channel.per_frame == first.per_frame)
     ]
     channels = [channel for _, channel in held]
     shape = (size,) if len(channels) == 1 and not source.by_row else (size, len(channels))
@@ -135,5 +134,6 @@ def write_npy(path: Path, source: Source) -> list[str]:
     kept = {n for n, _ in held}
     left_out = [f"the channel {c.name}" for n, c in enumerate(source.channels) if n not in kept]
     if source.annotations:
-        left_out.append(f"{len(source.annotations):,} annotations")
+        count = len(source.annotations)
+        left_out.append(f"{count:,} annotation{'s' * (count > 1)}")
     return left_out + ["the start time"] * (source.time is not None)

@@ -19,7 +19,7 @@ PIECE = 1 << 20
 
 
 def check_size(where: Path | str, seconds: float, samples: float, held: float) -> None:
-    """Refuse a recording of `samples`, of which the file holds `held`, before making room for it."""
+    """Refuse too many `samples`, of which the file holds `held`, before making room for them."""
     claim = f"{where} claims {samples:,.0f} samples over {seconds / 86400:,.1f} days"
     if not (samples <= MAX_SAMPLES and seconds <= MAX_DAYS * 86400):
         raise InputError(

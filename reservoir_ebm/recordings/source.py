@@ -152,7 +152,7 @@ class Column(NamedTuple):
 
 @dataclass
 class Source:
-    """A whole file. Each channel has `per_frame` samples in each of `frame_rate` frames a second."""
+    """A whole file. A channel has `per_frame` samples in each of `frame_rate` frames a second."""
 
     format: Format
     frame_rate: float

@@ -11,14 +11,27 @@ from typing import Self
 from reservoir_ebm.errors import InputError
 
 
+class Protected:
+    """Files that not even `force` replaces, under whatever name, each with what it is."""
+
+    def __init__(self) -> None:
+        self._roles: dict[tuple[int, int], str] = {}
+
+    def add(self, paths: Iterable[Path], role: str) -> None:
+        self._roles |= {_identity(path): role for path in paths if path.exists()}
+
+    def role(self, path: Path) -> str | None:
+        return self._roles.get(_identity(path))
+
+
 class Staging:
     """Files are written to hidden folders beside their places, and moved in when all are done.
 
     `protected` files are never replaced; others only with `force`.
     """
 
-    def __init__(self, protected: Iterable[Path] = (), *, force: bool = False) -> None:
-        self._protected = {_identity(path) for path in protected if path.exists()}
+    def __init__(self, protected: Protected, *, force: bool = False) -> None:
+        self._protected = protected
         self._force = force
         self._stages: list[tuple[Path, Path]] = []  # hidden folder, main file's place
         self.written: list[Path] = []
@@ -27,8 +40,8 @@ class Staging:
         """Refuse a place that may not be written to."""
         if not path.exists():
             return
-        if _identity(path) in self._protected:
-            raise InputError(f"{path} is an input, which is never overwritten. Pick another name.")
+        if role := self._protected.role(path):
+            raise InputError(f"{path} is {role}, which is never overwritten. Pick another name.")
         if not path.is_file():
             raise InputError(f"{path} is not a plain file. Pick another name.")
         if not self._force:

@@ -35,7 +35,9 @@ def _flat(part: Channel, fs: float) -> Spans:
         values = part.measured(slice(piece.start, piece.stop + 1))
         return values[1:] == values[:-1]
 
-    return find_spans(same_as_next, len(part.values) - 1, max(2, round(FLAT_S * fs) - 1)) + [0, 1]  # noqa: RUF005
+    runs = find_spans(same_as_next, len(part.values) - 1, max(2, round(FLAT_S * fs) - 1))
+    runs[:, 1] += 1
+    return runs
 
 
 def _on_rails(part: Channel, scale: Scale | None, fs: float) -> list[Spans]:
@@ -74,7 +76,7 @@ def _invalid_at_rail(part: Channel, scale: Scale) -> Spans:
     spread = part.values[:: len(part.values) // PIECE + 1]
     if not len(runs) or np.isnan(spread).all():
         return runs[:0]
-    middle = scale.codes(np.nanmedian(spread))
+    middle = scale.codes(np.array(np.nanmedian(spread)))
 
     def codes(at: np.ndarray) -> np.ndarray:
         inside = (at >= 0) & (at < len(part.values))

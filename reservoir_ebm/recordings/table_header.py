@@ -16,7 +16,7 @@ from reservoir_ebm.recordings.table_layout import (
 _FORMULA = re.compile(r"'*[-=+@\t\r]")
 _KEY = re.compile(
     r"(?i)\W*(?:(?:patient|subject|first|last)\W*)?"
-    r"(?:name|patient|subject|units?|einheit|unit[eéà]|unidad|eenheid|device|dob|.*birth.*|geburt.*)\W*"
+    r"(?:name|patient|subject|lead|ableitung|units?|einheit|unit[eéà]|unidad|eenheid|device|dob|.*birth.*|geburt.*)\W*"
 )
 _AMOUNT = r"(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
 _BETWEEN = r"""(?:\W*(?:in )?(?:k?hz|sps|m?s)\b)?[\s"':=,;|\])]*"""
@@ -52,6 +52,16 @@ def find_header(layout: Layout) -> Header:
     width = layout.filled_columns[-1] + 1
     rows = {n: _cells(layout, lines[n]) for n in range(max(0, len(lines) - 8), len(lines))}
     rows = {n: row for n, row in rows.items() if _could_head(row, layout, lines[n])}
+    if layout.separator != ONE_COLUMN and width == 1:  # pairs of a key and a value head nothing
+        rows = {
+            n: row
+            for n, row in rows.items()
+            if n == len(lines) - 1 and not any(row[1:2] and names.is_unit(cell) for cell in row)
+        }
+    last_key = max(
+        (n for n, line in enumerate(lines) if _KEY.fullmatch(_cells(layout, line)[0])), default=-1
+    )
+    rows = {n: row for n, row in rows.items() if n > last_key or _known(row)}
     headings: list[str] = []
     units: list[str] = []
     used = set()
@@ -59,7 +69,8 @@ def find_header(layout: Layout) -> Header:
         best = max(rows, key=lambda n: (_known(rows[n]), not _are_units(rows[n]), n))
         if best < len(lines) - 3 and not _known(rows[best]):
             best = max(rows)
-        headings, used = rows[best], {best}
+        numbered = all(cell.isdigit() for cell in rows[best] if cell)  # by pandas
+        headings, used = [] if numbered else rows[best], {best}
         for n, row in rows.items():
             if n > best and _are_units(row):
                 units, used = [names.standard_unit(cell.strip("[]()")) for cell in row], used | {n}
@@ -90,6 +101,8 @@ def _cells(layout: Layout, line: str) -> list[str]:
 
 def _could_head(row: list[str], layout: Layout, line: str) -> bool:
     last = layout.filled_columns[-1]
+    if line == layout.above[-1] and layout.separator != SPACES and _known(row) > 1:
+        return True  # even if it is too short, which is refused as it would shift the columns
     if len(row) <= last or _KEY.fullmatch(row[0]) or line.count('"') > 2 * len(row):
         return False
     if layout.separator == ONE_COLUMN:

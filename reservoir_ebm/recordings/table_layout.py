@@ -23,8 +23,8 @@ NO_VALUE = re.compile(r"(?i)|[-+]?(?:nan|inf\w*)|na|n/a|null|none|missing|[-?.!*
 TIME_OF_DAY = re.compile(r"(\d+):(\d\d)(?::(\d\d))?(?:([.,:])(\d+))?(?:\s*([AaPp])\.?[Mm]\b\.?)?")
 DATE = re.compile(r"\d{1,4}([-/. ])(?:\d\d?|[^\W\d]{3,9})\1\d{1,4}|[^\W\d]{3,9}\.? \d\d?, \d{4}")
 _STAMP = re.compile(
-    rf"\[?(?:(?:[^\W\d]+,? )?(?:{DATE.pattern})[,T _]*)?-?{TIME_OF_DAY.pattern}"
-    r"(?: ?(?:[-+]\d\d:?(?:\d\d)?|[A-Z]{1,4}))?(?: [\d/.-]{8,10})?\]?"
+    rf"['\[]?(?:(?:[^\W\d]+,? )?(?:{DATE.pattern})[,T _]*)?-?{TIME_OF_DAY.pattern}"
+    r"(?: ?(?:[-+]\d\d:?(?:\d\d)?|[A-Z]{1,4}))?(?: [\d/.-]{8,10})?[\]']?"
 )
 
 
@@ -65,11 +65,11 @@ def is_value(cell: str) -> bool:
 
 
 def find_layout(path: Path) -> Layout:
-    # Left to choose among all code pages, the library takes one µ for Chinese or Urdu.
-    pages = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
-    match = charset_normalizer.from_path(path, cp_isolation=pages, threshold=1.0).best()
-    encoding = match.encoding if match else ""
-    del match
+    # A table has too few letters to tell code pages apart by, so they go by how common they are.
+    pages = ["utf_8", "utf_16", "cp1252", "latin_1"]
+    matches = charset_normalizer.from_path(path, cp_isolation=pages, threshold=1.0)
+    encoding = min((match.encoding for match in matches), key=pages.index, default="")
+    del matches
     lines = _head(path, encoding) if encoding else ["\0"]
     if any(re.search(r"[\0-\x08\x0e-\x19]", line) for line in lines):
         raise InputError(
@@ -78,7 +78,11 @@ def find_layout(path: Path) -> Layout:
         )
     body = [line for line in lines if re.search(r"\d", line)]
     body = body[len(body) // 2 :][-300:]
-    quote = "'" if sum(line.lstrip().startswith("'") for line in body) > len(body) / 2 else '"'
+    quote = (
+        "'"
+        if sum(line.count("'") > 1 and '"' not in line for line in body) > len(body) / 2
+        else '"'
+    )
     separator = _separator(body, quote)
     rows = [split(line, separator, quote) for line in body]
     if max(map(len, rows), default=0) > MAX_COLUMNS:
@@ -160,9 +164,13 @@ def _first_row(rows: list[list[str]], columns: list[int]) -> int:
             return all(cell and NO_VALUE.fullmatch(cell) for cell in cells)
         if len(row) <= columns[-1] and not NUMBER.fullmatch(cells[0]):
             return False  # a date as the title
-        return is_value(cells[0]) or all(
-            is_value(cell) or NO_VALUE.fullmatch(cell) or re.search(r"\d[.,]\d", cell)
-            for cell in cells
+        return (
+            is_value(cells[0])
+            or sum(map(is_value, cells)) > max(2, len(cells) - 2)
+            or all(
+                is_value(cell) or NO_VALUE.fullmatch(cell) or re.search(r"\d[.,]\d", cell)
+                for cell in cells
+            )
         )
 
     def is_header(row: list[str]) -> bool:
@@ -177,6 +185,14 @@ def _first_row(rows: list[list[str]], columns: list[int]) -> int:
         below = [n for n in range(first, min(first + 20, len(rows) - 1)) if is_header(rows[n])]
         if below:
             first = next((n for n in range(below[0], len(rows)) if is_data(rows[n])), first)
+    if (
+        first > 1
+        and is_header(rows[first - 2])
+        and all(re.fullmatch(r"[^:=]*\d", cell) for cell in wanted(rows[first - 1]))
+    ):
+        first -= not is_header(rows[first - 1]) and not re.search(
+            r"(?i)rate|fs|gain", rows[first - 1][0]
+        )
     # pandas heads unnamed columns with their numbers.
     numbered = [cell for cell in rows[first] if cell]
     decimals = any("." in cell for row in rows[first + 1 : first + 9] for cell in row)

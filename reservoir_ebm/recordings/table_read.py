@@ -40,7 +40,7 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
     aside |= {time.cells.position for time in times}
     others = [cells for cells in columns if cells.position not in aside]
 
-    rows = sample_rows(path, columns, clock)
+    rows = sample_rows(path, columns, times)
     lines = (np.flatnonzero(rows) + len(layout.above) + 1).astype(np.int32)
     remarks = any(not rows[cells.word_rows[cells.real_words()]].all() for cells in columns)
     if not rows.all():
@@ -58,7 +58,11 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
         for c in numeric
     ]
     leads = [numeric[n] for n in pick_leads(path, channels, asked)]
-    for cells in leads + ([clock.cells] if clock and not clock.is_text else []):
+    if clock:
+        timing = [] if clock.is_text else [clock.cells]
+    else:  # a time that cannot be read hides the gaps that it would show
+        timing = [cells for cells in others if names.says_time(cells.name)]
+    for cells in leads + timing:
         _check_spelling(path, layout, cells, lines)
     if not any(cells.count for cells in leads):
         raise InputError(f"{path}: the column {leads[0].name!r} holds no numbers.")
@@ -102,7 +106,7 @@ def _named_columns(path: Path, layout: Layout, header: Header) -> list[Cells]:
             cells.unit, cells.heading = header.units[n], ""
         held = ~np.isnan(cells.numbers)
         held[cells.word_rows] = True
-        if n >= usual and cells.count and named:
+        if named and n >= len(header.headings) and cells.count:
             odd, problem = ~np.isnan(cells.numbers), "more numbers than the header has names"
         elif layout.separator == SPACES and n == usual - 1 >= 2 and cells.count > len(held) / 2:
             odd = ~held & ~np.isnan(columns[1].numbers)
@@ -164,14 +168,16 @@ def _check_spelling(path: Path, layout: Layout, cells: Cells, lines: np.ndarray)
         raise InputError(
             f"{path}, line {lines[cells.word_rows[odd[word]]]}: {word[:40]!r} in the column "
             f"{cells.name!r} is not a plain number, nor are many more. Save the column as numbers, "
-            "with no units, brackets or thousands separators, and the minus sign in front."
+            "with no units, brackets or thousands separators and the minus sign in front, "
+            "or dates as 2024-03-09 10:00:00.004."
         )
     sample = [row[cells.position] for row in layout.sample if cells.position < len(row)]
     marked = [cell for cell in sample if re.search(r"\d[.,]\d", cell)]
     bare = [cell for cell in sample if re.fullmatch(r"[-+]?\d{2,3}", cell)]
     if marked and len(bare) > len(sample) / 20 and all(map(_GROUPED.fullmatch, marked)):
+        row = next(n for n, cells in enumerate(layout.sample) if marked[0] in cells)
         raise InputError(
-            f"{path}, line {len(layout.above) + 1 + next(n for n, row in enumerate(layout.sample) if marked[0] in row)}: "
+            f"{path}, line {len(layout.above) + 1 + row}: "
             f"{marked[0]!r} in the column {cells.name!r} could hold a decimal mark or a thousands "
             "separator. Save the numbers with no thousands separators."
         )
@@ -203,8 +209,8 @@ def _add_times(
         source.date, source.time = known[0].date, known[0].time
         if known[0].doubtful_date:
             source.notes.append(
-                f"the date {known[0].doubtful_date} can be read in two ways or none, so the start "
-                "has only a time of day; write dates as 2024-03-09"
+                f"the date {known[0].doubtful_date} can be read in two ways or none, so the "
+                "start has only a time of day; write dates as 2024-03-09"
             )
 
 

@@ -60,7 +60,7 @@ def epoch_start(count: float) -> tuple[dt.date | None, dt.time | None]:
 
 
 def complete_stamps(cells: NDArray, placing: Placing) -> bool:
-    """Write the time of each lost sample as the next row spells it. False if that cannot be done."""
+    """Spell the time of each lost sample as the next row does. False if that cannot be done."""
     gaps = placing.gaps()
     if not all(_ISO.fullmatch(cells[g.stop]) or cells[g.stop].isdecimal() for g in gaps):
         return False

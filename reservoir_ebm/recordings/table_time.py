@@ -1,5 +1,6 @@
 """Which columns of a table are time, which rows are samples, and where each row belongs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +11,13 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
 from reservoir_ebm.recordings.clock import Placing, TooCoarseError, place_rows, rises
 from reservoir_ebm.recordings.leads import is_counter, steps
+from reservoir_ebm.recordings.pieces import PIECE
 from reservoir_ebm.recordings.table_cells import Cells
 from reservoir_ebm.recordings.table_layout import DATE
 from reservoir_ebm.recordings.table_stamps import Stamps, epoch_start, is_stamp, parse_stamps
 from reservoir_ebm.spans import spans_of
+
+MAX_TOTALS = 5
 
 
 @dataclass
@@ -37,26 +41,19 @@ def find_times(columns: list[Cells]) -> list[TimeColumn]:
         elif cells.count > 1 and len(columns) > 1 and (found := _numeric_time(cells)):
             times.append(found)
 
-    def merit(time: TimeColumn) -> tuple[bool, float, bool, bool]:
-        fineness = np.count_nonzero(moves := steps(time.stamps.ticks)) / min(
-            len(time.cells.numbers), 2**20
-        )
-        named = names.says_time(time.cells.name) or time.is_text
-        return (
-            not time.is_index and moves.any(),
-            round(fineness, 1),
-            named,
-            time.stamps.time is None,
-        )
-
-    return sorted(times, key=merit, reverse=True)
+    return sorted(times, key=_merit, reverse=True)
 
 
-def _mostly(cells: Cells, test: object) -> bool:
-    words = cells.words[:200].tolist()
-    return (
-        len(cells.words) > cells.count and sum(bool(test(word)) for word in words) > len(words) / 2
-    )  # type: ignore[operator]
+def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool]:
+    moves = int(np.count_nonzero(steps(time.stamps.ticks)))
+    fineness = round(moves / min(len(time.cells.numbers), PIECE), 1)
+    named = names.says_time(time.cells.name) or time.is_text
+    return moves > 0 and not time.is_index, fineness, named, time.stamps.time is None
+
+
+def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
+    passed = [bool(test(word)) for word in cells.words[:200].tolist()]
+    return len(cells.words) > cells.count and 2 * sum(passed) > len(passed)
 
 
 def _numeric_time(cells: Cells) -> TimeColumn | None:
@@ -69,10 +66,8 @@ def _numeric_time(cells: Cells) -> TimeColumn | None:
             start = epoch_start(values[np.isfinite(values).argmax()])
             return TimeColumn(cells, Stamps(values, unit_s, *start))
         return None
-    if (
-        not rises(values)
-        or (names.says_other(cells.name, cells.unit)
-        and not names.says_counter(cells.name))
+    if not rises(values) or (
+        names.says_other(cells.name, cells.unit) and not names.says_counter(cells.name)
     ):
         return None
     if is_counter(values) or names.says_counter(cells.name):
@@ -83,15 +78,19 @@ def _numeric_time(cells: Cells) -> TimeColumn | None:
     )
 
 
-def sample_rows(path: Path, columns: list[Cells], clock: TimeColumn | None) -> NDArray[np.bool_]:
+def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> NDArray[np.bool_]:
     """Which rows are samples, and not empty lines, remarks or a footer."""
     numbered = np.zeros(len(columns[0].numbers), dtype=bool)
     for cells in columns:
         numbered |= ~np.isnan(cells.numbers)
-    if clock and (stamped := ~np.isnan(clock.stamps.ticks)).sum() > numbered.sum() / 2:
+    if times and (stamped := ~np.isnan(times[0].stamps.ticks)).sum() > numbered.sum() / 2:
         rows = numbered | stamped
-        worded = clock.cells.word_rows[clock.cells.real_words()]
-        rows[worded[worded > len(rows) - 1 - stamped[::-1].argmax()]] = False  # totals
+        for time in times:  # a word below the last stamp heads a row of totals
+            worded = time.cells.word_rows[time.cells.real_words()]
+            last = len(rows) - 1 - np.isnan(time.stamps.ticks[::-1]).argmin()
+            below = worded[worded > last]
+            if numbered[below].sum() <= MAX_TOTALS:
+                rows[below] = False
         return rows
     held = numbered.copy()
     for cells in columns:

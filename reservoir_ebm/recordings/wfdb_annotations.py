@@ -72,7 +72,7 @@ def decode_annotation_files(source: Source) -> tuple[list[Annotation], list[str]
 
 
 def write_annotation_files(header: Path, source: Source, marks: list[list[Mark]]) -> None:
-    """Write the record's own annotations, and each mark as `(` on its first sample, `)` on its last."""
+    """Write the record's own annotations, and `(` and `)` on each mark's first and last sample."""
     for extension, content in source.annotation_files.items():
         header.with_suffix(f".{extension}").write_bytes(content)
     marked = [c.per_frame for c, some in zip(source.channels, marks, strict=True) if some]

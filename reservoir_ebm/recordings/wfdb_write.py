@@ -28,6 +28,10 @@ def write_wfdb(path: Path, source: Source) -> list[str]:
     left_out: list[str] = []
     scales = [_scales(channel, left_out) for channel in source.channels]
     bits = max(_bits(c, some) for c, some in zip(source.channels, scales, strict=True))
+    if source.format == "wfdb" and any(
+        s.high - s.low >= 2**16 for c in source.channels for s in c.scales
+    ):
+        bits = 32  # so that the header can still state the ADC's resolution
     cuts = {
         s.start // c.per_frame
         for c, some in zip(source.channels, scales, strict=True)

@@ -13,7 +13,7 @@ from reservoir_ebm.recordings.names import standard_unit
 from reservoir_ebm.recordings.pieces import pieces
 from reservoir_ebm.recordings.recording import Recording
 from reservoir_ebm.recordings.source import FILLED, Annotation, Channel, Format, Mark, Source
-from reservoir_ebm.recordings.staging import Staging
+from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.spans import spans_of
 
 if TYPE_CHECKING:
@@ -34,7 +34,9 @@ def write(
     The extension picks the format; none means WFDB. Returns what the format could not hold.
     The recording's own files are never replaced, and others only with `force`.
     """
-    with Staging(recording.source.files if recording.source else (), force=force) as staging:
+    protected = Protected()
+    protected.add(recording.source.files if recording.source else [], "an input")
+    with Staging(protected, force=force) as staging:
         return write_staged(staging, path, recording, fills)
 
 

@@ -1,0 +1,94 @@
+"""`reservoir-ebm check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reservoir_ebm.cli.console import plain, say, stages
+from reservoir_ebm.cli.options import Leads, ModelName, Rate
+from reservoir_ebm.errors import InputError
+
+if TYPE_CHECKING:
+    from reservoir_ebm.evaluation.check import Score
+
+FEW_GAPS = 10
+LOW_COVERAGE = 0.8
+
+
+def check(
+    path: Annotated[Path, typer.Argument(metavar="IN", help="A recording that `impute` reads.")],
+    fs: Rate = None,
+    lead: Leads = None,
+    model: ModelName = "default",
+    gaps: Annotated[
+        int,
+        typer.Option(min=1, max=1000, metavar="N", help="Stretches to hide, per lead and length."),
+    ] = 30,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Picks the stretches.")] = 0,
+) -> None:
+    """Can I trust this on my data? Hide stretches of a recording, fill them, and compare.
+
+    Prints, by gap length, the model's mean absolute error, the error that it expected, the
+    errors of three simple methods, and how much of the truth its 90% interval held.
+    Writes no file.
+    """
+    from reservoir_ebm.recordings import read
+    from reservoir_ebm.zoo import load
+
+    with stages(path.name) as begin:
+        begin("Reading")
+        recording = read(path, fs=fs, leads=lead)
+        progress = begin("Checking")
+        imputer = load(model)
+        from reservoir_ebm.evaluation.check import check_recording
+
+        try:
+            scores = check_recording(recording, imputer, gaps=gaps, seed=seed, progress=progress)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+    results = Console(highlight=False)
+    for n, (name, unit) in enumerate(zip(recording.leads, recording.units, strict=True)):
+        own = [score for score in scores if score.lead == n]
+        if not own:
+            say(f"{name}: too little measured signal to check.")
+            continue
+        heading = f"{name}: mean absolute error" + (f" in {unit}" if unit else "")
+        results.print(Text(plain(heading), "bold"), _table(own), *_findings(own), sep="\n")
+        results.print()
+
+
+def _table(scores: list["Score"]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for title in ("gap", "gaps", "model", "expected", *scores[0].baselines, "coverage", "reliable"):
+        table.add_column(title, justify="right")
+    for s in scores:
+        errors = [s.error, s.expected_error, *s.baselines.values()]
+        cells = [f"{error:.0f}" if error >= 100 else f"{error:#.3g}" for error in errors]
+        table.add_row(
+            f"{s.gap_s:g} s", str(s.gaps), *cells, f"{s.coverage:.0%}", f"{s.reliable:.0%}"
+        )
+    return table
+
+
+def _findings(scores: list["Score"]) -> list[Text]:
+    def at(some: list["Score"]) -> str:
+        return ", ".join(f"{score.gap_s:g}" for score in some) + " s"
+
+    beaten = [s for s in scores if s.error > min(s.baselines.values())]
+    narrow = [s for s in scores if s.coverage < LOW_COVERAGE]
+    few = [s for s in scores if s.gaps < FEW_GAPS]
+    lines = [
+        f"A simple method did better at {at(beaten)}."
+        if beaten
+        else "The model beat every simple method at every length.",
+        f"The 90% interval held under {LOW_COVERAGE:.0%} of the truth at {at(narrow)}."
+        if narrow
+        else f"The 90% interval held at least {LOW_COVERAGE:.0%} of the truth at every length.",
+    ]
+    if few:
+        lines.append(f"Under {FEW_GAPS} gaps were tried at {at(few)}, so those figures are rough.")
+    return [Text(line) for line in lines]

@@ -1,0 +1,126 @@
+"""Carry out the jobs of `impute`: read, fill, write, and say what was done."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reservoir_ebm.cli.console import complain, reason, say, stages
+from reservoir_ebm.cli.jobs import STDOUT, Job
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.evaluation.gap_report import GapReport, earlier_fills, fill_recording
+from reservoir_ebm.recordings import read
+from reservoir_ebm.recordings.formats import destination
+from reservoir_ebm.recordings.staging import Protected, Staging
+from reservoir_ebm.recordings.writing import write_staged
+from reservoir_ebm.zoo import load
+
+if TYPE_CHECKING:
+    from reservoir_ebm.imputation.imputer import Imputer
+
+
+@dataclass
+class Filler:
+    fs: float | None
+    leads: list[str] | None
+    model: str
+    max_gap_s: float
+    fill_suspect: bool
+    force: bool
+    protected: Protected = field(default_factory=Protected)
+
+    @cached_property
+    def imputer(self) -> "Imputer":
+        return load(self.model)
+
+    def run(self, jobs: list[Job]) -> None:
+        """Do every job that can be done, and then raise if any could not."""
+        self.protected.add([job.path for job in jobs] + [Path(self.model)], "an input")
+        if len(jobs) == 1:
+            self._fill(jobs[0])
+            return
+        _ = self.imputer  # a bad model would fail every job, so it stops the run at once
+        failed = []
+        for job in jobs:
+            try:
+                self._fill(job)
+            except (InputError, OSError, MemoryError) as error:
+                complain(reason(error))
+                failed.append(job.path)
+        say(f"{len(jobs) - len(failed)} of {len(jobs)} recordings written.", "bold")
+        if failed:
+            raise InputError(f"{len(failed)} failed: {', '.join(map(str, failed))}")
+
+    def _fill(self, job: Job) -> None:
+        out = destination(job.out)[0]
+        reports = [path for path in (job.json, job.html) if path and path != STDOUT]
+        with Staging(self.protected, force=self.force) as staging, stages(job.path.name) as begin:
+            for path in (out, *reports):  # before the work, which may take minutes
+                staging.check(path)
+            begin("Reading")
+            recording = read(job.path, fs=self.fs, leads=self.leads)
+            assert recording.source is not None
+            self.protected.add(recording.source.files, "an input")
+            progress = begin("Filling")
+            imputer = self.imputer
+            try:
+                report = fill_recording(
+                    recording,
+                    imputer,
+                    max_gap_s=self.max_gap_s,
+                    fill_suspect=self.fill_suspect,
+                    progress=progress,
+                )
+            except InputError as error:
+                raise InputError(f"{job.path}: {error}") from error
+            begin("Writing")
+            left_out = write_staged(staging, out, recording, report.fills)
+            if job.json and job.json != STDOUT:
+                staging.stage(job.json).write_text(report.to_json(), "utf-8")
+            if job.html:
+                from reservoir_ebm.evaluation.gap_report_page import render_page
+
+                page = render_page(report, Path(self.model).name)
+                staging.stage(job.html).write_text(page, "utf-8")
+        self.protected.add(staging.written, "the result of another recording")
+        if job.json == STDOUT:
+            print(report.to_json(), end="")
+        say(f"{job.path} -> {out}", "bold")
+        for line in self._summary(report):
+            say(f"  {line}")
+        for line in [f"note: {note}" for note in recording.source.notes] + [
+            f"left out: {thing}" for thing in left_out
+        ]:
+            say(f"  {line}", "yellow")
+        for path in reports:
+            say(f"  report: {path}")
+
+    def _summary(self, report: GapReport) -> Iterator[str]:
+        recording, counts = report.recording, report.counts()
+        seconds = len(recording.signal) / recording.fs
+        yield f"{', '.join(recording.leads)}: {seconds:,.1f} s at {recording.fs:g} Hz"
+
+        def amount(noun: str, *verdicts: str) -> str:
+            count = sum(counts[verdict] for verdict in verdicts)
+            return f"{count:,} {noun}{'s' * (count != 1)} ({report.seconds(*verdicts):,.2f} s)"
+
+        if report.fills:
+            verdicts = f"{counts['reliable']:,} reliable, {counts['uncertain']:,} uncertain"
+            yield f"filled {amount('gap', 'reliable', 'uncertain')}: {verdicts}"
+        elif not counts["left_open"]:
+            yield "no gaps to fill"
+        if replaced := sum(f.cause != "missing" and f.verdict != "kept" for f in report.findings):
+            yield f"--fill-suspect replaced {replaced:,} flat or clipped, counted above"
+        if counts["left_open"]:
+            why = f"over --max-gap {self.max_gap_s:g} s, or with too little signal nearby"
+            yield f"left open {amount('gap', 'left_open')}: {why}"
+        if counts["kept"]:
+            why = (
+                "too long for --fill-suspect, or with too little signal nearby"
+                if self.fill_suspect
+                else "if no real pause, --fill-suspect fills them"
+            )
+            yield f"kept {amount('suspect span', 'kept')}, flat or clipped: {why}"
+        if earlier := len(earlier_fills(recording)):
+            yield f"{earlier:,} earlier fill{'s stay' if earlier > 1 else ' stays'} marked"

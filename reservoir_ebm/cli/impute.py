@@ -1,0 +1,76 @@
+"""`reservoir-ebm impute`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reservoir_ebm.cli.options import Leads, ModelName, Rate
+from reservoir_ebm.errors import InputError
+
+LONGEST_GAP_S = 30.0
+
+
+def impute(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="IN...",
+            help="Recordings or folders of them: WFDB, EDF, BDF, .npy, or a table of text.",
+        ),
+    ],
+    out: Annotated[
+        str,
+        typer.Option(
+            "--out",
+            "-o",
+            metavar="OUT",
+            help="The filled file: .csv, .tsv, .txt, .edf, .bdf, .npy, or .hea for WFDB. "
+            "With several recordings, a folder.",
+        ),
+    ],
+    fs: Rate = None,
+    lead: Leads = None,
+    model: ModelName = "default",
+    max_gap: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            help="Leave longer gaps open. Up to 30, but a fill over 5 s is never reliable.",
+        ),
+    ] = 5.0,
+    fill_suspect: Annotated[
+        bool,
+        typer.Option(
+            "--fill-suspect",
+            help="Also replace flat and clipped stretches. A real pause is flat too: "
+            "look at the report first.",
+        ),
+    ] = False,
+    json: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="List every gap and its verdict as JSON; - for stdout."),
+    ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Draw the gaps, least trusted first, on one offline page."
+        ),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace files that exist, though never an input.")
+    ] = False,
+) -> None:
+    """Fill the gaps in a recording, and mark every fill in the file that comes out.
+
+    Measured samples and other channels come back unchanged. Flat or clipped stretches are
+    reported and kept.
+
+    Example: `reservoir-ebm impute night.edf -o night-filled.edf --html night.html`
+    """
+    if not 0 < max_gap <= LONGEST_GAP_S:
+        raise InputError(f"--max-gap must be above 0 and at most {LONGEST_GAP_S:g} seconds.")
+    from reservoir_ebm.cli.filling import Filler
+    from reservoir_ebm.cli.jobs import plan
+
+    Filler(fs, lead, model, max_gap, fill_suspect, force).run(plan(inputs, out, json, html))

@@ -1,0 +1,26 @@
+import re
+from pathlib import Path
+
+
+def test_check_prints_a_row_for_each_length_and_writes_nothing(run, damaged, tmp_path):
+    path = damaged()
+    result = run("check in.csv --gaps 3")
+    assert result.code == 0
+    assert re.search(r"model +expected +linear +ar2 +template +coverage", result.out)
+    assert re.findall(r"^ *([\d.]+) s ", result.out, re.MULTILINE) == [
+        "0.1",
+        "0.2",
+        "0.5",
+        "1",
+        "2",
+        "5",
+    ]
+    assert "ECG: mean absolute error in mV" in result.out
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_check_refuses_a_recording_with_nothing_measured(run):
+    Path("flat.csv").write_text("ecg\n" + "0.5\n" * 5000)
+    result = run("check flat.csv --fs 250")
+    assert result.code == 1
+    assert "flat.csv: there is nothing to check against" in result.err

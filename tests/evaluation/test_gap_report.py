@@ -1,0 +1,132 @@
+"""What the model is shown and asked, and what the report and `check` make of its answers."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from sleepecg import get_toy_ecg
+
+from reservoir_ebm.evaluation import gap_report_page
+from reservoir_ebm.evaluation.check import check_recording
+from reservoir_ebm.evaluation.gap_report import fill_recording
+from reservoir_ebm.imputation.gaps import Fill, Gap
+from reservoir_ebm.recordings import Recording, read
+from reservoir_ebm.spans import mask_of, spans_of
+
+FS = 360
+
+
+class Zeros:
+    """Fills with 0 ± 0.5, is sure of gaps under 0.2 s, and keeps what it was allowed to see."""
+
+    def __init__(self):
+        self.seen = []
+
+    def fill_gaps(self, signal, fs, *, max_gap_s=5.0, untrusted=None, progress=None):
+        self.seen.append(
+            signal.copy() if untrusted is None else np.where(untrusted, np.nan, signal)
+        )
+        fills = []
+        for lead, column in enumerate(signal.reshape(len(signal), -1).T):
+            for start, stop in spans_of(np.isnan(column)).tolist():
+                seconds, values = (stop - start) / fs, np.zeros(stop - start)
+                verdict = (
+                    "left_open"
+                    if seconds > max_gap_s
+                    else "uncertain"
+                    if seconds > 0.2
+                    else "reliable"
+                )
+                gap = Gap(lead, start, stop, 1.0, seconds, verdict)
+                fills.append(Fill(gap, values, values - 0.5, values + 0.5))
+        return fills
+
+
+def recording(missing=(), suspect=(), filled=(), size=60 * FS):
+    signal = np.where(mask_of(missing, size), np.nan, get_toy_ecg()[0][:size])
+    return Recording(signal, FS, filled=mask_of(filled, size), suspect=mask_of(suspect, size))
+
+
+def findings(report):
+    return [(f.start, f.stop, f.cause, f.verdict) for f in report.findings]
+
+
+def test_suspect_samples_and_earlier_fills_are_hidden_from_the_model_and_not_filled():
+    given = recording(
+        missing=[(100, 130), (500, 520)], suspect=[(510, 520), (900, 1100)], filled=[(2000, 2100)]
+    )
+    before, model = given.signal.copy(), Zeros()
+    report = fill_recording(given, model)
+    assert spans_of(np.isnan(model.seen[0][:, 0])).tolist() == [
+        [100, 130],
+        [500, 520],
+        [900, 1100],
+        [2000, 2100],
+    ]
+    assert findings(report) == [
+        (100, 130, "missing", "reliable"),
+        (500, 510, "missing", "reliable"),
+        (510, 520, "flat", "kept"),
+        (900, 1100, "flat", "kept"),
+    ]
+    np.testing.assert_array_equal(given.signal, before)
+
+
+def test_a_suspect_stretch_that_cannot_be_filled_is_kept_not_lost():
+    given = recording(missing=[(3000, 4700)], suspect=[(900, 1100), (4700, 4900), (9000, 12000)])
+    before = given.signal.copy()
+    report = fill_recording(given, Zeros(), fill_suspect=True)
+    assert findings(report) == [
+        (900, 1100, "flat", "uncertain"),
+        (3000, 4700, "missing", "left_open"),
+        (4700, 4900, "flat", "kept"),
+        (9000, 12000, "flat", "kept"),
+    ]
+    assert [fill.gap.start for fill in report.fills] == [900]
+    np.testing.assert_array_equal(given.signal, before)
+
+
+def test_the_page_is_offline_and_shows_the_least_trusted_first(monkeypatch):
+    missing = [(0, 30), (720, 780), (1800, 1900), (3600, 3960), (7200, 10800), (21590, 21600)]
+    report = fill_recording(
+        recording(missing, suspect=[(14400, 14600)], filled=[(1950, 2000)]), Zeros()
+    )
+    page = gap_report_page.render_page(report, "zeros")
+    assert re.findall(r'<figure class="(\w+)".*?at (0:\d\d)', page, re.DOTALL) == [
+        ("left_open", "0:20"),
+        ("uncertain", "0:10"),
+        ("uncertain", "0:05"),
+        ("kept", "0:40"),
+        ("reliable", "0:02"),
+        ("reliable", "0:00"),
+        ("reliable", "0:59"),
+    ]
+    assert not re.search(r'<script|src=|href="[^#]|url\(|nan', page)
+    assert 'class="earlier line"' in page
+    monkeypatch.setattr(gap_report_page, "MAX_DRAWN", 2)
+    assert "5 more" in gap_report_page.render_page(report, "zeros")
+
+
+def test_a_title_taken_for_a_heading_is_not_on_the_page(tmp_path):
+    (tmp_path / "in.csv").write_text(
+        "\n".join(["ECG of Ann Lee", *map(str, get_toy_ecg()[0][:999])])
+    )
+    report = fill_recording(read(tmp_path / "in.csv", fs=FS), Zeros())
+    assert "Ann" not in gap_report_page.render_page(report, "zeros")
+
+
+def test_check_scores_only_measured_samples_and_shows_the_model_no_others():
+    unusable = {"missing": [(100, 900)], "suspect": [(5000, 7000)], "filled": [(12000, 15000)]}
+    given, model = recording(**unusable), Zeros()
+    (score,) = check_recording(given, model, lengths_s=[0.5], gaps=12)
+    never = mask_of([span for spans in unusable.values() for span in spans], len(given.signal))
+    assert all(np.isnan(seen[never]).all() for seen in model.seen)
+    hidden = [spans_of(np.isnan(seen) & ~never) for seen in model.seen]
+    assert all(b[0] - a[0] >= 6 * FS for spans in hidden for a, b in pairwise(spans))
+    truth = np.array([given.signal[a:b, 0] for spans in hidden for a, b in spans])
+    assert truth.shape == (score.gaps, 180) == (12, 180)
+    assert score.error == pytest.approx(np.abs(truth).mean())
+    assert score.coverage == pytest.approx(np.mean(np.abs(truth) <= 0.5))
+    assert (score.expected_error, score.reliable) == (0.5, 0)
+    assert 0 < score.baselines["template"] < score.baselines["linear"]

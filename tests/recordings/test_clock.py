@@ -1,0 +1,109 @@
+"""Stamps as real clocks give them: the rate is found, and the lost samples, and no others."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.clock import place_rows
+
+
+def lose(stamps, *spans):
+    return np.delete(stamps, [n for start, stop in spans for n in range(start, stop)])
+
+
+def found(stamps, **options):
+    placing = place_rows(Path("x.csv"), np.asarray(stamps, dtype=float), **options)
+    return placing.fs, [(gap.start, gap.stop) for gap in placing.gaps()]
+
+
+@pytest.mark.parametrize(
+    "fs", [100, 128, 130, 256, 300, 360, 450, 500, 512, 600, 720, 800, 1000, 1024, 2000]
+)
+@pytest.mark.parametrize("rounding", [np.floor, np.rint])
+def test_whole_milliseconds_give_the_true_rate(fs, rounding):
+    stamps = rounding(np.arange(20 * fs) * 1000 / fs + 0.01)
+    assert found(stamps) == (fs, [])
+    rate, gaps = found(lose(stamps, (5 * fs, 5 * fs + 40)))
+    assert rate == fs
+    np.testing.assert_allclose(gaps, [(5 * fs, 5 * fs + 40)], atol=fs // 1001)
+
+
+@pytest.mark.parametrize("fs", [128, 250, 360, 512, 1000])
+def test_a_single_lost_sample_is_found(fs):
+    assert found(lose(np.rint(np.arange(9000) * 1000 / fs), (4000, 4001))) == (fs, [(4000, 4001)])
+
+
+@pytest.mark.parametrize("every", [10, 50])
+def test_evenly_spaced_losses_are_still_losses(every):
+    spans = [(n, n + 1) for n in range(5, 4990, every)]
+    assert found(lose(np.arange(5000) / 250, *spans)) == (250, spans)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5])
+def test_heavy_packet_loss_does_not_move_the_rate(share):
+    lost = np.repeat(np.random.default_rng(0).random(1000) < share, 18)
+    lost[:18] = lost[-18:] = False
+    fs, gaps = found((np.arange(18000) / 360).round(3)[~lost])
+    assert fs == 360
+    assert [n for start, stop in gaps for n in range(start, stop)] == np.flatnonzero(lost).tolist()
+
+
+def test_a_longer_step_between_packets_is_no_gap():
+    n = np.arange(8000)
+    stamps = n * 0.005 + n // 32 * 0.00042
+    fs, gaps = found(lose(stamps, (3200, 3264)))
+    assert (fs, gaps) == (pytest.approx(32 / 0.16042, rel=2e-4), [(3200, 3264)])
+
+
+@pytest.mark.parametrize("fs", [128, 128.6, 129.5, 130.4, 131])
+def test_packets_spaced_at_a_nominal_rate_give_the_true_one(fs):
+    n = np.arange(73 * 60)
+    stamps = n // 73 * 73 / fs + n % 73 / 130
+    assert found(lose(stamps, (730, 803))) == (pytest.approx(fs, rel=3e-4), [(730, 803)])
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("jitter_s", [0.003, 0.03])
+def test_jitter_between_packets_is_no_gap_though_time_steps_back(seed, jitter_s):
+    n = np.arange(73 * 100)
+    stamps = n / 130 + np.random.default_rng(seed).uniform(-jitter_s, jitter_s, 100)[n // 73]
+    fs, gaps = found(lose(stamps, (2920, 2993)))
+    assert fs == pytest.approx(130, rel=1e-3)
+    np.testing.assert_allclose(gaps, [(2920, 2993)], atol=70 * jitter_s)
+
+
+@pytest.mark.parametrize("shift_s", [-0.04, 0.04])
+def test_one_early_or_late_packet_is_no_gap_and_hides_none(shift_s):
+    stamps = np.arange(6000) / 200
+    stamps[1000:1020] += shift_s
+    fs, gaps = found(lose(stamps, (4000, 4004)))
+    assert (fs, gaps) == (pytest.approx(200, rel=1e-3), [(4000, 4004)])
+
+
+def test_a_clock_that_is_set_back_a_little_keeps_its_rate():
+    stamps = np.arange(5000) / 250
+    stamps[2500:] -= 0.1
+    assert found(stamps) == (250, [])
+
+
+def test_jitter_on_every_row_is_no_gap():
+    stamps = np.arange(6000) / 200 + np.random.default_rng(0).exponential(0.002, 6000)
+    assert found(lose(np.maximum.accumulate(stamps), (3000, 3050)), unit_s=1.0) == (
+        200,
+        [(3000, 3050)],
+    )
+
+
+def test_the_coarse_clock_of_windows_gives_the_rate():
+    stamps = np.floor(np.arange(7500) / 250 * 64) / 64
+    assert found(stamps.round(3)) == (250, [])
+
+
+def test_whole_seconds_give_a_rate_but_cannot_place_a_gap():
+    stamps = (np.arange(5000) + 100) // 250
+    assert found(stamps) == (250, [])
+    assert found(lose(stamps, (2400, 2650))) == (250, [(2400, 2650)])
+    with pytest.raises(InputError, match="too coarse to say where"):
+        found(lose(stamps, (2450, 2550)))

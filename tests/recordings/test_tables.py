@@ -1,0 +1,325 @@
+"""One ECG with one gap, written as many devices and people would write it."""
+
+import datetime as dt
+
+import numpy as np
+import pytest
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings import read, write
+
+GAP = range(1000, 1100)
+START = dt.datetime(2024, 3, 9, 23, 59, 55)
+
+
+def at(n):
+    return START + dt.timedelta(seconds=n / 250)
+
+
+def comma(value):
+    return f"{value:.3f}".replace(".", ",")
+
+
+# The text above the data, and a row. Lost samples have no row.
+TIMED = {
+    "plain": ("time,ecg", lambda n, v: f"{n / 250},{v}"),
+    "no header": ("", lambda n, v: f"{n / 250},{v}"),
+    "time last": ("ECG,Time", lambda n, v: f"{v},{n / 250}"),
+    "capitals and spaces": (" TIME , ECG ", lambda n, v: f" {n / 250} , {v} "),
+    "quoted": ('"time","ecg"', lambda n, v: f'"{n / 250}","{v}"'),
+    "quoted decimal commas": ("time,ecg", lambda n, v: f'"{comma(n / 250)}","{comma(v)}"'),
+    "semicolons": (
+        "sep=;\nRuhe-EKG 3;\n;\nZeit [s];EKG [mV]",
+        lambda n, v: f"{comma(n / 250)};{comma(v)}",
+    ),
+    "tabs": ("Time (ms)\tECG (mV)", lambda n, v: f"{4 * n}\t{v}"),
+    "bars": ("t|value", lambda n, v: f"{4 * n}|{v}"),
+    "aligned": ("  Time (s)    ECG (mV)", lambda n, v: f"{n / 250:10.3f} {v:11.3f}"),
+    "spaces and decimal commas": ("Zeit EKG", lambda n, v: f"{comma(n / 250)} {comma(v)}"),
+    "numpy": ("# time ecg", lambda n, v: f"{n / 250:.18e} {v:.18e}"),
+    "pandas index": (",time,ecg", lambda n, v: f"{n if n < 1000 else n - 100},{n / 250},{v}"),
+    "pandas unnamed": ("0,1", lambda n, v: f"{n / 250},{v}"),
+    "R row names": ('"","time","ecg"', lambda n, v: f'"{n + 1}",{n / 250},{v}'),
+    "trailing separator": ("time,ecg,", lambda n, v: f"{n / 250},{v},"),
+    "empty first column": (",time,ecg", lambda n, v: f",{n / 250},{v}"),
+    "units row": ("Time,Signal\ns,mV", lambda n, v: f"{n / 250},{v}"),
+    "only units": ("ms,mV", lambda n, v: f"{4 * n},{v}"),
+    "group row": ("Clock,Chest strap\ntime,ecg", lambda n, v: f"{n / 250},{v}"),
+    "settings below the header": ("time,ecg\nSample rate,250", lambda n, v: f"{n / 250},{v}"),
+    "numbers in the title": ("2024,3\ntime,ecg", lambda n, v: f"{n / 250},{v}"),
+    "microseconds": ("timestamp,ecg", lambda n, v: f"{4000 * n + 77},{v}"),
+    "unix milliseconds": ("ts,value", lambda n, v: f"{1710000000000 + 4 * n},{v}"),
+    "unix microseconds": ("a,b", lambda n, v: f"{1710000000000000 + 4000 * n},{v}"),
+    "unix nanoseconds": ("time_ns,ecg_mv", lambda n, v: f"{1710000000123456789 + 4000000 * n},{v}"),
+    "minutes": ("Time (min),CH1", lambda n, v: f"{n / 15000:.9f},{v}"),
+    "spreadsheet days": ("Date,ECG", lambda n, v: f"{45360.5 + n / 250 / 86400:.10f},{v}"),
+    "before a trigger": ("Time (s),Ch1", lambda n, v: f"{n / 250 - 5:.3f},{v}"),
+    "iso": ("Timestamp,ECG", lambda n, v: f"{at(n).isoformat()}Z,{v}"),
+    "iso with a comma": ("Zeit;EKG", lambda n, v: f"{at(n):%Y-%m-%d %H:%M:%S,%f};{comma(v)}"),
+    "day first": ("Zeit;EKG", lambda n, v: f"{at(n):%d.%m.%Y %H:%M:%S.%f};{v}"),
+    "slashes, day first": ("time,ecg", lambda n, v: f"{at(n):%d/%m/%Y %H:%M:%S.%f},{v}"),
+    "month first": ("time,ecg", lambda n, v: f"{at(n):%m/%d/%Y %I:%M:%S.%f %p},{v}"),
+    "month by name": ("time,ecg", lambda n, v: f"{at(n):%d-%b-%Y %H:%M:%S.%f},{v}"),
+    "date and time apart": ("Date,Time,ECG", lambda n, v: f"{at(n):%Y-%m-%d,%H:%M:%S.%f},{v}"),
+    "date and time by spaces": ("", lambda n, v: f"{at(n):%Y-%m-%d %H:%M:%S.%f} {v}"),
+    "past midnight": ("Time,ECG", lambda n, v: f"{at(n):%H:%M:%S.%f},{v}"),
+    "past the hour": ("Time,ECG", lambda n, v: f"{at(n):%M:%S.%f},{v}"),
+    "colon before milliseconds": (
+        "Time,ECG",
+        lambda n, v: f"{at(n):%H:%M:%S}:{n * 4 % 1000:03},{v}",
+    ),
+    "physiobank": (
+        "'Time and date','MLII'\n'hh:mm:ss.mmm dd/mm/yyyy','mV'",
+        lambda n, v: f"'[{at(n):%H:%M:%S.%f %d/%m/%Y}]',{v}",
+    ),
+    "serial monitor": ("", lambda n, v: f"{at(n):%H:%M:%S.%f} -> {v}"),
+    "other sensors": (
+        "time,acc_x,ECG,HR,ECG quality,battery",
+        lambda n, v: f"{n / 250},{np.sin(n):.3f},{v},{60 + n // 250},{n % 7},{n // -99}",
+    ),
+    "counter, flag and note": (
+        "time,seq,A0,lo,note",
+        lambda n, v: f"{n / 250},{n % 16},{v},{n // 500 % 2},{'cough' * (n == 7)}",
+    ),
+    "slow channel": ("time,value,level", lambda n, v: f"{n / 250},{v},{100 - n // 200}"),
+    "sparse heart rate": (
+        "time,ecg,hr,rr",
+        lambda n, v: f"{n / 250},{v}" + ",61,980" * (n % 250 == 9),
+    ),
+    "long remark": (
+        "time,ecg,remark",
+        lambda n, v: f"{n / 250},{v},sitting at rest with both eyes closed",
+    ),
+    "one stamp a packet": ("time,ecg", lambda n, v: f"{n // 20 * 80},{v}"),
+    "stamp on a packet's first row": ("time,ecg", lambda n, v: f"{'' if n % 20 else 4 * n},{v}"),
+    "stamped on arrival": (
+        "time [s],ecg",
+        lambda n, v: f"{n // 20 * 0.08 + n % 20 * 2e-5:.6f},{v}",
+    ),
+    "typographic minus": ("time,ecg", lambda n, v: f"{n / 250},{v}".replace("-", "−")),
+    "sample numbers": ("Sampling rate: 250 Hz\nsample,ecg", lambda n, v: f"{n},{v}"),
+}
+
+# The text above the data, a row, and the row of a missing sample.
+UNTIMED = {
+    "apple": (
+        'Name,Ann Lee\nBorn,"Jan 1, 2000"\nSample Rate,250 hertz\n\nLead,Lead I\nUnit,mV\n',
+        str,
+        "",
+    ),
+    "apple, german": (
+        "Name,Ann Lee\nMessrate,250 Hertz\n\nAbleitung,Ableitung I\nEinheit,mV\n",
+        comma,
+        "",
+    ),
+    "apple, saved again": (
+        "Name,Ann Lee\nSample Rate,250 hertz\n,\nLead,Lead I\nUnit,mV\n,",
+        lambda v: f"{v},",
+        ",",
+    ),
+    "json": ('# {"sampling rate": 250, "device": "x1"}', str, "nan"),
+    "rate in a key's unit": ("Sampling frequency (Hz):\t250\nLow pass: 150 Hz\nECG", str, "#N/A"),
+    "rate in the heading": ("ECG 250 Hz", str, "null"),
+    "interval": ("Interval=\t0.004 s\nECG", str, "-"),
+    "per sample": ("4 msec/sample\nECG", str, '""'),
+    "fs": ("% fs = 250", str, "NaN"),
+    "words": ("fs=250\nvalue", str, "leads off"),
+}
+
+
+@pytest.fixture
+def table(tmp_path):
+    def save(text, encoding="utf-8", name="ecg.csv"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture(scope="module")
+def expected(beats):
+    return np.where(np.isin(np.arange(len(beats)), GAP), np.nan, beats)[:, None]
+
+
+def timed(beats, kind="plain"):
+    above, row = TIMED[kind]
+    rows = [row(n, value) for n, value in enumerate(beats.tolist()) if n not in GAP]
+    return "\n".join([above] * bool(above) + rows) + "\n"
+
+
+@pytest.mark.parametrize("kind", TIMED)
+def test_every_layout_with_time_gives_the_same_signal(kind, beats, expected, table):
+    recording = read(table(timed(beats, kind)))
+    assert recording.fs == 250
+    np.testing.assert_array_equal(recording.signal, expected)
+
+
+@pytest.mark.parametrize("kind", TIMED)
+def test_every_layout_is_written_back_with_its_rate_and_start(
+    kind, beats, expected, table, tmp_path
+):
+    first = read(table(timed(beats, kind)))
+    write(tmp_path / "out.csv", first)
+    again = read(tmp_path / "out.csv")
+    assert (again.fs, again.leads, again.units) == (250, first.leads, first.units)
+    assert (again.source.date, again.source.time) == (first.source.date, first.source.time)
+    np.testing.assert_array_equal(again.signal, expected)
+
+
+@pytest.mark.parametrize("kind", UNTIMED)
+def test_every_layout_with_a_stated_rate_gives_the_same_signal(kind, beats, expected, table):
+    above, row, blank = UNTIMED[kind]
+    rows = [blank if n in GAP else row(value) for n, value in enumerate(beats.tolist())]
+    recording = read(table("\n".join([above, *rows, "", ""])))
+    assert recording.fs == 250
+    assert "Ann" not in recording.leads[0]
+    np.testing.assert_array_equal(recording.signal, expected)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n\n", "\r\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_line_ends_and_encodings_make_no_difference(ending, encoding, beats, expected, table):
+    text = timed(beats).replace("ecg", "EKG Übung (µV)").replace("\n", ending)
+    recording = read(table(text, encoding))
+    assert (recording.leads, recording.units) == (("EKG Übung",), ("uV",))
+    np.testing.assert_array_equal(recording.signal, expected)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_does_not_cost_the_first_sample(encoding, beats, table):
+    recording = read(table("\n".join(map(str, beats)), encoding), fs=250)
+    np.testing.assert_array_equal(recording.signal[:, 0], beats)
+
+
+def test_remarks_repeated_headers_and_totals_are_no_samples(beats, expected, table):
+    lines = timed(beats).splitlines()
+    lines[500:500] = ["# patient coughs", ",", "time,ecg"]
+    recording = read(table("\n".join([*lines, "", "Total,-512.3", "End of file"])))
+    np.testing.assert_array_equal(recording.signal, expected)
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "bad data", "#DIV/0!", "inf", "about 0.3"])
+@pytest.mark.parametrize("row", [0, 1, 2999])
+def test_a_cell_that_is_no_number_is_one_missing_sample(cell, row, beats, gaps_of, table):
+    rows = [f"{n / 250},{cell if n == row else value}" for n, value in enumerate(beats)]
+    signal = read(table("time,ecg\n" + "\n".join(rows))).signal[:, 0]
+    assert (len(signal), gaps_of(signal)) == (3000, [[row, row + 1]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "date", "time"),
+    [
+        ("iso", START.date(), START.time()),
+        ("day first", START.date(), START.time()),
+        ("month first", START.date(), START.time()),  # the next day settles the order
+        ("date and time apart", START.date(), START.time()),
+        ("past midnight", None, START.time()),
+        ("unix milliseconds", START.date(), dt.time(16)),
+        ("plain", None, None),
+    ],
+)
+def test_the_start_comes_from_the_time_column(kind, date, time, beats, table):
+    source = read(table(timed(beats, kind))).source
+    assert (source.date, source.time) == (date, time)
+
+
+def test_a_date_that_reads_two_ways_is_not_guessed(beats, table):
+    rows = (f"01/02/2024 10:00:{n / 250:06.3f},{value}" for n, value in enumerate(beats))
+    source = read(table("\n".join(rows))).source
+    assert (source.date, source.time) == (None, dt.time(10))
+    assert "01/02/2024" in source.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("heading", "name", "unit"),
+    [
+        ("ECG (µV)", "ECG", "uV"),
+        ("ecg_mv", "ecg", "mV"),
+        ("EKG in mV", "EKG", "mV"),
+        ("ECG/mV", "ECG", "mV"),
+        ("ECG (II)", "ECG (II)", ""),
+        ("Lead V", "Lead V", ""),
+        ("Voltage [V]", "Voltage", "V"),
+    ],
+)
+def test_a_heading_gives_a_name_and_a_unit(heading, name, unit, beats, table):
+    recording = read(table(timed(beats).replace("ecg", heading)))
+    assert (recording.leads, recording.units) == ((name,), (unit,))
+
+
+def test_two_columns_of_whole_numbers_are_not_one_with_a_decimal_comma(beats, table):
+    counts = np.rint(beats * 200 + 512).astype(int)
+    recording = read(table("\n".join(f"{4 * n},{count}" for n, count in enumerate(counts))))
+    np.testing.assert_array_equal(recording.signal[:, 0], counts)
+
+
+def test_leads_are_picked_by_name_or_by_option(beats, table):
+    rows = "\n".join(f"{n / 250},{v},{-v},{v / 2}" for n, v in enumerate(beats))
+    assert read(table("time,I,aVF,Accel X\n" + rows)).leads == ("I", "aVF")
+    unnamed = table("time,left,right,Accel X\n" + rows)
+    with pytest.raises(InputError, match=r"'left', 'right'\. Say which with --lead"):
+        read(unnamed)
+    np.testing.assert_array_equal(read(unnamed, leads=["RIGHT"]).signal[:, 0], -beats)
+    with pytest.raises(InputError, match="Only ECG is filled"):
+        read(unnamed, leads=["Accel X"])
+    with pytest.raises(InputError, match="no lead 'V9'"):
+        read(unnamed, leads=["V9"])
+
+
+@pytest.mark.parametrize(
+    ("above", "row", "message"),
+    [
+        ("ecg", lambda n, v: f"{v}", "give the rate with --fs"),
+        ("index,ecg", lambda n, v: f"{n},{v}", "give the rate with --fs"),
+        ("time,ecg", lambda n, v: f"{n / 10},{v}", "--fs"),
+        ("time,ecg", lambda n, v: f"3/9/2024 10:00,{v}", "--fs"),
+        ("fs=250\necg", lambda n, v: f"{v}\n", "double-spaced"),
+        (
+            "time,ecg",
+            lambda n, v: f"{n / 250 - 4 * (n > 999)},{v}",
+            "line 1002: time runs backwards",
+        ),
+        ("time,ecg", lambda n, v: f"{12 - n / 250},{v}", "line 3: time runs backwards"),
+        ("time,ecg", lambda n, v: f"{n / 250 + 1.7e9 * (n > 999)},{v}", "line 1002.*the limit is"),
+        ("time,ecg", lambda n, v: f"{n / 250 + 2e6 * (n > 999)},{v}", "nearly empty"),
+        ("time,ecg", lambda n, v: f"{n / 250},{v} mV", "line 2: '-0.245 mV'"),
+        (
+            "time,ecg",
+            lambda n, v: f"{n / 250},{comma(v) if n == 1999 else v}",
+            "line 2001 has more numbers",
+        ),
+        ("time,ecg", lambda n, v: f"{n / 250},{comma(v)}", "line 2 has more numbers"),
+        ("time,ecg", lambda n, v: f"{n / 250},{v}" + ",a" * 9 * (n == 1999), "line 2001"),
+        ("time;ecg", lambda n, v: f"{n / 250};{round(v * 1000):,}", "thousands separator"),
+        (
+            "time;ecg",
+            lambda n, v: f"{1e6 + n / 250:,.3f};{v}",
+            "column 'time' is not a plain number",
+        ),
+        ("time;ecg", lambda n, v: f"{4 * n:,};{v}".replace(",", " "), "line 252: '1 000'"),
+        ("time,ecg", lambda n, v: f"{n / 250},", "holds no numbers"),
+        ("time,pressure", lambda n, v: f"{n / 250},{v}", "has no ECG"),
+        (
+            "time ecg1 ecg2",
+            lambda n, v: f"{n / 250} {v} {'' if n == 9 else v}",
+            "line 11 has too few",
+        ),
+        ("Dear diary", lambda n, v: "nothing today", "no column of numbers"),
+        ("", lambda n, v: f"\0\x01{v}", "binary"),
+    ],
+)
+def test_what_cannot_be_read_safely_is_refused_with_its_cause(above, row, message, beats, table):
+    rows = [row(n, value) for n, value in enumerate(beats.tolist())]
+    with pytest.raises(InputError, match=message):
+        read(table("\n".join([above, *rows])))
+
+
+@pytest.mark.parametrize("text", ["", "\n\n", "time,ecg\n", "time,ecg\n0,1\n", "1," * 90_000])
+def test_a_file_with_no_rows_to_speak_of_is_refused(text, table):
+    with pytest.raises(InputError, match=r"ecg\.csv"):
+        read(table(text))
+
+
+def test_a_rate_that_contradicts_the_file_is_refused(beats, table):
+    with pytest.raises(InputError, match="250 Hz, but --fs says 500"):
+        read(table(timed(beats)), fs=500)

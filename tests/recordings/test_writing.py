@@ -1,0 +1,221 @@
+"""What holds for every format."""
+
+import errno
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings import Recording, find_recordings, pieces, read, write
+from reservoir_ebm.spans import mask_of, spans_of
+
+SUFFIXES = [".csv", ".tsv", ".hea", ".edf", ".bdf", ".npy"]
+SPANS = st.lists(st.tuples(st.integers(0, 899), st.integers(1, 200)), max_size=5)
+
+
+def assert_same(signal, other, suffix):
+    """EDF states a gain as two ratios, so a value comes back to the last bits of a float only."""
+    np.testing.assert_allclose(signal, other, rtol=0, atol=1e-9 * (suffix in (".edf", ".bdf")))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
+@given(
+    size=st.integers(900, 1100),
+    fs=st.sampled_from([100, 128, 130.16, 360, 512.508, 2000]),
+    unit=st.sampled_from([("mV", 1, 0), ("uV", 1000, 0), ("", 200, 1024)]),
+    patterns=st.lists(SPANS, min_size=1, max_size=3),
+    verdicts=st.lists(st.sampled_from(["reliable", "uncertain", "left_open"]), min_size=5),
+)
+def test_measured_samples_and_marks_survive_any_gaps(
+    suffix, size, fs, unit, patterns, verdicts, beats, fill, tmp_path_factory
+):
+    truth = np.column_stack([beats[n * 900 :][:size] for n in range(len(patterns))])
+    lost = np.column_stack([mask_of([(a, min(a + n, 900)) for a, n in p], size) for p in patterns])
+    signal = np.where(lost, np.nan, (truth * unit[1] + unit[2]).round(3))
+    recording = Recording(signal, fs, units=(unit[0],) * len(patterns))
+    fills = [
+        fill(lead, start, stop, verdict)
+        for lead, mask in enumerate(lost.T)
+        for (start, stop), verdict in zip(spans_of(mask).tolist(), verdicts, strict=False)
+    ]
+    filled = np.zeros_like(lost)
+    for gap in (f.gap for f in fills):
+        filled[gap.start : gap.stop, gap.lead] = gap.verdict != "left_open"
+
+    folder = tmp_path_factory.mktemp("round")
+    assert write(folder / f"a{suffix}", recording, fills) == []
+    first = read(folder / f"a{suffix}")
+    assert (first.fs, first.leads, first.units) == (
+        pytest.approx(fs, rel=1e-7),
+        recording.leads,
+        recording.units,
+    )
+    np.testing.assert_array_equal(first.filled, filled)
+    assert_same(np.where(filled, np.nan, first.signal), signal, suffix)
+    assert not np.isnan(first.signal[filled]).any()
+
+    write(folder / f"b{suffix}", first)
+    second = read(folder / f"b{suffix}")
+    np.testing.assert_array_equal(second.signal, first.signal)
+    for old, new in zip(first.source.channels, second.source.channels, strict=True):
+        assert [mark[:3] for mark in new.marks] == [mark[:3] for mark in old.marks]
+
+
+def test_marks_and_verdicts_survive_a_tour_of_the_formats(beats, tmp_path, fill):
+    recording, fills = Recording(beats, 360), [fill(0, 5, 9), fill(0, 9, 70, "uncertain")]
+    for suffix in SUFFIXES:
+        write(tmp_path / f"tour{suffix}", recording, fills)
+        recording, fills = read(tmp_path / f"tour{suffix}"), []
+        marks = recording.source.channels[0].marks
+        assert [mark[:3] for mark in marks] == [(5, 9, "reliable"), (9, 70, "uncertain")]
+    np.testing.assert_allclose(recording.signal[70:, 0], beats[70:], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_lead_that_was_not_asked_for_keeps_its_marks(suffix, beats, tmp_path, fill):
+    both = Recording(np.column_stack([beats, -beats]), 360, ("I", "II"))
+    write(tmp_path / f"a{suffix}", both, [fill(0, 5, 9)])
+    write(tmp_path / f"b{suffix}", read(tmp_path / f"a{suffix}", leads=["II"]), [fill(0, 20, 30)])
+    assert read(tmp_path / f"b{suffix}").filled.sum(axis=0).tolist() == [4, 10]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_lead_with_no_sample_at_all_is_written(suffix, beats, tmp_path):
+    recording = Recording(np.column_stack([beats, beats * np.nan]), 360)
+    write(tmp_path / f"a{suffix}", recording)
+    assert_same(read(tmp_path / f"a{suffix}").signal, recording.signal, suffix)
+
+
+@pytest.mark.parametrize("suffix", [".hea", ".edf"])
+def test_a_long_recording_held_as_float32_comes_back_exactly(suffix, beats, tmp_path, monkeypatch):
+    write(tmp_path / f"a{suffix}", Recording(beats, 360))
+    monkeypatch.setattr(pieces, "FLOAT64_UP_TO", 100)
+    recording = read(tmp_path / f"a{suffix}")
+    assert recording.signal.dtype == np.float32
+    monkeypatch.undo()
+    for name in (f"b{suffix}", "b.csv"):
+        assert write(tmp_path / name, recording) == []
+        assert_same(read(tmp_path / name).signal[:, 0], beats, suffix)
+
+
+def test_samples_put_in_by_hand_are_marked_all_the_same(beats, tmp_path):
+    write(tmp_path / "a.csv", Recording(np.where(mask_of([(5, 9)], 3000), np.nan, beats), 360))
+    write(tmp_path / "b.csv", replace(read(tmp_path / "a.csv"), signal=beats))
+    assert spans_of(read(tmp_path / "b.csv").filled[:, 0]).tolist() == [[5, 9]]
+
+
+def test_a_table_keeps_its_columns_and_gains_rows_for_lost_samples(beats, tmp_path, fill):
+    rows = [
+        f"2024-03-09 10:00:{n / 250:06.3f}+01:00;{value};{n % 9};{'=1+1' * (n == 3)}"
+        for n, value in enumerate(beats)
+        if not 10 <= n < 13
+    ]
+    (tmp_path / "in.csv").write_text("\n".join(["When;EKG (µV);@acc;note", *rows]), "utf-8")
+    write(tmp_path / "out.csv", read(tmp_path / "in.csv"), [fill(0, 10, 13)])
+    out = pd.read_csv(tmp_path / "out.csv")
+    assert list(out) == ["When", "EKG (µV)", "EKG_fill", "EKG_lower", "EKG_upper", "'@acc", "note"]
+    assert out.iloc[11, :5].tolist() == [
+        "2024-03-09 10:00:00.044+01:00",
+        0.15,
+        "reliable",
+        0.05,
+        0.25,
+    ]
+    assert out["'@acc"].isna().sum() == 3
+    assert out["note"].dropna().to_dict() == {3: "'=1+1"}
+    write(tmp_path / "again.csv", read(tmp_path / "out.csv"))
+    assert (tmp_path / "again.csv").read_bytes() == (tmp_path / "out.csv").read_bytes()
+
+
+@pytest.mark.parametrize("shape", ["flat", "columns", "rows", "timed"])
+def test_an_array_keeps_its_shape(shape, beats, tmp_path):
+    pair = np.column_stack([beats, -beats]).astype(np.float32)
+    timed = np.column_stack([np.arange(3000) / 250, beats])
+    array = {"flat": beats, "columns": pair, "rows": pair.T.copy(), "timed": timed}[shape]
+    np.save(tmp_path / "in.npy", array)
+    recording = read(tmp_path / "in.npy", fs=None if shape == "timed" else 250)
+    assert (recording.fs, len(recording.leads)) == (250, 2 if shape in ("columns", "rows") else 1)
+    write(tmp_path / "out.npy", recording)
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), array, strict=True)
+
+
+def test_an_array_that_cannot_be_used_is_refused(beats, tmp_path):
+    path = tmp_path / "in.npy"
+    np.save(path, beats)
+    with pytest.raises(InputError, match="--fs"):
+        read(path)
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(InputError, match="truncated"):
+        read(path, fs=250)
+    np.save(path, np.array([{}, {}]), allow_pickle=True)
+    with pytest.raises(InputError, match="array of numbers"):
+        read(path, fs=250)
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_an_input_is_never_replaced_and_another_file_only_by_force(beats, tmp_path):
+    write(tmp_path / "in.hea", Recording(beats, 360))
+    (tmp_path / "link.csv").symlink_to(tmp_path / "in.dat")
+    (tmp_path / "other.dat").write_text("mine")
+    recording, before = read(tmp_path / "in"), snapshot(tmp_path)
+    for name in ("in", "link.csv"):
+        with pytest.raises(InputError, match="is an input"):
+            write(tmp_path / name, recording, force=True)
+    with pytest.raises(InputError, match=r"other\.dat exists.*--force"):
+        write(tmp_path / "other", recording)
+    assert snapshot(tmp_path) == before
+    write(tmp_path / "other", recording, force=True)
+    np.testing.assert_array_equal(read(tmp_path / "other").signal, recording.signal)
+
+
+@pytest.mark.parametrize(
+    "fault", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()]
+)
+@pytest.mark.parametrize("step", range(1, 7))
+def test_a_fault_while_files_are_moved_in_leaves_the_old_ones(
+    fault, step, beats, tmp_path, monkeypatch
+):
+    write(tmp_path / "out", Recording(beats, 360))
+    before, calls, move = snapshot(tmp_path), [], Path.replace
+
+    def failing(path, target):
+        calls.append(path)
+        if len(calls) == step:
+            raise fault
+        return move(path, target)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    with pytest.raises((InputError, KeyboardInterrupt)):
+        write(tmp_path / "out", Recording(-beats, 250), force=True)
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_disk_that_fills_up_leaves_nothing(suffix, beats, tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    write(tmp_path / "warm" / f"up{suffix}", Recording(beats, 360))
+    before = snapshot(tmp_path)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        with pytest.raises(InputError, match="was not written"):
+            write(tmp_path / f"out{suffix}", Recording(beats, 360))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_folder_lists_each_recording_once(beats, tmp_path):
+    for name in ("a.hea", "b.npy", "deep/c.EDF", ".hidden/d.csv"):
+        write(tmp_path / name, Recording(beats, 360))
+    (tmp_path / "README.txt").write_text("Three recordings")
+    assert [path.name for path in find_recordings(tmp_path)] == ["a.hea", "b.npy", "c.EDF"]
