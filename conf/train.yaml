@@ -6,6 +6,7 @@ defaults:
   - head: state_space
   - model: esn_tanh_raw
   - optional experiment: null
+  - search: null
 
 seed: 0            # draws the reservoir, the head and the order of training
 gap: 10            # samples at 100 Hz, or mixed

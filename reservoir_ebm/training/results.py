@@ -1,7 +1,5 @@
 """What a finished run leaves beside its checkpoints. `docs/training.md` gives the formats."""
 
-import json
-import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -14,16 +12,17 @@ from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.training.monitor import firing_rate
 from reservoir_ebm.training.scores import Scored, table
 
-FORMAT = 1
 SHOWN_S = 1.3  # of signal on each side of a gap, in the saved examples
 SHOWN_STEPS = 256
 
 
-def save_test_results(folder: Path, model: Model, results: list[Scored]) -> dict[str, Any]:
+def save_results(folder: Path, prefix: str, model: Model, results: list[Scored]) -> dict[str, Any]:
     """Write `windows.csv` and `examples.npz`, and return the figures for `metrics.json`."""
     rows = table(results)
     names = rows.record.str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)  # text, not a formula
-    rows.assign(record=names).to_csv(folder / "windows.csv", index=False, float_format="%.7g")
+    rows.assign(record=names).to_csv(
+        folder / f"{prefix}windows.csv", index=False, float_format="%.7g"
+    )
     gaps = [(result, gap) for result in results for gap in result.example.strip.gaps]
     order = np.argsort(rows.mae.to_numpy(), kind="stable")
     arrays: dict[str, Any] = {}
@@ -31,27 +30,19 @@ def save_test_results(folder: Path, model: Model, results: list[Scored]) -> dict
         arrays |= {f"{name}_{key}": value for key, value in _example(*gaps[row]).items()}
     drive = model.head.drive(results[0].example.strip)[:SHOWN_STEPS]
     states = model.reservoir(drive[None])[0]
-    np.savez_compressed(folder / "examples.npz", drive=drive[:, 0], states=states.half(), **arrays)
+    np.savez_compressed(
+        folder / f"{prefix}examples.npz", drive=drive[:, 0], states=states.half(), **arrays
+    )
     with warnings.catch_warnings(action="ignore"):  # of a constant input, which gives NaN
         spearman = float(spearmanr(rows.risk, rows.mae).statistic)
-    return {
+    figures = {
         "n": len(rows),
         **rows[["mae", "mae_linear", "mae_ar2"]].mean().to_dict(),
         "spearman": spearman,
         "auroc": auroc(rows.mae, rows.risk),
         "firing_rate": firing_rate(model, results[:16]),
     }
-
-
-def write_json(path: Path, contents: dict[str, Any]) -> None:
-    """Strict JSON, with null for a figure that is not defined; whole or absent."""
-    plain = {
-        name: None if isinstance(value, float) and not math.isfinite(value) else value
-        for name, value in contents.items()
-    }
-    part = path.with_suffix(".part")
-    part.write_text(json.dumps({"format": FORMAT} | plain, indent=1, allow_nan=False), "utf-8")
-    part.replace(path)
+    return {prefix + name: value for name, value in figures.items()}
 
 
 def _example(result: Scored, gap: np.ndarray) -> dict[str, Any]:

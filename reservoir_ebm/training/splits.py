@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Split:
             }
         else:
             ends = np.cumsum([0, *self.shares])
-            spans = [(0, 1)] * 3 if self.by == "random" else zip(ends, ends[1:], strict=False)
+            spans = [(0, 1)] * 3 if self.by == "random" else pairwise(ends)
             parts = {
                 stage: [s.cut(round(a * len(s.leads)), round(b * len(s.leads))) for s in sources]
                 for stage, (a, b) in zip(STAGES, spans, strict=True)
