@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reservoir_ebm.heads.search import compiled
+from reservoir_ebm.heads.compiled import compiled
 from reservoir_ebm.heads.strip import BRIDGED, Array
 
 
@@ -45,23 +45,37 @@ def _interpolate(
     slopes: NDArray[Any],
     sources: NDArray[np.uint8],
 ) -> None:
-    """Catmull-Rom interpolation. Past either end the signal is level, and counts as bridged."""
-    last = len(values) - 1
+    """Catmull-Rom interpolation. Past either end the signal is level, and counts as bridged.
+
+    Finding the places, fetching, and the arithmetic are apart, so that two run in vector lanes.
+    """
+    last, size = len(values) - 1, read.shape[2]
+    below, parts = np.empty(size, np.int64), np.empty(size, values.dtype)
+    near, fetched = np.empty(size, np.int64), np.empty((4, size), values.dtype)
+    a, b, c, d = fetched[0], fetched[1], fetched[2], fetched[3]
+    half, two, three = np.array([0.5, 2, 3]).astype(values.dtype)
     for gap in range(read.shape[0]):
+        own, share = places[gap], along[gap]
         for copy in range(read.shape[1]):
             left = shifts[gap, copy, 0]
-            stretch = shifts[gap, copy, 1] - left
-            for point in range(read.shape[2]):
-                place = places[gap, point] + left + along[gap, point] * stretch
+            stretch, kinds = shifts[gap, copy, 1] - left, sources[gap, copy]
+            for at in range(size):
+                place = own[at] + left + share[at] * stretch
                 held = min(max(place, 0.0), last)
-                at = int(held)
-                t = held - at
-                a, b = values[max(at - 1, 0)], values[at]
-                c, d = values[min(at + 1, last)], values[min(at + 2, last)]
-                first, third = (c - a) / 2, (3 * (b - c) + d - a) / 2
-                second = c - b - first - third
-                read[gap, copy, point] = b + t * (first + t * (second + t * third))
-                if slopes.size:
-                    slopes[gap, copy, point] = first + t * (2 * second + 3 * t * third)
-                near = source[min(at + (t > 0.5), len(source) - 1)]
-                sources[gap, copy, point] = near if held == place else BRIDGED
+                below[at], parts[at] = int(held), held - int(held)
+                near[at] = min(int(held + 0.5), len(source) - 1) if held == place else -1
+            for at in range(size):
+                i = below[at]
+                a[at], b[at] = values[np.uint64(max(i - 1, 0))], values[np.uint64(i)]
+                c[at] = values[np.uint64(min(i + 1, last))]
+                d[at] = values[np.uint64(min(i + 2, last))]
+                kinds[at] = source[np.uint64(near[at])] if near[at] >= 0 else BRIDGED
+            row = read[gap, copy]
+            for at in range(size):
+                first, t = half * (c[at] - a[at]), parts[at]
+                third = half * (three * (b[at] - c[at]) + d[at] - a[at])
+                second = c[at] - b[at] - first - third
+                row[at] = b[at] + t * (first + t * (second + t * third))
+                a[at] = first + t * (two * second + three * t * third)
+            if slopes.size:
+                slopes[gap, copy] = a

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reservoir_ebm.heads.search import compiled
+from reservoir_ebm.heads.compiled import compiled
 
 Floats = NDArray[np.float32]
 

@@ -8,10 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads.base import Head
 from reservoir_ebm.heads.ensemble import BANDS, band_means, crps
 from reservoir_ebm.heads.matching import KeysAt, Matcher
 from reservoir_ebm.heads.recall import Recall
+from reservoir_ebm.heads.search import by_axis
 from reservoir_ebm.heads.strip import Array, Completion, Strip
 from reservoir_ebm.heads.weighing import Plan, Weigher
 from reservoir_ebm.reservoirs import Reservoir
@@ -48,6 +50,12 @@ class MemoryHead(Head[Encoded]):
             passes,
             scored_samples,
         )
+        if rank < 4 or rank % 4:
+            raise InputError(f"head.rank is {rank}; give a multiple of 4")
+        if len(candidates) != 3 or min(candidates) < 0 or candidates[0] < 2:
+            raise InputError("head.candidates must be three counts, the first at least 2")
+        if reach_s < 1 or passes < 1:
+            raise InputError("head.reach_s and head.passes must be at least 1")
         self.matcher = Matcher(rank, candidates, round(reach_s * fs), hidden)
         self.weigher = Weigher(rank, hidden)
 
@@ -97,8 +105,7 @@ class MemoryHead(Head[Encoded]):
         """Projects the states as they are made, so that they are never stored."""
         recall, projection = self._recall(strip), self.matcher.projection()
         drive = recall.drive().to(projection.device)
-        ahead, behind = (reservoir.project(drive[[way]], projection[way])[0] for way in (0, 1))
-        rows = torch.stack([ahead, behind])
+        rows = [reservoir.project(drive[[way]], projection[way])[0] for way in (0, 1)]
         return self._complete(recall, _by_axis(rows), partial(_keys_at, rows, None), members)
 
     def drive(self, strip: Strip) -> Tensor:
@@ -109,7 +116,10 @@ class MemoryHead(Head[Encoded]):
 
     def _keys(self, states: Tensor) -> tuple[NDArray[np.float32], KeysAt]:
         projection = self.matcher.projection()
-        return _by_axis(states @ projection.detach()), partial(_keys_at, states, projection)
+        keys = _by_axis(
+            [rows @ matrix for rows, matrix in zip(states, projection.detach(), strict=True)]
+        )
+        return keys, partial(_keys_at, states.unbind(), projection)
 
     def _plan(
         self, recall: Recall, gaps: NDArray[np.int64], keys: NDArray[np.float32], keys_at: KeysAt
@@ -130,26 +140,26 @@ class MemoryHead(Head[Encoded]):
         return [done[place] for place in np.argsort(order)]
 
 
-def _by_axis(rows: Tensor) -> NDArray[np.float32]:
-    """(2, time, rank), the second backward in time -> (2, rank, time), both forward."""
-    return torch.stack([rows[0].T.contiguous(), rows[1].T.contiguous().flip(1)]).cpu().numpy()
+def _by_axis(keys: Sequence[Tensor]) -> NDArray[np.float32]:
+    return by_axis(*(each.cpu().contiguous().numpy() for each in keys))
 
 
-def _keys_at(rows: Tensor, projection: Tensor | None, steps: Tensor) -> tuple[Tensor, Tensor]:
+def _keys_at(
+    rows: Sequence[Tensor], projection: Tensor | None, steps: Tensor
+) -> tuple[Tensor, Tensor]:
     """The keys at `steps` (..., 2) and their slopes, from keys, or from states and `projection`."""
-    last = rows.shape[1] - 1
-    steps = torch.stack([steps[..., 0], last - steps[..., 1]])
-    base = steps.new_tensor([0, last + 1]).view(2, 1, 1)
-    before, here, after = (
-        rows.flatten(0, 1).index_select(0, ((steps + by).clamp(0, last) + base).flatten())
-        for by in (-1, 0, 1)
+    last, keys, slopes = len(rows[0]) - 1, [], []
+    for way, (at, forward) in enumerate([(steps[..., 0], 1), (last - steps[..., 1], -1)]):
+        before, here, after = (
+            rows[way].index_select(0, (at.flatten() + by).clamp(0, last))
+            for by in (-forward, 0, forward)
+        )
+        key, slope = here, after.sub_(before).mul_(0.5)
+        keys.append(key if projection is None else key @ projection[way])
+        slopes.append(slope if projection is None else slope @ projection[way])
+    return torch.stack(keys, 1).view(*steps.shape, -1), torch.stack(slopes, 1).view(
+        *steps.shape, -1
     )
-    keys, slopes = (each.view(2, -1, rows.shape[2]) for each in (here, after.sub_(before)))
-    if projection is not None:
-        keys, slopes = keys @ projection, slopes @ projection
-    slopes = slopes * slopes.new_tensor([0.5, -0.5]).view(2, 1, 1)
-    keys, slopes = (each.view(*steps.shape, -1).movedim(0, 2) for each in (keys, slopes))
-    return keys, slopes
 
 
 def _batches(lengths: NDArray[np.int64]) -> Iterator[slice]:

@@ -8,7 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reservoir_ebm.heads.search import compiled
+from reservoir_ebm.heads.compiled import compiled
+from reservoir_ebm.heads.search import FULL
 from reservoir_ebm.heads.strip import Array, Strip, average_at
 
 POLE = 0.97  # of the high-pass filter that takes out baseline wander
@@ -45,10 +46,10 @@ class Recall:
         return np.concatenate([[0.0], np.cumsum(TRUST[self.strip.source])])
 
     @cached_property
-    def grid_trust(self) -> NDArray[np.float32]:
-        """(time + 1,): the same, on the grid."""
+    def grid_trust(self) -> NDArray[np.int32]:
+        """(time + 1,): the same on the grid, in whole numbers."""
         each = TRUST[self.strip.source.take((self.grid + 0.5).astype(np.int64), mode="clip")]
-        return np.concatenate([[0.0], np.cumsum(each.round(1) * 10)]).astype(np.float32) / 10
+        return np.concatenate([[0], np.cumsum(np.round(each * FULL))]).astype(np.int32)
 
     def drive(self) -> Tensor:
         """(2, time, 2): forward and backward in time, the filtered signal and its difference."""

@@ -1,17 +1,18 @@
 """Finding a gap's look-alikes: the shifts at which the reservoir's states match the gap's ends."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+from reservoir_ebm.heads.compiled import compiled
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Totals = NDArray[np.int32]
 
 APART = 4  # steps within which two shifts count as one candidate
 NEAREST = 12  # a smaller shift finds only the gap itself
 OTHER_END = 0.05  # the weight of the far end, for a candidate that matches one end
+FULL = 10  # the trust in a measured step; whole numbers keep long running totals exact
 FLOOR = 1e-6
 
 
@@ -23,7 +24,7 @@ def warp_scale(steps: float) -> float:
 
 @compiled
 def search(
-    keys: Floats, trust: Floats, anchors: Ints, axes: Floats, reach: int, counts: Ints
+    keys: Floats, trust: Totals, anchors: Ints, axes: Floats, reach: int, counts: Ints
 ) -> tuple[Ints, NDArray[np.bool_]]:
     """The best shifts of each gap's two ends, (gaps, candidates, 2), and which of them are real.
 
@@ -85,10 +86,14 @@ def _distances(keys: Floats, axes: Floats, anchor: int, low: int, span: int) -> 
     begin, end = max(0, -first), min(span, size - first)
     distances = np.full(span, FLOOR, np.float32)
     inside = distances[begin:end]
-    for axis in range(len(axes)):
-        row, own, weight = keys[axis, first + begin :], keys[axis, anchor], axes[axis]
+    for axis in range(0, len(axes), 4):  # four at once, to spare loads and stores of the sum
+        a, b = keys[axis, first + begin :], keys[axis + 1, first + begin :]
+        c, d = keys[axis + 2, first + begin :], keys[axis + 3, first + begin :]
+        ka, kb, kc, kd = keys[axis : axis + 4, anchor]
+        wa, wb, wc, wd = axes[axis : axis + 4]
         for at in range(end - begin):
-            inside[at] += weight * (row[at] - own) ** 2
+            da, db, dc, dd = a[at] - ka, b[at] - kb, c[at] - kc, d[at] - kd
+            inside[at] += wa * da * da + wb * db * db + wc * dc * dc + wd * dd * dd
     if begin > 0 or end < span:  # past the strip's end, an end matches neither well nor badly
         typical = inside.mean()
         distances[:begin] = typical
@@ -97,24 +102,43 @@ def _distances(keys: Floats, axes: Floats, anchor: int, low: int, span: int) -> 
 
 
 @compiled
-def _toll(trust: Floats, start: int, stop: int, low: int, span: int, reach: int) -> Floats:
+def _toll(trust: Totals, start: int, stop: int, low: int, span: int, reach: int) -> Floats:
     """A factor on each shift's cost, for being far away and for what it lacks."""
-    toll = np.empty(span, np.float32)
-    last, steps = len(trust) - 1, max(stop - start, 1)
+    steps, first = max(stop - start, 1), start + low
+    begin, end = max(0, -first), min(span + steps, len(trust) - first)
+    totals = np.empty(span + steps, np.int32)
+    totals[:begin], totals[end:] = trust[0], trust[-1]
+    inside, stored = totals[begin:], trust[first + begin :]
+    for at in range(end - begin):
+        inside[at] = stored[at]
+    toll, after = np.empty(span, np.float32), totals[steps:]
     for at in range(span):
-        first = start + low + at
-        share = (trust[min(max(first + steps, 0), last)] - trust[min(max(first, 0), last)]) / steps
-        toll[at] = (1 + 0.5 * abs(low + at) / reach) / (share + 0.02) ** 3
+        share = np.float32(after[at] - totals[at]) / np.float32(FULL * steps) + np.float32(0.02)
+        distance = np.abs(np.float32(low + at)) / np.float32(2 * reach)
+        toll[at] = (np.float32(1) + distance) / (share * share * share)
     return toll
+
+
+@compiled
+def by_axis(ahead: Floats, behind: Floats) -> Floats:
+    """(time, rank) twice, the second backward in time -> (2, rank, time), both forward."""
+    size, rank = ahead.shape
+    keys = np.empty((2, rank, size), np.float32)
+    for first in range(0, size, 64):
+        for axis in range(rank):
+            for at in range(first, min(first + 64, size)):
+                keys[0, axis, at], keys[1, axis, at] = ahead[at, axis], behind[size - 1 - at, axis]
+    return keys
 
 
 @compiled
 def lowest_dips(cost: Floats, barred: NDArray[np.bool_], count: int) -> Ints:
     """Up to `count` local minima that are not barred, lowest first."""
     best, value, held = np.zeros(count, np.int64), np.full(count, 1e30, np.float32), 0
+    worst = np.float32(1e30)
     for at in range(len(cost) if count else 0):
         own = cost[at]
-        if own >= value[-1] or barred[at]:
+        if own >= worst or barred[at]:
             continue
         lowest = True
         for other in range(max(0, at - APART), min(len(cost), at + APART + 1)):
@@ -126,4 +150,5 @@ def lowest_dips(cost: Floats, barred: NDArray[np.bool_], count: int) -> Ints:
             best[place], value[place] = best[place - 1], value[place - 1]
             place -= 1
         best[place], value[place], held = at, own, min(held + 1, count)
+        worst = value[count - 1]
     return best[:held]

@@ -13,9 +13,9 @@ from reservoir_ebm.heads.flanks import (
     INNER_BINS,
     SCALES_S,
     Bins,
-    covariance,
     flank_part,
-    kriging_weights,
+    kriging,
+    shapes,
 )
 from reservoir_ebm.heads.matching import CONTEXT, FLOOR, Matches, perceptron
 from reservoir_ebm.heads.recall import Recall
@@ -34,9 +34,7 @@ class Plan:
     recall: Recall
     gaps: NDArray[np.int64]
     matches: Matches
-    times: Tensor  # (gaps, bins)
-    variances: Tensor  # (gaps, scales)
-    kriging: Tensor  # (gaps, candidates, bins)
+    ramps: Tensor  # (gaps, candidates, shapes)
     mixing: Tensor  # (gaps, candidates, candidates)
     logits: Tensor  # (gaps, candidates, KNOTS)
     source_logits: Tensor  # (2,): for a sample that is an earlier fill, and for a bridged one
@@ -48,16 +46,15 @@ class Plan:
         along = _along(places, self.matches.ends[rows])
         shifts = self.matches.shifts[rows]
         copies, sources = read_copies(self.recall.values, strip.source, places, along, shifts)
-        seconds = torch.as_tensor((places - start) / strip.fs).to(copies)
-        reach = covariance(self.times[rows], seconds, self.variances[rows])
-        joined = copies.baddbmm(self.kriging[rows], reach)
+        seconds = torch.as_tensor(np.stack([places - start, stop - 1 - places]) / strip.fs)
+        joined = copies.baddbmm(self.ramps[rows], shapes(*seconds.to(copies)))
         knot = torch.as_tensor((places - start + 0.5) / (stop - start) * (KNOTS - 1)).to(copies)
         hats = (1 - (knot[:, None] - torch.arange(KNOTS).to(copies)[:, None]).abs()).relu()
-        logits = self.logits[rows] @ hats
-        sources = sources.float()
-        filled, bridged = self.source_logits
-        logits = logits + sources * (filled + (sources - 1) * (bridged / 2 - filled))
-        return joined, self.mixing[rows] @ joined, logits.clamp(min=-40).softmax(1)
+        sources, (filled, bridged) = sources.float(), self.source_logits
+        # The parabola through 0, `filled` and `bridged` is quicker than looking each one up.
+        slopes = torch.addcmul(2 * filled - bridged / 2, sources, bridged / 2 - filled)
+        logits = (self.logits[rows].clamp(min=-30) @ hats).addcmul_(sources, slopes)
+        return joined, self.mixing[rows] @ joined, logits.softmax(1)
 
 
 class Weigher(nn.Module):
@@ -111,8 +108,7 @@ class Weigher(nn.Module):
         variances = (variances + variances.new_tensor(START_VARIANCES)).exp()
         noise = variances[:, -1:] / torch.as_tensor(bins.widths).to(means) + 1e-6
         noise = noise + 0.01 * (1 - trust).square() / (trust + 1e-4) ** 2
-        times = torch.as_tensor(bins.times).to(means)
-        kriging = kriging_weights(times, residual, variances[:, :-1], noise)
+        ramps = kriging(bins, residual, variances[:, :-1], noise)
 
         shares = (logits[..., -1] - 3 * lacking[..., 1]).clamp(min=-25).softmax(1)
         parts = [_normalised(each, prior) for each in (matches.mismatch, flank)]
@@ -123,7 +119,7 @@ class Weigher(nn.Module):
             clue, shares, ridge.exp(), (verdicts[..., -1:] / 2).clamp(-2, 2).exp()
         )
         return Plan(
-            recall, gaps, matches, times, variances[:, :-1], kriging, mixing, logits[..., :-1],
+            recall, gaps, matches, ramps, mixing, logits[..., :-1],
             5 * self.source_logits, lacking[..., 1],
         )  # fmt: skip
 
@@ -185,7 +181,12 @@ def _traits(
             stretch.tanh(),
             (seconds[..., :1].abs() + 0.5).log() - 2.5,
             (prior.mT + 1e-4).log() / 3 + 1.5,
-            (outline.std(-1, keepdim=True) + 0.003).log() / 2 + 1.5,
+            (
+                (outline - outline.mean(-1, keepdim=True)).square().mean(-1, keepdim=True).sqrt()
+                + 0.003
+            ).log()
+            / 2
+            + 1.5,
             3 * lacking,
             nn.functional.one_hot(views, 3).to(means).expand(len(gaps), -1, -1),
         ],
@@ -207,6 +208,7 @@ def ridge_mixing(clues: Tensor, shares: Tensor, ridge: Tensor, inflation: Tensor
     centred = root[..., None] * (clues - shares[:, None] @ clues)
     gram = centred @ centred.mT
     penalty = ridge * 0.1 + 1e-4 * gram.diagonal(dim1=1, dim2=2).sum(-1, keepdim=True)
-    explained = torch.linalg.solve(gram + penalty[..., None] * eye, centred @ clues.mT)
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram + penalty[..., None] * eye))
+    explained = inverse @ (centred @ clues.mT)
     corrected = eye - explained.mT * root[:, None]
     return (shares[:, None] @ corrected).lerp(corrected, inflation)

@@ -11,13 +11,22 @@ from reservoir_ebm.heads import Strip
 from reservoir_ebm.heads.strip import BRIDGED, Array, average_at
 from reservoir_ebm.spans import Mask
 
-FS = 100.0
-BLOCK = 200  # steps; nearly every block holds a beat
-HALF_BEAT, SLIP = 14, 3  # steps: half the compared stretch, and the play in aligning two
-AROUND = 3  # blocks on each side of a gap that are asked, and with which each is compared
+FS = 200.0
+BLOCK = 400  # steps; nearly every block holds a beat
+HALF_BEAT, SLIP = 36, 5  # steps: half the compared stretch, and the play in aligning two
+AROUND = 6  # blocks on each side of a gap that are asked, and with which each is compared
 NEAR_S = (2 * AROUND + 3) * BLOCK / FS
-# The least that an ECG shows of: likeness between beats, sharpness, and slopes in both directions.
-LEAST = np.array([0.9, 3.6, 0.2])
+MIN_BLOCKS = 2
+# The least that an ECG shows of each sign, and what that sign rules out.
+LEAST = np.array(
+    [
+        0.94,  # likeness between beats: random noise
+        5.0,  # likeness beyond what its smoothness explains: the rhythmic noise of a loose electrode
+        5.0,  # sharpness: sines, pulse waves, band-limited noise
+        0.2,  # slopes both up and down: square waves and saw teeth
+        0.5,  # width: spikes
+    ]
+)
 
 
 def looks_like_ecg(strip: Strip) -> Mask:
@@ -26,7 +35,7 @@ def looks_like_ecg(strip: Strip) -> Mask:
 
 
 def signs_of_ecg(strip: Strip) -> Array:
-    """(gaps, 3): the median of each sign over the blocks near the gap; 0 if there are too few."""
+    """(gaps, signs): the median of each over the blocks near the gap; 0 if there are too few."""
     step = strip.fs / FS
     first = np.floor(strip.offset / step / BLOCK)
     count = int(np.ceil((strip.offset + len(strip.values)) / step / BLOCK) - first)
@@ -39,26 +48,36 @@ def signs_of_ecg(strip: Strip) -> Array:
     near = np.sort(sliding_window_view(padded, 2 * AROUND + 1, axis=0)[blocks], axis=-1)
     asked = np.isfinite(near).sum(-1, keepdims=True)
     medians = np.take_along_axis(near, np.maximum(asked - 1, 0) // 2, -1)
-    return np.where(asked >= 3, medians, 0)[..., 0]
+    return np.where(asked >= MIN_BLOCKS, medians, 0)[..., 0]
 
 
 def _signs(slope: Array, seen: Mask) -> Array:
-    """(blocks, 3), from the steepest wave of each block; NaN where a block is mostly missing."""
-    count, size = len(seen), 2 * HALF_BEAT + 1
-    power = np.convolve(slope**2, np.hanning(9), "same").reshape(count, BLOCK)
-    peaks = power.argmax(1) + BLOCK * np.arange(count)
-    waves = sliding_window_view(np.pad(slope, HALF_BEAT + SLIP), size + 2 * SLIP)[peaks]
-    slipped = sliding_window_view(waves, size, axis=1)
-    slipped = slipped / (np.linalg.norm(slipped, axis=-1, keepdims=True) + 1e-9)
-    likeness = np.zeros(count)
-    for lag in range(1, min(AROUND + 1, count)):
-        alike = (slipped[lag:] @ slipped[:-lag, SLIP, :, None]).max((1, 2))
-        alike *= np.abs(peaks[lag:] - peaks[:-lag]) > size  # not one wave, seen from two blocks
-        likeness[lag:] = np.maximum(likeness[lag:], alike)
-        likeness[:-lag] = np.maximum(likeness[:-lag], alike)
+    """(blocks, signs), from the steepest wave of each block; NaN where most of it is missing."""
+    smooth = np.convolve(slope, [1 / 9, 2 / 9, 3 / 9, 2 / 9, 1 / 9], "same")
+    power = np.convolve(smooth**2, np.hanning(11), "same").reshape(seen.shape)
+    peaks = power.argmax(1) + BLOCK * np.arange(len(seen))
+    around = peaks[:, None] + np.arange(-HALF_BEAT - SLIP, HALF_BEAT + SLIP + 1)
+    waves, raw = (each.take(around, mode="clip") for each in (smooth, slope))
     up, down = waves.max(1), -waves.min(1)
     steepest = np.maximum(up, down) + 1e-9
-    usual = (np.abs(slope).reshape(count, BLOCK) * seen).sum(1) / np.maximum(seen.sum(1), 1)
-    signs = np.stack([likeness, steepest / (usual + 1e-6), np.minimum(up, down) / steepest], 1)
+    usual = (np.abs(smooth).reshape(seen.shape) * seen).sum(1) / np.maximum(seen.sum(1), 1)
+    width = (raw[:, 1:] * raw[:, :-1]).sum(1) / ((raw**2).sum(1) + 1e-12)
+    sharpness, balance = steepest / (usual + 1e-6), np.minimum(up, down) / steepest
+    likeness = _likeness(waves, peaks)
+    signs = np.stack([likeness, (1 - width) / (1.0001 - likeness), sharpness, balance, width], 1)
     signs[seen.mean(1) < 0.4] = np.nan
     return signs
+
+
+def _likeness(waves: Array, peaks: np.ndarray) -> Array:
+    """How like each wave is, in shape and in size, to the second most like it nearby: up to 1."""
+    size = 2 * HALF_BEAT + 1
+    slipped = sliding_window_view(waves, size, axis=1)
+    energy = np.einsum("bsw,bsw->bs", slipped, slipped) + 1e-12
+    alike = np.zeros((2, AROUND, len(waves)))
+    for lag in range(1, min(AROUND + 1, len(waves))):
+        shared = np.einsum("bsw,bw->bs", slipped[lag:], slipped[:-lag, SLIP])
+        both = (2 * shared / (energy[lag:] + energy[:-lag, SLIP, None])).max(1)
+        both *= peaks[lag:] - peaks[:-lag] > size  # not one wave, seen from two blocks
+        alike[0, lag - 1, lag:], alike[1, lag - 1, :-lag] = both, both
+    return np.sort(alike.reshape(-1, len(waves)), axis=0)[-2]

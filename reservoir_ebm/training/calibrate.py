@@ -18,6 +18,8 @@ from reservoir_ebm.training import masks
 from reservoir_ebm.training.episodes import SHORT_S, excerpt, intact_stretches
 from reservoir_ebm.training.noise import Noise
 
+PACKET_SHARE, SHORT_SHARE = 0.1, 0.12  # of strips
+
 Case = tuple[Draft, Array, bool]  # a draft, its truth, and whether it is right
 
 
@@ -43,18 +45,19 @@ def calibrate(
             if not pool or len(cases) >= wanted or attempt > 2 * wanted:
                 break
             rng = np.random.default_rng([guided, attempt])
-            length = rng.uniform(*SHORT_S) if rng.random() < 0.15 else seconds
+            dense = rng.random() < PACKET_SHARE
+            length = rng.uniform(*SHORT_S) if dense or rng.random() < SHORT_SHARE else seconds
             source, beats_s = excerpt(pool, length, rng)
-            hidden = _hidden(source, np.round(beats_s * source.fs).astype(np.int64), rng)
+            hidden = _hidden(source, np.round(beats_s * source.fs).astype(np.int64), dense, rng)
             found = list(_cases(model, noise.added_to(source, "val", rng), hidden, guided))
             cases += [found[at] for at in rng.permutation(len(found))[:per_strip]]
         if cases:
             calibration.fit(*zip(*cases, strict=True))
 
 
-def _hidden(source: Source, beats: np.ndarray, rng: Generator) -> Mask:
+def _hidden(source: Source, beats: np.ndarray, dense: bool, rng: Generator) -> Mask:
     size, fs = len(source.leads), source.fs
-    if rng.random() < 0.1:
+    if dense:
         return masks.packets(size, fs, rng)
     length_s = min(masks.any_length_s(rng, fs), 5.0, source.seconds - MIN_CONTEXT_S)
     hidden = masks.scattered(size, fs, beats, length_s, "mixed", rng)

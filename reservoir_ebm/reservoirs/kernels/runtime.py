@@ -23,7 +23,7 @@ _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_w
 inlined: Callable[[Any], Any] = numba.njit(**_HELPER_OPTIONS)
 
 
-class _LeanCache(FunctionCache):
+class LeanCache(FunctionCache):
     """numba's disk cache, less its import of the whole compiler and of SciPy before each load."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -43,7 +43,7 @@ def compiled(function: Any, variant: str) -> Any:
     function.__qualname__ = f"{variant}_{hashlib.sha256(_SHARED).hexdigest()[:8]}"
     kernel = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder can be written
-        kernel._cache = _LeanCache(function)
+        kernel._cache = LeanCache(function)
     return kernel
 
 
