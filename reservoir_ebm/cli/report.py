@@ -1,0 +1,51 @@
+"""`reservoir-ebm report`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reservoir_ebm.cli.console import plain, stages
+
+if TYPE_CHECKING:
+    from reservoir_ebm.evaluation.study import Task
+
+
+def report(
+    folder: Annotated[
+        Path, typer.Argument(metavar="SWEEP_DIR", help="The folder of a sweep, or of one run.")
+    ],
+    validation: Annotated[
+        bool, typer.Option("--validation", help="Compare on validation data, not on test data.")
+    ] = False,
+) -> None:
+    """Compare the runs of a sweep with each other and with the baselines.
+
+    Prints the errors, and writes one HTML page, CSV tables and PNG figures under SWEEP_DIR.
+    """
+    with stages(folder.name) as begin:
+        begin("Comparing")
+        from reservoir_ebm.evaluation.study import read_study
+        from reservoir_ebm.evaluation.study_page import write_report
+
+        study = read_study(folder, validation=validation)
+        begin("Drawing")
+        page = write_report(study)
+    for task in study.tasks:
+        print(*_table(task), "", sep="\n")
+    print(*study.notes(), sep="\n")
+    for job, why in study.problems.items():
+        print(plain(f"Not in the report: {job}: {why}"))
+    print(f"Report: {plain(page)}")
+
+
+def _table(task: "Task") -> list[str]:
+    from reservoir_ebm.evaluation.study import interval
+    from reservoir_ebm.evaluation.study_figures import in_unit
+
+    rows = [[task.title, plain(in_unit("MAE", task.unit)), "over the line's", "AUROC"]]
+    for _, row in task.rows.iterrows():
+        figures = [interval(row, "mae"), interval(row, "ratio"), interval(row, "auroc")[:4]]
+        rows.append([plain(row.setting), *figures])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
