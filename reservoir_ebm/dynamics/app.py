@@ -36,7 +36,7 @@ def build(config: DictConfig) -> Experiment:
     return experiment
 
 
-def run(config: DictConfig, name: str, path: Path) -> dict[str, float]:
+def run(config: DictConfig, name: str, path: Path) -> dict[str, float | None]:
     """Run the experiment into the folder `path`, and return its headline numbers."""
     experiment, seed = build(config), whole(config.seed, "seed", least=0)
     with RunFolder(path) as folder, torch.no_grad():
@@ -49,7 +49,7 @@ def _job(config: DictConfig) -> None:
     log.info("Running %s into %s", runtime.choices["experiment"], runtime.output_dir)
     numbers = run(config, runtime.choices["experiment"], Path(runtime.output_dir))
     for name, value in numbers.items():
-        log.info("%s = %.4g", name, value)
+        log.info("%s = %s", name, "not found" if value is None else f"{value:.4g}")
 
 
 def main() -> None:

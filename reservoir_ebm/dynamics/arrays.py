@@ -21,7 +21,7 @@ def tensor(values: Any, name: str, *, width: int | None = None) -> Tensor:
         try:
             masked = np.ma.asarray(values)
             kind = np.result_type(masked, np.float64)
-            values = torch.from_numpy(np.array(masked.astype(kind).filled(np.nan)))
+            values = torch.from_numpy(np.array(np.ma.filled(masked.astype(kind), np.nan)))
         except (TypeError, ValueError) as error:
             raise InputError(f"{name} must be a rectangular array of numbers ({error})") from None
     if values.is_complex() or values.numel() == 0:

@@ -14,7 +14,8 @@ from reservoir_ebm.dynamics.sampled import as_series, drive_samples
 from reservoir_ebm.dynamics.stability import eigenvalue_errors, newton, spectrum
 from reservoir_ebm.errors import InputError
 
-_SAME_PLACE = 0.01  # In standard deviations of the series.
+_SPEEDS = (0.8, 1.25)
+_SAME_PLACE = 0.003  # In standard deviations of the series.
 _UNCENTRED = 3  # The last steps of a run interpolate off-centre, and so less exactly.
 
 
@@ -75,7 +76,7 @@ def embed(
 
 @dataclass(frozen=True, eq=False)
 class FixedPointEstimate:
-    """`disagreement` is how far each eigenvalue moves when the reservoir is a quarter faster.
+    """`disagreement` is how far each eigenvalue moves with a slower or a faster reservoir.
 
     The source's eigenvalues do not depend on the reservoir, so one that moves far is an artefact
     or is not pinned down by the data. It is a guide to the error's size, and no bound on it.
@@ -98,11 +99,11 @@ def estimate_fixed_points(
 ) -> list[FixedPointEstimate]:
     """The fixed points that a series passes near, by rising observation. `options` go to `embed`.
 
-    A fit to the whole series proposes them. Each is fitted again on the states around it, with two
-    reservoirs, and is kept only if both find it in the same place.
+    A fit to the whole series proposes them. Each is fitted again on the states around it, with
+    three reservoirs, and is kept only if all find it in the same place.
     """
     rough = embed(series, dt, reservoir, features, **options)
-    faster = LinearReservoir(1.25 * reservoir.A, reservoir.C)
+    others = [LinearReservoir(speed * reservoir.A, reservoir.C) for speed in _SPEEDS]
     tolerance = _SAME_PLACE * as_series(series, reservoir.inputs).flatten(0, -2).std(0)
 
     def refit(medium: LinearReservoir, level: Tensor) -> tuple[ClosedLoop, Tensor, Tensor] | None:
@@ -116,13 +117,14 @@ def estimate_fixed_points(
     estimates: list[FixedPointEstimate] = []
     for candidate in rough.fixed_points(max_distance):
         first = refit(reservoir, candidate.observation)
-        if first is None or not same(first[1], candidate.observation, slack=10):
+        if first is None or not same(first[1], candidate.observation, slack=30):
             continue
         model, level, eigenvalues = first
         if any(same(level, known.observation) for known in estimates):
             continue
-        second = refit(faster, level)
-        if second is not None and same(level, second[1]):
-            moved = eigenvalue_errors(second[2], eigenvalues)
-            estimates.append(FixedPointEstimate(level, eigenvalues, moved, model))
+        repeats = [refit(other, level) for other in others]
+        spectra = [fit[2] for fit in repeats if fit is not None and same(level, fit[1])]
+        if len(spectra) == len(others):
+            moved = torch.stack([eigenvalue_errors(values, eigenvalues) for values in spectra])
+            estimates.append(FixedPointEstimate(level, eigenvalues, moved.amax(0), model))
     return estimates

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
@@ -25,17 +25,20 @@ SAMPLER = Solver(rtol=1e-8, atol=1e-8)
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Checks each field by its type: a `float` or an `int` must be above zero."""
+    """Checks each field by its type: a number must be above zero, unless it is optional."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if field.type is float:
-                positive(value, field.name)
-            elif field.type is int:
+            kind, *optional = get_args(field.type) or (field.type,)
+            if optional and value is None:
+                continue
+            if kind is float:
+                positive(value, field.name, or_zero=bool(optional))
+            elif kind is int:
                 whole(value, field.name)
-            elif isinstance(field.type, type) and not isinstance(value, field.type):
-                raise InputError(f"{field.name} must be a {field.type.__name__}; got {value!r}")
+            elif isinstance(kind, type) and not isinstance(value, kind):
+                raise InputError(f"{field.name} must be a {kind.__name__}; got {value!r}")
 
 
 class Experiment(Settings, ABC):

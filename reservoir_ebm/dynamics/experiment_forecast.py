@@ -15,7 +15,7 @@ from reservoir_ebm.dynamics.sources import Source
 from reservoir_ebm.dynamics.stability import lyapunov_exponents
 from reservoir_ebm.errors import InputError
 
-_SEGMENT = 10  # Samples of the free run to each tangent map.
+_SEGMENT = 20  # Steps of the free run to each tangent map.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,8 @@ class Forecast(Experiment):
     history: float
     recipe: Recipe
     free_run: float
-    free_run_dt: float
-    solver: Solver
+    free_run_step: float
+    forecast_step: float
 
     def tasks(self, seeds: range) -> list[Task]:
         known = round(self.history / self.runs.dt) + 1
@@ -62,7 +62,8 @@ class Forecast(Experiment):
         return valid_time(forecast, truth, dt, self.threshold * deviation) * self.lyapunov_exponent
 
     def run(self, seed: int, folder: RunFolder) -> dict[str, Any]:
-        seeds, rows = range(seed, seed + self.repeats), []
+        seeds = range(seed, seed + self.repeats)
+        rows: list[dict[str, Any]] = []
         for current, task in zip(seeds, self.tasks(seeds), strict=True):
             model = self.recipe.fit(task.training, self.runs.dt, current)
             forecast = self._forecast(model, task)
@@ -94,28 +95,29 @@ class Forecast(Experiment):
         }
 
     def _forecast(self, model: ClosedLoop, task: Task) -> Tensor:
+        horizon, solver = len(task.future) * self.runs.dt, Solver("rk4", step=self.forecast_step)
         try:
-            horizon = len(task.future) * self.runs.dt
-            return model.forecast(task.history, self.runs.dt, horizon, self.solver)
+            return model.forecast(task.history, self.runs.dt, horizon, solver)
         except BlowUpError as error:
             raise BlowUpError(
                 "a forecast blew up, so the learned system is unstable or the solver's step too "
-                "long; raise experiment.recipe.jitter, or lower experiment.solver.step"
+                "long; raise experiment.recipe.jitter, or lower experiment.forecast_step"
             ) from error
 
     def _run_free(self, model: ClosedLoop, task: Task) -> tuple[Tensor | None, list[float] | None]:
         """The observations and exponents of a long run; None if it strays far from the data."""
         start = model.synchronise(task.history[:, 0], self.runs.dt)
+        solver = Solver("rk4", step=self.free_run_step)
         try:
-            path = solve(model, start, time_grid(self.free_run, self.free_run_dt), self.solver)
+            path = solve(model, start, time_grid(self.free_run, self.free_run_step), solver)
         except BlowUpError:
             return None, None
         seen = model.observations(path)
         low, high = task.training.flatten(0, -2).aminmax(dim=0)
         if ((seen - (low + high) / 2).abs() > 0.75 * (high - low)).any():
             return None, None
-        interval = _SEGMENT * self.free_run_dt
-        return seen, lyapunov_exponents(model, path[::_SEGMENT], interval, self.solver).tolist()
+        interval = _SEGMENT * self.free_run_step
+        return seen, lyapunov_exponents(model, path[::_SEGMENT], interval, solver).tolist()
 
     def _draw(
         self, task: Task, forecast: Tensor, valid: Tensor, free: Tensor | None, folder: RunFolder
@@ -130,12 +132,12 @@ class Forecast(Experiment):
         figure.legend(loc="outside lower center", ncols=3)
         folder.figure("forecast", figure)
 
-        delay = self.free_run_dt * _SEGMENT / 2
+        delay = self.free_run_step * _SEGMENT / 2
         outcome = "diverged" if free is None else f"free for {self.free_run:g} time units"
         figure, axes = panels("The source, in delay coordinates", f"The closed loop, {outcome}")
         axes[1].sharex(axes[0])
         axes[1].sharey(axes[0])
-        shown = [(task.training[:, :20], self.runs.dt), (free, self.free_run_dt)]
+        shown = [(task.training[:, :20], self.runs.dt), (free, self.free_run_step)]
         for ax, (series, dt), colour in zip(axes, shown, ("black", "tab:red"), strict=True):
             ax.set(xlabel="ω(t)", ylabel=f"ω(t - {delay:g})")
             if series is not None:

@@ -90,7 +90,7 @@ class NoisyObservations(Experiment):
         reach = runs.flatten(0, -2).std(0).norm().item()
         rows: list[dict[str, Any]] = []
         for level in levels:
-            scores = []
+            scores: list[dict[str, Any]] = []
             for clean, seed in zip(runs.unbind(1), seeds, strict=True):
                 noise = random_stream(seed, "sample noise").normal(0, level, clean.shape)
                 model = self.recipe.fit(clean + torch.from_numpy(noise), self.bursts.dt, seed)

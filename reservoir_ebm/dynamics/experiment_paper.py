@@ -40,7 +40,8 @@ class PaperEmbedding(Experiment):
         times = time_grid(self.duration, self.dt)
         path = drive(source, together, times, start=start, state=rest, solver=self.solver)
 
-        models, scores = [], []
+        models = []
+        scores: list[dict[str, Any]] = []
         for i, reservoir in enumerate(draws):
             models.append(
                 self._fit(reservoir, path.states[:, i], path.observations[:, i], seeds[i])
@@ -54,7 +55,7 @@ class PaperEmbedding(Experiment):
         draw_errors(axes[1], seeds, scores, target.eigenvalues)
         folder.figure("figure6_eigenvalues", figure)
         return {
-            **scores[0],
+            **target.errors(scores[0]["eigenvalues"]),
             "true_eigenvalues": target.eigenvalues,
             "seeds_meeting_smoothness": sum(score["smooth"] for score in scores),
             "untrained": spread([target.errors(spectrum(-reservoir.A)) for reservoir in draws]),

@@ -20,6 +20,7 @@ def orbit_figure(points: Tensor, times: Tensor, title: str, labels: tuple[str, .
     """An orbit in three dimensions, coloured by time."""
     figure = Figure(figsize=(5.4, 4.4), dpi=100, layout="constrained")
     ax = figure.add_subplot(projection="3d")
+    ax.plot(*points.T, color="0.6", linewidth=0.3)
     dots = ax.scatter(*points.T, c=times, s=1, depthshade=False)
     ax.set(title=title, xlabel=labels[0], ylabel=labels[1], zlabel=labels[2])
     ax.locator_params(nbins=5)

@@ -36,15 +36,18 @@ class RunFolder:
     def model(self, model: Any) -> None:
         save(model, self.path / "model.pt")
 
-    def metrics(self, metrics: dict[str, Any]) -> dict[str, float]:
-        """Write metrics.json, and return the plain numbers at its top level."""
+    def metrics(self, metrics: dict[str, Any]) -> dict[str, float | None]:
+        """Write metrics.json, and return the plain numbers at its top level, None for a miss."""
         content = {"format_version": METRICS_VERSION, **metrics}
         text = json.dumps(content, indent=2, allow_nan=False, default=_plain)
         (self.path / "metrics.json").write_text(text + "\n", encoding="utf-8")
-        numbers = {k: v for k, v in json.loads(text).items() if type(v) in {int, float}}
+        numbers = {
+            k: v for k, v in json.loads(text).items() if not isinstance(v, str | list | dict)
+        }
         del numbers["format_version"], numbers["seed"]
         for name, value in numbers.items():
-            self._writer.add_scalar(f"result/{name}", value)
+            if value is not None:
+                self._writer.add_scalar(f"result/{name}", value)
         return numbers
 
 

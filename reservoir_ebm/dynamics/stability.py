@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from reservoir_ebm.dynamics.arrays import Field, positive, tensor
@@ -56,8 +55,13 @@ def eigenvalue_errors(learned: Tensor, true: Tensor) -> Tensor:
             f"use a reservoir with {len(true)} or more"
         )
     distance = (true[:, None] - learned).abs()
-    rows, columns = linear_sum_assignment(distance.detach().numpy())
-    return distance[rows, columns]
+    # Closest pairs first. Least total distance would let a far-off pair break up an exact one.
+    partner: dict[int, int] = {}
+    for index in distance.ravel().argsort(stable=True).tolist():
+        row, column = divmod(index, len(learned))
+        if row not in partner and column not in partner.values():
+            partner[row] = column
+    return torch.stack([distance[pair] for pair in sorted(partner.items())])
 
 
 def newton(field: Field, guesses: Tensor, iterations: int = 40) -> tuple[Tensor, Tensor]:

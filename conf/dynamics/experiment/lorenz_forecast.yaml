@@ -28,9 +28,7 @@ recipe:
   stride: 8
   jitter: 2.0e-6
 
+# The closed loop takes fixed Runge-Kutta steps.
+forecast_step: 0.005
 free_run: 500.0
-free_run_dt: 0.02
-solver:
-  _target_: reservoir_ebm.dynamics.Solver
-  method: rk4
-  step: 0.007
+free_run_step: 0.01
