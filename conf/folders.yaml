@@ -12,4 +12,4 @@ hydra:
     subdir: ${job_name:${hydra.overrides.task}}
   callbacks:
     sweep:
-      _target_: reservoir_ebm.training.app.Sweep
+      _target_: reservoir_ebm.training.sweeps.Sweep

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from reservoir_ebm.evaluation import study_figures as figures
 from reservoir_ebm.evaluation.study import Study, Task, interval
+from reservoir_ebm.evaluation.study_folder import write_csv
 from reservoir_ebm.evaluation.study_settings import Setting, is_number
 from reservoir_ebm.evaluation.study_tables import mean_error
 
@@ -48,12 +49,6 @@ def write_report(study: Study) -> Path:
     )
     (folder / "report.html").write_text(page, "utf-8")
     return folder / "report.html"
-
-
-def write_csv(table: pd.DataFrame, path: Path, digits: int = 6) -> None:
-    """Text that a spreadsheet would take for a formula gets a quote in front."""
-    safe = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-    safe.to_csv(path, index=False, float_format=f"%.{digits}g")
 
 
 def _pictures(study: Study) -> Iterator[tuple[Any, str, Figure]]:

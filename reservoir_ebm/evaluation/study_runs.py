@@ -10,9 +10,8 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.evaluation.study_folder import FAILURE, FORMAT, PLAN, flat
 
-RUN_FORMAT = 1
-FAILURE = "error.txt"
 ERRORS = ["mae", "mae_linear", "mae_ar2"]
 WINDOW = ["record", "start_s", "length_s"]
 
@@ -33,15 +32,7 @@ class Run:
 
     @property
     def spiking(self) -> bool:
-        return any(str(value).count("LiquidStateMachine") for value in self.config.values())
-
-
-def flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`{"a": {"b": 1}}` becomes `{"a.b": 1}`."""
-    keys: dict[str, Any] = {}
-    for key, value in config.items():
-        keys |= flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return keys
+        return "LiquidStateMachine" in str(self.config)
 
 
 def read_runs(sweep: Path, validation: bool) -> tuple[list[Run], dict[str, str]]:
@@ -51,7 +42,7 @@ def read_runs(sweep: Path, validation: bool) -> tuple[list[Run], dict[str, str]]
     marks = ("metrics.json", "run.json", FAILURE, ".hydra")
     folders = {path.parent for mark in marks for path in sweep.rglob(mark)}
     runs, problems = [], {}
-    for plan in sweep.rglob("jobs.json"):
+    for plan in sweep.rglob(PLAN):
         try:
             folders |= {plan.parent / name for name in json.loads(plan.read_text("utf-8"))["jobs"]}
         except (ValueError, KeyError, TypeError):
@@ -68,16 +59,15 @@ def read_runs(sweep: Path, validation: bool) -> tuple[list[Run], dict[str, str]]
 
 
 def _run(folder: Path, prefix: str) -> Run:
-    failure = folder / FAILURE
-    if failure.exists():
-        raise InputError("failed: " + failure.read_text("utf-8").partition("\n")[0])
     if not (folder / "metrics.json").exists():
+        if (folder / FAILURE).exists():
+            raise InputError("failed: " + (folder / FAILURE).read_text("utf-8").partition("\n")[0])
         started = (folder / ".hydra").exists() or (folder / "run.json").exists()
         raise InputError("unfinished: running, or stopped" if started else "missing: never started")
     metrics = json.loads((folder / "metrics.json").read_text("utf-8"))
     if "val_mae" not in metrics:
         raise InputError("unreadable: not a run of reservoir-ebm-train")
-    if metrics["format"] != RUN_FORMAT:
+    if metrics["format"] != FORMAT:
         raise InputError(f"unreadable: it has format {metrics['format']}; upgrade reservoir-ebm")
     if f"{prefix}n" not in metrics:
         raise InputError(f"not scored on {'validation' if prefix else 'test'} data")

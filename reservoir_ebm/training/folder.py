@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.evaluation.study_folder import FORMAT, flat
 
-FORMAT = 1
-FAILURE = "error.txt"
 FREE = {"threads", "test"} | {
     f"trainer.{name}"
     for name in ("max_epochs", "enable_progress_bar", "accelerator", "devices", "strategy")
@@ -19,7 +18,7 @@ def finished(folder: Path, settings: dict[str, Any]) -> dict[str, Any] | None:
     """The folder's metrics, if nothing is left to do. Another run's folder is refused."""
     if not (folder / "run.json").exists():
         return None
-    before, now = _flat(_read(folder / "run.json")["config"]), _flat(settings)
+    before, now = flat(read_json(folder / "run.json")["config"]), flat(settings)
     changed = {name for name in before | now if before.get(name) != now.get(name)} - FREE
     if now["trainer.max_epochs"] < before["trainer.max_epochs"]:
         changed.add("trainer.max_epochs")
@@ -29,7 +28,7 @@ def finished(folder: Path, settings: dict[str, Any]) -> dict[str, Any] | None:
         )
     if now["trainer.max_epochs"] > before["trainer.max_epochs"]:
         return None
-    metrics = _read(folder / "metrics.json") if (folder / "metrics.json").exists() else None
+    metrics = read_json(folder / "metrics.json") if (folder / "metrics.json").exists() else None
     return metrics if metrics and ("mae" in metrics or not settings["test"]) else None
 
 
@@ -44,14 +43,8 @@ def write_json(path: Path, contents: dict[str, Any]) -> None:
     part.replace(path)
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         return json.loads(path.read_text("utf-8"))
     except ValueError as error:
         raise InputError(f"{path} is damaged; delete it, or use a new folder") from error
-
-
-def _flat(node: Any, name: str = "") -> dict[str, Any]:
-    if not isinstance(node, dict):
-        return {name[1:]: node}
-    return {k: v for key, child in node.items() for k, v in _flat(child, f"{name}.{key}").items()}

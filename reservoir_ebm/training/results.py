@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from reservoir_ebm.evaluation.metrics import auroc
+from reservoir_ebm.evaluation.study_folder import write_csv
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.training.monitor import firing_rate
 from reservoir_ebm.training.scores import Scored, table
@@ -17,12 +18,9 @@ SHOWN_STEPS = 256
 
 
 def save_results(folder: Path, prefix: str, model: Model, results: list[Scored]) -> dict[str, Any]:
-    """Write `windows.csv` and `examples.npz`, and return the figures for `metrics.json`."""
+    """Write `windows.csv` and `examples.npz`, and return their figures; all names get `prefix`."""
     rows = table(results)
-    names = rows.record.str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)  # text, not a formula
-    rows.assign(record=names).to_csv(
-        folder / f"{prefix}windows.csv", index=False, float_format="%.7g"
-    )
+    write_csv(rows, folder / f"{prefix}windows.csv")
     gaps = [(result, gap) for result in results for gap in result.example.strip.gaps]
     order = np.argsort(rows.mae.to_numpy(), kind="stable")
     arrays: dict[str, Any] = {}

@@ -1,15 +1,14 @@
 """One run, from its config to its folder: train, calibrate, test."""
 
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
-from lightning import Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.calibrate import calibrate
@@ -17,15 +16,17 @@ from reservoir_ebm.training.datamodule import GapData
 from reservoir_ebm.training.examples import Batch
 from reservoir_ebm.training.folder import write_json
 from reservoir_ebm.training.module import GapModule
-from reservoir_ebm.training.monitor import Monitor
 from reservoir_ebm.training.results import save_results
 from reservoir_ebm.training.splits import Split
+from reservoir_ebm.training.trainer import make_trainer
 from reservoir_ebm.zoo.checkpoint import read_checkpoint
+
+LATE_IMPORTS = ("networkx", "torch.utils.tensorboard")
 
 
 def run(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Returns the contents of `metrics.json`. An unfinished run goes on where it stopped."""
-    torch.set_num_threads(settings["threads"])
+    torch.set_num_threads(1)  # until training has started its processes
     torch.manual_seed(settings["seed"])
     module = _module(settings)
     sources, noise = _built(settings["data"]), _built(settings["noise"])
@@ -36,13 +37,19 @@ def run(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     best, last = checkpoints / "best.ckpt", checkpoints / "last.ckpt"
     if last.exists():
         read_checkpoint(last)  # a damaged one is refused by name
-    trainer, logger = _trainer(settings, folder)
+    trainer, logger = make_trainer(settings, folder)
     (folder / "metrics.json").unlink(missing_ok=True)
     write_json(folder / "run.json", {"config": settings})
-    trainer.fit(
-        module, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True
-    )
+    try:
+        trainer.fit(
+            module, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True
+        )
+    except SystemExit:  # Lightning's answer to Ctrl-C, and to SIGTERM, there with status 0
+        raise KeyboardInterrupt from None
+    except MisconfigurationException as error:
+        raise InputError(f"training cannot go on: {error}") from error
 
+    torch.set_num_threads(settings["threads"])
     module.cpu().eval()
     loaded_step = None
     for path in (last, best):  # the best comes last, and stays in the module for the test
@@ -72,6 +79,12 @@ def run(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     return metrics
 
 
+def preload() -> None:
+    """Import what a run would import on its way, so that a sweep's jobs do not each do it."""
+    for name in LATE_IMPORTS:
+        import_module(name)
+
+
 def _built(node: dict[str, Any], **extra: Any) -> Any:
     try:
         return instantiate(node, _convert_="all", _partial_=True)(**extra)
@@ -98,26 +111,6 @@ def _targets(node: Any) -> Iterator[str]:
         node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     ):
         yield from _targets(child)
-
-
-def _trainer(settings: dict[str, Any], folder: Path) -> tuple[Trainer, TensorBoardLogger]:
-    logger = TensorBoardLogger(folder, name="", version="tensorboard", default_hp_metric=False)
-    savers = [
-        ModelCheckpoint(folder / "checkpoints", name, monitor, enable_version_counter=False)
-        for name, monitor in (("best", settings["monitor"]), ("last", None))
-    ]
-    trainer = Trainer(
-        logger=logger,
-        callbacks=[Monitor(), *savers],
-        default_root_dir=folder,
-        num_sanity_val_steps=0,
-        log_every_n_steps=1,
-        enable_model_summary=False,
-        reload_dataloaders_every_n_epochs=1,
-        use_distributed_sampler=False,
-        **settings["trainer"],
-    )
-    return trainer, logger
 
 
 def _figures(module: GapModule, data: GapData, folder: Path, test: bool) -> dict[str, Any]:

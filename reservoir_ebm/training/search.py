@@ -1,6 +1,12 @@
 """Going on with an Optuna study. Hydra's sweeper alone would start its count and its draws anew."""
 
+from typing import Any
+
 from omegaconf import DictConfig, read_write
+
+
+def searching(hydra: Any) -> bool:
+    return "optuna" in hydra.sweeper._target_
 
 
 def resume(sweeper: DictConfig) -> None:

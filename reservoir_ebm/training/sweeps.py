@@ -6,11 +6,15 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from reservoir_ebm.training.folder import FAILURE, write_json
+from reservoir_ebm.evaluation.study_folder import FAILURE, PLAN
+from reservoir_ebm.training import search
+from reservoir_ebm.training.folder import read_json, write_json
 
 UNNAMED = {"trainer.enable_progress_bar", "search", "test"}  # they do not change the model
 LONGEST_VALUE, LONGEST_NAME = 20, 72
@@ -39,31 +43,52 @@ def job_name(overrides: Iterable[str]) -> str:
     return "-".join([*filter(None, words), digest])
 
 
-def plan(config: DictConfig) -> list[str]:
-    """Add a grid's jobs to `jobs.json`, so that the report can name those that never ran."""
+class Sweep(Callback):
+    """Keeps a sweep's folder. Hydra makes the instance, so the app finds it as `current`."""
+
+    current: "Sweep | None" = None
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        """A grid's jobs are listed, so that the report can name those that never ran."""
+        self.folder = Path(config.hydra.sweep.dir)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.earlier, Sweep.current = self._failed(), self
+        plan, self.planned = self.folder / PLAN, {}
+        self.planned = read_json(plan)["jobs"] if plan.exists() else {}
+        if search.searching(config.hydra):
+            search.resume(config.hydra.sweeper)
+        else:
+            write_json(plan, {"jobs": self.planned | _grid(config)})
+
+    def withdraw(self) -> None:
+        """Forget the jobs of a command that Hydra refused."""
+        write_json(self.folder / PLAN, {"jobs": self.planned})
+
+    def failures(self) -> list[str]:
+        """One line for each cause of failure since the start, with the jobs that it struck."""
+        causes: dict[str, list[str]] = {}
+        for path, _ in sorted(self._failed() - self.earlier):
+            cause = path.read_text("utf-8").partition("\n")[0]
+            causes.setdefault(cause, []).append(path.parent.name)
+        return [
+            f"{cause} (in {names[0]}{f' and {len(names) - 1} more' if names[1:] else ''})"
+            for cause, names in causes.items()
+        ]
+
+    def _failed(self) -> set[tuple[Path, int]]:
+        return {(path, path.stat().st_mtime_ns) for path in self.folder.glob(f"*/{FAILURE}")}
+
+
+def _grid(config: DictConfig) -> dict[str, tuple[str, ...]]:
     params = config.hydra.sweeper.get("params") or {}
     lines = [f"{key}={value}" for key, value in params.items()] + list(config.hydra.overrides.task)
     choices = {}
     for override in OverridesParser.create().parse_overrides(lines):
         if override.is_interval_sweep():  # Hydra refuses it next
-            return []
+            return {}
         key = override.get_key_element()
         if override.is_sweep_override():
             choices[key] = [f"{key}={value}" for value in override.sweep_string_iterator()]
         else:
             choices[key] = [f"{key}={override.get_value_element_as_str()}"]
-    jobs = {job_name(job): job for job in itertools.product(*choices.values())}
-    path = Path(config.hydra.sweep.dir, "jobs.json")
-    before = json.loads(path.read_text("utf-8"))["jobs"] if path.exists() else {}
-    write_json(path, {"jobs": before | jobs})
-    return list(jobs)
-
-
-def failures(folders: Iterable[Path]) -> dict[str, list[str]]:
-    """The names of the jobs that failed, by cause."""
-    causes: dict[str, list[str]] = {}
-    for folder in folders:
-        if (folder / FAILURE).exists():
-            cause = (folder / FAILURE).read_text("utf-8").partition("\n")[0]
-            causes.setdefault(cause, []).append(folder.name)
-    return causes
+    return {job_name(job): job for job in itertools.product(*choices.values())}
