@@ -3,6 +3,7 @@ test: true  # false: score on validation data only
 
 hydra:
   job:
+    name: train
     chdir: false
   output_subdir: null  # the app writes .hydra, once it knows that the folder is this run's
   run:

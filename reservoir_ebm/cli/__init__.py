@@ -9,6 +9,7 @@ from reservoir_ebm.cli.check import check
 from reservoir_ebm.cli.console import complain, reason
 from reservoir_ebm.cli.impute import impute
 from reservoir_ebm.cli.models import models
+from reservoir_ebm.cli.report import report
 from reservoir_ebm.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +23,7 @@ app = typer.Typer(
 app.command()(impute)
 app.command()(check)
 app.command()(models)
+app.command()(report)
 
 
 def main(arguments: list[str] | None = None) -> None:
