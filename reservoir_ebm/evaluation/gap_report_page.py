@@ -137,8 +137,9 @@ def _card(recording: Recording, finding: Finding, spans: list[_Span]) -> dict[st
     measured = whole.copy()
     for span, here in zip(near, places, strict=True):
         measured[here] = np.nan
-        if span.kind in shown:  # one sample longer at each end, to meet the measured line
-            joined = slice(max(here.start - 1, 0), here.stop + 1)
+        if span.kind in shown:
+            reach = span.kind != "kept"  # a fill is drawn one sample on, to meet the measured line
+            joined = slice(max(here.start - reach, 0), here.stop + reach)
             shown[span.kind][joined] = whole[joined]
     everything = [whole, *lower.values(), *upper.values()]
     low = float(np.nan_to_num(np.fmin.reduce([np.fmin.reduce(values) for values in everything])))

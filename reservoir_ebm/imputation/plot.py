@@ -77,7 +77,8 @@ def plot_fills(
     )[:gaps]
     rows = [1.0] * len(labels) + [1.9] * -(-len(shown) // 2)
     figure = plt.figure(figsize=(11, sum(rows) + 0.8), layout="constrained")
-    plt.close(figure)  # or a notebook shows it twice: once as pyplot's, once as the cell's value
+    if "inline" in plt.get_backend():
+        plt.close(figure)  # or a notebook shows it twice: as pyplot's, and as the cell's value
     grid = figure.add_gridspec(len(rows), 2, height_ratios=rows)
     by_lead = [[fill for fill in fills if fill.gap.lead == n] for n in range(len(labels))]
     for lead, label in enumerate(labels):

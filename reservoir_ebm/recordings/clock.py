@@ -50,6 +50,12 @@ class Placing:
             placed[at - lost : at] = np.nan if cells.dtype.kind == "f" else ""
         return placed
 
+    def samples_of(self, rows: Rows) -> Rows:
+        """Where these rows are on the grid."""
+        return (
+            rows + np.append(0, np.cumsum(self.lost))[np.searchsorted(self.before, rows, "right")]
+        )
+
     def has_time_unit(self) -> bool:
         """False if the ticks count samples, or something else that only a given rate explains."""
         return self.unit_s in (*UNITS_S, 60.0, 3600.0)
@@ -107,7 +113,7 @@ def place_rows(
         )
     assert unit_s is not None
     horizon = max(8, round(HORIZON_S / unit_s / period * len(rows) / len(ticks)))
-    jumps, cuts, steady = _jumps(rows, times, period, horizon)
+    jumps, cuts, steady = _jumps(rows, times, moves - period * counts, period, horizon)
     rate, scatter_s = _fit_rate(rows, times, np.union1d(jumps, cuts), unit_s)
     rate = rate or 1 / (period * unit_s)
     period = 1 / (rate * unit_s)
@@ -197,9 +203,10 @@ def _mean_period(moves: Floats, counts: Rows, period: float) -> float:
     return period  # time falls back a long way, which is refused next
 
 
-def _jumps(rows: Rows, times: Floats, period: float, horizon: int) -> tuple[Rows, Rows, bool]:
+def _jumps(
+    rows: Rows, times: Floats, excess: Floats, period: float, horizon: int
+) -> tuple[Rows, Rows, bool]:
     """The steps at which time jumps on for good, or back for good, and whether it is steady."""
-    excess = np.diff(times) - period * np.diff(rows)
     usual, short = _tolerance(excess, np.diff(rows[:PIECE]), period)
     late = excess > usual
     rounded = short < period / 2 and np.mean(excess[:PIECE] < -0.9 * short) > 0.01

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def read_npy(path: Path, fs: float | None) -> Source:
     """`(samples,)`, `(samples, leads)` or `(leads, samples)`, with or without a column of time."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, SyntaxError, OverflowError) as error:
+    except (ValueError, SyntaxError, OverflowError, TokenError) as error:
         raise InputError(
             f"{path} is truncated, or is no .npy array of numbers ({error})."
         ) from error

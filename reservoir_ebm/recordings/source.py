@@ -166,6 +166,7 @@ class Source:
     record_frames: int = 0  # EDF: frames in a data record
     columns: list[Column] = field(default_factory=list)
     timed: bool = False  # one of `columns` gives the time of every sample
+    dated: bool = False  # one of `columns` gives the start
     names_are_sure: bool = True  # false if what was taken for a table's header may be its title
     by_row: bool = False  # .npy: shaped (leads, samples)
     leads: list[int] = field(default_factory=list)  # the channels in `Recording.signal`

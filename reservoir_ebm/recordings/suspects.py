@@ -54,16 +54,17 @@ def _on_rails(part: Channel, scale: Scale | None, fs: float) -> list[Spans]:
             continue
         stated = scale is not None and not scale.low + 1 < scale.codes(np.array(level)) < scale.high
         held = lengths.max() >= RAIL_S * fs
-        if stated or held or (np.sum(lengths >= 3) >= 3 and _piles_up(part, level, lengths.sum())):
+        if stated or held or (np.sum(lengths >= 3) >= 3 and _piles_up(part, level)):
             found.append(runs)
     return found
 
 
-def _piles_up(part: Channel, level: float, on_level: int) -> bool:
+def _piles_up(part: Channel, level: float) -> bool:
     """A natural peak is the end of a thinning tail. A rail holds far more than the next level."""
-    nearest, count = np.inf, 0
+    nearest, count, on_level = np.inf, 0, 0
     for piece in pieces(len(part.values)):
         distance = np.abs(part.measured(piece) - level)
+        on_level += int(np.sum(distance == 0))
         least = np.min(distance, where=distance > 0, initial=np.inf)
         if least <= nearest:
             count = np.sum(distance == least) + (count if least == nearest else 0)

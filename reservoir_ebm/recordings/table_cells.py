@@ -59,14 +59,18 @@ class Cells:
                 (np.cumsum(rows) - 1)[self.word_rows[kept]],
                 self.words[kept],
             )
-        self.numbers = self.numbers[rows]
+        self.numbers = self.numbers[rows] if self.count else np.broadcast_to(np.nan, rows.sum())
         self.__post_init__()
 
 
-def read_cells(path: Path, layout: Layout, named: int) -> list[Cells]:
-    """The columns that hold anything or are among the `named` first. Empty lines are rows too."""
+def read_cells(path: Path, layout: Layout, named: int, sparse: dict[int, str]) -> list[Cells]:
+    """The columns that hold anything or are among the `named` first. Empty lines are rows too.
+
+    The `sparse` columns are read as words, and the word given for each as nothing.
+    """
     width = max(named, *map(len, layout.sample), 1)
     long = {n for row in layout.sample[:200] for n, c in enumerate(row) if LONG_COUNT.fullmatch(c)}
+    as_text = long | set(sparse)
     blocks: list[list[tuple]] = [[] for _ in range(width + SPARE_COLUMNS)]
     rows = 0
     try:
@@ -82,16 +86,16 @@ def read_cells(path: Path, layout: Layout, named: int) -> list[Cells]:
                 header=None,
                 names=range(len(blocks)),
                 index_col=False,
-                dtype=dict.fromkeys(long, str),
+                dtype=dict.fromkeys(as_text, object),
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
-                na_values=[""],
+                na_values={n: ["", sparse.get(n, "")] for n in range(len(blocks))},
                 low_memory=False,
                 chunksize=BLOCK_CELLS // len(blocks),
             ):
                 for n, (_, column) in enumerate(frame.items()):
-                    numbers, at, words = _convert(column, as_text=n in long)
+                    numbers, at, words = _convert(column, as_text=n in as_text)
                     empty = np.isnan(numbers).all()
                     blocks[n].append((len(numbers) if empty else numbers, at + rows, words))
                 rows += len(frame)
@@ -115,6 +119,8 @@ def read_cells(path: Path, layout: Layout, named: int) -> list[Cells]:
 
 def _join(parts: list[tuple], rows: int, position: int) -> Cells:
     word_rows, words = (np.concatenate([part[n] for part in parts]) for n in (1, 2))
+    if all(isinstance(some, int) for some, _, _ in parts):
+        return Cells(np.broadcast_to(np.nan, rows), word_rows, words, position)
     numbers, at = np.empty(rows), 0
     for some, _, _ in parts:
         size = some if isinstance(some, int) else len(some)
@@ -132,13 +138,13 @@ def _convert(column: pd.Series, *, as_text: bool) -> tuple[NDArray, NDArray, NDA
         return numbers, at, np.full(len(at), "inf", TEXT)
     codes, distinct = pd.factorize(column)
     texts = [str(cell).strip() for cell in distinct.tolist()] + [""]
-    values = np.array([np.nan if as_text else _number(text) for text in texts])
+    values = np.array([np.nan if as_text else to_number(text) for text in texts])
     cells = np.array(texts, TEXT)
     at = np.flatnonzero((np.isnan(values) & (cells != ""))[codes])
     return values[codes], at, cells[codes[at]]
 
 
-def _number(text: str) -> float:
+def to_number(text: str) -> float:
     text = plain_digits(text)
     if not NUMBER.fullmatch(text):
         return np.nan

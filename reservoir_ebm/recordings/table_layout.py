@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +13,10 @@ import charset_normalizer
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
+from reservoir_ebm.recordings.pieces import PIECE
 
+# A table has too few letters to tell code pages apart by, so they go by how common they are.
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 HEAD_LINES = 1500
 MAX_COLUMNS = 1024
 MAX_LINE = 100_000
@@ -21,7 +25,9 @@ ONE_COLUMN, SPACES = "\x1f", r"\s+"
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 NO_VALUE = re.compile(r"(?i)|[-+]?(?:nan|inf\w*)|na|n/a|null|none|missing|[-?.!*]+|#[A-Z/0]+[!?]?")
 TIME_OF_DAY = re.compile(r"(\d+):(\d\d)(?::(\d\d))?(?:([.,:])(\d+))?(?:\s*([AaPp])\.?[Mm]\b\.?)?")
-DATE = re.compile(r"\d{1,4}([-/. ])(?:\d\d?|[^\W\d]{3,9})\1\d{1,4}|[^\W\d]{3,9}\.? \d\d?, \d{4}")
+DATE = re.compile(
+    r"(?<!\d)\d{1,4}([-/. ])(?:\d\d?|[^\W\d]{3,9})\1\d{1,4}|[^\W\d]{3,9}\.? \d\d?, \d{4}"
+)
 _STAMP = re.compile(
     rf"['\[]?(?:(?:[^\W\d]+,? )?(?:{DATE.pattern})[,T _]*)?-?{TIME_OF_DAY.pattern}"
     r"(?: ?(?:[-+]\d\d:?(?:\d\d)?|[A-Z]{1,4}))?(?: [\d/.-]{8,10})?[\]']?"
@@ -65,12 +71,8 @@ def is_value(cell: str) -> bool:
 
 
 def find_layout(path: Path) -> Layout:
-    # A table has too few letters to tell code pages apart by, so they go by how common they are.
-    pages = ["utf_8", "utf_16", "cp1252", "latin_1"]
-    matches = charset_normalizer.from_path(path, cp_isolation=pages, threshold=1.0)
-    encoding = min((match.encoding for match in matches), key=pages.index, default="")
-    del matches
-    lines = _head(path, encoding) if encoding else ["\0"]
+    encoding = _encoding(path)
+    lines = _head(path, encoding)
     if any(re.search(r"[\0-\x08\x0e-\x19]", line) for line in lines):
         raise InputError(
             f"{path} is binary, not a table of text. Export it as CSV, EDF or WFDB; "
@@ -102,10 +104,19 @@ def find_layout(path: Path) -> Layout:
     return Layout(encoding, separator, quote, decimal, lines[:first], cells[first:], columns)
 
 
+def _encoding(path: Path) -> str:
+    """Of the first block that is not ASCII, less a letter that the block's end may have cut."""
+    with path.open("rb") as file:
+        block = next((b for b in iter(partial(file.read, PIECE), b"") if not b.isascii()), b"")
+    block = block.rstrip(bytes(range(128, 256))) if len(block) == PIECE else block
+    matches = charset_normalizer.from_bytes(block, cp_isolation=ENCODINGS, threshold=1.0)
+    return min((match.encoding for match in matches), key=ENCODINGS.index, default="latin_1")
+
+
 def _head(path: Path, encoding: str) -> list[str]:
     """The first lines: enough of them to hold some data, however many are empty."""
     lines, with_digits = [], 0
-    with path.open(encoding=encoding) as file:
+    with path.open(encoding=encoding, errors="replace") as file:
         for line in islice(iter(lambda: file.readline(MAX_LINE), ""), 100 * HEAD_LINES):
             if len(line) == MAX_LINE and "\0" not in line:
                 raise InputError(f"{path} has a very long line. Put each sample on its own row.")

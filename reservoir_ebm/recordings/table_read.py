@@ -10,8 +10,9 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
 from reservoir_ebm.recordings.clock import Placing
 from reservoir_ebm.recordings.leads import is_counter, pick_leads, steps
+from reservoir_ebm.recordings.pieces import extremes
 from reservoir_ebm.recordings.quantise import decimals_of
-from reservoir_ebm.recordings.source import FILLED, SUSPECT, Channel, Column, Mark, Source
+from reservoir_ebm.recordings.source import Channel, Column, Source
 from reservoir_ebm.recordings.table_cells import TEXT, Cells, read_cells
 from reservoir_ebm.recordings.table_header import (
     Header,
@@ -21,10 +22,9 @@ from reservoir_ebm.recordings.table_header import (
     stated_start,
 )
 from reservoir_ebm.recordings.table_layout import SPACES, Layout, find_layout
+from reservoir_ebm.recordings.table_marks import MEASURED, find_companions, read_marks
 from reservoir_ebm.recordings.table_stamps import complete_stamps, is_stamp, parse_stamps
 from reservoir_ebm.recordings.table_time import TimeColumn, find_times, place, sample_rows
-from reservoir_ebm.recordings.table_write import COMPANIONS, MEASURED
-from reservoir_ebm.spans import spans_of
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+")
 
@@ -32,16 +32,17 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+")
 def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Source:
     layout = find_layout(path)
     header = find_header(layout)
-    columns = _named_columns(path, layout, header)
-    companions = _companions(columns)
-    aside = {cells.position for some in companions.values() for cells in some.values()}
+    companions = find_companions(header.headings, layout.sample)
+    aside = {position for some in companions.values() for position in some.values()}
+    columns = _named_columns(path, layout, header, aside)
+    by_position = {cells.position: cells for cells in columns}
     times = find_times([cells for cells in columns if cells.position not in aside])
     clock = times[0] if times else None
     aside |= {time.cells.position for time in times}
     others = [cells for cells in columns if cells.position not in aside]
 
     rows = sample_rows(path, columns, times)
-    lines = (np.flatnonzero(rows) + len(layout.above) + 1).astype(np.int32)
+    lines = np.arange(len(rows), dtype=np.int32)[rows] + len(layout.above) + 1
     remarks = any(not rows[cells.word_rows[cells.real_words()]].all() for cells in columns)
     if not rows.all():
         for cells in columns:
@@ -77,7 +78,8 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
         if is_lead or channel.is_lead or names.says_ecg(cells.name) or not cells.real_words().any():
             channel.values = cells.numbers = placing.spread(cells.numbers)
             if channel.is_lead:
-                channel.marks = _marks(path, companions[cells.position], placing, lines)
+                beside = {kind: by_position[n] for kind, n in companions[cells.position].items()}
+                channel.marks = read_marks(path, beside, placing, lines)
             source.channels.append(channel)
             as_numbers.add(cells.position)
             if not placed and not is_lead:
@@ -93,9 +95,9 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
     return source
 
 
-def _named_columns(path: Path, layout: Layout, header: Header) -> list[Cells]:
+def _named_columns(path: Path, layout: Layout, header: Header, ours: set[int]) -> list[Cells]:
     named = max((n + 1 for n, heading in enumerate(header.headings) if heading), default=0)
-    columns = read_cells(path, layout, named)
+    columns = read_cells(path, layout, named, dict.fromkeys(ours, MEASURED))
     usual = max(named, int(np.median([len(row) for row in layout.sample if row] or [0])))
     for cells in columns:
         n = cells.position
@@ -121,44 +123,6 @@ def _named_columns(path: Path, layout: Layout, header: Header) -> list[Cells]:
     return [cells for cells in columns if cells.count or len(cells.words) or cells.heading]
 
 
-def _companions(columns: list[Cells]) -> dict[int, dict[str, Cells]]:
-    """For each lead that we wrote, by position: its columns of marks and interval."""
-    found: dict[int, dict[str, Cells]] = {}
-    for cells in columns:
-        stem, _, kind = cells.heading.strip().casefold().rpartition("_")
-        owners = [c for c in columns if c.name.casefold() == stem and kind in COMPANIONS]
-        if owners:
-            owner = min(
-                owners,
-                key=lambda c: (c.position > cells.position, abs(c.position - cells.position)),
-            )
-            found.setdefault(owner.position, {})[kind] = cells
-    return {position: some for position, some in found.items() if "fill" in some}
-
-
-def _marks(
-    path: Path, companions: dict[str, Cells], placing: Placing, lines: np.ndarray
-) -> list[Mark]:
-    statuses = np.strings.lower(companions["fill"].text())
-    known = np.zeros(len(statuses), dtype=bool)
-    for status in (*FILLED, *SUSPECT, MEASURED, "left_open", ""):
-        known |= statuses == status
-    if not known.all():
-        raise InputError(
-            f"{path}, line {lines[known.argmin()]}: {statuses[known.argmin()]!r} in the column "
-            f"{companions['fill'].heading!r} does not say whether the sample was measured. "
-            "Correct it, or rename the column if it is not ours."
-        )
-    statuses = placing.spread(statuses)
-    bounds = [placing.spread(companions[k].numbers) for k in ("lower", "upper") if k in companions]
-    marks = []
-    for status in FILLED + SUSPECT:
-        for start, stop in spans_of(statuses == status).tolist():
-            interval = [bound[start:stop].copy() for bound in bounds] if len(bounds) == 2 else []
-            marks.append(Mark(start, stop, status, None, *interval))
-    return sorted(marks, key=lambda mark: mark.start)
-
-
 def _check_spelling(path: Path, layout: Layout, cells: Cells, lines: np.ndarray) -> None:
     """Refuse numbers that would be misread, or taken for missing samples and painted over."""
     words = cells.words[:100_000].tolist()
@@ -175,12 +139,23 @@ def _check_spelling(path: Path, layout: Layout, cells: Cells, lines: np.ndarray)
     marked = [cell for cell in sample if re.search(r"\d[.,]\d", cell)]
     bare = [cell for cell in sample if re.fullmatch(r"[-+]?\d{2,3}", cell)]
     if marked and len(bare) > len(sample) / 20 and all(map(_GROUPED.fullmatch, marked)):
-        row = next(n for n, cells in enumerate(layout.sample) if marked[0] in cells)
-        raise InputError(
-            f"{path}, line {len(layout.above) + 1 + row}: "
-            f"{marked[0]!r} in the column {cells.name!r} could hold a decimal mark or a thousands "
-            "separator. Save the numbers with no thousands separators."
-        )
+        row = next(n for n, some in enumerate(layout.sample) if marked[0] in some)
+        line, cell = len(layout.above) + 1 + row, marked[0]
+    elif bare and not marked and len(late := _could_be_thousands(cells.numbers)):
+        line, cell = lines[late[0]], f"{cells.numbers[late[0]]:.3f}"
+    else:
+        return
+    raise InputError(
+        f"{path}, line {line}: {cell!r} in the column {cells.name!r} could hold a decimal mark "
+        "or a thousands separator. Save the numbers with no thousands separators."
+    )
+
+
+def _could_be_thousands(numbers: np.ndarray) -> np.ndarray:
+    """The rows of a few small fractions in a column of whole numbers that stop short of 1,000."""
+    rows = np.flatnonzero(numbers % 1 > 0)
+    sizes, largest = np.abs(numbers[rows]), np.abs(extremes(numbers)).max()
+    return rows if 500 < largest < 1000 and np.all((sizes > 1) & (sizes < 100)) else rows[:0]
 
 
 def _add_times(
@@ -207,10 +182,11 @@ def _add_times(
     known = [s for s in starts if s.date] + [s for s in starts if s.time]
     if known:
         source.date, source.time = known[0].date, known[0].time
+        source.dated = any(known[0] is time.stamps for time in times)
         if known[0].doubtful_date:
             source.notes.append(
-                f"the date {known[0].doubtful_date} can be read in two ways or none, so the "
-                "start has only a time of day; write dates as 2024-03-09"
+                f"the date {known[0].doubtful_date} can be read in two ways or none, "
+                "so the start has only a time of day; write dates as 2024-03-09"
             )
 
 
@@ -220,6 +196,6 @@ def _skips(channel: Channel, lines: np.ndarray) -> list[str]:
     if not is_counter(channel.values) or not (moves > 1).any():
         return []
     return [
-        f"the counter {channel.name} skips near line {lines[(moves > 1).argmax() + 1]}: rows may be "
-        "lost there, but with no time column the gap has no length and is not filled"
+        f"the counter {channel.name} skips near line {lines[(moves > 1).argmax() + 1]}: rows may "
+        "be lost there, but with no time column the gap has no length and is not filled"
     ]

@@ -134,7 +134,7 @@ def _read_dates(texts: list[str]) -> list[list[dt.date]]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # pandas says when only the other order is possible
             dates = pd.to_datetime(texts, format="mixed", dayfirst=day_first, errors="coerce")
-        if not dates.hasnans:
+        if not dates.hasnans and dates.year.min() > 1000:
             readings.append(list(dates.date))
     spans = [max(reading) - min(reading) for reading in readings]
     return [reading for reading, span in zip(readings, spans, strict=True) if span == min(spans)]

@@ -62,7 +62,7 @@ def _numeric_time(cells: Cells) -> TimeColumn | None:
     if names.says_time(cells.name) or (unit_s and rises(values)):
         moves = steps(values)
         moves = moves[moves != 0]
-        if len(moves) and not 0.2 < np.mean(moves > 0) < 0.6:  # else it is a duration, or a delay
+        if len(moves) and not 0.1 < np.mean(moves > 0) < 0.75:  # else it is a duration, or a delay
             start = epoch_start(values[np.isfinite(values).argmax()])
             return TimeColumn(cells, Stamps(values, unit_s, *start))
         return None

@@ -1,7 +1,7 @@
 """Write a plain table: UTF-8, one header row, one row a sample, and each lead's marks beside it."""
 
-import csv
 import datetime as dt
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -15,10 +15,10 @@ from reservoir_ebm.recordings.pieces import Floats, pieces
 from reservoir_ebm.recordings.quantise import decimals_of, rounding_error, value_range
 from reservoir_ebm.recordings.source import Channel, Source
 from reservoir_ebm.recordings.table_header import as_text
+from reservoir_ebm.recordings.table_marks import COMPANIONS, MEASURED
 
-COMPANIONS = ("fill", "lower", "upper")
-MEASURED = "measured"
 _ROWS = 1 << 15
+_HARMLESS = re.compile(r"\w[-+:./\w ]*")
 
 Maker = Callable[[slice], list[list[str]]]  # the cells of one or more columns, for some rows
 
@@ -52,23 +52,24 @@ def write_table(path: Path, source: Source) -> list[str]:
         parts.append(
             (["annotation"], partial(_sparse, {n: "; ".join(t) for n, t in notes.items()}))
         )
-    if source.time and not any(column.is_time for column in source.columns):
+    if source.time and not source.dated:
         start = dt.datetime.combine(source.date, source.time) if source.date else source.time
         if start != dt.time():
             parts.append((["start"], partial(_sparse, {0: start.isoformat()})))
     with path.open("w", encoding="utf-8", newline="") as file:
         separator = "," if path.suffix.lower() == ".csv" else "\t"
-        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
-        writer.writerow(_text(heading) for headings, _ in parts for heading in headings)
-        for rows in pieces(size, size=_ROWS):
-            writer.writerows(
-                zip(*(cells for _, make in parts for cells in make(rows)), strict=True)
-            )
+        file.write(separator.join(_text(h) for headings, _ in parts for h in headings) + "\n")
+        for rows in pieces(size, size=_ROWS):  # `csv` would search every number for quotes
+            columns = (cells for _, make in parts for cells in make(rows))
+            file.write("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n")
     return left_out
 
 
 def _text(cell: str) -> str:
-    return as_text(" ".join(cell.splitlines())) if cell else cell
+    if not cell or _HARMLESS.fullmatch(cell):
+        return cell
+    cell = as_text(" ".join(cell.splitlines()))
+    return '"' + cell.replace('"', '""') + '"' if re.search(r'[,;"\t]', cell) else cell
 
 
 def _numbers(values: Floats) -> list[str]:
@@ -84,13 +85,11 @@ def _seconds(fs: float, rows: slice) -> list[list[str]]:
 
 def _column(cells: NDArray, rows: slice) -> list[list[str]]:
     if cells.dtype.kind == "f":
-        return [_numbers(cells[rows])]
-    return [
-        [
-            cell if cell[:1].isdigit() and cell.isprintable() else _text(cell)
-            for cell in cells[rows].tolist()
-        ]
-    ]
+        times = cells[rows]  # each its own, so `_numbers` would save nothing
+        if np.all((np.abs(times) < 2**53) & (times % 1 == 0)):
+            return [list(map(str, times.astype(np.int64).tolist()))]
+        return [_numbers(times) if np.isnan(times).any() else list(map(repr, times.tolist()))]
+    return [list(map(_text, cells[rows].tolist()))]
 
 
 def _sparse(texts: dict[int, str], rows: slice) -> list[list[str]]:
@@ -125,17 +124,17 @@ def _places(channel: Channel) -> int:
 
 def _lead(channel: Channel, places: int, on_grid: bool, rows: slice) -> list[list[str]]:
     values = _values(channel, on_grid, rows)
-    statuses = np.full(len(values), MEASURED, dtype=object)
-    statuses[np.isnan(values)] = "left_open"
-    lower, upper = (np.full(len(values), "", dtype=object) for _ in range(2))
+    statuses, lower, upper = [MEASURED] * len(values), [""] * len(values), [""] * len(values)
+    for row in np.flatnonzero(np.isnan(values)).tolist():
+        statuses[row] = "left_open"
     for mark, here, there in channel.marks_in(rows):
-        statuses[here] = mark.status
+        statuses[here] = [mark.status] * (here.stop - here.start)
         if mark.values is not None:
-            values[here] = np.round(values[here], places) + 0.0
+            values[here] = np.round(values[here], places) + 0.0  # which turns -0 into 0
         for cells, bound in ((lower, mark.lower), (upper, mark.upper)):
             if bound is not None:
                 cells[here] = _numbers(np.round(bound[there], places) + 0.0)
-    return [_numbers(values), statuses.tolist(), lower.tolist(), upper.tolist()]
+    return [_numbers(values), statuses, lower, upper]
 
 
 def _other(channel: Channel, every: int, on_grid: bool, rows: slice) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """A WFDB record's annotation files: its own, and `.fill`, which holds our marks."""
 
+import errno
 import math
 import re
 import tempfile
@@ -113,6 +114,9 @@ def _write(
         fs=fs,
         write_dir=str(header.parent),
     )
+    # wfdb writes through NumPy, which can miss that the last of a file did not fit.
+    if not _ends_as_annotations_do(header.with_suffix(f".{extension}")):
+        raise OSError(errno.ENOSPC, "the disk is full")
 
 
 def _ends_as_annotations_do(path: Path) -> bool:

@@ -181,6 +181,8 @@ def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> None:
 
 
 def _scale(header: wfdb.Record, n: int) -> Scale:
+    if not 1e-30 < abs(header.adc_gain[n]) < 1e30:
+        raise ValueError(f"a gain of {header.adc_gain[n]} is impossible")
     bits = _FORMATS[header.fmt[n]][0]
     half, zero = 2 ** (min(header.adc_res[n] or bits, bits) - 1), header.adc_zero[n] or 0
     low, high = max(zero - half, -(2 ** (bits - 1))), min(zero + half, 2 ** (bits - 1)) - 1

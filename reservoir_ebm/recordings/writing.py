@@ -134,6 +134,8 @@ def _convert(source: Source, kind: Format) -> list[str]:
     if kind != "table":
         source.annotations = list(source.annotations)
         for column in source.columns[source.timed :]:
+            if column.is_time and not np.count_nonzero(column.cells[1:]):
+                continue  # only the start, which is kept
             if column.is_time or kind == "npy":
                 left_out.append(f"the column {column.heading}")
                 continue

@@ -44,6 +44,7 @@ TIMED = {
     "empty first column": (",time,ecg", lambda n, v: f",{n / 250},{v}"),
     "units row": ("Time,Signal\ns,mV", lambda n, v: f"{n / 250},{v}"),
     "only units": ("ms,mV", lambda n, v: f"{4 * n},{v}"),
+    "start above": ("Recorded: 9 Mar 2024 10:00:00\ntime,ecg", lambda n, v: f"{n / 250},{v}"),
     "group row": ("Clock,Chest strap\ntime,ecg", lambda n, v: f"{n / 250},{v}"),
     "settings below the header": ("time,ecg\nSample rate,250", lambda n, v: f"{n / 250},{v}"),
     "numbers in the title": ("2024,3\ntime,ecg", lambda n, v: f"{n / 250},{v}"),
@@ -191,6 +192,12 @@ def test_a_byte_order_mark_does_not_cost_the_first_sample(encoding, beats, table
     np.testing.assert_array_equal(recording.signal[:, 0], beats)
 
 
+def test_a_letter_far_into_the_file_settles_its_encoding(beats, table):
+    rows = [f"{n / 250},{v},{'x' * 400}" for n, v in enumerate(beats)]
+    path = table("\n".join(["time,ecg,note", *rows, "12,0.1,übel"]), "cp1252")
+    assert read(path).source.columns[-1].cells[-1] == "übel"
+
+
 def test_remarks_repeated_headers_and_totals_are_no_samples(beats, expected, table):
     lines = timed(beats).splitlines()
     lines[500:500] = ["# patient coughs", ",", "time,ecg"]
@@ -215,6 +222,7 @@ def test_a_cell_that_is_no_number_is_one_missing_sample(cell, row, beats, gaps_o
         ("date and time apart", START.date(), START.time()),
         ("past midnight", None, START.time()),
         ("unix milliseconds", START.date(), dt.time(16)),
+        ("start above", START.date(), dt.time(10)),
         ("plain", None, None),
     ],
 )
@@ -297,6 +305,11 @@ def test_leads_are_picked_by_name_or_by_option(beats, table):
             "column 'time' is not a plain number",
         ),
         ("time;ecg", lambda n, v: f"{4 * n:,};{v}".replace(",", " "), "line 252: '1 000'"),
+        (
+            "t;ecg",
+            lambda n, v: f"{4 * n};{1006 if n == 2500 else n % 999 * 7 % 999:,}",
+            "line 2502",
+        ),
         ("time,ecg", lambda n, v: f"{n / 250},", "holds no numbers"),
         ("time,pressure", lambda n, v: f"{n / 250},{v}", "has no ECG"),
         (

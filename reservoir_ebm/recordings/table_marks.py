@@ -1,0 +1,73 @@
+"""The columns that we write beside a lead: what each sample is, and its interval."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.clock import Placing
+from reservoir_ebm.recordings.names import split_heading
+from reservoir_ebm.recordings.source import FILLED, SUSPECT, Mark
+from reservoir_ebm.recordings.table_cells import Cells, to_number
+
+COMPANIONS = ("fill", "lower", "upper")
+MEASURED = "measured"
+_STATUSES = {*FILLED, *SUSPECT, MEASURED, "left_open"}
+
+
+def find_companions(headings: list[str], sample: list[list[str]]) -> dict[int, dict[str, int]]:
+    """For the position of each lead that we wrote, the positions of its companions by kind.
+
+    They are known by their cells and their place, so that renaming the lead loses no mark.
+    """
+    plain = [heading.casefold() for heading in headings]
+    found: dict[int, dict[str, int]] = {}
+    for n, heading in enumerate(plain):
+        cells = {row[n].casefold() for row in sample if n < len(row)} - {""}
+        if not (heading.endswith("_fill") and cells & _STATUSES):
+            continue
+        stem = heading.removesuffix("_fill")
+        owner = _nearest(n, [split_heading(other)[0] == stem for other in plain])
+        places = {kind: _nearest(n, [h == f"{stem}_{kind}" for h in plain]) for kind in COMPANIONS}
+        beside = {kind: at for kind, at in places.items() if at is not None}
+        found[n - 1 if owner is None else owner] = beside
+    return found
+
+
+def _nearest(position: int, wanted: list[bool]) -> int | None:
+    return min(np.flatnonzero(wanted).tolist(), key=lambda at: abs(at - position), default=None)
+
+
+def read_marks(
+    path: Path, companions: dict[str, Cells], placing: Placing, lines: NDArray[np.integer]
+) -> list[Mark]:
+    """The marks, from columns that were read as words and with no word for a measured sample."""
+    column = companions["fill"]
+    rows, statuses = column.word_rows, np.strings.lower(column.words)
+    samples = placing.samples_of(rows)
+    changes = (np.diff(samples, prepend=-2) != 1) | (statuses != np.roll(statuses, 1))
+    firsts = np.flatnonzero(changes).tolist()
+    marks = []
+    for first, end in pairwise([*firsts, len(rows)]):
+        if (status := statuses[first]) not in _STATUSES:
+            raise InputError(
+                f"{path}, line {lines[rows[first]]}: {status[:40]!r} in the column "
+                f"{column.heading!r} does not say whether the sample was measured. Correct it."
+            )
+        if status in FILLED + SUSPECT:
+            bounds = [_numbers(companions.get(kind), rows[first:end]) for kind in COMPANIONS[1:]]
+            marks.append(
+                Mark(int(samples[first]), int(samples[end - 1]) + 1, status, None, *bounds)
+            )
+    return marks
+
+
+def _numbers(cells: Cells | None, rows: NDArray[np.int64]) -> NDArray[np.float64] | None:
+    if cells is None:
+        return None
+    first, end = np.searchsorted(cells.word_rows, [rows[0], rows[-1] + 1])
+    if end - first != len(rows):
+        return None
+    return np.array([to_number(word) for word in cells.words[first:end].tolist()])
