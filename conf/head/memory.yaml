@@ -13,8 +13,8 @@ head:
   reach_s: 60               # how far from a gap it looks
   rank: 32                  # of the metric on the states, each way
   candidates: [40, 16, 16]  # that match both ends, the left end, the right end
-  hidden: 48                # units in the small networks that weigh them
-  passes: 3                 # over crowded gaps
+  hidden: 64                # units in the small networks that weigh them
+  passes: 2                 # over crowded gaps
   scored_samples: 24        # of each gap, in the loss
 
 optimizer: {lr: 4e-3, weight_decay: 0, schedule: cosine}

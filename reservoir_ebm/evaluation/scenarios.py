@@ -8,10 +8,16 @@ from reservoir_ebm.evaluation.metrics import Beats
 from reservoir_ebm.spans import Mask, mask_of
 
 SCENARIOS = (
-    "qrs-0.1", "qrs-0.2", "qrs-0.5",
-    "random-0.2", "random-0.5", "random-1", "random-2", "random-5",
+    "qrs-0.1",
+    "qrs-0.2",
+    "qrs-0.5",
+    "random-0.2",
+    "random-0.5",
+    "random-1",
+    "random-2",
+    "random-5",
     "packets-0.3",
-)  # fmt: skip
+)
 PACKET_S = 0.05
 SPACING_S = 6.0
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from reservoir_ebm.spans import Mask, Spans, spans_of
 from reservoir_ebm.zoo import load
 
 STREAM_CHUNK_S = 0.5
+HONESTY = "coverage", "width", "auroc", "auroc_within", "reliable", "right_if_reliable"
 
 # (samples, leads) with NaN in the first lead, and the rate -> that lead filled, and its fills.
 Filler = Callable[[Array, float], tuple[Array, list[Fill]]]
@@ -46,7 +48,9 @@ class Trial:
 
     @cached_property
     def baselines(self) -> dict[str, Array]:
-        return {name: fill(self.damaged()[:, 0], self.source.fs) for name, fill in BASELINES.items()}
+        return {
+            name: fill(self.damaged()[:, 0], self.source.fs) for name, fill in BASELINES.items()
+        }
 
     def damaged(self) -> Array:
         leads = self.source.leads.copy()
@@ -109,19 +113,24 @@ def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
             raise InputError(f"a gap in record {case.source.name} was left open")
     row = {"mae": _geometric_mean([case.error(filled) for case, filled in pairs])}
     for name in BASELINES:
-        row[f"vs_{name}"] = row["mae"] / _geometric_mean([c.error(c.baselines[name]) for c in cases])
+        row[f"vs_{name}"] = row["mae"] / _geometric_mean(
+            [c.error(c.baselines[name]) for c in cases]
+        )
     row["beat_f1"] = _f1([case.beat_counts(filled) for case, filled in pairs])
     row["template_f1"] = _f1([case.beat_counts(case.baselines["template"]) for case in cases])
-    if all(fills for _, fills in results):
-        row |= _honesty(cases, results)
+    judged = all(fills for _, fills in results)
+    row |= dict(zip(HONESTY, _honesty(cases, results) if judged else repeat(np.nan), strict=False))
     return row | {"x_realtime": sum(case.source.seconds for case in cases) / spent}
 
 
-def _honesty(cases: Sequence[Trial], results: Sequence[tuple[Array, list[Fill]]]) -> dict[str, float]:
+def _honesty(cases: Sequence[Trial], results: Sequence[tuple[Array, list[Fill]]]) -> list[float]:
+    """The columns of `HONESTY`, which a baseline lacks."""
     coverages, widths, errors, risks, verdicts, rights = [], [], [], [], [], []
     for case, (filled, fills) in zip(cases, results, strict=True):
         truth = case.source.signal
-        lower, upper = (np.concatenate(x) for x in zip(*((f.lower, f.upper) for f in fills), strict=True))
+        lower, upper = (
+            np.concatenate(x) for x in zip(*((f.lower, f.upper) for f in fills), strict=True)
+        )
         coverages.append(np.mean((lower <= truth[case.hidden]) & (truth[case.hidden] <= upper)))
         widths.append(np.mean(upper - lower) / case.error(filled))
         errors.append(gap_errors(filled, truth, case.gaps))
@@ -129,14 +138,14 @@ def _honesty(cases: Sequence[Trial], results: Sequence[tuple[Array, list[Fill]]]
         verdicts += [fill.gap.verdict == "reliable" for fill in fills]
         rights += right_fills(filled, truth, case.source.fs, case.gaps).tolist()
     within = np.array(list(map(auroc, errors, risks)))
-    return {
-        "coverage": float(np.mean(coverages)),
-        "width": float(np.median(widths)),
-        "auroc": auroc(np.concatenate(errors), np.concatenate(risks)),
-        "auroc_within": _mean(within[np.isfinite(within)]),
-        "reliable": float(np.mean(verdicts)),
-        "right_if_reliable": _mean(np.array(rights)[verdicts]),
-    }
+    return [
+        float(np.mean(coverages)),
+        float(np.median(widths)),
+        auroc(np.concatenate(errors), np.concatenate(risks)),
+        _mean(within[np.isfinite(within)]),
+        float(np.mean(verdicts)),
+        _mean(np.array(rights)[verdicts]),
+    ]
 
 
 def _mean(values: np.ndarray) -> float:

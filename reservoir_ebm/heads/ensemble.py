@@ -1,7 +1,6 @@
 """A weighted set of values at each sample: its score in training, and its summary in use."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 

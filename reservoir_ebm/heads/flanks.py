@@ -1,4 +1,4 @@
-"""The signal on both sides of a gap, in bins that widen with distance, and what it says of the gap."""
+"""The signal on both sides of a gap, in bins that widen with distance, and what it foretells."""
 
 from dataclasses import dataclass
 

@@ -39,8 +39,8 @@ class MemoryHead(Head[Encoded]):
         reach_s: float = 60.0,
         rank: int = 32,
         candidates: Sequence[int] = (40, 16, 16),
-        hidden: int = 48,
-        passes: int = 3,
+        hidden: int = 64,
+        passes: int = 2,
         scored_samples: int = 24,
     ) -> None:
         super().__init__()

@@ -119,9 +119,15 @@ class Weigher(nn.Module):
             clue, shares, ridge.exp(), (verdicts[..., -1:] / 2).clamp(-2, 2).exp()
         )
         return Plan(
-            recall, gaps, matches, ramps, mixing, logits[..., :-1],
-            5 * self.source_logits, lacking[..., 1],
-        )  # fmt: skip
+            recall,
+            gaps,
+            matches,
+            ramps,
+            mixing,
+            logits[..., :-1],
+            5 * self.source_logits,
+            lacking[..., 1],
+        )
 
 
 def _along(places: Array, ends: Array) -> Array:

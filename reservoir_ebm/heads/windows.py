@@ -55,10 +55,17 @@ def windows_of(strip: Strip, index: int, fs: float, size: int, centred: bool) ->
         span = before, before + inside
         windows.append(
             Window(
-                strip, index, (first, last), tuple(sides), positions, step, *span, level,
+                strip,
+                index,
+                (first, last),
+                tuple(sides),
+                positions,
+                step,
+                *span,
+                level,
                 values - level,
             )
-        )  # fmt: skip
+        )
     return windows
 
 

@@ -17,7 +17,9 @@ def linear(signal: Array, fs: float) -> Array:
     """A straight line across each gap."""
     missing, filled = np.isnan(signal), np.array(signal, dtype=np.float64)
     if not missing.all():
-        filled[missing] = np.interp(np.flatnonzero(missing), np.flatnonzero(~missing), filled[~missing])  # fmt: skip
+        filled[missing] = np.interp(
+            np.flatnonzero(missing), np.flatnonzero(~missing), filled[~missing]
+        )
     return filled
 
 

@@ -96,7 +96,7 @@ def _base(evidence: Tensor, correction: Tensor) -> Tensor:
 
 
 def _misses(draft: Draft, truth: Array) -> tuple[float, Array]:
-    """A draft's mean error, and the factor on its interval that would cover each of some samples."""
+    """A draft's mean error, and the factor on its interval that each of some samples needs."""
     error = (truth - draft.values) / draft.gain
     below, above = draft.widths()
     need = np.where(error < 0, -error / below, error / above)

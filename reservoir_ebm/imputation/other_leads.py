@@ -61,9 +61,14 @@ def guide(
         first += -(first + strip.offset) % stride if first else 0
         rows, near = np.r_[0, 1 + np.flatnonzero(chosen)], slice(first, stop + reach)
         scene = _Scene(
-            values[rows, near] - baselines[rows, near], baselines[0, near], measured[rows, near],
-            start - first, stop - first, strip.fs, stride,
-        )  # fmt: skip
+            values[rows, near] - baselines[rows, near],
+            baselines[0, near],
+            measured[rows, near],
+            start - first,
+            stop - first,
+            strip.fs,
+            stride,
+        )
         helped = scene.complete()
         results.append(None if helped is None else _averaged(own, *helped, strip.fs))
     return results
@@ -157,7 +162,9 @@ class _Scene:
             clues.append(apart * np.sqrt(weight))
         clue, share = (torch.from_numpy(x).float() for x in (np.concatenate(clues, -1), shares))
         typical = (share * clue.square().sum(-1)).sum(-1, keepdim=True) + 1e-9
-        mixing = ridge_mixing(clue / typical.sqrt()[..., None], share, torch.tensor(RIDGE), torch.tensor(INFLATION))  # fmt: skip
+        mixing = ridge_mixing(
+            clue / typical.sqrt()[..., None], share, torch.tensor(RIDGE), torch.tensor(INFLATION)
+        )
         contents = torch.from_numpy(_copies(target, places, moves)).float()
         members = mixing @ contents
         bands = band_means(

@@ -21,7 +21,7 @@ MIN_BLOCKS = 2
 LEAST = np.array(
     [
         0.94,  # likeness between beats: random noise
-        5.0,  # likeness beyond what its smoothness explains: the rhythmic noise of a loose electrode
+        5.0,  # likeness beyond what its smoothness explains: a loose electrode's rhythmic noise
         5.0,  # sharpness: sines, pulse waves, band-limited noise
         0.2,  # slopes both up and down: square waves and saw teeth
         0.5,  # width: spikes

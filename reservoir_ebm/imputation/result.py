@@ -55,7 +55,9 @@ class Imputation:
             raise InputError(f"the number of samples to draw must be 1 or more, not {n!r}")
         if self._draw is None:
             raise InputError("a stream keeps too little to draw from; use impute on the whole")
-        opened = paint(self.signal, ((gap, np.full(gap.stop - gap.start, np.nan)) for gap in self.gaps))  # fmt: skip
+        opened = paint(
+            self.signal, ((gap, np.full(gap.stop - gap.start, np.nan)) for gap in self.gaps)
+        )
         drawn = np.repeat(self.signal.reshape(1, len(self), -1), n, axis=0)
         for gap, completions in self._draw(opened, int(n), seed):
             drawn[:, gap.start : gap.stop, gap.lead] = completions

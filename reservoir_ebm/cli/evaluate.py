@@ -1,0 +1,91 @@
+"""`reservoir-ebm evaluate`."""
+
+import csv
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reservoir_ebm.cli.console import plain, say
+from reservoir_ebm.cli.options import Rate
+from reservoir_ebm.errors import InputError
+
+FIGURE_WIDTH = 7
+
+
+class Part(StrEnum):
+    scorecard = "scorecard"
+    rhythm = "rhythm"
+    surprises = "surprises"
+
+
+def evaluate(
+    records: Annotated[
+        Path,
+        typer.Argument(
+            help="PhysioNet's mitdb folder, of which the 22 test patients are used; or any other "
+            "folder, list of records, or recording."
+        ),
+    ],
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME_OR_CKPT",
+            help="A model, or the baseline linear, ar2 or template; repeat it for more.",
+            show_default="default",
+        ),
+    ] = None,
+    scenario: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="qrs-SECONDS, random-SECONDS or packets-SHARE; repeat it for more.",
+            show_default="nine of them",
+        ),
+    ] = None,
+    part: Annotated[
+        Part, typer.Option(help="Errors; heart rate and RMSSD; or ectopic beats and pauses.")
+    ] = Part.scorecard,
+    start: Annotated[float, typer.Option(min=0, help="Seconds into each record.")] = 300,
+    seconds: Annotated[float, typer.Option(min=10, help="Of each record, at most.")] = 180,
+    other_leads: Annotated[
+        bool, typer.Option("--other-leads", help="Give the model the other leads, intact.")
+    ] = False,
+    stream: Annotated[bool, typer.Option("--stream", help="Fill as a live signal.")] = False,
+    fs: Rate = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Places the gaps.")] = 0,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with all digits.")] = False,
+) -> None:
+    """Score models and baselines on intact recordings, by hiding parts of the first lead."""
+    from reservoir_ebm.evaluation.held_out import Evaluation, held_out
+    from reservoir_ebm.evaluation.scenarios import SCENARIOS, parse
+
+    for name in scenario or ():
+        parse(name)
+    if part is Part.rhythm and stream:
+        raise InputError("--part rhythm draws whole completions, which --stream cannot")
+    if part is Part.surprises and (scenario or other_leads):
+        raise InputError("--part surprises takes neither --scenario nor --other-leads")
+    models, scenarios = model or ["default"], scenario or SCENARIOS
+    evaluation = Evaluation(
+        held_out(records), models, scenarios, fs, start, seconds, seed, other_leads, stream
+    )
+    say(f"Records: {', '.join(source.name for source in evaluation.sources)}")
+    if seen := evaluation.seen():
+        say(f"The shipped models learned from records with these names: {', '.join(seen)}")
+    widths, writer = [max(map(len, ["model", *models])), 15], csv.writer(sys.stdout)
+    for name, case, figures in getattr(evaluation, part)():
+        cells = [f"{value:.{0 if type(value) is int else 3}f}" for value in figures.values()]
+        lines = [[plain(name), case, *(figures.values() if as_csv else cells)]]
+        if len(widths) == 2:
+            widths += [max(len(column), FIGURE_WIDTH) for column in figures]
+            lines.insert(0, ["model", "scenario", *figures])
+        if as_csv:
+            writer.writerows(lines)
+        else:
+            print(*("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), sep="\n")
+        sys.stdout.flush()
+    if len(widths) == 2:
+        raise InputError("these stretches hold no labelled ectopic beat and no pause")

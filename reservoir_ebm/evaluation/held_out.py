@@ -1,0 +1,66 @@
+"""The tables of `reservoir-ebm evaluate`, row by row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+
+from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN, QTDB_TRAIN
+from reservoir_ebm.evaluation.scorecard import Trial, filler, score, trials
+from reservoir_ebm.evaluation.sources import Source, read_sources, record_paths
+from reservoir_ebm.evaluation.surprises import KINDS, LENGTHS_S, Labelled, surprises
+from reservoir_ebm.evaluation.variability import variability
+from reservoir_ebm.zoo import load
+
+Row = tuple[str, str, dict[str, float]]  # the model, the scenario, the figures
+
+
+def held_out(records: Path) -> list[Path]:
+    """Of a copy of MIT-BIH, the test patients; of anything else, every record."""
+    tested = [records / f"{name}.hea" for name in MITDB_TEST]
+    return tested if all(path.is_file() for path in tested) else record_paths(records)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    paths: Sequence[Path]
+    models: Sequence[str]
+    scenarios: Sequence[str]
+    fs: float | None = None
+    start_s: float = 0.0
+    seconds: float | None = None
+    seed: int = 0
+    other_leads: bool = False
+    stream: bool = False
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return read_sources(self.paths, fs=self.fs, start_s=self.start_s, seconds=self.seconds)
+
+    def seen(self) -> list[str]:
+        """The records that have the name of one that the shipped models learned from."""
+        return [source.name for source in self.sources if source.name in MITDB_TRAIN + QTDB_TRAIN]
+
+    def scorecard(self) -> Iterator[Row]:
+        fillers = {name: filler(name, self.stream) for name in self.models}
+        for scenario, cases in self._trials():
+            for name, fill in fillers.items():
+                yield name, scenario, score(fill, cases)
+
+    def rhythm(self) -> Iterator[Row]:
+        models = {name: load(name) for name in self.models}
+        for scenario, cases in self._trials():
+            for name, model in models.items():
+                yield name, scenario, variability(model, cases)
+
+    def surprises(self) -> Iterator[Row]:
+        fillers = {name: filler(name, self.stream) for name in self.models}
+        records = list(map(Labelled.of, self.sources, dict.fromkeys(self.paths)))
+        for kind, length_s, name in product(KINDS, LENGTHS_S, fillers):
+            if row := surprises(fillers[name], records, kind, length_s, self.seed):
+                yield name, f"{kind}-{length_s:g}", row
+
+    def _trials(self) -> Iterator[tuple[str, list[Trial]]]:
+        for scenario in self.scenarios:
+            yield scenario, list(trials(self.sources, scenario, self.seed, self.other_leads))
