@@ -79,6 +79,11 @@ def rises(values: Floats) -> bool:
     return len(moves) > 1 and bool(np.mean(moves > 0) >= 0.9) and not _wraps(moves)
 
 
+def is_last_digit(step: float) -> bool:
+    """True if a step could be the least that the stamps can spell: a power of ten."""
+    return step > 0 and bool(abs(np.log10(step) - round(np.log10(step))) < 1e-4)
+
+
 def _wraps(moves: Floats) -> bool:
     back = moves[moves < 0]
     return len(back) > 1 and bool(-back.sum() > 0.5 * moves[moves > 0].sum())
@@ -107,10 +112,13 @@ def place_rows(
         period = _mean_period(moves, counts, period)
         unit_s = unit_s or _unit(path, period, fs or stated_fs)
     if (back := moves < -MAX_STEP_BACK_S / unit_s if unit_s and period > 0 else moves < 0).any():
-        raise InputError(
-            f"{path}, {where(rows[back.argmax() + 1])}: time runs backwards. "
-            "Sort the rows by time, or split the file there."
+        row = rows[back.argmax() + 1]
+        remedy = (
+            "It is the last, so the file may be truncated. Copy it again, or remove that row."
+            if row == len(ticks) - 1
+            else "Sort the rows by time, or split the file there."
         )
+        raise InputError(f"{path}, {where(row)}: time runs backwards. {remedy}")
     assert unit_s is not None
     horizon = max(8, round(HORIZON_S / unit_s / period * len(rows) / len(ticks)))
     jumps, cuts, steady = _jumps(rows, times, moves - period * counts, period, horizon)
@@ -182,9 +190,7 @@ def _tolerance(excess: Floats, counts: Rows, period: float) -> tuple[float, floa
         even = np.mean(np.abs(spacing - np.median(spacing)) <= 1) >= 0.8
         size = float(np.median(excess[small])) / period
         whole = abs(size - round(size)) < 0.02
-        last_digit = (
-            abs(np.log10(period) - round(np.log10(period))) < 1e-4 and np.median(spacing) < 50
-        )
+        last_digit = is_last_digit(period) and np.median(spacing) < 50
         if even and (last_digit or not whole):
             return (size + 0.5) * period, short
     return LATE * period, short

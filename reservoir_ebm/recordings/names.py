@@ -38,6 +38,10 @@ _ABOUT_THE_ECG = (
 _NOT_ELECTRIC = (
     r"acc(?:el\w*|[xyz])?|gyr\w*|mag(?:net\w*|[xyz])?|\w*pressure|druck|n?[ai]?bp|art|pap|cvp|icp"
     r"|pleth\w*|ppg|s[pa]o 2|resp\w*|\w*flow|temp(?:erat\w*)?|batt\w*|pulse|eda|gsr|co 2|hr|rri?"
+    r"|^[agm] ?[xyz]$"
+)
+_CHANNEL = (
+    r"(?:channel|chan|ch|lead|sensor|signal|stream|variable|metric|type)(?: (?:id|name|type))?"
 )
 _OTHER_ELECTRIC = r"eeg|emg|eog"
 _OTHER_UNITS = r"m?g|m/s.*|mmhg|cmh2o|k?pa|%|bpm|1?/min|deg.*|°.*|dps|rad/s|k?ohms?|l/\w+|m?s"
@@ -66,7 +70,7 @@ def is_unit(text: str) -> bool:
 
 def split_heading(heading: str) -> tuple[str, str]:
     """`"ECG (µV)"`, `"ecg_uv"` or `"ECG in uV"` -> the name and the unit."""
-    if found := re.fullmatch(r"(.*?)[\s_]*[\[(]\s*([^\[\]()]*?)\s*[\])]", heading):
+    if found := re.fullmatch(r"(.*?)[\s_]*[\[(（]\s*([^\[\]()]*?)\s*[\])）]", heading):
         name, unit = found.groups()
         if is_unit(unit) or not (" " in unit or says_ecg(unit) or unit.isdigit()):
             return name or unit, standard_unit(unit)
@@ -89,6 +93,11 @@ def says_ecg(name: str) -> bool:
 
 def says_time(name: str) -> bool:
     return _has(_TIME, name) or standard_unit(name) in SECONDS
+
+
+def says_channel(name: str) -> bool:
+    """True for a column that could say which channel each row is of."""
+    return re.fullmatch(_CHANNEL, words(name)) is not None
 
 
 def says_counter(name: str) -> bool:

@@ -9,6 +9,7 @@ from reservoir_ebm.spans import Spans
 FLAT_S = 0.35  # intact, coarsely quantised ECG holds one value for up to 0.26 s
 RAIL_S = 0.06  # a natural peak holds the lead's extreme value for up to 0.02 s
 PILE_UP = 4  # times as many samples on a rail as on the level next to it
+APART = 0.5  # of the lead's range
 AT_RAIL, NEAR_RAIL = 0.1, 0.25  # shares of the way from the rail to the lead's median
 
 
@@ -54,13 +55,19 @@ def _on_rails(part: Channel, scale: Scale | None, fs: float) -> list[Spans]:
             continue
         stated = scale is not None and not scale.low + 1 < scale.codes(np.array(level)) < scale.high
         held = lengths.max() >= RAIL_S * fs
-        if stated or held or (np.sum(lengths >= 3) >= 3 and _piles_up(part, level)):
+        if stated or held:
+            found.append(runs)
+            continue
+        distance, ratio = _next_level(part, level)
+        # A natural peak ends a thinning tail. A rail holds far more than the next level, and a
+        # code for "no signal", such as -32768, stands far from all others.
+        if (ratio >= PILE_UP and np.sum(lengths >= 3) >= 3) or distance > APART * (high - low):
             found.append(runs)
     return found
 
 
-def _piles_up(part: Channel, level: float) -> bool:
-    """A natural peak is the end of a thinning tail. A rail holds far more than the next level."""
+def _next_level(part: Channel, level: float) -> tuple[float, float]:
+    """How far away the nearest other value is, and how many times as often `level` occurs."""
     nearest, count, on_level = np.inf, 0, 0
     for piece in pieces(len(part.values)):
         distance = np.abs(part.measured(piece) - level)
@@ -69,7 +76,7 @@ def _piles_up(part: Channel, level: float) -> bool:
         if least <= nearest:
             count = np.sum(distance == least) + (count if least == nearest else 0)
             nearest = least
-    return bool(on_level >= PILE_UP * count)
+    return float(nearest), on_level / count
 
 
 def _invalid_at_rail(part: Channel, scale: Scale) -> Spans:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.pieces import check_size
-from reservoir_ebm.recordings.table_layout import NO_VALUE, NUMBER, Layout, plain_digits
+from reservoir_ebm.recordings.table_layout import NO_VALUE, NUMBER, PACKED, Layout, plain_digits
 
 TEXT = np.dtypes.StringDType()
 BLOCK_CELLS = 1 << 20
@@ -69,7 +69,12 @@ def read_cells(path: Path, layout: Layout, named: int, sparse: dict[int, str]) -
     The `sparse` columns are read as words, and the word given for each as nothing.
     """
     width = max(named, *map(len, layout.sample), 1)
-    long = {n for row in layout.sample[:200] for n, c in enumerate(row) if LONG_COUNT.fullmatch(c)}
+    long = {
+        n
+        for row in layout.sample[:200]
+        for n, cell in enumerate(row)
+        if LONG_COUNT.fullmatch(cell) or PACKED.fullmatch(cell)
+    }
     as_text = long | set(sparse)
     blocks: list[list[tuple]] = [[] for _ in range(width + SPARE_COLUMNS)]
     rows = 0

@@ -67,7 +67,8 @@ def find_header(layout: Layout) -> Header:
     used = set()
     if rows:
         best = max(rows, key=lambda n: (_known(rows[n]), not _are_units(rows[n]), n))
-        if best < len(lines) - 3 and not _known(rows[best]):
+        names_a_lead = any(names.says_ecg(names.split_heading(cell)[0]) for cell in rows[best])
+        if best < len(lines) - 3 and not names_a_lead:
             best = max(rows)
         numbered = all(cell.isdigit() for cell in rows[best] if cell)  # by pandas
         headings, used = [] if numbered else rows[best], {best}
@@ -103,7 +104,8 @@ def _could_head(row: list[str], layout: Layout, line: str) -> bool:
     last = layout.filled_columns[-1]
     if line == layout.above[-1] and layout.separator != SPACES and _known(row) > 1:
         return True  # even if it is too short, which is refused as it would shift the columns
-    if len(row) <= last or _KEY.fullmatch(row[0]) or line.count('"') > 2 * len(row):
+    keyed = _KEY.fullmatch(row[0]) and not (_known(row) and sum(map(bool, row)) > 2)
+    if len(row) <= last or keyed or line.count('"') > 2 * len(row):
         return False
     if layout.separator == ONE_COLUMN:
         return re.search(r"[,;:=\t]", row[0]) is None and stated_rate([line]) is None

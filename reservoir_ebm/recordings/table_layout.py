@@ -28,6 +28,11 @@ TIME_OF_DAY = re.compile(r"(\d+):(\d\d)(?::(\d\d))?(?:([.,:])(\d+))?(?:\s*([AaPp
 DATE = re.compile(
     r"(?<!\d)\d{1,4}([-/. ])(?:\d\d?|[^\W\d]{3,9})\1\d{1,4}|[^\W\d]{3,9}\.? \d\d?, \d{4}"
 )
+# Year first, with any marks or none between the parts: 20240309T100000.004, 20240309100000004.
+PACKED = re.compile(
+    r"(199\d|20[0-4]\d)[-/年]?(0[1-9]|1[0-2])[-/月]?([0-2]\d|3[01])日?[-T_ ]*"
+    r"([01]\d|2[0-3])[-:.]?([0-5]\d)[-:.]?([0-5]\d)[-.,:_]?(\d{0,9})Z?"
+)
 _STAMP = re.compile(
     rf"['\[]?(?:(?:[^\W\d]+,? )?(?:{DATE.pattern})[,T _]*)?-?{TIME_OF_DAY.pattern}"
     r"(?: ?(?:[-+]\d\d:?(?:\d\d)?|[A-Z]{1,4}))?(?: [\d/.-]{8,10})?[\]']?"
@@ -67,7 +72,7 @@ def plain_digits(cell: str) -> str:
 def is_value(cell: str) -> bool:
     """True for a number, a time or a date."""
     cell = plain_digits(cell)
-    return len(cell) < 64 and any(form.fullmatch(cell) for form in (NUMBER, _STAMP, DATE))
+    return len(cell) < 64 and any(form.fullmatch(cell) for form in (NUMBER, _STAMP, DATE, PACKED))
 
 
 def find_layout(path: Path) -> Layout:
@@ -92,6 +97,11 @@ def find_layout(path: Path) -> Layout:
     tally = Counter(n for row in rows for n, cell in enumerate(row) if is_value(cell))
     columns = sorted(n for n, count in tally.items() if count >= max(tally.values()) / 2)
     if not columns or max(tally.values()) < len(rows) / 2:
+        if body and all(len(row) == 1 and re.search(r"\d[,;\t]-?\d", row[0]) for row in rows):
+            raise InputError(
+                f"{path}: each line is quoted as one cell, such as {body[-1][:40]!r}. "
+                "Remove the quotes, or split the text into columns and save it again."
+            )
         example = f", such as {body[-1][:40]!r}," if body else ""
         raise InputError(
             f"{path} has no column of numbers: its lines{example} hold none that are plain."
@@ -204,6 +214,8 @@ def _first_row(rows: list[list[str]], columns: list[int]) -> int:
         first -= not is_header(rows[first - 1]) and not re.search(
             r"(?i)rate|fs|gain", rows[first - 1][0]
         )
+    if first == 0 and len(rows[0]) == 1 < len(columns):
+        return 1  # a log that begins part of the way through a line
     # pandas heads unnamed columns with their numbers.
     numbered = [cell for cell in rows[first] if cell]
     decimals = any("." in cell for row in rows[first + 1 : first + 9] for cell in row)

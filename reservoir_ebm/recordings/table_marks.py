@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock import Placing
-from reservoir_ebm.recordings.names import split_heading
+from reservoir_ebm.recordings.names import split_heading, words
 from reservoir_ebm.recordings.source import FILLED, SUSPECT, Mark
 from reservoir_ebm.recordings.table_cells import Cells, to_number
 
@@ -20,18 +20,21 @@ _STATUSES = {*FILLED, *SUSPECT, MEASURED, "left_open"}
 def find_companions(headings: list[str], sample: list[list[str]]) -> dict[int, dict[str, int]]:
     """For the position of each lead that we wrote, the positions of its companions by kind.
 
-    They are known by their cells and their place, so that renaming the lead loses no mark.
+    They are known by their cells and their place, so that renaming columns loses no mark.
     """
-    plain = [heading.casefold() for heading in headings]
+    plain = [words(heading) for heading in headings]
+    plain += [""] * (max(map(len, sample), default=0) - len(plain))
     found: dict[int, dict[str, int]] = {}
     for n, heading in enumerate(plain):
         cells = {row[n].casefold() for row in sample if n < len(row)} - {""}
-        if not (heading.endswith("_fill") and cells & _STATUSES):
+        renamed = MEASURED in cells and cells <= _STATUSES
+        if not (renamed or (heading.endswith("fill") and cells & _STATUSES)):
             continue
-        stem = heading.removesuffix("_fill")
-        owner = _nearest(n, [split_heading(other)[0] == stem for other in plain])
-        places = {kind: _nearest(n, [h == f"{stem}_{kind}" for h in plain]) for kind in COMPANIONS}
-        beside = {kind: at for kind, at in places.items() if at is not None}
+        stem = heading.removesuffix("fill").strip()
+        named = [words(split_heading(other)[0]) == stem for other in headings]
+        owner = _nearest(n, [is_so and at != n for at, is_so in enumerate(named)])
+        places = {kind: _nearest(n, [h == f"{stem} {kind}" for h in plain]) for kind in COMPANIONS}
+        beside = {kind: at for kind, at in places.items() if at is not None} | {"fill": n}
         found[n - 1 if owner is None else owner] = beside
     return found
 

@@ -23,6 +23,12 @@ from reservoir_ebm.recordings.table_header import (
 )
 from reservoir_ebm.recordings.table_layout import SPACES, Layout, find_layout
 from reservoir_ebm.recordings.table_marks import MEASURED, find_companions, read_marks
+from reservoir_ebm.recordings.table_rows import (
+    copies,
+    first_out_of_order,
+    refuse_packets,
+    refuse_stacked,
+)
 from reservoir_ebm.recordings.table_stamps import complete_stamps, is_stamp, parse_stamps
 from reservoir_ebm.recordings.table_time import TimeColumn, find_times, place, sample_rows
 
@@ -44,16 +50,28 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
     rows = sample_rows(path, columns, times)
     lines = np.arange(len(rows), dtype=np.int32)[rows] + len(layout.above) + 1
     remarks = any(not rows[cells.word_rows[cells.real_words()]].all() for cells in columns)
-    if not rows.all():
-        for cells in columns:
-            cells.keep(rows)
-        for time in times:
-            time.stamps = time.stamps.of_rows(rows)
+    _keep(rows, columns, times)
+    refuse_stacked(path, others)
+    notes = []
+    if clock and len(twice := copies(clock.stamps.ticks, others)):
+        notes.append(
+            f"rows that repeat an earlier one in time and value were read once: {len(twice):,}, "
+            f"from line {lines[twice[0]]}"
+        )
+        once = np.isin(np.arange(len(lines)), twice, invert=True)
+        _keep(once, columns, times)
+        lines = lines[once]
+    if clock and (early := first_out_of_order(clock.stamps.ticks)):
+        notes.append(
+            f"line {lines[early]} is out of order by its time; rows are taken as they stand, "
+            "so sort them if the time is right"
+        )
     numeric = [c for c in others if c.count > len(c.words) / 20 or names.says_ecg(c.name)]
     if not numeric:
         for cells in others:
             _check_spelling(path, layout, cells, lines)
         raise InputError(f"{path} has no column of ECG values, only time or text.")
+    refuse_packets(path, [cells.numbers for cells in numeric])
     channels = [
         Channel(c.name, c.unit, c.numbers, is_lead=c.position in companions, heading=c.heading)
         for c in numeric
@@ -70,6 +88,7 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
 
     placing, placed = place(path, clock, lines, fs, stated_rate(header.rest), len(columns))
     source = Source("table", placing.fs, [], [path], details=header.rest + ["remarks"] * remarks)
+    source.notes += notes
     source.names_are_sure = any(names.says_time(time.cells.name) for time in times)
     _add_times(source, times, placing, placed, header)
     as_numbers = set()
@@ -93,6 +112,14 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
                 Column(cells.heading or cells.name, placing.spread(cells.text()), False)
             )
     return source
+
+
+def _keep(rows: np.ndarray, columns: list[Cells], times: list[TimeColumn]) -> None:
+    if not rows.all():
+        for cells in columns:
+            cells.keep(rows)
+        for time in times:
+            time.stamps = time.stamps.of_rows(rows)
 
 
 def _named_columns(path: Path, layout: Layout, header: Header, ours: set[int]) -> list[Cells]:
@@ -164,7 +191,7 @@ def _add_times(
     """Keep every time column for a table that is written later, and take the start from them."""
     for time in times:
         cells = placing.spread(time.cells.text() if time.is_text else time.cells.numbers)
-        if placed and time is times[0]:
+        if placed and time is times[0] and not time.is_part:
             if time.is_text:
                 source.timed = complete_stamps(cells, placing)
             else:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.recordings.clock import Placing
 from reservoir_ebm.recordings.pieces import pieces
-from reservoir_ebm.recordings.table_cells import LONG_COUNT
-from reservoir_ebm.recordings.table_layout import DATE, TIME_OF_DAY, is_value
+from reservoir_ebm.recordings.table_cells import LONG_COUNT, TEXT
+from reservoir_ebm.recordings.table_layout import DATE, PACKED, TIME_OF_DAY, is_value
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?( ?(?:Z|[-+]\d\d(?::?\d\d)?))?")
 _BLOCK = 1 << 17
@@ -33,12 +33,16 @@ class Stamps:
 
 
 def is_stamp(cell: str) -> bool:
-    return bool(LONG_COUNT.fullmatch(cell) or (is_value(cell) and TIME_OF_DAY.search(cell)))
+    whole = LONG_COUNT.fullmatch(cell) or PACKED.fullmatch(cell)
+    return bool(whole or (is_value(cell) and TIME_OF_DAY.search(cell)))
 
 
 def parse_stamps(cells: NDArray) -> Stamps:
     """Parse a column of text, some of which `is_stamp`."""
     first = next(cell for cell in cells if is_stamp(cell))
+    if PACKED.fullmatch(first) and not (DATE.match(first) and ":" in first):
+        cells = np.array([_unpacked(cell) for cell in cells.tolist()], TEXT)
+        first = _unpacked(first)
     if LONG_COUNT.fullmatch(first):
         origin = int(first)
         ticks = (int(cell) - origin if cell.isdecimal() else np.nan for cell in cells)
@@ -48,6 +52,11 @@ def parse_stamps(cells: NDArray) -> Stamps:
         if start is not pd.NaT:
             return Stamps(_iso_seconds(cells, first), 1.0, start.date(), start.time())
     return _times_of_day(cells, first)
+
+
+def _unpacked(cell: str) -> str:
+    found = PACKED.fullmatch(cell)
+    return "{}-{}-{}T{}:{}:{}.{:0<3}".format(*found.groups()) if found else ""
 
 
 def epoch_start(count: float) -> tuple[dt.date | None, dt.time | None]:
@@ -62,7 +71,8 @@ def epoch_start(count: float) -> tuple[dt.date | None, dt.time | None]:
 def complete_stamps(cells: NDArray, placing: Placing) -> bool:
     """Spell the time of each lost sample as the next row does. False if that cannot be done."""
     gaps = placing.gaps()
-    if not all(_ISO.fullmatch(cells[g.stop]) or cells[g.stop].isdecimal() for g in gaps):
+    after = [cells[gap.stop] for gap in gaps]
+    if not all(_ISO.fullmatch(c) or (c.isdecimal() and not PACKED.fullmatch(c)) for c in after):
         return False
     for gap in gaps:
         back_s = np.arange(gap.stop - gap.start, 0, -1) / placing.fs

@@ -1,7 +1,8 @@
 """Which columns of a table are time, which rows are samples, and where each row belongs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
 from reservoir_ebm.recordings.clock import Placing, TooCoarseError, place_rows, rises
 from reservoir_ebm.recordings.leads import is_counter, steps
-from reservoir_ebm.recordings.pieces import PIECE
+from reservoir_ebm.recordings.pieces import PIECE, extremes
 from reservoir_ebm.recordings.table_cells import Cells
 from reservoir_ebm.recordings.table_layout import DATE
 from reservoir_ebm.recordings.table_stamps import Stamps, epoch_start, is_stamp, parse_stamps
@@ -26,6 +27,7 @@ class TimeColumn:
     stamps: Stamps
     is_text: bool = False
     is_index: bool = False  # counts samples, so shows lost ones but no rate
+    is_part: bool = False  # the cells hold only the whole seconds of the stamps
 
 
 def find_times(columns: list[Cells]) -> list[TimeColumn]:
@@ -40,8 +42,31 @@ def find_times(columns: list[Cells]) -> list[TimeColumn]:
             times.append(TimeColumn(cells, parse_stamps(text), is_text=True))
         elif cells.count > 1 and len(columns) > 1 and (found := _numeric_time(cells)):
             times.append(found)
-
+    for part, whole in permutations(times, 2):
+        if _is_fraction_of(part.stamps, whole.stamps):
+            rest = [_joined(whole, part) if t is whole else t for t in times if t is not part]
+            return [*sorted(rest, key=_merit, reverse=True), part]
     return sorted(times, key=_merit, reverse=True)
+
+
+def _is_fraction_of(part: Stamps, whole: Stamps) -> bool:
+    """True if `part` starts again from zero whenever `whole`, in seconds, goes up."""
+    if not part.unit_s or whole.unit_s not in (1.0, None):
+        return False
+    fraction, seconds = part.ticks[:PIECE] * part.unit_s, whole.ticks[:PIECE]
+    starts_again = np.diff(fraction) < -0.5
+    below_one = extremes(fraction)[1] < 1
+    return bool(below_one and starts_again.any() and (np.diff(seconds)[starts_again] >= 1).all())
+
+
+def _joined(whole: TimeColumn, part: TimeColumn) -> TimeColumn:
+    fraction = part.stamps.ticks * (part.stamps.unit_s or 1)
+    start = whole.stamps.time
+    if start and np.isfinite(fraction[0]):
+        start = start.replace(microsecond=int(fraction[0] * 1e6))
+    ticks = whole.stamps.ticks - extremes(whole.stamps.ticks)[0] + fraction
+    stamps = replace(whole.stamps, ticks=ticks, unit_s=1.0, time=start)
+    return replace(whole, stamps=stamps, is_index=False, is_part=True)
 
 
 def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool]:
@@ -91,6 +116,9 @@ def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> ND
             below = worded[worded > last]
             if numbered[below].sum() <= MAX_TOTALS:
                 rows[below] = False
+        top = int(rows.argmax())
+        if not stamped[top] and any(_is_length(cells.numbers[top:]) for cells in columns):
+            rows[top] = False
         return rows
     held = numbered.copy()
     for cells in columns:
@@ -105,6 +133,11 @@ def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> ND
         )
     held[runs[0, 0] : runs[-1, 1]] = True
     return held
+
+
+def _is_length(numbers: NDArray[np.float64]) -> bool:
+    """True if the first number is no sample but their count, which some programs put there."""
+    return bool(numbers[0] % 1 == 0 and numbers[0] > 10 * np.abs(extremes(numbers[1:])).max())
 
 
 def place(

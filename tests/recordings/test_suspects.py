@@ -33,6 +33,12 @@ def test_peaks_cut_off_by_a_rail_are_clipped_however_briefly(beats):
     assert suspects(clipped) == runs
 
 
+def test_a_code_for_no_signal_is_suspect_however_briefly(beats):
+    values = np.rint(beats * 1000)
+    values[300:303] = -32768
+    assert suspects(values) == [(300, 303, "clipped")]
+
+
 def test_the_repeated_peaks_of_a_clean_wave_are_no_rail():
     assert suspects(np.rint(300 * np.sin(np.arange(9000) / 20))) == []
 

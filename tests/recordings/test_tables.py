@@ -97,6 +97,25 @@ TIMED = {
         "time [s],ecg",
         lambda n, v: f"{n // 20 * 0.08 + n % 20 * 2e-5:.6f},{v}",
     ),
+    "packed date": ("timestamp,ecg", lambda n, v: f"{at(n):%Y%m%d%H%M%S%f}"[:-3] + f",{v}"),
+    "date as in a file name": ("timestamp,ecg", lambda n, v: f"{at(n):%Y-%m-%d_%H-%M-%S.%f},{v}"),
+    "chinese": ("时间,心电（mV）", lambda n, v: f"{at(n):%Y年%m月%d日 %H:%M:%S.%f},{v}"),
+    "milliseconds apart": (
+        "Time,Milliseconds,ECG",
+        lambda n, v: f"{at(n):%H:%M:%S},{n % 250 * 4},{v}",
+    ),
+    "nanoseconds apart": (
+        "secs,nsecs,data",
+        lambda n, v: f"{1710000000 + n // 250},{n % 250 * 4000000},{v}",
+    ),
+    "subject first": (
+        "subject,time,ecg,x",
+        lambda n, v: f"17,{n / 250},{v},{np.sin(n):.3f}",
+    ),
+    "motion": ("time,signal,ax,gy", lambda n, v: f"{n / 250},{v},{np.sin(n):.3f},{np.cos(n):.3f}"),
+    "a count of rows on top": ("sec\tCH1\t\n\t2900\t", lambda n, v: f"{n / 250}\t{v}\t"),
+    "log begun within a line": ("12", lambda n, v: f"{100000 + 4 * n},{v}"),
+    "beat labels": ("time,ecg,type", lambda n, v: f"{n / 250},{v},{'NV'[n // 200 % 2]}"),
     "typographic minus": ("time,ecg", lambda n, v: f"{n / 250},{v}".replace("-", "−")),
     "sample numbers": ("Sampling rate: 250 Hz\nsample,ecg", lambda n, v: f"{n},{v}"),
 }
@@ -220,6 +239,8 @@ def test_a_cell_that_is_no_number_is_one_missing_sample(cell, row, beats, gaps_o
         ("day first", START.date(), START.time()),
         ("month first", START.date(), START.time()),  # the next day settles the order
         ("date and time apart", START.date(), START.time()),
+        ("packed date", START.date(), START.time()),
+        ("milliseconds apart", None, START.time()),
         ("past midnight", None, START.time()),
         ("unix milliseconds", START.date(), dt.time(16)),
         ("start above", START.date(), dt.time(10)),
@@ -243,6 +264,7 @@ def test_a_date_that_reads_two_ways_is_not_guessed(beats, table):
     [
         ("ECG (µV)", "ECG", "uV"),
         ("ecg_mv", "ecg", "mV"),
+        ("ECG （mV）", "ECG", "mV"),
         ("EKG in mV", "EKG", "mV"),
         ("ECG/mV", "ECG", "mV"),
         ("ECG (II)", "ECG (II)", ""),
@@ -259,6 +281,37 @@ def test_two_columns_of_whole_numbers_are_not_one_with_a_decimal_comma(beats, ta
     counts = np.rint(beats * 200 + 512).astype(int)
     recording = read(table("\n".join(f"{4 * n},{count}" for n, count in enumerate(counts))))
     np.testing.assert_array_equal(recording.signal[:, 0], counts)
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_rows_that_were_sent_twice_are_read_once(count, beats, expected, table):
+    lines = timed(beats).splitlines()
+    lines[500:500] = lines[500 - count : 500]
+    recording = read(table("\n".join(lines)))
+    assert recording.fs == 250
+    np.testing.assert_array_equal(recording.signal, expected)
+    assert f"read once: {count}, from line 501" in recording.source.notes[0]
+
+
+def test_two_samples_that_rounding_gives_one_stamp_both_stay(beats, table):
+    values = beats.copy()
+    stamps = np.floor(np.arange(3000) * 0.9995).astype(int)
+    twins = np.flatnonzero(np.diff(stamps) == 0)
+    values[twins + 1] = values[twins]
+    rows = (f"{stamp},{value}" for stamp, value in zip(stamps, values, strict=True))
+    np.testing.assert_array_equal(read(table("ms,ecg\n" + "\n".join(rows))).signal[:, 0], values)
+
+
+def test_packets_out_of_order_are_pointed_out(beats, table):
+    lines = timed(beats).splitlines()
+    lines[500:540] = lines[520:540] + lines[500:520]
+    assert "line 521 is out of order" in read(table("\n".join(lines))).source.notes[0]
+
+
+def test_a_packet_on_each_row_is_not_taken_for_leads(beats, table):
+    rows = (",".join(map(str, packet)) for packet in beats.reshape(-1, 5))
+    with pytest.raises(InputError, match="5 samples of one signal"):
+        read(table("ecg1,ecg2,ecg3,ecg4,ecg5\n" + "\n".join(rows)), fs=250)
 
 
 def test_leads_are_picked_by_name_or_by_option(beats, table):
@@ -317,6 +370,11 @@ def test_leads_are_picked_by_name_or_by_option(beats, table):
             lambda n, v: f"{n / 250} {v} {'' if n == 9 else v}",
             "line 11 has too few",
         ),
+        ("time,lead,value", lambda n, v: f"{n / 250},I,{v}\n{n / 250},II,{-v}", "take turns"),
+        ("time,channel,value", lambda n, v: f"{n / 250},1,{v}\n{n / 250},2,{-v}", "take turns"),
+        ("time,of,value", lambda n, v: f"{n / 250},{'ecg' if n % 5 else 'acc'},{v}", "take turns"),
+        ('"time,ecg"', lambda n, v: f'"{n / 250},{v}"', "quoted as one cell"),
+        ("time,ecg", lambda n, v: f"{n / 250},{v}" if n < 2999 else "1", "may be truncated"),
         ("Dear diary", lambda n, v: "nothing today", "no column of numbers"),
         ("", lambda n, v: f"\0\x01{v}", "binary"),
     ],

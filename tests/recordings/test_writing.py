@@ -131,8 +131,9 @@ def test_a_table_keeps_its_columns_and_gains_rows_for_lost_samples(beats, tmp_pa
     assert out["note"].dropna().to_dict() == {3: "'=1+1"}
     write(tmp_path / "again.csv", read(tmp_path / "out.csv"))
     assert (tmp_path / "again.csv").read_bytes() == (tmp_path / "out.csv").read_bytes()
-    out.rename(columns={"EKG (µV)": "chest"}).to_csv(tmp_path / "renamed.csv", sep=";", decimal=",")
-    assert spans_of(read(tmp_path / "renamed.csv").filled[:, 0]).tolist() == [[10, 13]]
+    for names in ({"EKG (µV)": "chest"}, {"EKG_fill": "how"}, lambda h: h.replace("_", " ")):
+        out.rename(columns=names).to_csv(tmp_path / "renamed.csv", sep=";", decimal=",")
+        assert spans_of(read(tmp_path / "renamed.csv").filled[:, 0]).tolist() == [[10, 13]]
 
 
 @pytest.mark.parametrize("shape", ["flat", "columns", "rows", "timed"])
