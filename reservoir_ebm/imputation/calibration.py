@@ -11,7 +11,7 @@ from reservoir_ebm.imputation.drafts import EVIDENCE, Draft
 
 COVERAGE = 0.9
 RIGHT_ERROR = 0.1  # of the lead's QRS height: a fill with a larger mean error is wrong
-CONFIDENCE = 0.85  # the chance of being right from which a fill is reliable
+CONFIDENCE = 0.9  # the chance of being right from which a fill is reliable
 MIN_GAPS = 50  # with fewer to go by, no fill is called reliable
 POINTS = 16  # samples of each gap on which the interval is fitted
 

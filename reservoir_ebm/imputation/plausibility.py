@@ -6,10 +6,14 @@ or in a sine wave is easy to fill, and must still not be called reliable.
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from reservoir_ebm.heads import Strip
+from reservoir_ebm.heads.compiled import compiled
 from reservoir_ebm.heads.strip import BRIDGED, Array, average_at
 from reservoir_ebm.spans import Mask
+
+Steps = NDArray[np.int64]
 
 FS = 200.0
 BLOCK = 400  # steps; nearly every block holds a beat
@@ -17,6 +21,9 @@ HALF_BEAT, SLIP = 36, 5  # steps: half the compared stretch, and the play in ali
 AROUND = 6  # blocks on each side of a gap that are asked, and with which each is compared
 NEAR_S = (2 * AROUND + 3) * BLOCK / FS
 MIN_BLOCKS = 2
+KNOWN_BEATS = 3  # from each side of a gap, that are looked for close to it
+MATCH = 0.75  # the likeness at which one is found
+LAXER = 0.97  # one block shows a beat if it reaches this share of each sign
 # The least that an ECG shows of each sign, and what that sign rules out.
 LEAST = np.array(
     [
@@ -30,20 +37,26 @@ LEAST = np.array(
 
 
 def looks_like_ecg(strip: Strip) -> Mask:
-    """(gaps,): whether most blocks near the gap hold a sharp, two-sided wave that recurs."""
-    return (signs_of_ecg(strip) >= LEAST).all(1)
-
-
-def signs_of_ecg(strip: Strip) -> Array:
-    """(gaps, signs): the median of each over the blocks near the gap; 0 if there are too few."""
+    """(gaps,): whether a sharp, two-sided wave recurs around the gap, and near both its ends."""
     step = strip.fs / FS
     first = np.floor(strip.offset / step / BLOCK)
     count = int(np.ceil((strip.offset + len(strip.values)) / step / BLOCK) - first)
     grid = (first * BLOCK + np.arange(count * BLOCK)) * step - strip.offset
     seen = strip.source.take(grid.astype(np.int64), mode="clip") != BRIDGED
     seen &= (grid >= 0) & (grid < len(strip.values))
-    signs = _signs(np.gradient(average_at(strip.values, grid, step)), seen.reshape(count, BLOCK))
-    blocks = ((strip.gaps.mean(1) - grid[0]) / step / BLOCK).astype(np.int64)
+    slope = np.gradient(average_at(strip.values, grid, step))
+    smooth = np.convolve(slope, [1 / 9, 2 / 9, 3 / 9, 2 / 9, 1 / 9], "same")
+    power = np.convolve(smooth**2, np.hanning(11), "same").reshape(count, BLOCK)
+    peaks = power.argmax(1) + BLOCK * np.arange(count)  # each block's steepest wave
+    signs = _signs(slope, smooth, peaks, seen.reshape(count, BLOCK))
+    ends = np.clip((strip.gaps - grid[0]) / step, 0, len(grid)).astype(np.int64)
+    usual = _medians(signs, np.minimum(ends.sum(1) // (2 * BLOCK), count - 1))
+    beats = peaks[(signs >= LAXER * LEAST).all(1)]
+    return (usual >= LEAST).all(1) & _between_beats(smooth, seen, beats, ends)
+
+
+def _medians(signs: Array, blocks: Steps) -> Array:
+    """Of each sign over the blocks near each of these; 0 if there are too few."""
     padded = np.pad(signs, ((AROUND, AROUND), (0, 0)), constant_values=np.nan)
     near = np.sort(sliding_window_view(padded, 2 * AROUND + 1, axis=0)[blocks], axis=-1)
     asked = np.isfinite(near).sum(-1, keepdims=True)
@@ -51,11 +64,46 @@ def signs_of_ecg(strip: Strip) -> Array:
     return np.where(asked >= MIN_BLOCKS, medians, 0)[..., 0]
 
 
-def _signs(slope: Array, seen: Mask) -> Array:
+def _between_beats(smooth: Array, seen: Mask, beats: Steps, ends: Steps) -> Mask:
+    """Whether the two seconds of signal on each side of a gap hold one of the beats near it.
+
+    They do not where an electrode came off, or in a pause. The recording's end counts as a beat.
+    """
+    beats = beats[(beats >= HALF_BEAT) & (beats < len(smooth) - HALF_BEAT)]
+    if not len(beats):
+        return np.zeros(len(ends), dtype=bool)
+    nearest = np.searchsorted(beats, ends[:, :1]) + np.arange(-KNOWN_BEATS, KNOWN_BEATS)
+    known = beats.take(nearest, mode="clip")
+    known[np.abs(known - ends[:, :1]) > 2 * AROUND * BLOCK] = -1
+    before, after = (_found(smooth, seen, known, ends[:, at].copy(), 2 * at - 1) for at in (0, 1))
+    return before & after
+
+
+@compiled
+def _found(smooth: Array, seen: Mask, known: Steps, starts: Steps, way: int) -> Mask:
+    found = np.zeros(len(starts), np.bool_)
+    for gap in range(len(starts)):
+        at, left = starts[gap], BLOCK
+        while left and HALF_BEAT <= at < len(smooth) - HALF_BEAT and not found[gap]:
+            for beat in known[gap]:
+                found[gap] |= beat >= 0 and _match(smooth, at, beat) >= MATCH
+            at, left = at + way, left - seen[at]
+        found[gap] |= left > 0
+    return found
+
+
+@compiled
+def _match(smooth: Array, one: int, other: int) -> float:
+    """How like the waves at two places are, in shape and in size: up to 1."""
+    shared, energy = 0.0, 1e-12
+    for by in range(-HALF_BEAT // 2, HALF_BEAT // 2 + 1):
+        shared += smooth[one + by] * smooth[other + by]
+        energy += smooth[one + by] ** 2 + smooth[other + by] ** 2
+    return 2 * shared / energy
+
+
+def _signs(slope: Array, smooth: Array, peaks: Steps, seen: Mask) -> Array:
     """(blocks, signs), from the steepest wave of each block; NaN where most of it is missing."""
-    smooth = np.convolve(slope, [1 / 9, 2 / 9, 3 / 9, 2 / 9, 1 / 9], "same")
-    power = np.convolve(smooth**2, np.hanning(11), "same").reshape(seen.shape)
-    peaks = power.argmax(1) + BLOCK * np.arange(len(seen))
     around = peaks[:, None] + np.arange(-HALF_BEAT - SLIP, HALF_BEAT + SLIP + 1)
     waves, raw = (each.take(around, mode="clip") for each in (smooth, slope))
     up, down = waves.max(1), -waves.min(1)
@@ -69,7 +117,7 @@ def _signs(slope: Array, seen: Mask) -> Array:
     return signs
 
 
-def _likeness(waves: Array, peaks: np.ndarray) -> Array:
+def _likeness(waves: Array, peaks: Steps) -> Array:
     """How like each wave is, in shape and in size, to the second most like it nearby: up to 1."""
     size = 2 * HALF_BEAT + 1
     slipped = sliding_window_view(waves, size, axis=1)

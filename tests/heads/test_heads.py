@@ -1,0 +1,117 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.signal import resample_poly
+
+import reservoir_ebm
+from reservoir_ebm.evaluation.sources import Source
+from reservoir_ebm.heads import StateSpaceHead
+from reservoir_ebm.heads.ensemble import band_means, crps
+from reservoir_ebm.heads.observer import Observer
+from reservoir_ebm.reservoirs import EchoStateNetwork
+from reservoir_ebm.spans import mask_of
+from reservoir_ebm.training.examples import Example
+from reservoir_ebm.zoo.catalogue import MODELS
+
+
+@pytest.fixture(scope="module")
+def source(heartbeat):
+    return Source("208", "208", resample_poly(heartbeat[:36000], 5, 18)[:, None], 100.0)
+
+
+def windows(source, count):
+    """Examples of 256 samples, each with 20 hidden around a beat."""
+    size = len(source.leads)
+    return [
+        Example.hiding(source, mask_of([beat - 10, beat + 10], size), slice(beat - 128, beat + 128))
+        for beat in source.beats[5 : 5 + count]
+    ]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_hidden_samples_cannot_influence_a_fill(source, name):
+    model, hidden = reservoir_ebm.load(name).model, mask_of([[900, 950], [1500, 1510]], 3000)
+    clean, fills = source.cut(0, 3000), []
+    for leads in (clean.leads, np.where(hidden[:, None], 1e6, clean.leads)):
+        example = Example.hiding(replace(clean, leads=leads), hidden, slice(0, 3000))
+        done = model.head.complete(model.head.encode(model.reservoir, [example.strip]))
+        fills.append([np.r_[example.gain * each.values, each.above, each.energy] for each in done])
+    np.testing.assert_array_equal(np.concatenate(fills[0]), np.concatenate(fills[1]))
+
+
+@pytest.mark.parametrize("name", ["esn_tanh_raw", "esn_softsign_pca", "lsm_rates"])
+def test_true_completions_have_lower_energy_than_wrong_ones(source, name):
+    model, examples = reservoir_ebm.load(name).model, windows(source, 100)
+    features = model.head.encode(model.reservoir, [example.strip for example in examples])
+    mean, std = model.head.signal_stats
+    pairs = zip(features.windows, examples, strict=True)
+    truth = torch.tensor(np.array([w.sample(e.truth)[w.start : w.stop] for w, e in pairs])).float()
+    line = torch.tensor(np.array([window.line() for window in features.windows])).float()
+
+    def energy(gaps):
+        return sum(
+            track.gap_energy(each, track.align_gaps(list((gaps - mean) / std)), *track.entry(each))
+            for each, track in zip(model.head.observers, features.tracks, strict=True)
+        )
+
+    noise = 0.3 * torch.randn(truth.shape, generator=torch.Generator().manual_seed(0))
+    for wrong in (truth + noise, truth.roll(7, 1), -truth):
+        assert (energy(truth) < energy(wrong)).float().mean() > 0.85
+    assert energy(truth).median() < energy(line + 1).median()
+
+
+def test_memory_energy_is_low_only_where_the_recording_repeats(default_model, heartbeat):
+    signals = [np.tile(heartbeat[200:500], 40), heartbeat[:12000].copy(), heartbeat[:12000].copy()]
+    signals[2][5800:6300] = np.random.default_rng(0).normal(0, 0.5, 500)
+    for signal in signals:
+        signal[6000:6100] = np.nan
+    energies = [default_model.impute(signal, 360).gaps[0].energy for signal in signals]
+    assert 2 * energies[0] < energies[1] < energies[2] / 2
+
+
+def test_the_papers_head_trains_on_its_four_terms(source):
+    torch.manual_seed(0)
+    head, reservoir, examples = StateSpaceHead(), EchoStateNetwork(units=32), windows(source, 16)
+    strips, truths = [each.strip for each in examples], [each.truth for each in examples]
+    head.start(reservoir, [(strips, truths)])
+    features, optimizer = head.encode(reservoir, strips), torch.optim.Adam(head.parameters(), 3e-3)
+    history = []
+    for _ in range(5):
+        terms = head.losses(features, truths, torch.Generator().manual_seed(0))
+        optimizer.zero_grad()
+        terms["loss"].backward()
+        optimizer.step()
+        head.constrain()
+        history.append(terms["loss"].item())
+    weighted = terms["contrastive"] + 0.4 * terms["decoder"] + 0.4 * terms["teacher"]
+    assert history[-1] == pytest.approx((weighted + 1e-5 * terms["l2"]).item())
+    assert history[-1] < history[0]
+
+
+@pytest.mark.parametrize(
+    ("nu", "wanted"), [(None, 9 + 4), (3.0, 4 * np.log(4) + 4 * np.log(7 / 3))]
+)
+def test_energy_by_hand(nu, wanted):
+    observer = Observer(0.3, 8.0, nu)
+    observer.C.data, observer.log_sigma_h.data = torch.zeros(5), torch.zeros(5)
+    energy = observer.energy(
+        torch.full((1, 1, 5), 2.0), torch.tensor([[3.0]]), torch.zeros(1, 1, 5)
+    )
+    assert energy.item() == pytest.approx(wanted)
+
+
+def test_crps_agrees_with_its_definition():
+    generator = torch.Generator().manual_seed(0)
+    members, logits = torch.randn(2, 3, 7, 4, generator=generator)
+    weights, truth = logits.softmax(1), torch.randn(3, 4, generator=generator)
+    apart = (members[:, :, None] - members[:, None]).abs() * weights[:, :, None] * weights[:, None]
+    wanted = (weights * (members - truth[:, None]).abs()).sum(1) - apart.sum((1, 2)) / 2
+    torch.testing.assert_close(crps(members, weights, truth), wanted)
+
+
+def test_band_means_by_hand():
+    members, weights = np.float32([[[4], [0], [2]]]), np.float32([[[0.25], [0.5], [0.25]]])
+    means = band_means(members, weights, np.float32([[0, 1], [0.4, 0.6], [0.8, 0.9]]))
+    np.testing.assert_allclose(means.ravel(), [1.5, 1, 4], rtol=1e-5)

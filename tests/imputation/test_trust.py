@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from scipy.signal import butter, sosfilt, square
+
+import reservoir_ebm
+from reservoir_ebm.evaluation.metrics import find_beats, right_fills
+from reservoir_ebm.heads import Completion
+from reservoir_ebm.imputation.calibration import Calibration
+from reservoir_ebm.imputation.drafts import Draft
+
+FS = 360
+GAPS = [(1000 + 1500 * at, 1000 + 1500 * at + size) for at, size in enumerate([1, 9, 40, 150] * 3)]
+WHITE, TIME = np.random.default_rng(0).standard_normal(21600), np.arange(21600) / FS
+NOT_ECG = {
+    "white": WHITE,
+    "brown": np.cumsum(WHITE),
+    "band": sosfilt(butter(2, [4, 20], "band", fs=FS, output="sos"), WHITE),
+    "sine": np.sin(2 * np.pi * 1.2 * TIME),
+    "mains": np.sin(2 * np.pi * 50 * TIME) + 0.01 * WHITE,
+    "square": square(2 * np.pi * TIME),
+    "spikes": 1.0 * (np.arange(21600) % 300 == 0),
+    "ramp": TIME,
+}
+
+
+def test_short_gaps_in_a_steady_rhythm_are_reliable(default_model, steady, hide):
+    assert {gap.verdict for gap in default_model.impute(hide(steady, *GAPS), FS).gaps} == {
+        "reliable"
+    }
+
+
+@pytest.mark.parametrize("name", ["default", "esn_tanh_raw", "lsm_rates"])
+@pytest.mark.parametrize("kind", NOT_ECG)
+def test_what_is_not_ecg_is_never_reliable(hide, name, kind):
+    result = reservoir_ebm.load(name).impute(hide(NOT_ECG[kind], *GAPS), FS)
+    assert {gap.verdict for gap in result.gaps} == {"uncertain"}
+
+
+@pytest.mark.parametrize("kind", ["white", "brown", "sine"])
+def test_noise_inside_an_ecg_is_never_reliable(default_model, steady, hide, kind):
+    signal, noise = steady.copy(), NOT_ECG[kind][:2200]
+    signal[9000:11200] = 0.1 * (noise - noise.mean()) / noise.std()
+    result = default_model.impute(hide(signal, (9900, 9905), (10100, 10130)), FS)
+    assert {gap.verdict for gap in result.gaps} == {"uncertain"}
+
+
+def test_reliable_fills_are_right_more_often_than_the_rest(default_model, heartbeat, hide):
+    gaps = np.array([(at, at + 30 + at % 190) for at in range(1000, 107000, 1013)])
+    result = default_model.impute(hide(heartbeat, *gaps), FS)
+    right = right_fills(result.signal, heartbeat, FS, gaps)
+    reliable = np.array([gap.verdict == "reliable" for gap in result.gaps])
+    assert reliable.sum() > 30
+    assert right[reliable].mean() > 0.9 > right[~reliable].mean()
+
+
+def test_draws_are_whole_beats_that_differ_and_repeat_by_seed(default_model, steady, hide):
+    damaged = hide(steady, (9000, 10400))
+    result = default_model.impute(damaged, FS)
+    draws, seen = result.sample(8, seed=1), ~np.isnan(damaged)
+    np.testing.assert_array_equal(draws, result.sample(8, seed=1))
+    assert not np.array_equal(draws, result.sample(8, seed=2))
+    assert (draws[:, seen] == steady[seen]).all()
+    assert len(np.unique(draws, axis=0)) > 1
+    assert {len(find_beats(draw, FS)) for draw in draws} == {len(find_beats(steady, FS))}
+
+
+def test_calibration_learns_the_size_of_the_errors():
+    rng, ones = np.random.default_rng(0), np.ones(32)
+    sizes = np.exp(rng.uniform(-5, -1, 1500))
+    drafts = [
+        Draft(
+            0,
+            32,
+            100.0,
+            Completion(0 * ones, size * ones, size * ones, 1.0),
+            0 * ones,
+            ones,
+            0,
+            2,
+            True,
+        )
+        for size in sizes
+    ]
+    truths = [rng.normal(0, 2 * size, 32) for size in sizes]
+    calibration = Calibration()
+    assert not calibration(drafts)[:, 2].any()
+    calibration.fit(drafts, truths, sizes < 0.05)
+    error, factor, chance = calibration(drafts).T
+    np.testing.assert_allclose(error, 2 * sizes * np.sqrt(2 / np.pi), rtol=0.1)
+    reach = factor * np.array([draft.widths()[0, 0] for draft in drafts])
+    assert np.mean(np.abs(truths) <= reach[:, None]) == pytest.approx(0.9, abs=0.01)
+    assert chance[sizes < 0.02].min() > 0.9
+    assert chance[sizes > 0.12].max() < 0.1
