@@ -10,6 +10,7 @@ defaults:
 
 seed: 0            # draws the reservoir, the head and the order of training
 gap: 10            # samples at 100 Hz, or mixed
+window: 256        # samples in one of the state-space head's examples
 placement: r_peak  # r_peak, random or mixed
 pca: false         # reduce the states before the state-space head
 threads: 1         # a result repeats exactly only with the same number
@@ -32,3 +33,8 @@ calibration:
   guided_gaps: 60  # and with the help of other leads, if there are any
   seconds: 20      # in one strip
   per_strip: 8
+
+# Reservoir settings that conf/reservoir reads. These suit the state-space head; others set theirs.
+preset:
+  esn: {leak: [0.6, 1.0], spectral_radius: 1.1, input_scale: 0.5, bias: 0.5}
+  lsm: {tau_membrane: [3, 40], tau_rate: [1, 6], input_scale: 4.0, bias: 0.5, analog_scale: 4.0}

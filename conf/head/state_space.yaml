@@ -3,8 +3,6 @@
 defaults:
   - /sampler: windows
 
-window: 256
-
 head:
   _target_: reservoir_ebm.heads.StateSpaceHead
   fs: 100
@@ -38,8 +36,3 @@ head:
 
 optimizer: {lr: 3e-4, weight_decay: 1e-5, schedule: cosine}
 trainer: {max_epochs: 4}
-
-# Reservoir settings that suit this head. conf/reservoir reads them.
-preset:
-  esn: {leak: [0.6, 1.0], spectral_radius: 1.1, input_scale: 0.5, bias: 0.5}
-  lsm: {tau_membrane: [3, 40], tau_rate: [1, 6], input_scale: 4.0, bias: 0.5, analog_scale: 4.0}

@@ -15,10 +15,7 @@ class _Composite(Reservoir):
     """The states of several parts, side by side."""
 
     def __init__(self, inputs: int, name: str, factories: Sequence[Factory], chained: bool) -> None:
-        advice = (
-            f"{name} must list one or more reservoir factories, to be called as "
-            "factory(inputs=n); in a Hydra config, give each `_partial_: true`"
-        )
+        advice = f"{name} must list one or more reservoir factories, to call as factory(inputs=n)"
         if not isinstance(factories, Sequence) or not factories:
             raise InputError(advice)
         parts: list[Reservoir] = []

@@ -71,5 +71,5 @@ def test_a_nested_composite_loads_into_a_blank_one(ecg_drive):
 
 @pytest.mark.parametrize("layers", [[], [DelayLine()], [dict], "esn"])
 def test_parts_must_be_factories(layers):
-    with pytest.raises(InputError, match="_partial_"):
+    with pytest.raises(InputError, match="reservoir factories"):
         Series(layers=layers)
