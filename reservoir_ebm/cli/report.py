@@ -33,6 +33,7 @@ def report(
         page = write_report(study)
     for task in study.tasks:
         print(*_table(task), "", sep="\n")
+    print("AUROC is for finding hard windows; in brackets, by the signal's scale alone.")
     print(*study.notes(), sep="\n")
     for job, why in study.problems.items():
         print(plain(f"Not in the report: {job}: {why}"))
@@ -45,7 +46,8 @@ def _table(task: "Task") -> list[str]:
 
     rows = [[task.title, plain(in_unit("MAE", task.unit)), "over the line's", "AUROC"]]
     for _, row in task.rows.iterrows():
-        figures = [interval(row, "mae"), interval(row, "ratio"), interval(row, "auroc")[:4]]
-        rows.append([plain(row.setting), *figures])
+        auroc, of_scale = (interval(row, name)[:4] for name in ("auroc", "auroc_scale"))
+        ranking = f"{auroc} ({of_scale})" if of_scale else auroc
+        rows.append([plain(row.setting), interval(row, "mae"), interval(row, "ratio"), ranking])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

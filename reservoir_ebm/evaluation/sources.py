@@ -1,21 +1,29 @@
 """Intact ECG to train on and to test on."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+from charset_normalizer import from_path
 from scipy.signal import resample_poly
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.metrics import Beats, find_beats
 from reservoir_ebm.heads.strip import Array, bridge
 from reservoir_ebm.recordings import find_recordings, read
+from reservoir_ebm.recordings.table_layout import ENCODINGS
 
 MILLIVOLTS = {"mv": 1.0, "uv": 1e-3, "µv": 1e-3, "μv": 1e-3, "v": 1e3}
 PEAK_WITHIN_S = 0.05
+LISTINGS = ("", ".txt", ".lst", ".list")
+AROUND_A_NAME = ' \t\n"\xa0\ufeff\u200b\x1a'
+SAMPLES_FROM = 200  # lines, mostly numbers, of which none names a record
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +52,9 @@ class Source:
     def beats(self) -> Beats:
         """Detected beats, each moved to the sample that stands out most from its surroundings."""
         beats, reach = find_beats(self.signal, self.fs), round(PEAK_WITHIN_S * self.fs)
-        around = bridge(self.signal).take(beats[:, None] + np.arange(-3 * reach, 3 * reach + 1), mode="clip")  # fmt: skip
+        around = bridge(self.signal).take(
+            beats[:, None] + np.arange(-3 * reach, 3 * reach + 1), mode="clip"
+        )
         heights = np.abs(around[:, 2 * reach : -2 * reach] - np.median(around, 1, keepdims=True))
         return np.clip(beats + heights.argmax(1) - reach, 0, len(self.leads) - 1)
 
@@ -71,34 +81,46 @@ class Source:
 
 def record_paths(records: str | Path | Sequence[str | Path]) -> list[Path]:
     """The recordings named by folders, by text files that list them, or by their own paths."""
-    if not isinstance(records, str | Path):
-        return [path for each in records for path in record_paths(each)]
-    path = Path(records).expanduser()
-    if path.is_dir():
-        paths = find_recordings(path)
-    elif path.suffix.lower() in ("", ".txt", ".lst", ".list") and path.is_file():
-        paths = _listed(path)
+    if isinstance(records, Sequence) and not isinstance(records, str):
+        paths = [path for each in records for path in record_paths(each)]
     else:
-        paths = [path]
+        path = Path(str(records)).expanduser()  # Hydra reads the record 100 as a number
+        listing = path.suffix.lower() in LISTINGS and path.is_file()
+        paths = _listed(path) if listing else _found(path)
     if not paths:
-        raise InputError(f"{path} holds no records")
-    if absent := next((each for each in paths if not _exists(each)), None):
-        raise InputError(f"the record {absent} does not exist")
+        raise InputError(f"{records} holds no records")
     return paths
 
 
-def _exists(path: Path) -> bool:
-    return path.is_file() or Path(f"{path}.hea").is_file()
+def _found(path: Path, named: str = "") -> list[Path]:
+    if not _exists(path):
+        raise InputError(f"the record {path} does not exist{named}")
+    return find_recordings(path) if path.is_dir() and not _exists(f"{path}.hea") else [path]
+
+
+def _exists(path: str | Path) -> bool:
+    """`Path.exists` would raise on a line that is too long for a name."""
+    return any(map(os.path.exists, (path, f"{path}.hea")))
 
 
 def _listed(path: Path) -> list[Path]:
     """One name a line, relative to the file; but a text file of samples is a record itself."""
-    from charset_normalizer import from_path
-
-    lines = [line.strip().strip('"') for line in str(from_path(path).best()).splitlines()]
-    names = [line.replace("\\", "/") for line in lines if line and not line.startswith("#")]
-    paths = [path.parent / name for name in names]
-    return [path] if len(paths) > 200 and not any(map(_exists, paths[:200])) else paths
+    text = from_path(path, cp_isolation=ENCODINGS).best()
+    if text is None:
+        return [path]  # not text, so the reader of recordings says what it is
+    with path.open(encoding=text.encoding) as file:
+        lines = enumerate((line.strip(AROUND_A_NAME) for line in file), 1)
+        names = ((at, line.replace("\\", "/")) for at, line in lines if line[:1] not in ("", "#"))
+        first = list(islice(names, SAMPLES_FROM))
+        numbers = sum(bool(re.match(r"[-+.]?\d", name)) for _, name in first)
+        found = any(_exists(path.parent / name) for _, name in first)
+        if len(first) == SAMPLES_FROM and numbers > SAMPLES_FROM / 2 and not found:
+            return [path]
+        return [
+            each
+            for at, name in chain(first, names)
+            for each in _found(path.parent / name, f"; see line {at} of {path}")
+        ]
 
 
 def read_sources(

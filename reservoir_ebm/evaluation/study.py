@@ -9,7 +9,7 @@ import pandas as pd
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation import study_tables as tables
 from reservoir_ebm.evaluation.study_runs import read_runs
-from reservoir_ebm.evaluation.study_settings import Setting, settings_of
+from reservoir_ebm.evaluation.study_settings import INERT, Setting, settings_of
 
 SPLITS = {
     "record": "Split by record: these patients are not in the training data.",
@@ -37,6 +37,12 @@ class Task:
     def rows(self) -> pd.DataFrame:
         return tables.with_baselines(self.summary)
 
+    def pairs(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """The differences in one thing, in several, and from a baseline."""
+        rows = self.differences
+        several = rows.differs_in.str.contains(" ")
+        return rows[~several & ~rows.baseline], rows[several], rows[rows.baseline]
+
 
 @dataclass(frozen=True)
 class Study:
@@ -51,6 +57,15 @@ class Study:
     def settings(self) -> list[Setting]:
         return [setting for task in self.tasks for setting in task.settings]
 
+    def shared(self) -> list[str]:
+        """The overrides that every run was given."""
+        first, *others = (run.overrides for setting in self.settings for run in setting.runs)
+        return [
+            f"{key}={value}"
+            for key, value in first.items()
+            if key not in INERT and all(other.get(key) == value for other in others)
+        ]
+
     def notes(self) -> list[str]:
         """What a reader must know before trusting the intervals."""
         rows = pd.concat(task.summary for task in self.tasks)
@@ -64,6 +79,8 @@ class Study:
             notes.append(f"They include the spread over {_span(rows.seeds)} seeds.")
         if rows.seeds.min() == 1:
             notes.append("With one seed, an interval leaves out the luck of the reservoir's draw.")
+        if self.stage == "validation":
+            notes.append("Validation data chose each checkpoint, so these errors may be too low.")
         return notes
 
 
@@ -91,7 +108,7 @@ def interval(row: pd.Series, name: str) -> str:
     if np.isnan(value):
         return ""
     scale = np.nanmax(np.abs([value, (high - low) / 2]))
-    places = int(np.clip(2 - np.floor(np.log10(scale or 1)), 0, 4)) if name == "mae" else 2
+    places = int(np.clip(2 - np.floor(np.log10(scale or 1)), 0, 5)) if name == "mae" else 2
     ends = "" if np.isnan(low) else f" ({low:z.{places}f} to {high:z.{places}f})"
     return f"{value:z.{places}f}{ends}"
 

@@ -24,11 +24,21 @@ STYLE: Any = {
 }
 WIDTH = 10.0
 UNITS_SHOWN = 10
+MOST_LINES = 10  # in a legend; there are no more colours
 AROUND_S = 0.7
+EXAMPLE = ("truth", "fill", "linear", "ar2", "gap", "fs")
 
 
 def in_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
+
+
+def _titles(unit: str) -> dict[str, str]:
+    return {
+        "mae": in_unit("MAE", unit),
+        "ratio": "MAE over the straight line's",
+        "auroc": "AUROC for hard windows",
+    }
 
 
 def errors(rows: pd.DataFrame, unit: str) -> Figure:
@@ -37,12 +47,7 @@ def errors(rows: pd.DataFrame, unit: str) -> Figure:
     height = 0.8 + len(rows) * (0.1 + 0.15 * max(label.count("\n") + 1 for label in labels))
     figure = Figure((WIDTH, height), layout="constrained")
     panels = figure.subplots(1, 3, sharey=True)
-    titles = {
-        "mae": in_unit("MAE", unit),
-        "ratio": "MAE over the straight line's",
-        "auroc": "AUROC for hard windows",
-    }
-    for axes, (name, title), par in zip(panels, titles.items(), (0, 1, 0.5), strict=True):
+    for axes, (name, title), par in zip(panels, _titles(unit).items(), (0, 1, 0.5), strict=True):
         colours = np.where(rows.baseline, LINE, MODEL)
         axes.hlines(rows.index, rows[f"{name}_low"], rows[f"{name}_high"], colours, lw=1.5)
         axes.scatter(rows[name], rows.index, 22, colours)
@@ -50,47 +55,57 @@ def errors(rows: pd.DataFrame, unit: str) -> Figure:
         axes.grid(axis="y", color="0.93")
         axes.set(xlabel=title, axisbelow=True)
     panels[0].set_xlim(left=0)
+    panels[1].set_xlim(left=0)
     panels[0].set_yticks(rows.index, labels)
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     return figure
 
 
 def trends(rows: pd.DataFrame, keys: Sequence[str], varied: Sequence[str], unit: str) -> Figure:
-    """MAE against each number that was varied. A line joins settings that differ only in it."""
-    across = min(len(keys), 3)
-    down = -(-len(keys) // across)
-    figure = Figure((min(WIDTH, 7 * across), 3 * down), layout="constrained")
-    for at, key in enumerate(keys, 1):
-        axes = figure.add_subplot(down, across, at, xlabel=key, ylabel=in_unit("MAE", unit))
+    """Errors against each number that was varied. A line joins settings that differ only in it."""
+    figure = Figure((WIDTH, 2.8 * len(keys)), layout="constrained")
+    for key, panels in zip(keys, figure.subplots(len(keys), 2, squeeze=False), strict=True):
         known = rows.assign(x=pd.to_numeric(rows[key], errors="coerce")).dropna(subset="x")
-        others = [other for other in varied if other != key]
+        others = [other for other in varied if other != key and known[other].map(str).nunique() > 1]
         names = [" ".join(f"{o}={row[o]}" for o in others) for _, row in known.iterrows()]
         joined = len(set(names)) < len(names)
-        for name, line in known.groupby(np.array(names) if joined else np.zeros(len(known))):
-            line = line.sort_values("x")
-            bars = [line.mae - line.mae_low, line.mae_high - line.mae]
-            style = "o-" if joined else "o"
-            axes.errorbar(line.x, line.mae, bars, fmt=style, ms=4, elinewidth=0.6, label=name)
-        if known.x.min() > 0 and known.x.max() >= 8 * known.x.min():
-            axes.set_xscale("log")
-            ticks = np.unique(known.x)
-            ticks = ticks if joined and len(ticks) < 9 else np.geomspace(ticks[0], ticks[-1], 4)
-            axes.set_xticks(ticks, [f"{float(f'{tick:.4g}'):g}" for tick in ticks])
-            axes.xaxis.set_minor_locator(NullLocator())
-        if joined and others and len(set(names)) <= 10:
-            axes.legend(fontsize=7)
+        lines = known.sort_values("x").groupby(pd.Series(names if joined else "", known.index))
+        for axes, (name, title) in zip(panels, _titles(unit).items(), strict=False):
+            for label, line in lines:
+                bars = [line[name] - line[f"{name}_low"], line[f"{name}_high"] - line[name]]
+                style = "o-" if joined else "o"
+                axes.errorbar(
+                    line.x, line[name], bars, fmt=style, ms=4, elinewidth=0.6, label=label
+                )
+            axes.set(xlabel=key, ylabel=title)
+            _ticks(axes, np.unique(known.x))
+        panels[1].axhline(1, color="0.6", lw=0.8, ls="--", zorder=0)
+        if 1 < lines.ngroups <= MOST_LINES:
+            panels[1].legend(fontsize=7, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
+
+
+def _ticks(axes: Axes, values: np.ndarray) -> None:
+    """At the values, if they are few; on a log scale, if they are far apart."""
+    wide = values[0] > 0 and values[-1] >= 8 * values[0]
+    if wide:
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_locator(NullLocator())
+    places = np.log(values) if wide else values
+    if np.diff(places).min() < np.ptp(places) / 12:
+        values = (np.geomspace if wide else np.linspace)(values[0], values[-1], 4)
+    axes.set_xticks(values, [f"{float(f'{value:.4g}'):g}" for value in values])
 
 
 def reservoirs(settings: Sequence[Setting]) -> Figure:
     """Per reservoir: its input, its activity, and that activity's first three principal axes."""
     figure = Figure((WIDTH, 3.1 * len(settings)))
+    margins: Any = {"left": 0.08, "right": 0.95, "bottom": 0.16, "top": 0.9, "wspace": 0.05}
     parts = figure.subfigures(len(settings), 1, squeeze=False)[:, 0]
     for part, setting in zip(parts, settings, strict=True):
         examples = setting.runs[0].examples
         states, steps = examples["states"].astype(float), np.arange(len(examples["states"]))
-        grid = part.add_gridspec(2, 2, left=0.07, right=0.95, bottom=0.16, top=0.9, wspace=0.05,
-                                 width_ratios=(2, 1), height_ratios=(1, 3))  # fmt: skip
+        grid = part.add_gridspec(2, 2, width_ratios=(2, 1), height_ratios=(1, 3), **margins)
         drive = part.add_subplot(grid[0, 0], ylabel="input", title=setting.label)
         drive.plot(examples["drive"], color=TRUTH, lw=1)
         drive.tick_params(labelbottom=False)
@@ -137,9 +152,6 @@ def fills(settings: Sequence[Setting]) -> Figure:
         axes.set_xlabel("seconds from the gap's start")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="upper right", ncols=5)
     return figure
-
-
-EXAMPLE = ("truth", "fill", "linear", "ar2", "gap", "fs")
 
 
 def _fill(axes: Axes, example: dict[str, np.ndarray]) -> float:

@@ -20,16 +20,25 @@ LEVEL = 0.95
 MOST_CLUSTERS = 40  # more patients than this are left out in groups
 SHORTEST_BLOCK_S, MOST_BLOCKS = 5.0, 16  # one patient's record is left out in stretches
 
-Figure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-FIGURES: dict[str, Figure] = {
-    "mae": lambda error, line, risk: error.mean(),
-    "ratio": lambda error, line, risk: error.mean() / line.mean(),
-    "auroc": lambda error, line, risk: auroc(error, risk) if np.ptp(risk) else np.nan,
-    "spearman": lambda error, line, risk: (
-        stats.spearmanr(risk, error).statistic if np.ptp(risk) and np.ptp(error) else np.nan
-    ),
+
+def _auroc(error: np.ndarray, risk: np.ndarray) -> float:
+    return auroc(error, risk) if np.ptp(risk) else np.nan
+
+
+def _spearman(error: np.ndarray, risk: np.ndarray) -> float:
+    return stats.spearmanr(risk, error).statistic if np.ptp(risk) and np.ptp(error) else np.nan
+
+
+# Each is a function of the windows' errors and of one other column.
+FIGURES: dict[str, tuple[Callable[[np.ndarray, np.ndarray], float], str]] = {
+    "mae": (lambda error, _: error.mean(), "mae"),
+    "ratio": (lambda error, line: error.mean() / line.mean(), "mae_linear"),
+    "spearman": (_spearman, "risk"),
+    "auroc": (_auroc, "risk"),
+    "auroc_energy": (_auroc, "energy"),
+    "auroc_scale": (_auroc, "scale"),
 }
-LIMITS = {"auroc": (0, 1), "spearman": (-1, 1)}  # the others are positive, and taken in logs
+LIMITS = {_auroc: (0, 1), _spearman: (-1, 1)}  # the others are positive, and taken in logs
 
 
 @dataclass(frozen=True)
@@ -76,9 +85,9 @@ def estimate(setting: Setting, figure: str) -> Estimate:
     """One of `FIGURES`, for one setting."""
     seeds, left_out = _resampled(setting, figure, Clusters.of(setting))
     value = float(seeds.mean())
-    reach = _reach([_jackknife(left_out), _between(seeds)])
-    if figure in LIMITS:
-        return Estimate(value, *np.clip([value - reach, value + reach], *LIMITS[figure]).tolist())
+    reach = _reach(left_out, seeds)
+    if limits := LIMITS.get(FIGURES[figure][0]):
+        return Estimate(value, *np.clip([value - reach, value + reach], *limits).tolist())
     factor = float(np.exp(reach / value)) if value else np.nan
     return Estimate(value, value / factor, value * factor)
 
@@ -90,34 +99,37 @@ def difference(a: Setting, b: Setting, figure: str) -> Estimate:
     paired = [run.seeds for run in a.runs] == [run.seeds for run in b.runs]
     seeds = [seeds_a - seeds_b] if paired else [seeds_a, seeds_b]
     value = float(seeds_a.mean() - seeds_b.mean())
-    reach = _reach([_jackknife(out_a - out_b), *map(_between, seeds)])
+    reach = _reach(out_a - out_b, *seeds)
     return Estimate(value, value - reach, value + reach)
 
 
 @lru_cache(maxsize=256)
 def _resampled(setting: Setting, figure: str, clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
-    """The figure for each seed; and its mean over seeds, without each cluster in turn."""
-    values = np.full((len(setting.runs), 1 + len(clusters)), np.nan)
-    for row, run in zip(values, setting.runs, strict=True):
-        columns = run.windows[["mae", "mae_linear", "risk"]].to_numpy().T
+    """The figure for each seed; and its mean over seeds, without each cluster in turn.
+
+    A run that was scored on one cluster alone is left out with it.
+    """
+    function, other = FIGURES[figure]
+    values = np.ma.masked_all((len(setting.runs), 1 + len(clusters)))
+    for row, run in enumerate(setting.runs):
+        columns = run.windows[["mae", other]].to_numpy().T
         labels = clusters.labels(run.windows)
         for at, dropped in enumerate(range(-1, len(clusters))):
             if (kept := labels != dropped).any():
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    row[at] = FIGURES[figure](*columns[:, kept])
-    return values[:, 0], values[:, 1:].mean(0)
+                    values[row, at] = function(*columns[:, kept])
+    return values[:, 0].filled(np.nan), values[:, 1:].mean(0).filled(np.nan)
 
 
-def _jackknife(left_out: np.ndarray) -> tuple[float, int]:
-    return (len(left_out) - 1) * float(left_out.var()), len(left_out) - 1
+def _reach(left_out: np.ndarray, *seeds: np.ndarray) -> float:
+    """Half an interval's width. Seeds add degrees of freedom, but may not make it narrower."""
+    jackknife = ((len(left_out) - 1) * float(left_out.var()), len(left_out) - 1)
+    between = [(each.var(ddof=1) / len(each), len(each) - 1) for each in seeds if len(each) > 1]
+    return max(_welch([jackknife, *between]), _welch([jackknife]))
 
 
-def _between(seeds: np.ndarray) -> tuple[float, int]:
-    return (float(seeds.var(ddof=1)) / len(seeds), len(seeds) - 1) if len(seeds) > 1 else (0, 0)
-
-
-def _reach(parts: Sequence[tuple[float, int]]) -> float:
-    """Half an interval's width, from variances and their degrees of freedom."""
+def _welch(parts: Sequence[tuple[float, int]]) -> float:
+    """From variances and their degrees of freedom."""
     total = sum(variance for variance, _ in parts)
     if not total > 0:
         return total  # zero or NaN

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from reservoir_ebm.evaluation.study_tables import mean_error
 
 MOST_DRAWN = 6  # settings in one picture of fills or of reservoirs
 PICTURES = ("errors_gap*.png", "trends_gap*.png", "figure[123]_*.png")
-TABLE_3 = r"^(gap|setting|n|(spearman|auroc)(_low|_high)?)$"
+TABLE_3 = r"^(gap|setting|n|(spearman|auroc).*)$"
 
 
 def write_report(study: Study) -> Path:
@@ -45,7 +46,11 @@ def write_report(study: Study) -> Path:
         loader=PackageLoader("reservoir_ebm.evaluation"), autoescape=True, undefined=StrictUndefined
     )
     page = templates.get_template("study.html.jinja").render(
-        study=study, name=study.folder.resolve().name, pictures=pictures, interval=interval
+        study=study,
+        name=study.folder.resolve().name,
+        pictures=pictures,
+        interval=interval,
+        in_unit=figures.in_unit,
     )
     (folder / "report.html").write_text(page, "utf-8")
     return folder / "report.html"
@@ -61,12 +66,18 @@ def _pictures(study: Study) -> Iterator[tuple[Any, str, Figure]]:
         if keys := [key for key in varied if len(set(filter(is_number, varied[key]))) > 2]:
             trends = figures.trends(task.summary, keys, list(varied), task.unit)
             yield ("trends", at), f"trends_{end}", trends
-    distinct: dict[bytes, Setting] = {}
+    sharing: dict[bytes, list[Setting]] = {}
     for setting in study.tasks[0].settings:
-        distinct.setdefault(setting.runs[0].examples["states"].tobytes(), setting)
+        sharing.setdefault(setting.runs[0].examples["states"].tobytes(), []).append(setting)
+    distinct = [replace(group[0], label=_joint_label(group)) for group in sharing.values()]
     for name, spiking in (("figure1_lsm", True), ("figure2_esn", False)):
-        if own := [each for each in distinct.values() if each.runs[0].spiking == spiking]:
+        if own := [each for each in distinct if each.runs[0].spiking == spiking]:
             yield name, name, figures.reservoirs(_ends(own))
+
+
+def _joint_label(settings: Sequence[Setting]) -> str:
+    first, *rest = (setting.label for setting in settings)
+    return f"{first} and {len(rest)} more" if rest[1:] else " and ".join([first, *rest])
 
 
 def _varied(task: Task) -> dict[str, list[Any]]:

@@ -27,8 +27,11 @@ class Run:
     examples: dict[str, np.ndarray]
 
     @property
-    def seeds(self) -> tuple[int, int]:
-        return self.config["seed"], self.config["split.seed"]
+    def seeds(self) -> tuple[Any, ...]:
+        """The run's seed, the split's, and any other that was set, such as `reservoir.seed`."""
+        given = {key: value for key, value in self.overrides.items() if key.endswith(".seed")}
+        given.pop("split.seed", None)
+        return self.config["seed"], self.config["split.seed"], *sorted(given.items())
 
     @property
     def spiking(self) -> bool:
@@ -75,9 +78,10 @@ def _run(folder: Path, prefix: str) -> Run:
     windows = pd.read_csv(folder / f"{prefix}windows.csv", converters={"record": str})
     if len(windows) != metrics[f"{prefix}n"] or not np.isfinite(windows[ERRORS]).all(axis=None):
         raise InputError(f"unreadable: {prefix}windows.csv has lost rows or values")
-    windows = windows.assign(
-        patient=_patients(windows.record, config), risk=windows.get("risk", windows.energy)
-    )
+    scale = (windows.risk / np.sqrt(windows.energy)).fillna(0)
+    if np.allclose(scale, scale.mean(), rtol=1e-5, atol=0):  # one scale, but for the CSV's rounding
+        scale = 1.0
+    windows = windows.assign(patient=_patients(windows.record, config), scale=scale)
     with np.load(folder / f"{prefix}examples.npz") as stored:
         return Run(config, _overrides(folder), metrics["unit"], windows, dict(stored))
 

@@ -27,9 +27,9 @@ class Setting:
         return str(self.values["gap"]), self.runs[0].unit
 
     def baseline(self, name: str) -> "Setting":
-        """A baseline on this setting's windows. It has no uncertainty to rank."""
+        """A baseline's errors on this setting's windows."""
         runs = [
-            replace(run, windows=run.windows.assign(mae=run.windows[BASELINES[name]], risk=0.0))
+            replace(run, windows=run.windows.assign(mae=run.windows[BASELINES[name]]))
             for run in self.runs
         ]
         return Setting(name, self.values | {"model": name}, runs)
@@ -37,7 +37,7 @@ class Setting:
 
 def settings_of(runs: Sequence[Run]) -> list[Setting]:
     """In order of gap, then of what was varied. A run that was made twice counts once."""
-    alike: dict[str, dict[tuple[int, int], Run]] = {}
+    alike: dict[str, dict[tuple[Any, ...], Run]] = {}
     for run in runs:
         alike.setdefault(json.dumps(_seedless(run.config), sort_keys=True), {})[run.seeds] = run
     groups = [[group[seeds] for seeds in sorted(group)] for group in alike.values()]

@@ -10,7 +10,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from reservoir_ebm.evaluation.study_intervals import FIGURES, Clusters, difference, estimate
-from reservoir_ebm.evaluation.study_runs import WINDOW
+from reservoir_ebm.evaluation.study_runs import ERRORS, WINDOW
 from reservoir_ebm.evaluation.study_settings import BASELINES, Setting
 
 ALL_PAIRS_UP_TO = 24  # settings at one gap; more are each compared with the best
@@ -37,7 +37,8 @@ def summary(settings: Sequence[Setting]) -> pd.DataFrame:
 
 def with_baselines(rows: pd.DataFrame) -> pd.DataFrame:
     """One task's summary, with rows for the baselines: two for each set of test windows."""
-    sets = rows.groupby([rows[column].round(6) for column in BASELINES.values()], sort=False)
+    keys = [rows[column].map("{:.5g}".format) for column in BASELINES.values()]
+    sets = rows.groupby(keys, sort=False)
     parts = []
     for _, alike in sets:
         first = alike.iloc[0]
@@ -46,19 +47,22 @@ def with_baselines(rows: pd.DataFrame) -> pd.DataFrame:
             | {f"mae{end}": first[column + end] for end in ("", "_low", "_high")}
             for name, column in BASELINES.items()
         ]
-        parts += [alike.assign(baseline=False), pd.DataFrame(baselines)]
+        part = pd.concat([alike.assign(baseline=False), pd.DataFrame(baselines)])
+        parts.append(part.assign(lowest=part.mae == part.mae.min()))
     return pd.concat(parts, ignore_index=True)
 
 
 def differences(settings: Sequence[Setting]) -> pd.DataFrame:
     """One task's settings against each other and against the baselines, as `a` less `b`."""
     rivals = [(setting, setting.baseline(name)) for setting in settings for name in BASELINES]
+    windows = {setting: _windows(setting) for setting in settings}
     rows = []
     for a, b in [*_pairs(settings), *rivals]:
         mae = difference(a, b, "mae")
         changed = [key for key in a.values if a.values[key] != b.values[key]]
         row: dict[str, Any] = {"gap": a.task[0], "a": a.label, "b": b.label, "unit": a.task[1]}
         row |= {"differs_in": " ".join(changed), "baseline": b not in settings}
+        row["same_windows"] = b not in settings or _same(windows[a], windows[b])
         row |= mae.columns("mae") | {"share_of_b": mae.value / (mean_error(b) or np.nan)}
         row["verdict"] = _verdict(mae.low, mae.high, "a lower", "b lower")
         if b in settings:
@@ -71,11 +75,12 @@ def differences(settings: Sequence[Setting]) -> pd.DataFrame:
 
 def pairwise_tests(settings: Sequence[Setting]) -> pd.DataFrame:
     """The paper's Table 2 for one task, over the pairs that met the same windows."""
-    errors = {setting: _window_errors(setting) for setting in settings}
+    windows = {setting: _windows(setting) for setting in settings}
     rows = [
-        {"gap": a.task[0], "a": a.label, "b": b.label} | _test(errors[a].values, errors[b].values)
+        {"gap": a.task[0], "a": a.label, "b": b.label}
+        | _test(windows[a].mae.to_numpy(), windows[b].mae.to_numpy())
         for a, b in _pairs(settings)
-        if errors[a].index.equals(errors[b].index)
+        if _same(windows[a], windows[b])
     ]
     table = pd.DataFrame(rows, columns=["gap", "a", "b", "n", "p_raw", "dz", "cliffs_delta"])
     table["p_holm"] = multipletests(table.p_raw, method="holm")[1] if rows else []
@@ -97,9 +102,14 @@ def _verdict(low: float, high: float, below: str, above: str) -> str:
     return below if high < 0 else above if low > 0 else "no difference"
 
 
-def _window_errors(setting: Setting) -> pd.Series:
-    """Each window's error, averaged over seeds."""
-    return pd.concat(run.windows for run in setting.runs).groupby(WINDOW).mae.mean()
+def _windows(setting: Setting) -> pd.DataFrame:
+    """Each window's errors, averaged over seeds."""
+    return pd.concat(run.windows for run in setting.runs).groupby(WINDOW)[ERRORS].mean()
+
+
+def _same(a: pd.DataFrame, b: pd.DataFrame) -> bool:
+    """The line's error tells when the same places hold another signal, such as one with noise."""
+    return a.index.equals(b.index) and np.allclose(a.mae_linear, b.mae_linear, rtol=1e-3)
 
 
 def _test(a: np.ndarray, b: np.ndarray) -> dict[str, float]:

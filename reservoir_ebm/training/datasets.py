@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from zipfile import is_zipfile
 
 import numpy as np
 import platformdirs
@@ -35,7 +36,7 @@ def nsrdb(
     sources = []
     for name in map(str, [records] if isinstance(records, int | str) else records):
         path = folder / "nsrdb" / f"{name}-{lead}-{start_s:g}-{seconds:g}.npz"
-        if not path.exists():
+        if not is_zipfile(path):  # absent, or cut short
             record = _fetch(name, lead, start_s, seconds, url)
             path.parent.mkdir(parents=True, exist_ok=True)
             with NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as part:

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import multiprocessing
 import os
 import sys
@@ -18,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.evaluation.study_folder import FAILURE
+from reservoir_ebm.evaluation.study_folder import FAILURE, flat
 from reservoir_ebm.training.folder import finished
 from reservoir_ebm.training.search import searching
 
@@ -26,6 +27,10 @@ log = logging.getLogger(__name__)
 
 EXPECTED = (InputError, OSError, OmegaConfBaseException)  # told in one line, with no traceback
 GRACE_S = 2.0  # for an interrupted job to put the terminal back
+WHOLE = {"seed": 0, "split.seed": 0, "threads": 1, "trainer.max_epochs": 1, "window": 8}
+WHOLE |= {"sampler.stride": 1, "sampler.batch_size": 1}  # each with its least value
+POSITIVE = {"data.seconds", "split.train_minutes"}
+NOT_NEGATIVE = {"data.start_s", "optimizer.lr", "optimizer.weight_decay"}
 
 
 def job(config: DictConfig) -> float | None:
@@ -62,10 +67,19 @@ def _settings(config: DictConfig) -> dict[str, Any]:
         raise InputError(f"{error.full_key} has no value; give {error.full_key}=...") from error
     settings = cast(dict[str, Any], plain)
     del settings["preset"]
-    for key, least in (("seed", 0), ("split.seed", 0), ("threads", 1), ("trainer.max_epochs", 1)):
-        if type(value := OmegaConf.select(config, key)) is not int or value < least:
-            raise InputError(f"{key} is {value!r}; give a whole number, {least} or more")
+    _check_numbers(flat(settings))
     return settings
+
+
+def _check_numbers(values: dict[str, Any]) -> None:
+    for key, value in values.items():
+        if key in WHOLE and (type(value) is not int or value < WHOLE[key]):
+            raise InputError(f"{key} is {value!r}; give a whole number, {WHOLE[key]} or more")
+        number = type(value) in (int, float) and 0 <= value < math.inf
+        if key in POSITIVE and value is not None and not (number and value):
+            raise InputError(f"{key} is {value!r}; give a number above 0, or null")
+        if key in NOT_NEGATIVE and not number:
+            raise InputError(f"{key} is {value!r}; give a number, 0 or more")
 
 
 def _keep_config(config: DictConfig, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """Going on with an Optuna study. Hydra's sweeper alone would start its count and its draws anew."""
 
+import warnings
 from typing import Any
 
 from omegaconf import DictConfig, read_write
@@ -19,7 +20,8 @@ def resume(sweeper: DictConfig) -> None:
     for trial in trials:
         if trial.state == states.RUNNING:
             study.tell(trial.number, state=states.FAIL)
-            study.enqueue_trial(trial.params)
+            with warnings.catch_warnings(action="ignore"):  # that the method is experimental
+                study.enqueue_trial(trial.params)
     with read_write(sweeper):
         sweeper.n_trials -= sum(trial.state == states.COMPLETE for trial in trials)
         if sweeper.sampler.get("seed") is not None:

@@ -38,7 +38,7 @@ class Threads(Callback):
 
 
 def make_trainer(settings: dict[str, Any], folder: Path) -> tuple[Trainer, TensorBoardLogger]:
-    logger = TensorBoardLogger(folder, name="", version="tensorboard", default_hp_metric=False)
+    logger = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
     savers = [
         Saver(folder / "checkpoints", name, monitor, enable_version_counter=False)
         for name, monitor in (("best", settings["monitor"]), ("last", None))

@@ -1,0 +1,199 @@
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reservoir_ebm
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.evaluation.sources import Source, record_paths
+from reservoir_ebm.training.datasets import NSRDB, nsrdb
+from reservoir_ebm.training.splits import Split
+
+
+class Ranges(BaseHTTPRequestHandler):
+    """Serves the server's folder as PhysioNet does, in ranges, and counts the bytes."""
+
+    def do_HEAD(self):
+        path = self.server.folder / self.path.lstrip("/")
+        if not path.is_file():
+            self.send_error(404)
+            return b""
+        body, wanted = path.read_bytes(), self.headers.get("Range")
+        self.send_response(206 if wanted else 200)
+        if wanted:
+            first, last = map(int, wanted.removeprefix("bytes=").split("-"))
+            self.send_header("Content-Range", f"bytes {first}-{last}/{len(body)}")
+            body = body[first : last + 1]
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return body
+
+    def do_GET(self):
+        body = self.do_HEAD()
+        self.server.sent += len(body)
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def physionet(tmp_path_factory, save_record, heartbeat):
+    """One record of 24 MB; a real one has 33."""
+    with HTTPServer(("127.0.0.1", 0), Ranges) as server:
+        server.folder, server.sent = tmp_path_factory.mktemp("physionet"), 0
+        server.url = f"http://127.0.0.1:{server.server_port}/"
+        record = save_record(server.folder / NSRDB / "16265", np.c_[heartbeat, -heartbeat])
+        header, samples = record.with_suffix(".hea"), record.with_suffix(".dat")
+        header.write_text(header.read_text().replace(" 108000", f" {56 * 108000}"))
+        samples.write_bytes(56 * samples.read_bytes())
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def closed_url():
+    with socket.socket() as held:  # bound, so that nothing else takes it, but not listening
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}/"
+
+
+def test_nsrdb_fetches_only_its_stretch_and_only_once(physionet, closed_url, heartbeat, tmp_path):
+    asked = {"records": [16265], "lead": 1, "start_s": 10, "seconds": 20, "cache": tmp_path}
+    before = physionet.sent
+    for url in (physionet.url, closed_url):
+        (source,) = nsrdb(**asked, url=url)
+        np.testing.assert_allclose(source.signal, -heartbeat[3600:10800])
+        assert (source.fs, source.start_s) == (360, 10)
+    assert 0 < physionet.sent - before < 6e6  # wfdb reads ahead by 5 MB
+
+
+def test_training_on_nsrdb(train, plain, physionet, tmp_path):
+    line = f"data=nsrdb data.records=16265 data.url={physionet.url} data.cache={tmp_path}"
+    metrics = train(tmp_path / "run", line).contents()["metrics"]
+    assert metrics["mae"] == pytest.approx(plain["metrics"]["mae"], rel=1e-3)
+
+
+def test_nsrdb_says_when_it_is_offline(train, closed_url, tmp_path):
+    run = train(tmp_path / "run", f"data=nsrdb data.url={closed_url} data.cache={tmp_path}")
+    assert run.status.startswith(f"Error: NSRDB record 16265 is not cached, and {closed_url}")
+    assert "offline" in run.status
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        ({"records": [1]}, "NSRDB has no record 1"),
+        ({"records": [16265], "lead": 2}, "has no lead 2"),
+        ({"records": [16265], "start_s": 1e6}, "too short"),
+    ],
+)
+def test_nsrdb_names_what_it_lacks(physionet, tmp_path, asked, cause):
+    with pytest.raises(InputError, match=cause):
+        nsrdb(**asked, cache=tmp_path, url=physionet.url)
+
+
+def test_a_damaged_cache_is_fetched_again(physionet, heartbeat, tmp_path):
+    asked = {"records": 16265, "seconds": 5, "cache": tmp_path, "url": physionet.url}
+    nsrdb(**asked)
+    (cached,) = tmp_path.rglob("*.npz")
+    cached.write_bytes(cached.read_bytes()[:500])
+    np.testing.assert_allclose(nsrdb(**asked)[0].signal, heartbeat[:1800])
+
+
+@pytest.fixture
+def listed(tmp_path):
+    (tmp_path / "db").mkdir()
+    for name in ("db/100.hea", "db/Zoë Müller.csv"):
+        (tmp_path / name).write_text("")
+    return [tmp_path / "db/100", tmp_path / "db/Zoë Müller.csv"]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("db/100\ndb/Zoë Müller.csv", "utf-8"),
+        ("db/100\r\ndb/Zoë Müller.csv\r\n", "utf-8-sig"),
+        ("db\\100\r\ndb\\Zoë Müller.csv\r\n", "utf-16"),
+        ("db/100\rdb/Zoë Müller.csv\r", "cp1252"),
+        ('# two records\n\n db/100\t\n"db/Zoë Müller.csv"\xa0\n\n', "utf-8"),
+    ],
+)
+def test_a_listing_is_read_however_it_was_saved(listed, tmp_path, text, encoding):
+    (tmp_path / "list.txt").write_bytes(text.encode(encoding))
+    assert record_paths(tmp_path / "list.txt") == listed
+
+
+def test_records_are_named_by_folder_listing_number_or_path(listed, tmp_path, monkeypatch):
+    (tmp_path / "RECORDS").write_text("db/\n")
+    found = [listed[0].with_suffix(".hea"), listed[1]]
+    assert record_paths(tmp_path / "db") == record_paths(tmp_path / "RECORDS") == found
+    monkeypatch.chdir(tmp_path / "db")
+    assert record_paths([100, listed[1]]) == [Path("100"), listed[1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("db/100\n\ndb/101\n", "101 does not exist; see line 3 of"),
+        ("".join(f"moved/{n}\n" for n in range(300)), "does not exist; see line 1 of"),
+        ("x" * 5000, "does not exist; see line 1 of"),
+        ("# nothing\n", "holds no records"),
+    ],
+    ids=["missing", "all missing", "long", "empty"],
+)
+def test_a_bad_listing_names_its_line(listed, tmp_path, text, cause):
+    (tmp_path / "list.txt").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        record_paths(tmp_path / "list.txt")
+
+
+def test_training_on_mixed_formats_rates_and_units_skips_missing_samples(
+    train, heartbeat, tmp_path
+):
+    signal, folder = heartbeat[:21600], tmp_path / "records"
+    folder.mkdir()
+    reservoir_ebm.write(folder / "a.edf", reservoir_ebm.Recording(signal, 360, units=("mV",)))
+    holed = 1000 * signal[::2]
+    holed[54 * 180 : 56 * 180] = np.nan
+    table = pd.DataFrame({"time": np.arange(len(holed)) / 180, "ECG [uV]": holed})
+    table.to_csv(folder / "b.csv", index=False)
+    run = train(tmp_path / "run", f"data=wfdb data.records={folder}")
+    assert run.contents()["metrics"]["unit"] == "mV"
+    windows = pd.read_csv(run.folder / "windows.csv")
+    lines = windows.groupby("record").mae_linear.median()
+    assert lines["b"] == pytest.approx(lines["a"], rel=0.25)
+    assert set(windows[windows.start_s.between(54, 56)].record) == {"a"}
+
+
+def test_a_text_file_of_samples_is_a_record_and_not_a_listing(heartbeat, tmp_path):
+    np.savetxt(tmp_path / "ecg.txt", heartbeat[:3600], "%.3f", header="ECG", comments="")
+    assert record_paths(tmp_path / "ecg.txt") == [tmp_path / "ecg.txt"]
+
+
+def numbered(*patients):
+    """Sources in which no two samples are alike."""
+    return [
+        Source(str(at), patient, 6000.0 * at + np.arange(6000)[:, None], 100)
+        for at, patient in enumerate(patients)
+    ]
+
+
+@pytest.mark.parametrize("by", ["time", "record"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_split_gives_each_sample_to_one_stage(by, seed):
+    parts = Split(by, seed=seed).sources(numbered(*"aabcde"))
+    samples = [source.signal for sources in parts.values() for source in sources]
+    assert np.array_equal(np.sort(np.concatenate(samples)), np.arange(36000))
+    counts = [len({source.patient for source in sources}) for sources in parts.values()]
+    assert counts == ([3, 1, 1] if by == "record" else [5, 5, 5])
+
+
+def test_train_minutes_caps_training_alone():
+    parts = Split(train_minutes=0.5).sources(numbered(*"ab"))
+    assert [sum(source.seconds for source in each) for each in parts.values()] == [30, 18, 18]

@@ -1,0 +1,170 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.stats import spearmanr
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
+
+import reservoir_ebm
+from reservoir_ebm.imputation.imputer import Imputer
+from reservoir_ebm.training.module import GapModule
+
+FULL = """
+    model=lsm_rates pca=true head.pca_min_components=6 trainer.max_epochs=2
+    calibration.gaps=24 calibration.seconds=8
+"""
+MEMORY = """
+    head=memory data=wfdb reservoir.units=16 head.rank=4 head.hidden=8
+    sampler.batches=[6,2,2] sampler.seconds=[12,15] sampler.packet_share=0 sampler.gaps=4
+    trainer.max_epochs=2 trainer.enable_progress_bar=true calibration.gaps=0
+"""
+FILL_ELSEWHERE = """
+import sys, numpy as np, reservoir_ebm
+signal = np.load("signal.npy")
+results = [reservoir_ebm.load(path).impute(signal, 360) for path in sys.argv[1:]]
+np.save("filled.npy", [[each.signal, each.lower, each.upper] for each in results])
+"""
+
+
+@pytest.fixture(scope="module")
+def finished(train, tmp_path_factory):
+    run = train(tmp_path_factory.mktemp("finished"), FULL)
+    assert run.status is None
+    return run
+
+
+def last(run):
+    return torch.load(run.folder / "checkpoints" / "last.ckpt", weights_only=True)
+
+
+def gradients(run):
+    """Adam's running mean of them, for each parameter."""
+    return [each["exp_avg"] for each in last(run)["optimizer_states"][0]["state"].values()]
+
+
+def events(folder):
+    return EventAccumulator(str(folder / "tensorboard")).Reload()
+
+
+def test_the_metrics_are_those_of_the_windows_beside_them(finished):
+    metrics = finished.contents()["metrics"]
+    assert [metrics[key] for key in ("model", "gap", "unit")] == ["lsm_rates", 10, "mV"]
+    for prefix, part in {"val_": (42, 51), "": (51, 60)}.items():
+        windows = pd.read_csv(finished.folder / f"{prefix}windows.csv")
+        assert metrics[f"{prefix}n"] == len(windows) > 5
+        assert windows.start_s.between(*part).all()
+        for name in ("mae", "mae_linear", "mae_ar2"):
+            assert metrics[prefix + name] == pytest.approx(windows[name].mean())
+        rho = spearmanr(windows.risk, windows.mae).statistic
+        assert metrics[f"{prefix}spearman"] == pytest.approx(rho)
+        assert 0 <= metrics[f"{prefix}auroc"] <= 1
+    with np.load(finished.folder / "examples.npz") as examples:
+        error = np.abs(examples["worst_fill"] - examples["worst_truth"])
+        assert error[slice(*examples["worst_gap"])].mean() == pytest.approx(windows.mae.max())
+    assert metrics["mae"] < metrics["mae_linear"]
+
+
+def test_tensorboard_gets_losses_baselines_rates_settings_and_pictures(finished):
+    board, metrics = events(finished.folder), finished.contents()["metrics"]
+    terms = ("loss", "contrastive", "decoder", "teacher", "l2", "rollout")
+    tags = [f"{stage}/{term}" for stage in ("train", "val") for term in terms]
+    tags += ["val/mae", "val/mae_linear", "val/mae_ar2", "head/beta_min", "head/beta_max"]
+    for tag in [*tags, "reservoir/firing_rate"]:
+        assert len(board.Scalars(tag)) == 2, tag
+    assert 0 < board.Scalars("reservoir/firing_rate")[0].value < 1 / 3
+    best = min(each.value for each in board.Scalars("val/mae"))
+    assert best == pytest.approx(metrics["val_mae"], rel=1e-5)
+    assert board.Images("val/fills")[0].encoded_image_string.startswith(b"\x89PNG")
+    start = board.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    assert parse_session_start_info_plugin_data(start).hparams["reservoir/units"].number_value == 16
+
+
+def test_every_checkpoint_fills_alike_however_it_is_loaded(finished, heartbeat, tmp_path):
+    signal = heartbeat[-3600:].copy()
+    signal[1800:1850] = np.nan
+    np.save(tmp_path / "signal.npy", signal)
+    paths = [shutil.copy(path, tmp_path) for path in sorted(finished.folder.rglob("*.ckpt"))]
+    assert len(paths) == 2
+    subprocess.run([sys.executable, "-c", FILL_ELSEWHERE, *paths], cwd=tmp_path, check=True)
+    for path, elsewhere in zip(paths, np.load(tmp_path / "filled.npy"), strict=True):
+        module = GapModule.load_from_checkpoint(path, weights_only=True).eval()
+        for imputer in (reservoir_ebm.load(path), Imputer(module.model)):
+            result = imputer.impute(signal, 360)
+            assert np.array_equal([result.signal, result.lower, result.upper], elsewhere)
+        blank = GapModule(**module.hparams).model.alone
+        assert not torch.equal(module.model.alone.weights, blank.weights), "not calibrated"
+
+
+def test_a_seed_repeats_a_run_and_another_does_not(train, plain, tmp_path):
+    assert train(tmp_path / "again").contents() == plain
+    other = train(tmp_path / "other", "seed=1").contents()["metrics"]
+    assert other["mae"] != plain["metrics"]["mae"]
+    assert other["mae_linear"] == plain["metrics"]["mae_linear"]  # the windows stay
+
+
+def test_an_interrupted_run_can_move_and_resumes_to_the_same_result(
+    train, finished, tmp_path, monkeypatch
+):
+    step, epochs = GapModule.training_step, []
+
+    def stopping_once(module, batch, index):
+        epochs.append(module.current_epoch)
+        if epochs.count(1) == 2:
+            raise KeyboardInterrupt
+        return step(module, batch, index)
+
+    monkeypatch.setattr(GapModule, "training_step", stopping_once)
+    assert train(tmp_path / "old", FULL).status == 130
+    assert not (tmp_path / "old" / "metrics.json").exists()
+    assert (
+        train((tmp_path / "old").rename(tmp_path / "new"), FULL).contents() == finished.contents()
+    )
+    assert epochs == [0, 0, 1, 1, 1, 1]
+
+
+def test_a_run_scored_on_validation_only_can_be_tested_later(train, plain, tmp_path):
+    assert train(tmp_path, "test=false").status is None
+    assert "mae" not in json.loads((tmp_path / "metrics.json").read_text())
+    assert not (tmp_path / "windows.csv").exists()
+    assert train(tmp_path).contents() == plain
+
+
+def test_a_folder_refuses_another_run_and_keeps_its_own(train, finished, tmp_path):
+    folder = shutil.copytree(finished.folder, tmp_path / "copy")
+    run = train(folder, f"{FULL} gap=20")
+    assert "holds a run with another gap" in run.status
+    assert run.contents() == finished.contents()
+    assert "gap=20" not in (folder / ".hydra" / "overrides.yaml").read_text()
+
+
+def test_the_memory_head_trains(train, save_record, heartbeat, tmp_path, capsys):
+    steady = np.tile(heartbeat[180 * 360 : 182 * 360], 50)  # which any memory should fill well
+    run = train(tmp_path, f"data.records={save_record(tmp_path / 'steady', steady)}", MEMORY)
+    first, second = (each.value for each in events(tmp_path).Scalars("val/loss"))
+    assert first != second
+    assert np.mean([bool(each.any()) for each in gradients(run)]) > 0.8
+    metrics = run.contents()["metrics"]
+    assert metrics["mae"] < 0.5 * metrics["mae_linear"]
+    assert "val/mae" in capsys.readouterr().out  # on the progress bar
+    signal = heartbeat[-7200:].copy()
+    signal[3600:3700] = np.nan
+    result = reservoir_ebm.load(tmp_path / "checkpoints" / "best.ckpt").impute(signal, 360)
+    assert np.isfinite(result.signal).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="trainer=ddp forks")
+def test_two_processes_share_the_batches(train, tmp_path):
+    """Two batches at a time make one step, as when one process accumulates them."""
+    line = "trainer.max_epochs=2 head.contrastive_weight=0 head.teacher_weight=0"  # those draw
+    both = train(tmp_path / "both", f"{line} trainer=ddp")
+    one = train(tmp_path / "one", f"{line} +trainer.accumulate_grad_batches=2")
+    assert (both.status, last(both)["global_step"]) == (None, 2)
+    torch.testing.assert_close(gradients(both), gradients(one), rtol=1e-3, atol=1e-7)
+    errors = [run.contents()["metrics"]["mae"] for run in (both, one)]
+    assert errors[0] == pytest.approx(errors[1], rel=1e-4)
