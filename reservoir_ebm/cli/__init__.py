@@ -1,13 +1,14 @@
 """The `reservoir-ebm` command. A command imports what it needs as it runs, so help is quick."""
 
-import signal
 import sys
 
 import typer
 
 from reservoir_ebm.cli.check import check
 from reservoir_ebm.cli.console import complain, reason
+from reservoir_ebm.cli.evaluate import evaluate
 from reservoir_ebm.cli.impute import impute
+from reservoir_ebm.cli.interrupts import interruptible
 from reservoir_ebm.cli.models import models
 from reservoir_ebm.cli.report import report
 from reservoir_ebm.errors import InputError
@@ -22,22 +23,21 @@ app = typer.Typer(
 )
 app.command()(impute)
 app.command()(check)
+app.command()(evaluate)
 app.command()(models)
 app.command()(report)
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Exit with 1 on a failure, 2 on wrong usage and 130 when interrupted."""
-    # Being told to stop should clean up as Ctrl-C does.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(arguments, prog_name="reservoir-ebm")
+        with interruptible():
+            app(arguments, prog_name="reservoir-ebm")
     except (InputError, OSError, MemoryError) as error:
         complain(reason(error))
         sys.exit(1)
-    except SystemExit as stop:
-        if stop.code == 130:  # Typer's answer to Ctrl-C
-            complain("interrupted; no partial output was left.")
-        raise
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if isinstance(stop, SystemExit) and stop.code != 130:  # 130 is Typer's answer to Ctrl-C
+            raise
+        complain("interrupted; no partial output was left.")
+        sys.exit(130)

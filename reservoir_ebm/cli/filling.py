@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reservoir_ebm.cli.console import complain, reason, say, stages
+from reservoir_ebm.cli.interrupts import interruptible
 from reservoir_ebm.cli.jobs import STDOUT, Job
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import GapReport, earlier_fills, fill_recording
@@ -44,7 +45,8 @@ class Filler:
         failed = []
         for job in jobs:
             try:
-                self._fill(job)
+                with interruptible():  # or Ctrl-C could pass for one bad file
+                    self._fill(job)
             except (InputError, OSError, MemoryError) as error:
                 complain(reason(error))
                 failed.append(job.path)

@@ -15,7 +15,7 @@ def impute(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="IN...",
+            metavar="IN",
             help="Recordings or folders of them: WFDB, EDF, BDF, .npy, or a table of text.",
         ),
     ],

@@ -41,6 +41,8 @@ def destination(path: str | Path) -> tuple[Path, Format]:
     """The main file to write for `path`, and its format. No extension means a WFDB record."""
     path = Path(path).expanduser()
     suffix = path.suffix.lower()
+    if str(path) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
+        raise InputError(f"{path} is not a plain file. Name one, such as filled.csv.")
     if suffix in ("", ".dat", ".hea"):
         if not re.fullmatch(r"[-\w]+", path.stem, re.ASCII):
             raise InputError(

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -34,6 +35,7 @@ class Staging:
         self._protected = protected
         self._force = force
         self._stages: list[tuple[Path, Path]] = []  # hidden folder, main file's place
+        self._made: list[Path] = []  # folders that were not there, outermost first
         self.written: list[Path] = []
 
     def check(self, path: Path) -> None:
@@ -50,6 +52,7 @@ class Staging:
     def stage(self, path: Path) -> Path:
         """Where to write `path` for now. Files written beside that one are moved in with it."""
         self.check(path)
+        self._made += [folder for folder in reversed(path.parents) if not folder.exists()]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             folder = Path(tempfile.mkdtemp(prefix=".reservoir-ebm-", dir=path.parent))
@@ -76,6 +79,9 @@ class Staging:
         finally:
             for folder, _ in self._stages:
                 shutil.rmtree(folder, ignore_errors=True)
+            for folder in [] if self.written else reversed(self._made):
+                with suppress(OSError):
+                    folder.rmdir()
 
     def _move_in(self) -> None:
         # A main file goes last, so that it never stands without its marks.

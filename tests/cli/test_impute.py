@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -102,6 +103,7 @@ def test_two_inputs_of_one_name_do_not_share_a_result(run, damaged):
         ("in.csv -o out.csv --html mine.csv", "--force"),
         ("in.csv -o out.csv --json out.csv", "two outputs"),
         ("in.csv -o mine.csv/out.csv", "cannot be written"),
+        ("in.csv -o -", "not a plain file"),
         ("in.csv -o out.xlsx", "cannot write .xlsx"),
         ("in.csv mine.csv -o out.csv", "-o names a folder"),
         ("gone.csv -o out.csv", "gone.csv is not a file"),
@@ -121,14 +123,21 @@ def test_a_refusal_names_its_cause_and_changes_nothing(line, message, run, damag
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_ctrl_c_while_writing_leaves_nothing(run, damaged, tmp_path, monkeypatch):
+@pytest.mark.parametrize("inputs", ["in.csv", "."])
+@pytest.mark.parametrize("seen_as", [KeyboardInterrupt, SystemError, OSError])
+def test_an_interruption_leaves_nothing_whatever_a_library_makes_of_it(
+    inputs, seen_as, run, damaged, tmp_path, monkeypatch
+):
     def interrupt(report):
-        raise KeyboardInterrupt
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        except KeyboardInterrupt:
+            raise seen_as from None
 
     monkeypatch.setattr(filling.GapReport, "to_json", interrupt)
-    path = damaged()
-    result = run("impute in.csv -o out.csv --json gaps.json")
-    assert (result.code, list(tmp_path.iterdir())) == (130, [path])
+    paths = {damaged(), damaged("other.csv")}
+    result = run(f"impute {inputs} -o new/deep/ --json gaps.json")
+    assert (result.code, set(tmp_path.iterdir())) == (130, paths)
     assert "interrupted" in result.err
 
 
