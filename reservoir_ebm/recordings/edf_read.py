@@ -16,6 +16,7 @@ from reservoir_ebm.recordings.clock import MAX_STEP_BACK_S
 from reservoir_ebm.recordings.pieces import PIECE, check_size, float_type, pieces
 from reservoir_ebm.recordings.source import (
     FILLED,
+    LEAD_TEXT,
     MARK_STATUSES,
     Annotation,
     Channel,
@@ -155,8 +156,12 @@ def _sort_annotations(edf: _File, source: Source) -> None:
     keys = channel_keys([channel.name for channel in source.channels])
     marks: dict[str, list[Mark]] = {key: [] for key in keys}
     rates = {key: s.sampling_frequency for key, s in zip(keys, edf.signals, strict=True)}
+    leads = set()
     for onset, duration, text in edf.annotations:
         words, _, key = text.partition("@@")
+        if words == LEAD_TEXT:
+            leads.add(key)
+            continue
         if words not in MARK_STATUSES:
             source.annotations.append(Annotation(onset, duration, text))
             continue
@@ -171,4 +176,4 @@ def _sort_annotations(edf: _File, source: Source) -> None:
     source.notes = list(dict.fromkeys(source.notes))
     for key, channel in zip(keys, source.channels, strict=True):
         channel.restore_marks(marks[key])
-        channel.is_lead = bool(channel.marks) and not source.notes
+        channel.is_lead = key in leads or (bool(channel.marks) and not source.notes)

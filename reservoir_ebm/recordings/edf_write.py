@@ -19,7 +19,15 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.edf_read import channel_keys
 from reservoir_ebm.recordings.pieces import PIECE, find_spans, pieces
 from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note
-from reservoir_ebm.recordings.source import MARK_TEXTS, Annotation, Channel, Mark, Scale, Source
+from reservoir_ebm.recordings.source import (
+    LEAD_TEXT,
+    MARK_TEXTS,
+    Annotation,
+    Channel,
+    Mark,
+    Scale,
+    Source,
+)
 
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
@@ -101,11 +109,21 @@ def _calibrate(channel: Channel, bits: int, left_out: list[str]) -> tuple[Scale,
     whole, top = slice(0, len(channel.values)), 2 ** (bits - 1)
     own = [s for s in channel.scales if not channel.scales[1:] and -top <= s.low < s.high < top]
     ends = np.nan_to_num([np.fmin.reduce(channel.values), np.fmax.reduce(channel.values)])
-    for scale in own:
-        stated, limits = _stated(scale)
-        fits = np.abs(stated.codes(ends) + 0.5).max() < top
-        if fits and not rounding_error(channel, whole, stated):
-            return stated, limits
+    choices = [
+        (rounding_error(channel, whole, stated), stated, limits)
+        for stated, limits in map(_stated, own)
+        if np.abs(stated.codes(ends) + 0.5).max() < top
+    ]
+    if not choices or choices[0][0]:
+        stated, limits = _refitted(channel, bits, ends)
+        choices.append((rounding_error(channel, whole, stated), stated, limits))
+    error, stated, limits = min(choices, key=lambda choice: choice[0])
+    remedy = ".bdf keeps more, and .csv all" if bits == 16 else ".csv keeps them"
+    left_out += rounding_note(channel, error, remedy)
+    return stated, limits
+
+
+def _refitted(channel: Channel, bits: int, ends: np.ndarray) -> tuple[Scale, tuple[str, str]]:
     scale = fit_scale(channel, bits)
     # Any codes beyond the data may serve as limits: take those whose values are shortest to write.
     used = scale.codes(ends)
@@ -113,10 +131,7 @@ def _calibrate(channel: Channel, bits: int, left_out: list[str]) -> tuple[Scale,
     low, high = max(used[0] - margin, scale.low), min(used[1] + margin, scale.high)
     low = _roundest(scale, np.arange(low, max(low - 10_000, scale.low) - 1, -1))
     high = _roundest(scale, np.arange(high, min(high + 10_000, scale.high) + 1))
-    stated, limits = _stated(scale._replace(low=low, high=high), outwards=True)
-    remedy = ".bdf keeps more, and .csv all" if bits == 16 else ".csv keeps them"
-    left_out += rounding_note(channel, rounding_error(channel, whole, stated), remedy)
-    return stated, limits
+    return _stated(scale._replace(low=low, high=high), outwards=True)
 
 
 def _roundest(scale: Scale, codes: np.ndarray) -> int:
@@ -164,6 +179,8 @@ def _annotation_texts(
         channel = signal.channel
         fs = frames * channel.per_frame / float(record_s)
         marks = [mark for mark in channel.marks if mark.status != "left_open"] + signal.missing
+        if any(channel is source.channels[n] for n in source.unnamed_leads()):
+            annotations.append(Annotation(0, None, f"{LEAD_TEXT}@@{key}"))
         marks.append(Mark(len(channel.values), all_frames * channel.per_frame, "padding"))
         annotations += [
             Annotation(m.start / fs, (m.stop - m.start) / fs, f"{MARK_TEXTS[m.status]}@@{key}")

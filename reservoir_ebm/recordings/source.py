@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.recordings.names import says_ecg
 from reservoir_ebm.recordings.pieces import Floats, find_spans
 from reservoir_ebm.spans import Spans
 
@@ -25,6 +26,7 @@ MARK_TEXTS = {
     "clipped": "reservoir-ebm: clipped, kept",
     "padding": "reservoir-ebm: padding",
 }
+LEAD_TEXT = "reservoir-ebm: ECG lead"
 MARK_STATUSES = {text: status for status, text in MARK_TEXTS.items()}
 
 
@@ -175,6 +177,16 @@ class Source:
 
     def rate(self, channel: Channel) -> float:
         return self.frame_rate * channel.per_frame
+
+    def unnamed_leads(self) -> list[int]:
+        """The leads that neither a name nor a mark would tell from the other channels."""
+        return [
+            n
+            for n, channel in enumerate(self.channels if self.channels[1:] else [])
+            if channel.is_lead
+            and not says_ecg(channel.name)
+            and all(mark.status == "left_open" for mark in channel.marks)
+        ]
 
     @property
     def frames(self) -> int:

@@ -32,8 +32,11 @@ def find_companions(headings: list[str], sample: list[list[str]]) -> dict[int, d
             continue
         stem = heading.removesuffix("fill").strip()
         named = [words(split_heading(other)[0]) == stem for other in headings]
-        owner = _nearest(n, [is_so and at != n for at, is_so in enumerate(named)])
-        places = {kind: _nearest(n, [h == f"{stem} {kind}" for h in plain]) for kind in COMPANIONS}
+        owner = _nearest(n - 1, [is_so and at != n for at, is_so in enumerate(named)])
+        places = {
+            kind: _nearest(n + offset, [other == f"{stem} {kind}" for other in plain])
+            for offset, kind in enumerate(COMPANIONS)
+        }
         beside = {kind: at for kind, at in places.items() if at is not None} | {"fill": n}
         found[n - 1 if owner is None else owner] = beside
     return found

@@ -11,7 +11,14 @@ import wfdb
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.formats import FORMATS
-from reservoir_ebm.recordings.source import MARK_STATUSES, MARK_TEXTS, Annotation, Mark, Source
+from reservoir_ebm.recordings.source import (
+    LEAD_TEXT,
+    MARK_STATUSES,
+    MARK_TEXTS,
+    Annotation,
+    Mark,
+    Source,
+)
 
 FILL_COMMENT = "reservoir-ebm: the annotator 'fill' marks every sample that was not measured"
 _END = b"\0\0"  # closes every annotation file
@@ -40,7 +47,9 @@ def read_annotation_files(header: Path, source: Source) -> None:
             source.annotation_files[path.suffix[1:]] = path.read_bytes()
             source.files.append(path)
     ours = FILL_COMMENT in source.details
-    source.details = [line for line in source.details if line != FILL_COMMENT]
+    for n, channel in enumerate(source.channels):
+        channel.is_lead = f"{LEAD_TEXT} {n}" in source.details
+    source.details = [s for s in source.details if not s.startswith((FILL_COMMENT, LEAD_TEXT))]
     fill = header.with_suffix(".fill")
     if not ours and not fill.exists():
         return
@@ -153,4 +162,4 @@ def _restore(found: wfdb.Annotation, source: Source) -> None:
         raise ValueError("a mark has no end")
     for channel, some in zip(source.channels, marks, strict=True):
         channel.restore_marks(some)
-        channel.is_lead = any(mark.status != "padding" for mark in some)
+        channel.is_lead |= any(mark.status != "padding" for mark in some)

@@ -15,7 +15,7 @@ import wfdb
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.pieces import PIECE, pieces
 from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note, value_range
-from reservoir_ebm.recordings.source import Channel, Mark, Scale, Source
+from reservoir_ebm.recordings.source import LEAD_TEXT, Channel, Mark, Scale, Source
 from reservoir_ebm.recordings.wfdb_annotations import FILL_COMMENT, write_annotation_files
 
 MAX_CHANNELS = 256  # an annotation names its channel in one byte
@@ -38,12 +38,13 @@ def write_wfdb(path: Path, source: Source) -> list[str]:
         for s in some
     }
     bounds = list(pairwise([*sorted(cuts), source.frames]))
+    leads = [f"{LEAD_TEXT} {n}" for n in source.unnamed_leads()]
     opening = {
         "fs": source.frame_rate,
         "n_sig": len(source.channels),
         "base_time": source.time,
         "base_date": source.date if source.time else None,
-        "comments": [*map(_ascii, source.details), FILL_COMMENT],
+        "comments": [*map(_ascii, source.details), *leads, FILL_COMMENT],
     }
     if len(bounds) == 1:
         _write_segment(path, source, scales, bits, bounds[0], opening)

@@ -145,6 +145,14 @@ def test_a_gap_in_a_record_scaled_to_its_full_range_is_not_clipping(tmp_path, be
     assert not read(tmp_path / "rec").suspect.any()
 
 
+def test_a_record_scaled_to_its_full_range_keeps_its_codes_as_edf(tmp_path, beats):
+    wfdb.wrsamp("full", 360, ["mV"], ["II"], beats[:, None], fmt=["16"], write_dir=str(tmp_path))
+    recording = read(tmp_path / "full")
+    write(tmp_path / "out.edf", recording)
+    step = np.ptp(beats) / 2**16
+    assert np.abs(read(tmp_path / "out.edf").signal - recording.signal).max() < step / 10
+
+
 def test_a_filled_record_is_refused_without_its_marks(save, tmp_path, fill):
     write(tmp_path / "out", read(save(changes=[(slice(5, 9), -2048)])), [fill(0, 5, 9)])
     (tmp_path / "out.fill").unlink()

@@ -110,6 +110,18 @@ def test_samples_put_in_by_hand_are_marked_all_the_same(beats, tmp_path):
     assert spans_of(read(tmp_path / "b.csv").filled[:, 0]).tolist() == [[5, 9]]
 
 
+@pytest.mark.parametrize("suffix", [".hea", ".edf", ".csv", ".npy"])
+@pytest.mark.parametrize("names", [("left", "right"), ("ECG", "ECG")])
+def test_leads_stay_leads_whatever_their_names(suffix, names, beats, tmp_path, fill):
+    signal = np.column_stack([beats, -beats])
+    signal[10:20] = np.nan
+    write(tmp_path / f"out{suffix}", Recording(signal, 250, names), [fill(1, 10, 20)])
+    again = read(tmp_path / f"out{suffix}")
+    assert again.leads == names
+    assert again.filled.sum(0).tolist() == [0, 10]
+    assert not again.source.annotations
+
+
 def test_a_table_keeps_its_columns_and_gains_rows_for_lost_samples(beats, tmp_path, fill):
     rows = [
         f"2024-03-09 10:00:{n / 250:06.3f}+01:00;{value};{n % 9};{'=1+1' * (n == 3)}"
