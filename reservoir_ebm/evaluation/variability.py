@@ -39,7 +39,7 @@ def variability(model: Imputer, cases: Sequence[Trial]) -> dict[str, float]:
         estimates = {
             "drop": rhythm(case.beats, fs, case.hidden),
             "template": rhythm(find_beats(case.baselines["template"], fs), fs),
-            "fill": rhythm(find_beats(result.signal[:, 0], fs), fs),
+            "fill": rhythm(find_beats(np.asarray(result, float)[:, 0], fs), fs),
             "draws": np.median(drawn, axis=0),
         }
         for method, estimate in estimates.items():

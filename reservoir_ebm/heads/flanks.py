@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from reservoir_ebm.heads.strip import Array
+from reservoir_ebm.spans import Spans
 
 BINS = 16  # on each side
 INNER_BINS = 12  # a coarse outline of a candidate's contents
@@ -28,7 +29,7 @@ class Bins:
     outward: Array
 
     @classmethod
-    def around(cls, gaps: Array, fs: float) -> "Bins":
+    def around(cls, gaps: Spans, fs: float) -> "Bins":
         reach = np.round(np.geomspace(NEAREST_S, FURTHEST_S, BINS) * fs)
         reach = np.maximum(reach, np.arange(1, BINS + 1))
         start, stop = gaps[:, :1], gaps[:, 1:]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,12 +45,8 @@ class MemoryHead(Head[Encoded]):
         scored_samples: int = 24,
     ) -> None:
         super().__init__()
-        self.fs, self.reach_s, self.passes, self.scored_samples = (
-            fs,
-            reach_s,
-            passes,
-            scored_samples,
-        )
+        self.fs, self.reach_s = fs, reach_s
+        self.passes, self.scored_samples = passes, scored_samples
         if rank < 4 or rank % 4:
             raise InputError(f"head.rank is {rank}; give a multiple of 4")
         if len(candidates) != 3 or min(candidates) < 0 or candidates[0] < 2:
@@ -191,7 +188,7 @@ def _summarise(plan: Plan, rows: slice, keep_members: bool) -> list[Completion]:
         zip(lengths[:, 0], facts[..., 0].tolist(), strict=True)
     ):
         fill, lower, upper = bands[row, :, :length].astype(np.float64)
-        extra = {}
+        extra: dict[str, Any] = {}
         if keep_members:
             extra["members"] = joined[row, :, :length].double().numpy()
             extra["weights"] = whole[row].double().softmax(0).numpy()

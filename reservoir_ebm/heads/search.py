@@ -70,7 +70,8 @@ def search(
             for rank, at in enumerate(lowest_dips(cost, barred, counts[view])):
                 bend = 0
                 if view == 0:
-                    bend = np.argmin((left[at] + right[at : at + 2 * warp + 1]) * stretch) - warp
+                    costs = (left[at] + right[at : at + 2 * warp + 1]) * stretch
+                    bend = int(np.argmin(costs)) - warp
                 shifts[gap, slot + rank, 0] = low + at
                 shifts[gap, slot + rank, 1] = low + at + bend
                 found[gap, slot + rank] = True

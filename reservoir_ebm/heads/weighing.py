@@ -79,8 +79,8 @@ class Weigher(nn.Module):
     ) -> Plan:
         bins = Bins.around(gaps, recall.strip.fs)
         means = _bin_means(recall, bins, matches)
-        trust = recall.trust_between(bins.edges[:, :-1], bins.edges[:, 1:])
-        trust = flank_part(torch.as_tensor(trust).to(means)).square()
+        measured = recall.trust_between(bins.edges[:, :-1], bins.edges[:, 1:])
+        trust = flank_part(torch.as_tensor(measured).to(means)).square()
         residual = flank_part(means[:, :1] - means[:, 1:])
         sided, weight = residual.unflatten(-1, (2, BINS)), trust.view(-1, 1, 2, BINS)
         level = (sided * weight).sum(-1) / (weight.sum(-1) + 1e-3)

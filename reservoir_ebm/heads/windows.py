@@ -53,19 +53,8 @@ def windows_of(strip: Strip, index: int, fs: float, size: int, centred: bool) ->
         values = _resampled(strip.values, positions, step)
         level = float(values.mean()) if centred else 0.0
         span = before, before + inside
-        windows.append(
-            Window(
-                strip,
-                index,
-                (first, last),
-                tuple(sides),
-                positions,
-                step,
-                *span,
-                level,
-                values - level,
-            )
-        )
+        place = strip, index, (first, last), tuple(sides), positions, step
+        windows.append(Window(*place, *span, level, values - level))
     return windows
 
 

@@ -25,17 +25,14 @@ from reservoir_ebm.spans import Mask, Spans
 REACH_S = 45.0
 MATCH_FS = 120.0
 PIECE_S, HOP_S = 0.4, 0.1
-BASELINE_S = 1.2
-FLANK_S = 0.06
-MATCHES = 32
+BASELINE_S = 1.2  # the width of the average that is taken out before matching
+FLANK_S = 0.06  # on each side, to which the fill's level is tied
+MATCHES = 32  # for each piece
 MATCHED_GUIDES = 2
-RIDGE = 1.0
-INFLATION = 1.3
-SHARPNESS = 1.5
+RIDGE, INFLATION = 1.0, 1.3  # see `ridge_mixing`
+SHARPNESS = 1.5  # a match's weight falls as this power of its cost
 LINEAR_FIT = 0.9  # the share of a lead that the others must explain to stand in for it
-DRIFT = 1.0
-POWER = 2.0
-LEAN = 1.0
+POWER = 2.0  # and a fill's weight as this power of its spread
 
 
 def guides_of(gaps: Spans, others: Sequence[Lead]) -> Mask:
@@ -90,7 +87,7 @@ class _Scene:
         """The fill, and the reach of its interval on either side."""
         size, flank = self.waves.shape[1], round(FLANK_S * self.fs)
         half = round(PIECE_S * self.fs / self.stride / 2)
-        whole = self.measured.all(0)
+        whole = np.asarray(self.measured.all(0))
         if whole.sum() < 2 * self.fs or size < 4 * half * self.stride:
             return None
         linear, matched = self._linear_part(whole)
@@ -187,7 +184,7 @@ class _Scene:
             self.baseline[coarse] - (self.baseline[coarse - lag] + self.baseline[coarse + lag]) / 2
         )
         along = (np.arange(length) + 0.5) / length
-        return DRIFT * np.quantile(np.abs(bend), 0.9) * 4 * along * (1 - along)
+        return np.quantile(np.abs(bend), 0.9) * 4 * along * (1 - along)
 
 
 def _mismatch(signal: Array, weights: Array, firsts: NDArray[np.int64]) -> NDArray[np.float32]:
@@ -216,7 +213,7 @@ def _smooth(values: Array, width: float) -> Array:
 def _averaged(own: Completion, values: Array, reach: Array, fs: float) -> Completion:
     """The two fills, weighted by their precision. Where they disagree, the interval grows."""
     own_reach = (own.below + own.above) / 2
-    doubts = [(_smooth(each, 0.05 * fs) + 1e-3) ** POWER for each in (own_reach, LEAN * reach)]
+    doubts = [(_smooth(each, 0.05 * fs) + 1e-3) ** POWER for each in (own_reach, reach)]
     share = doubts[0] / (doubts[0] + doubts[1])
     width = share * reach + (1 - share) * own_reach
     width += 2 * share * (1 - share) * np.abs(values - own.values)

@@ -110,7 +110,7 @@ class Drafter:
         scaled, strip = self._strip(paint, gaps, margin)
         span = scaled.offset, scaled.offset + len(scaled.values)
         guides = other_leads.guides_of(gaps, self.others)
-        used = np.flatnonzero(guides.any(0))
+        used = np.flatnonzero(guides.any(0)).tolist()
         strips = [Strip.of(self.others[lead].scaled(*span).values, strip.fs) for lead in used]
         alone = [drafts[start] for start in gaps[:, 0].tolist()]
         with torch.inference_mode():

@@ -47,7 +47,8 @@ class Stream:
     def push(self, samples: ArrayLike) -> Imputation:
         """`samples` is `(n,)` or `(n, leads)`, the same on every call, with NaN where missing."""
         chunk, sent = self._checked(samples), self._sent
-        parts, fills, taken = [self._buffer[:0]], [], 0
+        parts, taken = [self._buffer[:0]], 0
+        fills: list[Fill] = []
         while taken < len(chunk):
             # No gap can fall due inside a step, so each is filled from the same signal.
             due = min((stop for stop, _, _ in self._waiting), default=self._now) + self._delay

@@ -79,7 +79,8 @@ class Episodes:
 
     def _example(self, stage: str, rng: Generator) -> Example:
         short = rng.random() < self.short_share
-        seconds = rng.uniform(*(SHORT_S if short else self.seconds))
+        shortest, longest = SHORT_S if short else self.seconds
+        seconds = rng.uniform(shortest, longest)
         source, beats_s = excerpt(self.stretches[stage], seconds, rng)
         source = replace(source, leads=source.leads[:, :1])
         if rng.random() < self.resampled_share:
