@@ -89,7 +89,7 @@ def tune(experiment: Forecast, trials: int) -> Settings:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=40, help="tuning trials")
+    parser.add_argument("--trials", type=int, default=36, help="tuning trials")
     parser.add_argument("--seeds", type=int, default=10, help="scored seeds, from 0")
     arguments = parser.parse_args()
     if not 0 < arguments.seeds <= TUNING_SEED:

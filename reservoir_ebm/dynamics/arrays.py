@@ -15,8 +15,10 @@ Field = Callable[[Tensor], Tensor]
 """A function of states `(..., dim)` that treats each state of the batch on its own."""
 
 
-def tensor(values: Any, name: str, *, width: int | None = None) -> Tensor:
-    """`values` as a finite float64 tensor, whose last axis has `width` entries if that is given."""
+def tensor(
+    values: Any, name: str, *, width: int | None = None, dtype: torch.dtype = torch.float64
+) -> Tensor:
+    """`values` as a finite tensor, whose last axis has `width` entries if that is given."""
     if not isinstance(values, Tensor):
         try:
             masked = np.ma.asarray(values)
@@ -24,9 +26,11 @@ def tensor(values: Any, name: str, *, width: int | None = None) -> Tensor:
             values = torch.from_numpy(np.array(np.ma.filled(masked.astype(kind), np.nan)))
         except (TypeError, ValueError) as error:
             raise InputError(f"{name} must be a rectangular array of numbers ({error})") from None
-    if values.is_complex() or values.numel() == 0:
-        raise InputError(f"{name} must hold real numbers, at least one")
-    values = values.to(torch.float64)
+    if values.numel() == 0:
+        raise InputError(f"{name} must hold at least one number")
+    if values.is_complex() and not dtype.is_complex:
+        raise InputError(f"{name} must hold real numbers")
+    values = values.to(dtype)
     if width is not None and values.shape[-1:] != (width,):
         raise InputError(
             f"{name} has shape {tuple(values.shape)}, but its last axis must have length {width}"
@@ -38,6 +42,36 @@ def tensor(values: Any, name: str, *, width: int | None = None) -> Tensor:
             f"{bad.nonzero()[0].tolist()}; fill them in, or use a stretch that has none"
         )
     return values
+
+
+def square(values: Any, name: str) -> Tensor:
+    """`values` as a finite float64 square matrix, or a batch of them."""
+    matrix = tensor(values, name)
+    if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
+        raise InputError(f"{name} must be a square matrix; got shape {tuple(matrix.shape)}")
+    return matrix
+
+
+def eigenvalue_list(values: Any, name: str) -> Tensor:
+    """`values` as a finite complex128 vector."""
+    return tensor(values, name, dtype=torch.complex128).ravel()
+
+
+def evaluate(function: Field, points: Tensor, name: str) -> Tensor:
+    """Call a user's function, and explain the usual reasons for it to fail."""
+    advice = "write it with torch, as a function of one batch of points (..., dim)"
+    try:
+        output = function(points)
+    except InputError:
+        raise
+    except (IndexError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} failed on points of shape {tuple(points.shape)} ({error}); "
+            f"check their last axis, and {advice}"
+        ) from error
+    if not isinstance(output, Tensor) or output.dtype != torch.float64:
+        raise InputError(f"{name} must return a float64 tensor; {advice}")
+    return output
 
 
 def positive(value: Any, name: str, *, or_zero: bool = False) -> float:

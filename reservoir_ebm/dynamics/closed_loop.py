@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from reservoir_ebm.dynamics.arrays import positive, tensor
-from reservoir_ebm.dynamics.integrate import Solver, solve, time_grid
+from reservoir_ebm.dynamics.integrate import BlowUpError, Solver, solve, time_grid
 from reservoir_ebm.dynamics.readouts import Readout
 from reservoir_ebm.dynamics.reservoirs import LinearReservoir, Reservoir, require_linear
 from reservoir_ebm.dynamics.sampled import drive_samples
@@ -17,6 +17,7 @@ from reservoir_ebm.errors import InputError
 _FORECAST_SOLVER = Solver("dopri5", rtol=1e-8, atol=1e-12)
 _LANDMARKS = 2000
 _GUESSES = 100
+_MAX_STRAY = 10  # How far a forecast may pass the training states, in widths of their range.
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,16 @@ class ClosedLoop:
     ) -> Tensor:
         """The samples that follow `history`, `(time,)` or `(time, *batch, inputs)`, in its form."""
         history = tensor(history, "the history")
-        path = solve(self, self.synchronise(history, dt), time_grid(duration, dt), solver)[1:]
+        start, times = self.synchronise(history, dt), time_grid(duration, dt)
+        low, high = self.landmarks.aminmax(dim=0)
+        bound = max(start.abs().max(), self.landmarks.abs().max()) + _MAX_STRAY * (high - low).max()
+        try:
+            path = solve(self, start, times, solver, bound=bound.item())[1:]
+        except BlowUpError as error:
+            raise BlowUpError(
+                "the forecast blew up, or ran far outside the training data; fit again with more "
+                "jitter or a larger ridge, or shorten a fixed-step solver's step"
+            ) from error
         future = self.observations(path)
         return future.squeeze(-1) if history.ndim == 1 else future
 

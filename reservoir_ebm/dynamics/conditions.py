@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from reservoir_ebm.dynamics.arrays import positive, tensor
+from reservoir_ebm.dynamics.arrays import eigenvalue_list, positive, tensor
 from reservoir_ebm.dynamics.integrate import Solver, solve, time_grid
-from reservoir_ebm.dynamics.reservoirs import Reservoir
+from reservoir_ebm.dynamics.reservoirs import Reservoir, matrices
 from reservoir_ebm.dynamics.sources import Source
 from reservoir_ebm.dynamics.stability import jacobian, lyapunov_exponents, newton, spectrum
 from reservoir_ebm.dynamics.synchrony import linearise, synchronisation_slope
@@ -74,17 +74,20 @@ def smoothness_margin(reservoir: Reservoir, exponents: Any) -> float:
     guarantee = reservoir.guaranteed_contraction()
     if guarantee is None:
         raise InputError("this reservoir has no known rate; define its guaranteed_contraction")
-    rates = tensor(torch.as_tensor(exponents, dtype=torch.complex128).real, "exponents")
+    rates = eigenvalue_list(exponents, "exponents").real
     return guarantee.min().item() + min(rates.min().item(), 0.0)
 
 
-def rank_ratio(A: Tensor, C: Tensor, eigenvalues: Tensor) -> float:
+def rank_ratio(A: Any, C: Any, eigenvalues: Any) -> float:
     """Theorem 4.8: σ_min/σ_max of the unit vectors along (A + λⱼI)⁻¹C. It is 0 if dependent.
 
     Several inputs are mixed into one at generic weights, which is enough for an embedding.
     """
+    A, C = matrices(A, C)
+    if A.ndim > 2:
+        raise InputError(f"check one A and C at a time; got a batch of {tuple(A.shape[:-2])}")
     column = C @ torch.arange(1.0, C.shape[-1] + 1, dtype=C.dtype).sqrt()
-    shifted = A + eigenvalues.to(torch.complex128)[:, None, None] * torch.eye(len(A))
+    shifted = A + eigenvalue_list(eigenvalues, "eigenvalues")[:, None, None] * torch.eye(len(A))
     vectors = torch.linalg.solve_ex(shifted, column.to(shifted.dtype).expand(len(shifted), -1))[0]
     return _conditioning((vectors / vectors.norm(dim=-1, keepdim=True)).mT)
 

@@ -62,6 +62,8 @@ class Forecast(Experiment):
         return valid_time(forecast, truth, dt, self.threshold * deviation) * self.lyapunov_exponent
 
     def run(self, seed: int, folder: RunFolder) -> dict[str, Any]:
+        if self.free_run < (least := 10 * _SEGMENT * self.free_run_step):
+            raise InputError(f"free_run must be {least:g} or more, to give Lyapunov exponents")
         seeds = range(seed, seed + self.repeats)
         rows: list[dict[str, Any]] = []
         for current, task in zip(seeds, self.tasks(seeds), strict=True):

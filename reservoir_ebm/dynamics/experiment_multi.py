@@ -86,10 +86,11 @@ class MultiSynchronisation(Experiment):
         )
         x, y = np.meshgrid(*[np.linspace(-1, 1, 25)] * 2)
         plane.quiver(x, y, np.sin(2 * np.pi * x), np.sin(2 * np.pi * y), color="0.7")
+        phase = path.times[late] % (2 * np.pi)
         for states in path.states[late].unbind(1):
-            dots = plane.scatter(*states.T, c=path.times[late], s=3)
+            dots = plane.scatter(*states.T, c=phase, s=1, cmap="twilight")
         plane.set(xlabel="x", ylabel="y")
-        figure.colorbar(dots, ax=plane, label="time")
+        figure.colorbar(dots, ax=plane, label="time, modulo 2π")
         sweep.plot(couplings, slips, ".-")
         if limit is not None:
             sweep.axvline(limit, color="gray", linestyle=":", label=f"ends at λ = {limit:.3f}")

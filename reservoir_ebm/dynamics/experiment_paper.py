@@ -49,7 +49,7 @@ class PaperEmbedding(Experiment):
             smooth = smoothness_margin(reservoir, target.eigenvalues) > 0
             scores.append(target.errors(spectrum(models[i].jacobian(rest[i]))) | {"smooth": smooth})
         folder.model(models[0])
-        _draw_orbit(path, folder)
+        _draw_orbit(path, seeds, together.guaranteed_contraction(), folder)
         figure, axes = panels(f"Figure 6: spectrum, seed {seed}", "The same, over seeds")
         draw_spectrum(axes[0], scores[0]["eigenvalues"], target.eigenvalues)
         draw_errors(axes[1], seeds, scores, target.eigenvalues)
@@ -70,19 +70,21 @@ class PaperEmbedding(Experiment):
         return ClosedLoop(reservoir, Readout(features, weights[:, None] / self.neurons), states)
 
 
-def _draw_orbit(path: Trajectory, folder: RunFolder) -> None:
-    xi, states = path.observations[:, 0, 0], path.states[:, 0]
+def _draw_orbit(path: Trajectory, seeds: range, rates: Tensor, folder: RunFolder) -> None:
+    xi = path.observations[:, 0, 0]
     figure, (ax,) = panels("Figure 3: the observations", width=9)
     ax.plot(path.times, xi, color="0.8", linewidth=0.5, zorder=0)
     ax.scatter(path.times, xi, c=path.times, s=1)
     ax.set(xlabel="time", ylabel="ξ")
     folder.figure("figure3_observations", figure)
-    title = "Figure 4: the Lorenz system"
-    folder.figure(
-        "figure4_source", orbit_figure(path.points[:, 0], path.times, title, ("ξ", "υ", "ζ"))
-    )
-    left, singular, _ = torch.linalg.svd(states - states.mean(0), full_matrices=False)
-    title, labels = "Figure 5: the reservoir's states", ("PC 1", "PC 2", "PC 3")
-    folder.figure(
-        "figure5_states", orbit_figure((left * singular)[:, :3], path.times, title, labels)
-    )
+    source = {"Figure 4: the Lorenz system": path.points[:, 0]}
+    folder.figure("figure4_source", orbit_figure(source, path.times, ("ξ", "υ", "ζ")))
+
+    # One slow unit can smear the picture, so the draw that forgets fastest stands beside the first.
+    orbits = {}
+    for i in (0, int(rates.argmax())):
+        states = path.states[:, i]
+        components = torch.linalg.svd(states - states.mean(0), full_matrices=False).U[:, :3]
+        title = f"Figure 5: states, seed {seeds[i]} (slowest rate {rates[i]:.2g})"
+        orbits[title] = components / components.std(0)
+    folder.figure("figure5_states", orbit_figure(orbits, path.times, ("PC 1", "PC 2", "PC 3")))

@@ -16,15 +16,18 @@ def panels(*titles: str, width: float = 4.4) -> tuple[Figure, list[Any]]:
     return figure, axes
 
 
-def orbit_figure(points: Tensor, times: Tensor, title: str, labels: tuple[str, ...]) -> Figure:
-    """An orbit in three dimensions, coloured by time."""
-    figure = Figure(figsize=(5.4, 4.4), dpi=100, layout="constrained")
-    ax = figure.add_subplot(projection="3d")
-    ax.plot(*points.T, color="0.6", linewidth=0.3)
-    dots = ax.scatter(*points.T, c=times, s=1, depthshade=False)
-    ax.set(title=title, xlabel=labels[0], ylabel=labels[1], zlabel=labels[2])
-    ax.locator_params(nbins=5)
-    figure.colorbar(dots, label="time", shrink=0.6, pad=0.12)
+def orbit_figure(orbits: dict[str, Tensor], times: Tensor, labels: tuple[str, ...]) -> Figure:
+    """A row of titled orbits in three dimensions, coloured by time."""
+    figure = Figure(figsize=(1 + 4.4 * len(orbits), 4.4), dpi=100, layout="constrained")
+    axes = figure.subplots(1, len(orbits), squeeze=False, subplot_kw={"projection": "3d"})[0]
+    for ax, (title, points) in zip(axes, orbits.items(), strict=True):
+        ax.plot(*points.T, color="0.6", linewidth=0.3)
+        dots = ax.scatter(*points.T, c=times, s=1, depthshade=False)
+        ax.set_title(title, fontsize=10)
+        ax.set(xlabel=labels[0], ylabel=labels[1], zlabel=labels[2])
+        ax.set_box_aspect(None, zoom=0.88)
+        ax.locator_params(nbins=5)
+    figure.colorbar(dots, ax=axes, label="time", shrink=0.6)
     return figure
 
 

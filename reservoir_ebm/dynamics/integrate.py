@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torchdiffeq import odeint
 
-from reservoir_ebm.dynamics.arrays import Field, batch_shape, positive, tensor, whole
+from reservoir_ebm.dynamics.arrays import Field, batch_shape, evaluate, positive, tensor, whole
 from reservoir_ebm.dynamics.reservoirs import Reservoir
 from reservoir_ebm.dynamics.sources import Source
 from reservoir_ebm.errors import InputError
@@ -69,12 +69,17 @@ def time_grid(duration: float, dt: float) -> Tensor:
     return torch.arange(round(steps) + 1, dtype=torch.float64) * dt
 
 
-def solve(field: Field, start: Any, times: Any, solver: Solver = PRECISE) -> Tensor:
-    """Integrate dy/dt = field(y) from `start`, `(..., dim)`, to give `(time, ..., dim)`."""
+def solve(
+    field: Field, start: Any, times: Any, solver: Solver = PRECISE, *, bound: float | None = None
+) -> Tensor:
+    """Integrate dy/dt = field(y) from `start`, `(..., dim)`, to give `(time, ..., dim)`.
+
+    A coordinate larger than `bound`, by default 1e12 times the start, counts as a blow-up.
+    """
     start, times = tensor(start, "start"), tensor(times, "times")
     if times.ndim != 1 or len(times) < 2 or (times.diff() <= 0).any():
         raise InputError("times must be two or more increasing numbers, the first being the start")
-    slope = field(start)
+    slope = evaluate(field, start, "the field")
     if slope.shape != start.shape:
         raise InputError(
             f"the field maps a start of shape {tuple(start.shape)} to {tuple(slope.shape)}; "
@@ -82,7 +87,9 @@ def solve(field: Field, start: Any, times: Any, solver: Solver = PRECISE) -> Ten
         )
     if not slope.isfinite().all():
         raise BlowUpError("the field is NaN or infinite at the start; start inside its domain")
-    guard = _Guard(field, start, times, solver)
+    if bound is None:
+        bound = _MAX_GROWTH * max(1.0, start.abs().max().item())
+    guard = _Guard(field, positive(bound, "bound"), times, solver)
     path = odeint(
         guard,
         start,
@@ -142,9 +149,9 @@ def _options(times: Tensor, solver: Solver) -> dict[str, Any]:
 class _Guard:
     """The field as torchdiffeq calls it, with a check before each step."""
 
-    def __init__(self, field: Field, start: Tensor, times: Tensor, solver: Solver) -> None:
+    def __init__(self, field: Field, bound: float, times: Tensor, solver: Solver) -> None:
         self.field = field
-        self.bound = _MAX_GROWTH * max(1.0, start.abs().max().item())
+        self.bound = bound
         self.mark, self.end = times[0].item(), times[-1].item()
         self.steps = 0
         self.adaptive = solver.method != "rk4"
@@ -158,7 +165,7 @@ class _Guard:
         if not y.abs().max().item() <= self.bound:
             raise BlowUpError(
                 f"the trajectory blew up near t = {time.item():.4g} (NaN, or beyond "
-                f"{self.bound:.0e}); check the equations' signs and the start, or stop earlier"
+                f"{self.bound:.3g}); check the equations' signs and the start, or stop earlier"
             )
 
     def callback_step(self, time: Tensor, y: Tensor, dt: Tensor) -> None:

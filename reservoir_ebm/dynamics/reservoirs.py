@@ -15,6 +15,7 @@ from reservoir_ebm.dynamics.arrays import (
     matvec,
     positive,
     random_stream,
+    square,
     tensor,
     whole,
 )
@@ -54,6 +55,19 @@ class Reservoir(ABC):
         return None
 
 
+def matrices(A: Any, C: Any) -> tuple[Tensor, Tensor]:
+    """A and C, checked against each other, with the same batch axes."""
+    A, C = square(A, "A"), tensor(C, "C")
+    C = C.reshape(-1, 1) if C.ndim < 2 else C
+    if C.shape[-2] != A.shape[-1]:
+        raise InputError(
+            f"C has shape {tuple(C.shape)}, but must have one row for each of A's "
+            f"{A.shape[-1]} units"
+        )
+    batch = batch_shape(A=A.shape[:-2], C=C.shape[:-2])
+    return A.expand(*batch, -1, -1), C.expand(*batch, -1, -1)
+
+
 @dataclass(frozen=True, eq=False)
 class _MatrixReservoir(Reservoir):
     """`A` is `(..., units, units)`. `C` is `(..., units, inputs)`, or `(units,)` for one input."""
@@ -62,18 +76,9 @@ class _MatrixReservoir(Reservoir):
     C: Any
 
     def __post_init__(self) -> None:
-        A, C = tensor(self.A, "A"), tensor(self.C, "C")
-        if A.ndim < 2 or A.shape[-1] != A.shape[-2]:
-            raise InputError(f"A must be a square matrix; got shape {tuple(A.shape)}")
-        C = C.reshape(-1, 1) if C.ndim < 2 else C
-        if C.shape[-2] != A.shape[-1]:
-            raise InputError(
-                f"C has shape {tuple(C.shape)}, but must have one row for each of A's "
-                f"{A.shape[-1]} units"
-            )
-        batch = batch_shape(A=A.shape[:-2], C=C.shape[:-2])
-        object.__setattr__(self, "A", A.expand(*batch, -1, -1))
-        object.__setattr__(self, "C", C.expand(*batch, -1, -1))
+        A, C = matrices(self.A, self.C)
+        object.__setattr__(self, "A", A)
+        object.__setattr__(self, "C", C)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,10 +91,16 @@ class LinearReservoir(_MatrixReservoir):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.slowest_rate <= 0:
+        round_off = self.units * torch.finfo(torch.float64).eps * self.A.abs().amax((-2, -1))
+        if (self.guaranteed_contraction() <= round_off).any():
+            cause = (
+                "mind the sign in dx/dt = -Ax + Cz"
+                if self.slowest_rate < -round_off.max()
+                else "that is zero to round-off, so the reservoir would never forget"
+            )
             raise InputError(
                 "A must be positive definite, but its symmetric part has the eigenvalue "
-                f"{self.slowest_rate:.4g}; mind the sign in dx/dt = -Ax + Cz"
+                f"{self.slowest_rate:.4g}; {cause}"
             )
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:

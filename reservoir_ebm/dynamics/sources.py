@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from reservoir_ebm.dynamics.arrays import Field, positive, tensor
+from reservoir_ebm.dynamics.arrays import Field, evaluate, positive, tensor
 from reservoir_ebm.errors import InputError
 
 
@@ -37,9 +37,9 @@ class Source:
             points = tensor(self.fixed_points, "fixed_points", width=self.dim)
             object.__setattr__(self, "fixed_points", points.reshape(-1, self.dim))
         probe = start.expand(self.dim + 1, self.dim + 2, -1).clone()
-        if _output_shape(self.field, probe, "field") != probe.shape:
+        if evaluate(self.field, probe, "the source's field").shape != probe.shape:
             raise InputError(f"the source's field must map (..., {self.dim}) to the same shape")
-        seen = _output_shape(self.observation, probe, "observation")
+        seen = evaluate(self.observation, probe, "the source's observation").shape
         if seen[:2] != probe.shape[:2] or len(seen) > 3:
             raise InputError(
                 f"the source's observation must map (..., {self.dim}) to (...) or (..., inputs); "
@@ -54,17 +54,6 @@ class Source:
         """`(..., dim)` -> `(..., inputs)`."""
         seen = self.observation(points)
         return seen if seen.ndim == points.ndim else seen.unsqueeze(-1)
-
-
-def _output_shape(function: Field, probe: Tensor, name: str) -> torch.Size:
-    advice = "write it with torch, for a batch of points (..., dim)"
-    try:
-        output = function(probe)
-    except (IndexError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"the source's {name} failed on its start ({error}); {advice}") from error
-    if not isinstance(output, Tensor) or output.dtype != torch.float64:
-        raise InputError(f"the source's {name} must return a float64 tensor; {advice}")
-    return output.shape
 
 
 def lorenz(sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3) -> Source:

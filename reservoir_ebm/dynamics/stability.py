@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from reservoir_ebm.dynamics.arrays import Field, positive, tensor
+from reservoir_ebm.dynamics.arrays import Field, eigenvalue_list, evaluate, positive, square, tensor
 from reservoir_ebm.dynamics.integrate import Solver, solve
 from reservoir_ebm.errors import InputError
 
@@ -15,10 +15,12 @@ _SEGMENTS_AT_ONCE = 256
 
 def value_and_jacobian(function: Field, points: Tensor) -> tuple[Tensor, Tensor]:
     """`(..., outputs)` and `(..., outputs, dim)`, by one backward pass for each output."""
-    keep_graph = torch.is_grad_enabled() and function(points).requires_grad
+    keep_graph = (
+        torch.is_grad_enabled() and evaluate(function, points, "the function").requires_grad
+    )
     with torch.enable_grad():
         points = points if keep_graph and points.requires_grad else points.detach().requires_grad_()
-        value = function(points)
+        value = evaluate(function, points, "the function")
         if not value.requires_grad:
             raise InputError("autograd cannot differentiate this function; write it with torch")
         rows = [
@@ -40,15 +42,16 @@ def jacobian(function: Field, points: Any) -> Tensor:
     return tensor(value_and_jacobian(function, points)[1], "the Jacobian")
 
 
-def spectrum(matrix: Tensor) -> Tensor:
+def spectrum(matrix: Any) -> Tensor:
     """Eigenvalues by falling real part; of a conjugate pair, the upper one comes first."""
-    values = torch.linalg.eigvals(matrix)
+    values = torch.linalg.eigvals(square(matrix, "the matrix"))
     values = values.gather(-1, values.imag.argsort(descending=True, stable=True))
     return values.gather(-1, values.real.argsort(descending=True, stable=True))
 
 
-def eigenvalue_errors(learned: Tensor, true: Tensor) -> Tensor:
+def eigenvalue_errors(learned: Any, true: Any) -> Tensor:
     """How far each true eigenvalue is from a learned one, none of which may serve twice."""
+    learned, true = eigenvalue_list(learned, "learned"), eigenvalue_list(true, "true")
     if len(learned) < len(true):
         raise InputError(
             f"{len(learned)} unit(s) cannot show {len(true)} eigenvalues; "
@@ -102,7 +105,7 @@ def lyapunov_exponents(
     orbit = tensor(orbit, "the orbit")
     if orbit.ndim < 2 or len(orbit) < 10:
         raise InputError(
-            f"the orbit must be (time, ..., dim), 10 points or more; got {orbit.shape}"
+            f"the orbit must be (time, ..., dim), 10 points or more; got {tuple(orbit.shape)}"
         )
     dim, span = orbit.shape[-1], [0.0, positive(interval, "interval")]
     identity = torch.eye(dim, dtype=torch.float64)

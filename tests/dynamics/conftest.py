@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from scipy.integrate import solve_ivp
 
 from reservoir_ebm import dynamics as dyn
 
@@ -14,10 +13,24 @@ def lorenz_rhs():
 
 @pytest.fixture(scope="session")
 def attractor(lorenz_rhs):
-    """80 time units on the attractor at dt 0.01, made by SciPy: (time, 3)."""
-    times = 10 + 0.01 * np.arange(8001)
-    options = {"method": "DOP853", "t_eval": times, "rtol": 1e-12, "atol": 1e-12}
-    return torch.from_numpy(solve_ivp(lorenz_rhs, (0, times[-1]), [1, 1, 20], **options).y.T)
+    """80 time units on the attractor at dt 0.01: (time, 3).
+
+    Runge-Kutta in Python's own floats, which round alike everywhere. A library's sums do not, and
+    chaos would turn that into another orbit on each processor.
+    """
+
+    def slope(m, k, h):
+        return lorenz_rhs(0, [x + h * v for x, v in zip(m, k, strict=True)])
+
+    h, m, points = 0.001, [1.0, 1.0, 20.0], []
+    for _ in range(90_001):
+        points.append(m)
+        k1 = lorenz_rhs(0, m)
+        k2 = slope(m, k1, h / 2)
+        k3 = slope(m, k2, h / 2)
+        stages = zip(m, k1, k2, k3, slope(m, k3, h), strict=True)
+        m = [x + h / 6 * (a + 2 * (b + c) + d) for x, a, b, c, d in stages]
+    return torch.tensor(points[10_000::10], dtype=torch.float64)
 
 
 @pytest.fixture(scope="session")

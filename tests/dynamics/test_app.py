@@ -129,6 +129,7 @@ def test_noise_has_the_corrected_covariance_and_spoils_the_eigenvalues(run):
         ("lorenz_embedding", "repeats=0", "repeats must be"),
         ("lorenz_embedding", "source=lorenz", "source must be a Source"),
         ("lorenz_forecast", "scored_runs=70", "scored_runs must be below"),
+        ("lorenz_forecast", "free_run=1", "free_run must be 2 or more"),
         ("central_limit", "widths=[4]", "two or more"),
     ],
 )

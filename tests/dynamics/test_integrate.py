@@ -89,6 +89,7 @@ def test_a_stiff_system_is_refused_early():
     [
         (lambda: dyn.LinearReservoir([[1, 0], [0, -1]], [1, 1]), "positive definite.*-1"),
         (lambda: dyn.LinearReservoir([[1, 5], [0, 1]], [1, 1]), "positive definite"),
+        (lambda: dyn.LinearReservoir(np.outer([0.1, 0.7], [0.1, 0.7]), [1, 1]), "round-off"),
         (lambda: dyn.LinearReservoir([[1, 0]], [1]), "square"),
         (lambda: dyn.LinearReservoir(np.eye(2), [1, 1, 1]), "one row for each"),
         (lambda: dyn.LinearReservoir([[np.nan]], [1]), "NaN"),
@@ -107,6 +108,14 @@ def test_a_stiff_system_is_refused_early():
             "batch",
         ),
         (lambda: dyn.solve(torch.neg, [1], [1, 0]), "increasing"),
+        (lambda: dyn.solve(dyn.lorenz().field, [1, 1], [0, 1]), r"shape \(2,\).*last axis"),
+        (lambda: dyn.solve(lambda m: [m[1], -m[0]], [1, 1], [0, 1]), "float64 tensor"),
+        (lambda: dyn.solve(lambda t, m: -m, [1], [0, 1]), "one batch of points"),
+        (lambda: dyn.jacobian(dyn.lorenz().field, [1, 1]), "last axis"),
+        (lambda: dyn.find_fixed_point(dyn.lorenz().field, [1, 1]), "last axis"),
+        (lambda: dyn.lyapunov_exponents(dyn.lorenz().field, np.ones((20, 2)), 1), "last axis"),
+        (lambda: dyn.spectrum(np.ones((2, 3))), "square"),
+        (lambda: dyn.rank_ratio(np.eye(2), [1, 1, 1], [1j, -1j]), "one row for each"),
         (lambda: dyn.time_grid(1e9, 1e-3), "steps"),
     ],
 )

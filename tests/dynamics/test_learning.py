@@ -59,12 +59,12 @@ def test_the_learned_frequency_can_be_differentiated_through_the_whole_fit():
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-6, 1e-5), (-1e3, 0)])
 def test_one_trajectory_gives_both_lobes_in_any_unit(attractor, lorenz_eigenvalues, scale, offset):
-    medium, features = dyn.geometric_reservoir(4, 60, 240), dyn.PolynomialFeatures(4, 5)
+    medium, features = dyn.geometric_reservoir(4, 60, 240), dyn.PolynomialFeatures(4, 6)
     found = dyn.estimate_fixed_points(scale * attractor[:, 0] + offset, 0.01, medium, features)
     levels = sorted((point.observation.item() - offset) / scale for point in found)
     assert [level for level in levels if abs(level) > 0.1] == pytest.approx([-(72**0.5), 72**0.5])
     for point in (found[0], found[-1]):
-        assert dyn.eigenvalue_errors(point.eigenvalues, lorenz_eigenvalues).max() < 0.05
+        assert dyn.eigenvalue_errors(point.eigenvalues, lorenz_eigenvalues).max() < 0.01
         assert (point.disagreement > 1).sum() == 1  # The fourth is the reservoir's.
 
 
@@ -103,7 +103,7 @@ def test_newton_finds_m_star_and_says_when_there_is_no_root(lorenz_eigenvalues):
 
 
 def test_a_learned_eigenvalue_is_matched_only_once():
-    errors = dyn.eigenvalue_errors(torch.tensor([0j, 9]), torch.tensor([0j, 1]))
+    errors = dyn.eigenvalue_errors([0j, 9], np.array([0, 1]))
     assert errors.tolist() == [0, 8]
     errors = dyn.eigenvalue_errors(torch.tensor([-600, -14 + 0j]), torch.tensor([150, -14 + 0j]))
     assert errors.tolist() == [750, 0]
@@ -128,6 +128,15 @@ def test_what_cannot_be_learned_is_refused(series, units, degree, message):
         dyn.embed(
             series, 0.02, dyn.geometric_reservoir(2, 10, 30), dyn.PolynomialFeatures(units, degree)
         )
+
+
+def test_a_forecast_that_runs_far_outside_its_data_is_an_error():
+    medium, features = dyn.geometric_reservoir(1, 10, 30), dyn.PolynomialFeatures(1, 1)
+    growth = (TIMES / 2).exp()
+    model = dyn.embed(growth, 0.02, medium, features)
+    assert model.forecast(growth, 0.02, 2)[-1].item() == pytest.approx(np.exp(7))
+    with pytest.raises(dyn.BlowUpError, match="jitter"):
+        model.forecast(growth, 0.02, 8)
 
 
 def test_a_history_too_short_to_synchronise_is_refused(oscillator):
