@@ -54,6 +54,7 @@ def errors(rows: pd.DataFrame, unit: str) -> Figure:
         axes.axvline(par, color="0.6", lw=0.8, ls="--" if par else "", zorder=0)
         axes.grid(axis="y", color="0.93")
         axes.set(xlabel=title, axisbelow=True)
+    panels[2].scatter(rows.auroc_scale, rows.index, 22, LINE, marker="x", lw=1, zorder=3)
     panels[0].set_xlim(left=0)
     panels[1].set_xlim(left=0)
     panels[0].set_yticks(rows.index, labels)

@@ -99,7 +99,7 @@ def _pairs(settings: Sequence[Setting]) -> Iterator[tuple[Setting, Setting]]:
 def _verdict(low: float, high: float, below: str, above: str) -> str:
     if np.isnan(low):
         return "too little data"
-    return below if high < 0 else above if low > 0 else "no difference"
+    return below if high < 0 else above if low > 0 else "no clear difference"
 
 
 def _windows(setting: Setting) -> pd.DataFrame:

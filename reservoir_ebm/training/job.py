@@ -5,6 +5,7 @@ import logging
 import math
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 import traceback
@@ -120,6 +121,8 @@ def _train(settings: dict[str, Any], folder: Path, apart: bool) -> None:
 
 def _as_child(work: Callable[[], object], folder: Path) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    for notice in (signal.SIGUSR1, signal.SIGUSR2):  # of Slurm's; only the parent may requeue
+        signal.signal(notice, signal.SIG_IGN)
     try:
         work()
     except KeyboardInterrupt:

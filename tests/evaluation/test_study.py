@@ -80,7 +80,7 @@ def test_a_difference_is_students_paired_one_over_patients(save, tmp_path):
     rows = only_task(tmp_path).differences.set_index(["a", "b"])
     assert figures(rows.loc["a", "b"], "mae") == pytest.approx(t_interval(np.negative(worse)))
     assert rows.share_of_b["a", "b"] == pytest.approx(-0.11 / 0.61)
-    assert (rows.verdict["a", "b"], rows.verdict["a", "c"]) == ("a lower", "no difference")
+    assert (rows.verdict["a", "b"], rows.verdict["a", "c"]) == ("a lower", "no clear difference")
     assert rows.mae["a", "AR(2)"] == pytest.approx(-1.5)
 
 
@@ -232,7 +232,7 @@ def test_the_command_writes_a_page_that_stands_alone_and_keeps_text_as_text(save
     assert f"{name} units=16" in unescape(page)
     assert "nan" not in re.sub(r'base64,[^"]+', "", page)
     assert set(re.findall(r'(?:src|href)="(#|data:|.)', page)) == {"#", "data:"}
-    pictures = "errors_gap10 figure1_lsm figure2_esn figure3_fills_gap10 trends_gap10".split()
+    pictures = ["errors_gap10", "figure1_lsm", "figure2_esn", "figure3_fills_gap10", "trends_gap10"]
     assert sorted(path.stem for path in folder.glob("*.png")) == pictures
     assert page.count("<img") == len(pictures)
     assert pd.read_csv(folder / "summary.csv").setting[0].startswith("'=")

@@ -56,6 +56,7 @@ def test_a_failed_job_costs_only_itself_and_a_rerun_makes_it_up(
             os.kill(os.getpid(), signal.SIGKILL)
         if settings["gap"] == 6:
             raise ZeroDivisionError("a bug")
+        os.kill(os.getpid(), signal.SIGUSR2)  # Slurm's notice, which is for the parent
         return run(settings, folder)
 
     with monkeypatch.context() as patched:
