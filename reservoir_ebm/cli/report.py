@@ -33,7 +33,8 @@ def report(
         page = write_report(study)
     for task in study.tasks:
         print(*_table(task), "", sep="\n")
-    print("AUROC is for finding hard windows; in brackets, by the signal's scale alone.")
+    if any(task.summary.auroc_scale.notna().any() for task in study.tasks):
+        print("AUROC is for finding hard windows; in brackets, by the signal's scale alone.")
     print(*study.notes(), sep="\n")
     for job, why in study.problems.items():
         print(plain(f"Not in the report: {job}: {why}"))

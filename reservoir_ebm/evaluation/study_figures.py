@@ -71,31 +71,33 @@ def trends(rows: pd.DataFrame, keys: Sequence[str], varied: Sequence[str], unit:
         names = [" ".join(f"{o}={row[o]}" for o in others) for _, row in known.iterrows()]
         joined = len(set(names)) < len(names)
         lines = known.sort_values("x").groupby(pd.Series(names if joined else "", known.index))
+        low, high = known.x.min(), known.x.max()
+        wide = 0 < 8 * low <= high
+        style = {"fmt": "o-" if joined else "o", "ms": 4, "elinewidth": 0.6}
         for axes, (name, title) in zip(panels, _titles(unit).items(), strict=False):
-            for label, line in lines:
+            for at, (label, line) in enumerate(lines):
                 bars = [line[name] - line[f"{name}_low"], line[f"{name}_high"] - line[name]]
-                style = "o-" if joined else "o"
-                axes.errorbar(
-                    line.x, line[name], bars, fmt=style, ms=4, elinewidth=0.6, label=label
-                )
+                aside = 0.06 * ((at + 0.5) / lines.ngroups - 0.5)  # so that no bar hides another
+                x = line.x * (high / low) ** aside if wide else line.x + (high - low) * aside
+                axes.errorbar(x, line[name], bars, label=label, **style)
             axes.set(xlabel=key, ylabel=title)
-            _ticks(axes, np.unique(known.x))
+            _ticks(axes, np.unique(known.x), wide)
         panels[1].axhline(1, color="0.6", lw=0.8, ls="--", zorder=0)
         if 1 < lines.ngroups <= MOST_LINES:
             panels[1].legend(fontsize=7, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
-def _ticks(axes: Axes, values: np.ndarray) -> None:
-    """At the values, if they are few; on a log scale, if they are far apart."""
-    wide = values[0] > 0 and values[-1] >= 8 * values[0]
+def _ticks(axes: Axes, values: np.ndarray, wide: bool) -> None:
+    """At the values, unless they crowd each other; on a log scale, if their range is `wide`."""
     if wide:
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
     places = np.log(values) if wide else values
     if np.diff(places).min() < np.ptp(places) / 12:
-        values = (np.geomspace if wide else np.linspace)(values[0], values[-1], 4)
-    axes.set_xticks(values, [f"{float(f'{value:.4g}'):g}" for value in values])
+        even = (np.geomspace if wide else np.linspace)(values[0], values[-1], 4)
+        values = np.unique([float(f"{value:.2g}") for value in even])
+    axes.set_xticks(values, [f"{value:.4g}" for value in values])
 
 
 def reservoirs(settings: Sequence[Setting]) -> Figure:

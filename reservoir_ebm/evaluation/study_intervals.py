@@ -100,7 +100,8 @@ def difference(a: Setting, b: Setting, figure: str) -> Estimate:
     seeds = [seeds_a - seeds_b] if paired else [seeds_a, seeds_b]
     value = float(seeds_a.mean() - seeds_b.mean())
     reach = _reach(out_a - out_b, *seeds)
-    return Estimate(value, value - reach, value + reach)
+    most = np.ptp(LIMITS.get(FIGURES[figure][0], (0, np.inf)))
+    return Estimate(value, *np.clip([value - reach, value + reach], -most, most).tolist())
 
 
 @lru_cache(maxsize=256)
