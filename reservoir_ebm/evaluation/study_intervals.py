@@ -29,8 +29,8 @@ def _spearman(error: np.ndarray, risk: np.ndarray) -> float:
     return stats.spearmanr(risk, error).statistic if np.ptp(risk) and np.ptp(error) else np.nan
 
 
-# Each is a function of the windows' errors and of one other column.
-FIGURES: dict[str, tuple[Callable[[np.ndarray, np.ndarray], float], str]] = {
+Figure = Callable[[np.ndarray, np.ndarray], float]  # of the windows' errors and one other column
+FIGURES: dict[str, tuple[Figure, str]] = {
     "mae": (lambda error, _: error.mean(), "mae"),
     "ratio": (lambda error, line: error.mean() / line.mean(), "mae_linear"),
     "spearman": (_spearman, "risk"),
@@ -38,7 +38,8 @@ FIGURES: dict[str, tuple[Callable[[np.ndarray, np.ndarray], float], str]] = {
     "auroc_energy": (_auroc, "energy"),
     "auroc_scale": (_auroc, "scale"),
 }
-LIMITS = {_auroc: (0, 1), _spearman: (-1, 1)}  # the others are positive, and taken in logs
+# The other figures are positive, and taken in logs.
+LIMITS: dict[Figure, tuple[float, float]] = {_auroc: (0, 1), _spearman: (-1, 1)}
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,9 @@ def difference(a: Setting, b: Setting, figure: str) -> Estimate:
     seeds = [seeds_a - seeds_b] if paired else [seeds_a, seeds_b]
     value = float(seeds_a.mean() - seeds_b.mean())
     reach = _reach(out_a - out_b, *seeds)
-    most = np.ptp(LIMITS.get(FIGURES[figure][0], (0, np.inf)))
-    return Estimate(value, *np.clip([value - reach, value + reach], -most, most).tolist())
+    low, high = LIMITS.get(FIGURES[figure][0], (0, np.inf))
+    ends = np.clip([value - reach, value + reach], low - high, high - low)
+    return Estimate(value, *ends.tolist())
 
 
 @lru_cache(maxsize=256)

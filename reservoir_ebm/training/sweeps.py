@@ -53,7 +53,7 @@ class Sweep(Callback):
         self.folder = Path(config.hydra.sweep.dir)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.earlier, Sweep.current = self._failed(), self
-        plan, self.planned = self.folder / PLAN, {}
+        plan = self.folder / PLAN
         self.planned = read_json(plan)["jobs"] if plan.exists() else {}
         if search.searching(config.hydra):
             search.resume(config.hydra.sweeper)
