@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.pieces import check_size
+from reservoir_ebm.recordings.pieces import PIECE, check_size
 from reservoir_ebm.recordings.table_layout import NO_VALUE, NUMBER, PACKED, Layout, plain_digits
 
 TEXT = np.dtypes.StringDType()
-BLOCK_CELLS = 1 << 20
+BLOCK_CELLS = 1 << 19
 SPARE_COLUMNS = 2  # for a remark at the end of a row
 LONG_COUNT = re.compile(r"\d{16,19}")  # nanoseconds, which a float64 would round
 
@@ -45,11 +46,19 @@ class Cells:
         return real
 
     def text(self) -> NDArray:
+        """Every row as text. If all are words, this is `words` itself and no copy."""
+        if len(self.words) == len(self.numbers):
+            return self.words
         cells = np.zeros(len(self.numbers), TEXT)
         rows = np.flatnonzero(~np.isnan(self.numbers))
         cells[rows] = [repr(number).removesuffix(".0") for number in self.numbers[rows].tolist()]
         cells[self.word_rows] = self.words
         return cells
+
+    def clear(self) -> None:
+        """Let go of the cells, to free their memory."""
+        self.numbers, self.word_rows = np.empty(0), np.empty(0, np.int64)
+        self.words = np.empty(0, TEXT)
 
     def keep(self, rows: NDArray[np.bool_]) -> None:
         """Drop the other rows."""
@@ -76,11 +85,13 @@ def read_cells(path: Path, layout: Layout, named: int, sparse: dict[int, str]) -
         if LONG_COUNT.fullmatch(cell) or PACKED.fullmatch(cell)
     }
     as_text = long | set(sparse)
-    blocks: list[list[tuple]] = [[] for _ in range(width + SPARE_COLUMNS)]
-    rows = 0
     try:
         with path.open(encoding=layout.encoding) as file, warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
+            lines = 1 + sum(text.count("\n") for text in iter(partial(file.read, PIECE), ""))
+            check_size(path, 0, lines * width, lines * width)
+            columns = [_Growing(lines) for _ in range(width + SPARE_COLUMNS)]
+            file.seek(0)
             for _ in layout.above:
                 file.readline()
             for frame in pd.read_csv(
@@ -89,22 +100,18 @@ def read_cells(path: Path, layout: Layout, named: int, sparse: dict[int, str]) -
                 quotechar=layout.quote,
                 decimal=layout.decimal,
                 header=None,
-                names=range(len(blocks)),
+                names=range(len(columns)),
                 index_col=False,
                 dtype=dict.fromkeys(as_text, object),
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
-                na_values={n: ["", sparse.get(n, "")] for n in range(len(blocks))},
+                na_values={n: ["", sparse.get(n, "")] for n in range(len(columns))},
                 low_memory=False,
-                chunksize=BLOCK_CELLS // len(blocks),
+                chunksize=BLOCK_CELLS // len(columns),
             ):
                 for n, (_, column) in enumerate(frame.items()):
-                    numbers, at, words = _convert(column, as_text=n in as_text)
-                    empty = np.isnan(numbers).all()
-                    blocks[n].append((len(numbers) if empty else numbers, at + rows, words))
-                rows += len(frame)
-                check_size(path, 0, rows * width, rows * width)
+                    columns[n].add(*_convert(column, as_text=n in as_text))
     except (pd.errors.ParserError, pd.errors.ParserWarning, UnicodeError) as error:
         reason = re.sub(
             r"(?:line|row) (\d+)",
@@ -114,24 +121,34 @@ def read_cells(path: Path, layout: Layout, named: int, sparse: dict[int, str]) -
         raise InputError(
             f"{path} is not one even table ({reason}). Check its separators and quotes."
         ) from error
-    columns = []
-    for n in range(len(blocks)):
-        parts, blocks[n] = blocks[n], []
-        if n < named or any(not isinstance(some, int) or len(at) for some, at, _ in parts):
-            columns.append(_join(parts, rows, n))
-    return columns
+    joined = (column.cells(n) for n, column in enumerate(columns))
+    return [cells for cells in joined if cells.position < named or cells.count or len(cells.words)]
 
 
-def _join(parts: list[tuple], rows: int, position: int) -> Cells:
-    word_rows, words = (np.concatenate([part[n] for part in parts]) for n in (1, 2))
-    if all(isinstance(some, int) for some, _, _ in parts):
-        return Cells(np.broadcast_to(np.nan, rows), word_rows, words, position)
-    numbers, at = np.empty(rows), 0
-    for some, _, _ in parts:
-        size = some if isinstance(some, int) else len(some)
-        numbers[at : at + size] = np.nan if isinstance(some, int) else some
-        at += size
-    return Cells(numbers, word_rows, words, position)
+class _Growing:
+    """A column with room for `room` rows, of which only those written take memory."""
+
+    def __init__(self, room: int) -> None:
+        self.room, self.rows, self.word_count = room, 0, 0
+        self.numbers: NDArray[np.float64] | None = None
+        self.word_rows, self.words = np.empty(0, np.int64), np.empty(0, TEXT)
+
+    def add(self, numbers: NDArray, at: NDArray, words: NDArray) -> None:
+        if self.numbers is None and not np.isnan(numbers).all():
+            self.numbers = np.empty(self.room)
+            self.numbers[: self.rows] = np.nan
+        if self.numbers is not None:
+            self.numbers[self.rows : self.rows + len(numbers)] = numbers
+        if len(words) and not self.word_count:
+            self.word_rows, self.words = np.empty(self.room, np.int64), np.empty(self.room, TEXT)
+        new = slice(self.word_count, self.word_count + len(words))
+        self.word_rows[new], self.words[new] = at + self.rows, words
+        self.rows, self.word_count = self.rows + len(numbers), new.stop
+
+    def cells(self, position: int) -> Cells:
+        numbers = np.broadcast_to(np.nan, self.rows) if self.numbers is None else self.numbers
+        words = slice(self.word_count)
+        return Cells(numbers[: self.rows], self.word_rows[words], self.words[words], position)
 
 
 def _convert(column: pd.Series, *, as_text: bool) -> tuple[NDArray, NDArray, NDArray]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -190,7 +191,10 @@ def _add_times(
 ) -> None:
     """Keep every time column for a table that is written later, and take the start from them."""
     for time in times:
-        cells = placing.spread(time.cells.text() if time.is_text else time.cells.numbers)
+        cells = time.cells.text() if time.is_text else time.cells.numbers
+        time.cells.clear()  # a day of stamps as text takes a gigabyte, and `spread` copies them
+        time.stamps = replace(time.stamps, ticks=np.empty(0))
+        cells = placing.spread(cells)
         if placed and time is times[0] and not time.is_part:
             if time.is_text:
                 source.timed = complete_stamps(cells, placing)
