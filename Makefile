@@ -7,7 +7,8 @@ STUDY := outputs/demo/study
 
 demo: install
 	$(BIN)/python scripts/demo_fill.py outputs/demo
-	$(BIN)/reservoir-ebm-train -m model=$(VARIANTS) gap=10,20,50 hydra.sweep.dir=$(STUDY)
+	$(BIN)/reservoir-ebm-train -m experiment=demo model=$(VARIANTS) gap=10,20,50 \
+		hydra.sweep.dir=$(STUDY)
 	$(BIN)/reservoir-ebm report $(STUDY)
 
 test: install

@@ -39,6 +39,7 @@ class Source:
     fs: float
     unit: str = "mV"
     start_s: float = 0.0
+    detections_s: Array | None = None  # from the record's start; see `detected`
 
     @property
     def signal(self) -> Array:
@@ -51,12 +52,26 @@ class Source:
     @cached_property
     def beats(self) -> Beats:
         """Detected beats, each moved to the sample that stands out most from its surroundings."""
-        beats, reach = find_beats(self.signal, self.fs), round(PEAK_WITHIN_S * self.fs)
+        if self.detections_s is None:
+            beats = find_beats(self.signal, self.fs)
+        else:
+            beats = np.round((self.detections_s - self.start_s) * self.fs).astype(np.int64)
+            beats = beats[(beats >= 0) & (beats < len(self.leads))]
+        reach = round(PEAK_WITHIN_S * self.fs)
         around = bridge(self.signal).take(
             beats[:, None] + np.arange(-3 * reach, 3 * reach + 1), mode="clip"
         )
         heights = np.abs(around[:, 2 * reach : -2 * reach] - np.median(around, 1, keepdims=True))
         return np.clip(beats + heights.argmax(1) - reach, 0, len(self.leads) - 1)
+
+    def detected(self, fs: float) -> "Source":
+        """With its beats found now, at this rate, for every part that is cut from it.
+
+        The detector sets its thresholds on the first two seconds, so it fails on a part that
+        starts in an artefact.
+        """
+        signal = replace(self, leads=self.leads[:, :1]).resampled(fs).signal
+        return replace(self, detections_s=self.start_s + find_beats(signal, fs) / fs)
 
     def cut(self, first: int, last: int) -> "Source":
         """Samples `first` to `last`."""

@@ -52,7 +52,7 @@ class Episodes:
     def setup(self, sources: Sequence[Source], split: Split, seed: int) -> None:
         if split.by == "random":
             raise InputError("split.by=random deals windows; long strips need time or record")
-        self.parts = split.sources(sources)
+        self.parts = split.sources([source.detected(source.fs) for source in sources])
         require_length(self.parts, SHORT_S[0])
         self.stretches = {
             stage: intact_stretches(self.parts[stage], SHORT_S[0]) for stage in STAGES

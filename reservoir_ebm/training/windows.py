@@ -47,7 +47,8 @@ class Windows:
         self.fs, self.window, self.stride, self.batch_size = fs, window, stride, batch_size
 
     def setup(self, sources: Sequence[Source], split: Split, seed: int) -> None:
-        self.seed, self.parts, self.dealt = seed, split.sources(sources), split.by == "random"
+        self.seed, self.dealt = seed, split.by == "random"
+        self.parts = split.sources([source.detected(self.fs) for source in sources])
         require_length(self.parts, self.window / self.fs)
         stages = STAGES[:1] if self.dealt else STAGES
         self.examples = {stage: list(self._examples(stage, split.seed)) for stage in stages}

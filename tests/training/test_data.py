@@ -197,3 +197,10 @@ def test_a_split_gives_each_sample_to_one_stage(by, seed):
 def test_train_minutes_caps_training_alone():
     parts = Split(train_minutes=0.5).sources(numbered(*"ab"))
     assert [sum(source.seconds for source in each) for each in parts.values()] == [30, 18, 18]
+
+
+def test_a_part_that_starts_in_an_artefact_keeps_its_beats(heartbeat):
+    whole = Source("208", "208", heartbeat[:, None], 360.0).detected(360.0)
+    part = Split().sources([whole])["val"][0]
+    wanted = whole.beats[(whole.beats >= 75600) & (whole.beats < 91800)]
+    np.testing.assert_array_equal(part.beats + 75600, wanted)
