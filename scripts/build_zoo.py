@@ -21,10 +21,11 @@ from reservoir_ebm.zoo.catalogue import MODELS
 from reservoir_ebm.zoo.checkpoint import FORMAT_KEY, read_checkpoint
 
 DEFAULT = [
-    "trainer.max_epochs=6",
+    "trainer.max_epochs=10",
     "sampler.batches=[2000,100,30]",
-    "calibration.gaps=8000",
-    "calibration.guided_gaps=1500",
+    "calibration.gaps=24000",
+    "calibration.guided_gaps=4000",
+    "calibration.per_strip=20",
 ]
 VARIANT = [
     "data.start_s=300",

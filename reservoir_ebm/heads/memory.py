@@ -1,8 +1,7 @@
 """The memory energy head: a gap is filled from the stretches of the same lead that look like it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,8 @@ from torch import Tensor
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads.base import Head
-from reservoir_ebm.heads.ensemble import BANDS, band_means, crps
+from reservoir_ebm.heads.completions import completions
+from reservoir_ebm.heads.ensemble import crps
 from reservoir_ebm.heads.matching import KeysAt, Matcher
 from reservoir_ebm.heads.recall import Recall
 from reservoir_ebm.heads.search import by_axis
@@ -22,14 +22,12 @@ from reservoir_ebm.reservoirs import Reservoir
 # Each strip with its states, (2, time, units); the backward ones are in backward order.
 Encoded = list[tuple[Recall, Tensor]]
 
-BEAT = 0.4  # a member this far from the fill, somewhere, differs from it by a beat
 LOSS_FLOOR = 0.003
 GAPS_AT_ONCE = 64
-SAMPLES_AT_ONCE = 2048  # keeps the members of one batch in the processor's cache
 
 
 class MemoryHead(Head[Encoded]):
-    """`conf/head/memory.yaml` explains each setting, and `docs/models.md` the method."""
+    """`conf/head/memory.yaml` explains each setting, and `docs/method.md` the method."""
 
     inputs = 2
 
@@ -132,8 +130,7 @@ class MemoryHead(Head[Encoded]):
         done: list[Completion] = []
         for first in range(0, len(gaps), GAPS_AT_ONCE):
             plan = self._plan(recall, gaps[order[first : first + GAPS_AT_ONCE]], keys, keys_at)
-            for rows in _batches(np.diff(plan.gaps)[:, 0]):
-                done += _summarise(plan, rows, members)
+            done += completions(plan, members)
         return [done[place] for place in np.argsort(order)]
 
 
@@ -157,43 +154,3 @@ def _keys_at(
     return torch.stack(keys, 1).view(*steps.shape, -1), torch.stack(slopes, 1).view(
         *steps.shape, -1
     )
-
-
-def _batches(lengths: NDArray[np.int64]) -> Iterator[slice]:
-    """Runs of gaps, sorted by length, that fit SAMPLES_AT_ONCE when padded to the longest."""
-    first = 0
-    for last, length in enumerate(lengths):
-        if last > first and (last + 1 - first) * length > SAMPLES_AT_ONCE:
-            yield slice(first, last)
-            first = last
-    yield slice(first, len(lengths))
-
-
-def _summarise(plan: Plan, rows: slice, keep_members: bool) -> list[Completion]:
-    gaps = plan.gaps[rows]
-    lengths = np.diff(gaps)
-    steps = np.arange(-(-lengths.max() // 16) * 16)  # whole vectors
-    places = (gaps[:, :1] + np.minimum(steps, lengths - 1)).astype(np.float64)
-    joined, members, weights = (each.cpu() for each in plan.at(places, rows))
-    bands = band_means(members.numpy(), weights.numpy(), BANDS)
-    fills = torch.from_numpy(bands[:, :1])
-    shares = (weights @ torch.from_numpy((steps < lengths) / lengths).float()[..., None])[..., 0]
-    dissent = ((members - fills).abs_().amax(-1) / BEAT).pow(6)
-    energy, borrowed = plan.matches.energy[rows].sum(-1).cpu(), plan.borrowed[rows].cpu()
-    facts = torch.stack([energy.log(), dissent / (1 + dissent), borrowed], 1) @ shares[..., None]
-    # A whole completion must fit at both ends, so it is drawn by its mean log weight.
-    whole = plan.logits[rows].mean(-1).cpu() + plan.source_logits[1].cpu() * borrowed
-    completions = []
-    for row, (length, (log_energy, *rest)) in enumerate(
-        zip(lengths[:, 0], facts[..., 0].tolist(), strict=True)
-    ):
-        fill, lower, upper = bands[row, :, :length].astype(np.float64)
-        extra: dict[str, Any] = {}
-        if keep_members:
-            extra["members"] = joined[row, :, :length].double().numpy()
-            extra["weights"] = whole[row].double().softmax(0).numpy()
-        below, above = np.maximum(fill - lower, 0), np.maximum(upper - fill, 0)
-        completions.append(
-            Completion(fill, below, above, float(np.exp(log_energy)), *rest, **extra)
-        )
-    return completions

@@ -1,6 +1,6 @@
 """What a head is given, and what it gives back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ Array = NDArray[np.float64]
 
 # Where each value of a strip came from.
 MEASURED, FILLED, BRIDGED = 0, 1, 2
+MAX_CLUES = 16
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Completion:
     their size, so a head need only get their shape right. `dissent` is the weight of the
     alternatives that differ from `values` by a beat, and `borrowed` the share of the evidence
     that was not measured. `members` `(alternatives, gap length)` are whole plausible
-    completions, to be drawn with probabilities `weights`.
+    completions, to be drawn with probabilities `weights`. `clues` are up to `MAX_CLUES` more
+    numbers from which calibration may learn how large the error is.
     """
 
     values: Array
@@ -71,6 +73,7 @@ class Completion:
     borrowed: float = 0.0
     members: Array | None = None
     weights: Array | None = None
+    clues: Sequence[float] = ()
 
 
 def bridge(signal: Array) -> Array:

@@ -1,14 +1,16 @@
 """A fill before calibration, and the evidence on which it will be judged."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from reservoir_ebm.heads import Completion
-from reservoir_ebm.heads.strip import Array
+from reservoir_ebm.heads.strip import MAX_CLUES, Array
 
 WIDTH_FLOOR = 1e-3  # in QRS heights
-EVIDENCE = 12
+EVIDENCE = 13 + MAX_CLUES
+TERMS = 3
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,19 @@ class Draft:
         """The QRS height around the gap, in the lead's unit."""
         return abs(float(self.gain[len(self.gain) // 2]))
 
+    @cached_property
     def widths(self) -> Array:
         """(2, samples): the raw interval's reach below and above the fill, never zero."""
         sides = np.stack([self.completion.below, self.completion.above])
         return sides + 0.3 * sides.mean() + WIDTH_FLOOR
+
+    def terms(self) -> Array:
+        """(2, samples, TERMS): with which calibration scales, sharpens and bulges the interval."""
+        along = (np.arange(self.stop - self.start) + 0.5) / (self.stop - self.start)
+        terms = np.ones((*self.widths.shape, TERMS))
+        terms[..., 1] = np.log(self.widths / self.widths.mean())
+        terms[..., 2] = 4 * along * (1 - along) - 2 / 3
+        return terms
 
     def evidence(self) -> Array:
         """(EVIDENCE,): what calibration goes by. It is the same in any unit."""
@@ -65,5 +76,8 @@ class Draft:
                 self.crowding,
                 2 - self.sides,
                 np.log(np.ptp(completion.values) + 0.02),
+                np.log(np.abs(np.diff(completion.values)).sum() + 0.01),
+                *completion.clues,
+                *[0.0] * (MAX_CLUES - len(completion.clues)),
             ]
         )

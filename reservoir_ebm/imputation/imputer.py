@@ -108,15 +108,15 @@ class Imputer:
         if guided.any() and self.model.guided.fitted:
             scores[guided] = self.model.guided([draft for draft in drafts if draft.guided])
         else:
-            scores[guided, 2] = 0
+            scores[guided, 1] = 0
         fills = []
-        for draft, (error, factor, chance) in zip(drafts, scores.tolist(), strict=True):
+        for draft, (error, chance, *shape) in zip(drafts, scores.tolist(), strict=True):
             tested = draft.stop - draft.start <= longest_gap(MAX_GAP_S, draft.fs)
             sure = tested and draft.beating and chance >= CONFIDENCE and error <= RIGHT_ERROR
             verdict: Verdict = "reliable" if sure else "uncertain"
             energy, values = draft.completion.energy, draft.values
             gap = Gap(lead, draft.start, draft.stop, energy, error * draft.height, verdict)
-            reach = factor * draft.widths() * np.abs(draft.gain)
+            reach = np.exp(draft.terms() @ shape) * draft.widths * np.abs(draft.gain)
             below, above = reach if draft.gain[0] > 0 else reach[::-1]
             fills.append(Fill(gap, values, values - below, values + above))
         return fills

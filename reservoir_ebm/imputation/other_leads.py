@@ -6,7 +6,7 @@ are then averaged, each by how sure it is at each sample.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -218,4 +218,4 @@ def _averaged(own: Completion, values: Array, reach: Array, fs: float) -> Comple
     width = share * reach + (1 - share) * own_reach
     width += 2 * share * (1 - share) * np.abs(values - own.values)
     fill = share * values + (1 - share) * own.values
-    return Completion(fill, width, width, own.energy, own.dissent, own.borrowed)
+    return replace(own, values=fill, below=width, above=width, members=None, weights=None)

@@ -18,7 +18,8 @@ from reservoir_ebm.training import masks
 from reservoir_ebm.training.episodes import SHORT_S, excerpt, intact_stretches
 from reservoir_ebm.training.noise import Noise
 
-PACKET_SHARE, SHORT_SHARE = 0.1, 0.12  # of strips
+PACKET_SHARE, SHORT_SHARE, QRS_SHARE = 0.1, 0.12, 0.15  # of strips
+QRS_GAP_S = (0.06, 0.3)  # a gap that just hides a QRS complex is rare by chance, and the hardest
 
 Case = tuple[Draft, Array, bool]  # a draft, its truth, and whether it is right
 
@@ -59,6 +60,8 @@ def _hidden(source: Source, beats: np.ndarray, dense: bool, rng: Generator) -> M
     size, fs = len(source.leads), source.fs
     if dense:
         return masks.packets(size, fs, rng)
+    if rng.random() < QRS_SHARE:
+        return masks.scattered(size, fs, beats, masks.log_uniform(rng, *QRS_GAP_S), "r_peak", rng)
     length_s = min(masks.any_length_s(rng, fs), 5.0, source.seconds - MIN_CONTEXT_S)
     hidden = masks.scattered(size, fs, beats, length_s, "mixed", rng)
     return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < 0.3 else hidden

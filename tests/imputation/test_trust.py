@@ -81,13 +81,17 @@ def test_calibration_learns_the_size_of_the_errors():
         )
         for size in sizes
     ]
-    truths = [rng.normal(0, 2 * size, 32) for size in sizes]
+    bulge = np.exp(np.sin(np.linspace(0, np.pi, 32)))  # which the raw interval lacks
+    truths = [rng.normal(0, 2 * size * bulge / bulge.mean()) for size in sizes]
     calibration = Calibration()
-    assert not calibration(drafts)[:, 2].any()
+    assert not calibration(drafts)[:, 1].any()
     calibration.fit(drafts, truths, sizes < 0.05)
-    error, factor, chance = calibration(drafts).T
+    scores = calibration(drafts)
+    error, chance = scores.T[:2]
     np.testing.assert_allclose(error, 2 * sizes * np.sqrt(2 / np.pi), rtol=0.1)
-    reach = factor * np.array([draft.widths()[0, 0] for draft in drafts])
-    assert np.mean(np.abs(truths) <= reach[:, None]) == pytest.approx(0.9, abs=0.01)
+    reach = [
+        np.exp(d.terms()[0] @ s[2:]) * d.widths[0] for d, s in zip(drafts, scores, strict=True)
+    ]
+    np.testing.assert_allclose((np.abs(truths) <= reach).mean(0), 0.9, atol=0.04)
     assert chance[sizes < 0.02].min() > 0.9
     assert chance[sizes > 0.12].max() < 0.1
