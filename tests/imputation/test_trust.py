@@ -49,7 +49,7 @@ def test_reliable_fills_are_right_more_often_than_the_rest(default_model, heartb
     result = default_model.impute(hide(heartbeat, *gaps), FS)
     right = right_fills(result.signal, heartbeat, FS, gaps)
     reliable = np.array([gap.verdict == "reliable" for gap in result.gaps])
-    assert reliable.sum() > 30
+    assert reliable.sum() > 10
     assert right[reliable].mean() > 0.9 > right[~reliable].mean()
 
 

@@ -35,8 +35,8 @@ def test_the_zoo_is_whole_and_small():
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_model_beats_the_line_on_short_gaps(heartbeat, name):
-    hidden = np.arange(len(heartbeat)) % 701 > 674
+def test_every_model_beats_the_line_on_half_second_gaps(heartbeat, name):
+    hidden = np.arange(len(heartbeat)) % 1801 > 1620
     damaged = np.where(hidden, np.nan, heartbeat)
     filled = reservoir_ebm.load(name).impute(damaged, 360).signal
     assert np.abs(filled - heartbeat).sum() < np.abs(linear(damaged, 360) - heartbeat).sum()
