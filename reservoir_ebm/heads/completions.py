@@ -44,8 +44,9 @@ def _summarise(plan: Plan, rows: slice, keep_members: bool) -> Iterator[Completi
     shares = (weights @ torch.from_numpy((steps < lengths) / lengths).float()[..., None])[..., 0]
     dissent = (apart.amax(-1) / BEAT).pow(6)
     energy, borrowed = plan.matches.energy[rows].cpu(), plan.borrowed[rows].cpu()
-    facts = torch.stack([energy.sum(-1).log(), dissent / (1 + dissent), borrowed], 1)
-    facts = (facts @ shares[..., None])[..., 0]
+    each_member = torch.stack([energy.sum(-1).log(), dissent / (1 + dissent), borrowed], 1)
+    means = (each_member @ shares[..., None])[..., 0].tolist()
+    facts = [(float(np.exp(log_energy)), split, lent) for log_energy, split, lent in means]
     probes = torch.from_numpy((np.arange(PROBES) + 0.5) / PROBES * lengths).long()[:, None]
     probes = probes.expand(-1, members.shape[1], -1)
     clues = _clues(energy, *(each.gather(2, probes) for each in (joined, members, weights, apart)))
@@ -54,8 +55,7 @@ def _summarise(plan: Plan, rows: slice, keep_members: bool) -> Iterator[Completi
     for row, length in enumerate(lengths[:, 0]):
         fill, lower, upper = bands[row, :, :length].astype(np.float64)
         below, above = np.maximum(fill - lower, 0), np.maximum(upper - fill, 0)
-        log_energy, *rest = facts[row].tolist()
-        done = Completion(fill, below, above, float(np.exp(log_energy)), *rest, clues=clues[row])
+        done = Completion(fill, below, above, *facts[row], clues=clues[row])
         if keep_members:
             chances = whole[row].double().softmax(0).numpy()
             done = replace(done, members=joined[row, :, :length].double().numpy(), weights=chances)
