@@ -25,8 +25,9 @@ def evaluate(
     records: Annotated[
         Path,
         typer.Argument(
+            metavar="RECORDS",
             help="PhysioNet's mitdb folder, of which the 22 test patients are used; or any other "
-            "folder, list of records, or recording."
+            "folder, list of records, or recording.",
         ),
     ],
     model: Annotated[
@@ -46,10 +47,17 @@ def evaluate(
         ),
     ] = None,
     part: Annotated[
-        Part, typer.Option(help="Errors; heart rate and RMSSD; or ectopic beats and pauses.")
+        Part,
+        typer.Option(
+            metavar="NAME", help="scorecard, rhythm (HRV), or surprises (ectopic beats, pauses)."
+        ),
     ] = Part.scorecard,
-    start: Annotated[float, typer.Option(min=0, help="Seconds into each record.")] = 300,
-    seconds: Annotated[float, typer.Option(min=10, help="Of each record, at most.")] = 180,
+    start: Annotated[
+        float, typer.Option(min=0, metavar="S", help="Seconds into each record.")
+    ] = 300,
+    seconds: Annotated[
+        float, typer.Option(min=10, metavar="S", help="Of each record, at most.")
+    ] = 180,
     other_leads: Annotated[
         bool, typer.Option("--other-leads", help="Give the model the other leads, intact.")
     ] = False,

@@ -91,12 +91,13 @@ def model_filler(model: Imputer, stream: bool = False) -> Filler:
 def trials(
     sources: Sequence[Source], scenario: str, seed: int = 0, other_leads: bool = False
 ) -> Iterator[Trial]:
-    """What a source already lacks in its first lead is bridged, so that there is one truth."""
+    """What a source already lacks in its first lead is bridged, and is never scored as truth."""
     for index, source in enumerate(sources):
         leads = source.leads[:, : None if other_leads else 1].copy()
         leads[:, 0] = bridge(source.signal)
         beats, rng = find_beats(leads[:, 0], source.fs), np.random.default_rng([seed, index])
         hidden = hidden_samples(scenario, len(leads), source.fs, beats, rng)
+        hidden &= ~np.isnan(source.signal)
         if not hidden.any() or not len(beats):
             raise InputError(f"record {source.name} is too short for {scenario}, or has no beats")
         yield Trial(replace(source, leads=leads), beats, hidden)

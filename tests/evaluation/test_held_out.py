@@ -10,6 +10,8 @@ from reservoir_ebm.evaluation.held_out import held_out
 from reservoir_ebm.evaluation.metrics import auroc, find_beats, right_fills
 from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN
 from reservoir_ebm.evaluation.scenarios import hidden_samples
+from reservoir_ebm.evaluation.scorecard import trials
+from reservoir_ebm.evaluation.sources import Source
 from reservoir_ebm.evaluation.variability import rhythm
 from reservoir_ebm.spans import mask_of, spans_of
 
@@ -69,6 +71,14 @@ def test_only_test_patients_are_taken_from_a_copy_of_mitdb(tmp_path):
     for name in MITDB_TEST + MITDB_TRAIN:
         (tmp_path / f"{name}.hea").touch()
     assert [path.stem for path in held_out(tmp_path)] == MITDB_TEST
+
+
+def test_what_was_never_measured_is_never_scored(heartbeat):
+    lost = mask_of([20000, 40000], len(heartbeat))
+    source = Source("208", "208", np.where(lost, np.nan, heartbeat)[:, None], 360.0)
+    (trial,) = trials([source], "random-1")
+    assert trial.hidden.any()
+    assert not trial.hidden[lost].any()
 
 
 def test_rhythm_by_hand():
