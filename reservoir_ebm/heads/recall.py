@@ -28,8 +28,8 @@ class Recall:
     def grid(self) -> Array:
         """(time,): positions in the strip, at whole steps from the start of the recording."""
         first = np.ceil(self.strip.offset / self.step)
-        count = max(int((len(self.strip.values) - 1) / self.step), 2)
-        return (first + np.arange(count)) * self.step - self.strip.offset
+        last = np.floor((self.strip.offset + len(self.strip.values) - 1) / self.step)
+        return np.arange(first, max(last, first + 2)) * self.step - self.strip.offset
 
     @cached_property
     def values(self) -> NDArray[np.float32]:

@@ -128,15 +128,19 @@ def test_untrusted_samples_are_kept_and_never_used(default_model, heartbeat, hid
 
 
 def test_piece_size_and_threads_hardly_move_a_fill(default_model, heartbeat, hide):
-    damaged = hide(heartbeat, *((at, at + 200) for at in range(2000, 106000, 5200)))
+    damaged = hide(heartbeat, *((at, at + 200) for at in range(2000, 107700, 2113)))
     whole = default_model.impute(damaged, FS)
     torch.set_num_threads(2)
     try:
         cut = Imputer(default_model.model, piece_s=47).impute(damaged, FS)
     finally:
         torch.set_num_threads(1)
-    for one, other in zip(whole.fills, cut.fills, strict=True):
-        assert np.abs(one.values - other.values).mean() < 0.01 * one.gap.expected_error
+    moves = [
+        np.abs(one.values - other.values).mean() / one.gap.expected_error
+        for one, other in zip(whole.fills, cut.fills, strict=True)
+    ]
+    assert max(moves) < 0.01
+    assert np.quantile(moves, 0.95) < 2e-4  # only rounding, even near the recording's end
 
 
 def test_only_signal_near_a_gap_is_encoded(default_model, heartbeat, hide, monkeypatch):
