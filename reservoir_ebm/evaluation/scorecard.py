@@ -104,14 +104,13 @@ def trials(
 
 
 def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
-    """One row of the scorecard."""
+    """One row of the scorecard. A gap left open counts as a line, outside its interval."""
     began = time.perf_counter()
     results = [fill(case.damaged(), case.source.fs) for case in cases]
     spent = time.perf_counter() - began
+    still_open = sum(np.isnan(filled).sum() for filled, _ in results)
+    results = [(bridge(filled), fills) for filled, fills in results]
     pairs = [(case, filled) for case, (filled, _) in zip(cases, results, strict=True)]
-    for case, filled in pairs:
-        if np.isnan(filled).any():
-            raise InputError(f"a gap in record {case.source.name} was left open")
     row = {"mae": _geometric_mean([case.error(filled) for case, filled in pairs])}
     for name in BASELINES:
         row[f"vs_{name}"] = row["mae"] / _geometric_mean(
@@ -121,6 +120,7 @@ def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
     row["template_f1"] = _f1([case.beat_counts(case.baselines["template"]) for case in cases])
     judged = all(fills for _, fills in results)
     row |= dict(zip(HONESTY, _honesty(cases, results) if judged else repeat(np.nan), strict=False))
+    row["left_open"] = float(still_open / sum(case.hidden.sum() for case in cases))
     return row | {"x_realtime": sum(case.source.seconds for case in cases) / spent}
 
 
@@ -133,9 +133,9 @@ def _honesty(cases: Sequence[Trial], results: Sequence[tuple[Array, list[Fill]]]
             np.concatenate(x) for x in zip(*((f.lower, f.upper) for f in fills), strict=True)
         )
         coverages.append(np.mean((lower <= truth[case.hidden]) & (truth[case.hidden] <= upper)))
-        widths.append(np.mean(upper - lower) / case.error(filled))
+        widths.append(_mean((upper - lower)[~np.isnan(upper)]) / case.error(filled))
         errors.append(gap_errors(filled, truth, case.gaps))
-        risks.append([fill.gap.expected_error for fill in fills])
+        risks.append(np.nan_to_num([fill.gap.expected_error for fill in fills], nan=np.inf))
         verdicts += [fill.gap.verdict == "reliable" for fill in fills]
         rights += right_fills(filled, truth, case.source.fs, case.gaps).tolist()
     within = np.array(list(map(auroc, errors, risks)))

@@ -49,6 +49,12 @@ def test_an_unforeseeable_ectopic_beat_counts_as_painted_over(evaluate):
     assert (row["painted"], row["reliable"]) == ("1.0", "0.0")
 
 
+def test_a_stream_is_scored_though_its_first_gaps_stay_open(evaluate):
+    (row,) = evaluate("--stream --scenario packets-0.5 --seconds 10")
+    assert 0 < float(row["left_open"]) < 0.3
+    assert float(row["coverage"]) <= 1 - float(row["left_open"])
+
+
 def test_heart_rate_survives_filling(evaluate):
     (row,) = evaluate("--part rhythm --scenario random-1")
     assert max(float(row["rate_fill"]), float(row["rate_draws"])) < 0.1
