@@ -3,6 +3,7 @@
 import csv
 import sys
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -83,17 +84,20 @@ def evaluate(
     say(f"Records: {', '.join(source.name for source in evaluation.sources)}")
     if seen := evaluation.seen():
         say(f"The shipped models learned from records with these names: {', '.join(seen)}")
-    widths, writer = [max(map(len, ["model", *models])), 15], csv.writer(sys.stdout)
-    for name, case, figures in getattr(evaluation, part)():
-        cells = [f"{value:.{0 if type(value) is int else 3}f}" for value in figures.values()]
-        lines = [[plain(name), case, *(figures.values() if as_csv else cells)]]
-        if len(widths) == 2:
-            widths += [max(len(column), FIGURE_WIDTH) for column in figures]
-            lines.insert(0, ["model", "scenario", *figures])
-        if as_csv:
-            writer.writerows(lines)
-        else:
-            print(*("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), sep="\n")
-        sys.stdout.flush()
-    if len(widths) == 2:
+    rows = getattr(evaluation, part)()
+    if (first := next(rows, None)) is None:
         raise InputError("these stretches hold no labelled ectopic beat and no pause")
+    columns = list(first[2])
+    widths = [max(map(len, ["model", *models])), 15, *(max(len(c), FIGURE_WIDTH) for c in columns)]
+
+    def show(*cells: str) -> None:
+        if as_csv:
+            csv.writer(sys.stdout).writerow(cells)
+        else:
+            print("  ".join(map(str.ljust, cells, widths)).rstrip())
+        sys.stdout.flush()
+
+    show("model", "scenario", *columns)
+    for name, case, figures in chain([first], rows):
+        texts = (str(v) if as_csv or type(v) is int else f"{v:.3f}" for v in figures.values())
+        show(plain(name), case, *texts)

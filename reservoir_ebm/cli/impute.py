@@ -8,8 +8,6 @@ import typer
 from reservoir_ebm.cli.options import Leads, ModelName, Rate
 from reservoir_ebm.errors import InputError
 
-LONGEST_GAP_S = 30.0
-
 
 def impute(
     inputs: Annotated[
@@ -68,6 +66,8 @@ def impute(
 
     Example: `reservoir-ebm impute night.edf -o night-filled.edf --html night.html`
     """
+    from reservoir_ebm.imputation.checks import LONGEST_GAP_S
+
     if not 0 < max_gap <= LONGEST_GAP_S:
         raise InputError(f"--max-gap must be above 0 and at most {LONGEST_GAP_S:g} seconds.")
     from reservoir_ebm.cli.filling import Filler

@@ -12,8 +12,7 @@ import numpy as np
 
 from reservoir_ebm.imputation.gaps import MAX_GAP_S, Fill
 from reservoir_ebm.recordings import Recording
-from reservoir_ebm.recordings.pieces import find_spans
-from reservoir_ebm.spans import Mask, spans_of
+from reservoir_ebm.spans import Mask, find_spans, spans_of
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.imputer import Imputer

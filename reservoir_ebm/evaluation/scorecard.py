@@ -23,7 +23,6 @@ from reservoir_ebm.evaluation.sources import Source
 from reservoir_ebm.heads.strip import Array, bridge
 from reservoir_ebm.imputation.baselines import BASELINES
 from reservoir_ebm.imputation.gaps import Fill
-from reservoir_ebm.imputation.imputer import Imputer
 from reservoir_ebm.spans import Mask, Spans, spans_of
 from reservoir_ebm.zoo import load
 
@@ -71,10 +70,8 @@ def filler(name: str, stream: bool = False) -> Filler:
     """A baseline by name, or whatever `load` takes. With `stream`, a model gets a live signal."""
     if name in BASELINES:
         return lambda leads, fs: (BASELINES[name](leads[:, 0], fs), [])
-    return model_filler(load(name), stream)
+    model = load(name)
 
-
-def model_filler(model: Imputer, stream: bool = False) -> Filler:
     def fill(leads: Array, fs: float) -> tuple[Array, list[Fill]]:
         if stream:
             live, step = model.stream(fs), round(STREAM_CHUNK_S * fs)

@@ -19,7 +19,7 @@ from reservoir_ebm.heads.strip import Array, bridge
 from reservoir_ebm.recordings import find_recordings, read
 from reservoir_ebm.recordings.table_layout import ENCODINGS
 
-MILLIVOLTS = {"mv": 1.0, "uv": 1e-3, "µv": 1e-3, "μv": 1e-3, "v": 1e3}
+MILLIVOLTS = {"mV": 1.0, "uV": 1e-3, "V": 1e3}  # by the spellings that `read` gives
 PEAK_WITHIN_S = 0.05
 LISTINGS = ("", ".txt", ".lst", ".list")
 AROUND_A_NAME = ' \t\n"\xa0\ufeff\u200b\x1a'
@@ -162,11 +162,11 @@ def read_sources(
             raise InputError(f"{path} is too short: it ends before {start_s:g} s")
         part = slice(first, first + size)
         unusable = recording.filled[part] | recording.suspect[part]
-        factors = np.array([MILLIVOLTS.get(unit.lower(), 1.0) for unit in recording.units])
+        factors = np.array([MILLIVOLTS.get(unit, 1.0) for unit in recording.units])
         leads = np.where(unusable, np.nan, recording.signal[part]) * factors
         name = path.stem if path.is_file() else path.name
         for index in _chosen(path, list(recording.leads), lead):
-            unit = "mV" if recording.units[index].lower() in MILLIVOLTS else recording.units[index]
+            unit = "mV" if recording.units[index] in MILLIVOLTS else recording.units[index]
             label = f"{name}:{recording.leads[index]}" if lead == "all" else name
             columns = np.roll(leads, -index, axis=1)
             sources.append(

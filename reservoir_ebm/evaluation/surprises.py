@@ -1,7 +1,7 @@
 """Gaps that hide what the rhythm does not foretell: an ectopic beat, or a pause."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.metrics import BEAT_TOLERANCE_S, Beats, find_beats, right_fills
 from reservoir_ebm.evaluation.scenarios import SPACING_S
-from reservoir_ebm.evaluation.scorecard import Filler, Trial
+from reservoir_ebm.evaluation.scorecard import Filler
 from reservoir_ebm.evaluation.sources import Source
 from reservoir_ebm.heads.strip import Array, bridge
 from reservoir_ebm.spans import mask_of
@@ -59,10 +59,7 @@ def surprises(
         if not places:
             continue
         truth, gaps = bridge(source.signal), np.array([gap for gap, _ in places])
-        trial = Trial(
-            replace(source, leads=truth[:, None]), record.beats, mask_of(gaps, len(truth))
-        )
-        filled, fills = fill(trial.damaged(), fs)
+        filled, fills = fill(np.where(mask_of(gaps, len(truth)), np.nan, truth)[:, None], fs)
         trusted = {each.gap.start for each in fills if each.gap.verdict == "reliable"}
         found, normal = find_beats(filled, fs), _shape(truth, record.coded(NORMAL), fs)
         for ((start, stop), beat), right in zip(

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
+from reservoir_ebm.heads.strip import Array, bridge
 from reservoir_ebm.spans import Mask, spans_of
-
-Array = NDArray[np.float64]
 
 AR_WINDOW_S, AR_RIDGE = 2.56, 1e-3
 FLANK_S, REACH_S, EDGE_S, APART_S, MATCHES = 0.2, 30.0, 0.02, 0.2, 8
@@ -15,12 +13,7 @@ FLANK_S, REACH_S, EDGE_S, APART_S, MATCHES = 0.2, 30.0, 0.02, 0.2, 8
 
 def linear(signal: Array, fs: float) -> Array:
     """A straight line across each gap."""
-    missing, filled = np.isnan(signal), np.array(signal, dtype=np.float64)
-    if not missing.all():
-        filled[missing] = np.interp(
-            np.flatnonzero(missing), np.flatnonzero(~missing), filled[~missing]
-        )
-    return filled
+    return np.full(len(signal), np.nan) if np.isnan(signal).all() else bridge(signal)
 
 
 def ar2(signal: Array, fs: float, ridge: float = AR_RIDGE) -> Array:

@@ -1,6 +1,5 @@
 """One lead of a user's recording, and the scaled strips that are cut from it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,12 +9,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from reservoir_ebm.heads.strip import Array
-from reservoir_ebm.spans import Mask, Spans, spans_of
+from reservoir_ebm.spans import Mask, Spans, find_spans, pieces
 
 BLOCK_S = 2.0  # holds a beat at any usual heart rate, so a block's range is a QRS height
 BLOCKS_AROUND = 15  # on each side, for the running medians
 SURVEYED_BLOCKS = 256
-CHUNK = 1 << 22
 MIN_CONTEXT_S, CONTEXT_WITHIN_S = 2.0, 30.0
 
 
@@ -40,19 +38,19 @@ class Lead:
     @cached_property
     def gaps(self) -> Spans:
         """The runs of NaN."""
-        return self._runs(lambda part: np.isnan(self.signal[part]))
+        return find_spans(lambda part: np.isnan(self.signal[part]), len(self.signal))
 
     @cached_property
     def holes(self) -> Spans:
         """The runs that a model may not look at: NaN or untrusted."""
         if self.untrusted is None:
             return self.gaps
-        return self._runs(lambda part: np.isnan(self._usable(part)))
+        return find_spans(lambda part: np.isnan(self._usable(part)), len(self.signal))
 
     @cached_property
     def range(self) -> float:
         """From the lowest usable sample to the highest; NaN if there is none."""
-        parts = (self._usable(part) for part in self._chunks())
+        parts = (self._usable(part) for part in pieces(len(self.signal)))
         ends = np.array([(np.fmin.reduce(part), np.fmax.reduce(part)) for part in parts])
         return float(np.fmax.reduce(ends, None) - np.fmin.reduce(ends, None))
 
@@ -125,14 +123,6 @@ class Lead:
     def _usable(self, part: slice) -> NDArray[np.floating[Any]]:
         values = self.signal[part]
         return values if self.untrusted is None else np.where(self.untrusted[part], np.nan, values)
-
-    def _chunks(self) -> list[slice]:
-        return [slice(first, first + CHUNK) for first in range(0, len(self.signal), CHUNK)]
-
-    def _runs(self, test: Callable[[slice], Mask]) -> Spans:
-        edges = np.concatenate([spans_of(test(part)) + part.start for part in self._chunks()])
-        places, counts = np.unique(edges, return_counts=True)  # a run cut by a chunk has one twice
-        return places[counts == 1].reshape(-1, 2)
 
 
 def longest_gap(max_gap_s: float, fs: float) -> int:

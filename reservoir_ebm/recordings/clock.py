@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.leads import steps
-from reservoir_ebm.recordings.pieces import PIECE, Floats, check_size
+from reservoir_ebm.recordings.pieces import Floats, check_size
+from reservoir_ebm.spans import PIECE
 
 Rows = NDArray[np.integer]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock import MAX_STEP_BACK_S
-from reservoir_ebm.recordings.pieces import PIECE, check_size, float_type, pieces
+from reservoir_ebm.recordings.pieces import check_size, float_type
 from reservoir_ebm.recordings.source import (
     FILLED,
     LEAD_TEXT,
@@ -24,6 +24,7 @@ from reservoir_ebm.recordings.source import (
     Scale,
     Source,
 )
+from reservoir_ebm.spans import PIECE, pieces
 
 _File = Any  # Edf or Bdf, whose shared base edfio keeps private
 _Signal = edfio.EdfSignal | edfio.BdfSignal

@@ -17,7 +17,7 @@ import numpy as np
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.edf_read import channel_keys
-from reservoir_ebm.recordings.pieces import PIECE, find_spans, pieces
+from reservoir_ebm.recordings.pieces import extremes
 from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note
 from reservoir_ebm.recordings.source import (
     LEAD_TEXT,
@@ -28,6 +28,7 @@ from reservoir_ebm.recordings.source import (
     Scale,
     Source,
 )
+from reservoir_ebm.spans import PIECE, find_spans, pieces
 
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
@@ -108,7 +109,7 @@ def _calibrate(channel: Channel, bits: int, left_out: list[str]) -> tuple[Scale,
     """The scale that the header will state: the channel's own, if eight characters can say it."""
     whole, top = slice(0, len(channel.values)), 2 ** (bits - 1)
     own = [s for s in channel.scales if not channel.scales[1:] and -top <= s.low < s.high < top]
-    ends = np.nan_to_num([np.fmin.reduce(channel.values), np.fmax.reduce(channel.values)])
+    ends = np.nan_to_num(extremes(channel.values))
     choices = [
         (rounding_error(channel, whole, stated), stated, limits)
         for stated, limits in map(_stated, own)

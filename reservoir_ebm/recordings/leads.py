@@ -7,8 +7,9 @@ import numpy as np
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.pieces import PIECE, Floats
+from reservoir_ebm.recordings.pieces import Floats
 from reservoir_ebm.recordings.source import Channel
+from reservoir_ebm.spans import PIECE
 
 FLAG_LEVELS = 4
 SLOW_CHANGES = 0.02  # a heart rate or battery level changes on fewer rows than this

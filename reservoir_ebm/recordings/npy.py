@@ -9,8 +9,9 @@ import numpy as np
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock import place_rows, rises
 from reservoir_ebm.recordings.leads import is_counter, is_flag
-from reservoir_ebm.recordings.pieces import check_size, float_type, pieces
+from reservoir_ebm.recordings.pieces import check_size, float_type
 from reservoir_ebm.recordings.source import MARK_TEXTS, Channel, Mark, Source
+from reservoir_ebm.spans import pieces
 
 FORMAT_VERSION = 1
 MAX_COLUMNS = 256

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from reservoir_ebm.recordings.pieces import Floats, extremes, pieces
+from reservoir_ebm.recordings.pieces import Floats, extremes
 from reservoir_ebm.recordings.source import Channel, Scale
+from reservoir_ebm.spans import pieces
 
 MAX_DECIMALS = 9
 

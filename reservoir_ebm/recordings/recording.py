@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.pieces import Floats, find_spans
+from reservoir_ebm.recordings.pieces import Floats
 from reservoir_ebm.recordings.source import Source
-from reservoir_ebm.spans import Mask
+from reservoir_ebm.spans import Mask, find_spans
 
 
 def _no_mask() -> Mask:

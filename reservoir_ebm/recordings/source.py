@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.recordings.names import says_ecg
-from reservoir_ebm.recordings.pieces import Floats, find_spans
-from reservoir_ebm.spans import Spans
+from reservoir_ebm.recordings.pieces import Floats
+from reservoir_ebm.spans import Spans, find_spans
 
 Format = Literal["wfdb", "edf", "npy", "table"]
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from reservoir_ebm.recordings.pieces import PIECE, extremes, find_spans, nan_spans, pieces
+from reservoir_ebm.recordings.pieces import extremes, nan_spans
 from reservoir_ebm.recordings.source import FILLED, Channel, Mark, Scale
-from reservoir_ebm.spans import Spans
+from reservoir_ebm.spans import PIECE, Spans, find_spans, pieces
 
 FLAT_S = 0.35  # intact, coarsely quantised ECG holds one value for up to 0.26 s
 RAIL_S = 0.06  # a natural peak holds the lead's extreme value for up to 0.02 s

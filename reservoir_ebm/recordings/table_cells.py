@@ -11,8 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.pieces import PIECE, check_size
+from reservoir_ebm.recordings.pieces import check_size
 from reservoir_ebm.recordings.table_layout import NO_VALUE, NUMBER, PACKED, Layout, plain_digits
+from reservoir_ebm.spans import PIECE
 
 TEXT = np.dtypes.StringDType()
 BLOCK_CELLS = 1 << 19

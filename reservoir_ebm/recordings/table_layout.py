@@ -13,7 +13,7 @@ import charset_normalizer
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.pieces import PIECE
+from reservoir_ebm.spans import PIECE
 
 # A table has too few letters to tell code pages apart by, so they go by how common they are.
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]

@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reservoir_ebm.recordings.clock import Placing
-from reservoir_ebm.recordings.pieces import pieces
 from reservoir_ebm.recordings.table_cells import LONG_COUNT, TEXT
 from reservoir_ebm.recordings.table_layout import DATE, PACKED, TIME_OF_DAY, is_value
+from reservoir_ebm.spans import pieces
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?( ?(?:Z|[-+]\d\d(?::?\d\d)?))?")
 _BLOCK = 1 << 17

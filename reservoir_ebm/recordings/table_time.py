@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.clock import Placing, TooCoarseError, place_rows, rises
+from reservoir_ebm.recordings.clock import RATE_SLACK, Placing, TooCoarseError, place_rows, rises
 from reservoir_ebm.recordings.leads import is_counter, steps
-from reservoir_ebm.recordings.pieces import PIECE, extremes
+from reservoir_ebm.recordings.pieces import extremes
 from reservoir_ebm.recordings.table_cells import Cells
 from reservoir_ebm.recordings.table_layout import DATE
 from reservoir_ebm.recordings.table_stamps import Stamps, epoch_start, is_stamp, parse_stamps
-from reservoir_ebm.spans import spans_of
+from reservoir_ebm.spans import PIECE, spans_of
 
 MAX_TOTALS = 5
 
@@ -170,7 +170,7 @@ def place(
         raise InputError(
             f"{path} has no time column and states no one rate; give the rate with --fs."
         )
-    if fs and stated_fs and abs(fs / stated_fs - 1) > 0.02:
+    if fs and stated_fs and abs(fs / stated_fs - 1) > RATE_SLACK:
         raise InputError(f"{path} says {stated_fs:g} Hz, but --fs says {fs:g}. Leave out --fs.")
     nothing = np.empty(0, dtype=np.int64)
     return Placing(rate, 1.0, nothing, nothing), False

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.pieces import Floats, pieces
+from reservoir_ebm.recordings.pieces import Floats
 from reservoir_ebm.recordings.quantise import decimals_of, rounding_error, value_range
 from reservoir_ebm.recordings.source import Channel, Source
 from reservoir_ebm.recordings.table_header import as_text
 from reservoir_ebm.recordings.table_marks import COMPANIONS, MEASURED
+from reservoir_ebm.spans import pieces
 
 _ROWS = 1 << 15
 _HARMLESS = re.compile(r"\w[-+:./\w ]*")

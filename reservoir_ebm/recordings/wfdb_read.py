@@ -13,9 +13,10 @@ import pandas as pd
 import wfdb
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.pieces import PIECE, check_size, float_type, pieces
+from reservoir_ebm.recordings.pieces import check_size, float_type
 from reservoir_ebm.recordings.source import Channel, Scale, Source
 from reservoir_ebm.recordings.wfdb_annotations import read_annotation_files
+from reservoir_ebm.spans import PIECE, pieces
 
 # Bits of a sample, and bytes that it takes in the file (0 if compressed), by signal format.
 _FORMATS = {

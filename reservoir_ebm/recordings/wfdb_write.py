@@ -13,10 +13,10 @@ import numpy as np
 import wfdb
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.pieces import PIECE, pieces
 from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note, value_range
 from reservoir_ebm.recordings.source import LEAD_TEXT, Channel, Mark, Scale, Source
 from reservoir_ebm.recordings.wfdb_annotations import FILL_COMMENT, write_annotation_files
+from reservoir_ebm.spans import PIECE, pieces
 
 MAX_CHANNELS = 256  # an annotation names its channel in one byte
 

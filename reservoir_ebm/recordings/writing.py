@@ -10,11 +10,10 @@ import numpy as np
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.formats import destination
 from reservoir_ebm.recordings.names import standard_unit
-from reservoir_ebm.recordings.pieces import pieces
 from reservoir_ebm.recordings.recording import Recording
 from reservoir_ebm.recordings.source import FILLED, Annotation, Channel, Format, Mark, Source
 from reservoir_ebm.recordings.staging import Protected, Staging
-from reservoir_ebm.spans import spans_of
+from reservoir_ebm.spans import pieces, spans_of
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.gaps import Fill
