@@ -13,4 +13,4 @@ hydra:
     subdir: ${job_name:${hydra.overrides.task}}
   callbacks:
     sweep:
-      _target_: reservoir_ebm.training.sweeps.Sweep
+      _target_: reservoir_ebm.training.launch.sweeps.Sweep

@@ -16,11 +16,11 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from reservoir_ebm import load
+from reservoir_ebm.datasets.public import demo
+from reservoir_ebm.datasets.segments import read_segments
 from reservoir_ebm.evaluation.held_out import held_out
 from reservoir_ebm.evaluation.scorecard import Filler, filler, trials
-from reservoir_ebm.evaluation.sources import read_sources
 from reservoir_ebm.reservoirs import EchoStateNetwork, LiquidStateMachine
-from reservoir_ebm.training.datasets import demo
 
 
 def cpu_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -98,20 +98,20 @@ def filling(args: argparse.Namespace) -> None:
     """The default model against the template, on the scorecard's gaps."""
     torch.set_num_threads(1)
     if args.records:
-        sources = read_sources(held_out(args.records), start_s=300, seconds=args.seconds)
+        segments = read_segments(held_out(args.records), start_s=300, seconds=args.seconds)
     else:
-        sources = demo(seconds=args.seconds)
+        segments = demo(seconds=args.seconds)
     fillers = {name: filler(name) for name in ("default", "template")}
     print("Seconds of ECG per CPU second on one thread.")
     print("| Scenario | Default model | Template | Ratio |\n|---|---:|---:|---:|")
     for scenario in ("qrs-0.2", "random-1"):
-        damaged = [(case.damaged(), case.source.fs) for case in trials(sources, scenario)]
+        damaged = [(case.damaged(), case.segment.fs) for case in trials(segments, scenario)]
         jobs: dict[str, Callable[[], object]] = {
             name: partial(_fill_all, fill, damaged) for name, fill in fillers.items()
         }
         with threadpool_limits(1):
             seconds = cpu_seconds(jobs, args.rounds).values()
-        ours, peer = (sum(source.seconds for source in sources) / each for each in seconds)
+        ours, peer = (sum(segment.seconds for segment in segments) / each for each in seconds)
         print(f"| {scenario} | {ours:,.0f} | {peer:,.0f} | {ours / peer:.1f}× |", flush=True)
 
 

@@ -1,5 +1,5 @@
 # Long strips, with fresh gaps every time.
-_target_: reservoir_ebm.training.episodes.Episodes
+_target_: reservoir_ebm.training.samplers.episodes.EpisodeSampler
 gap: ${gap}
 placement: ${placement}
 seconds: [70, 130]    # the length of a strip

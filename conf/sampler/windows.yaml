@@ -1,5 +1,5 @@
 # Short windows with one gap each. Their features are computed once and kept.
-_target_: reservoir_ebm.training.windows.Windows
+_target_: reservoir_ebm.training.samplers.windows.WindowSampler
 gap: ${gap}
 placement: ${placement}
 fs: ${head.fs}

@@ -81,7 +81,7 @@ def evaluate(
     evaluation = Evaluation(
         held_out(records), models, scenarios, fs, start, seconds, seed, other_leads, stream
     )
-    say(f"Records: {', '.join(source.name for source in evaluation.sources)}")
+    say(f"Records: {', '.join(segment.name for segment in evaluation.segments)}")
     if seen := evaluation.seen():
         say(f"The shipped models learned from records with these names: {', '.join(seen)}")
     rows = getattr(evaluation, part)()

@@ -81,7 +81,7 @@ class Filler:
             if job.json and job.json != STDOUT:
                 staging.stage(job.json).write_text(report.to_json(), "utf-8")
             if job.html:
-                from reservoir_ebm.evaluation.gap_report_page import render_page
+                from reservoir_ebm.reports.gaps.page import render_page
 
                 page = render_page(report, Path(self.model).name)
                 staging.stage(job.html).write_text(page, "utf-8")

@@ -8,7 +8,7 @@ import typer
 from reservoir_ebm.cli.console import plain, stages
 
 if TYPE_CHECKING:
-    from reservoir_ebm.evaluation.study import Task
+    from reservoir_ebm.reports.sweep.report import Task
 
 
 def report(
@@ -25,8 +25,8 @@ def report(
     """
     with stages(folder.name) as begin:
         begin("Comparing")
-        from reservoir_ebm.evaluation.study import read_study
-        from reservoir_ebm.evaluation.study_page import write_report
+        from reservoir_ebm.reports.sweep.page import write_report
+        from reservoir_ebm.reports.sweep.report import read_study
 
         study = read_study(folder, validation=validation)
         begin("Drawing")
@@ -42,8 +42,8 @@ def report(
 
 
 def _table(task: "Task") -> list[str]:
-    from reservoir_ebm.evaluation.study import interval
-    from reservoir_ebm.evaluation.study_figures import in_unit
+    from reservoir_ebm.reports.sweep.figures import in_unit
+    from reservoir_ebm.reports.sweep.report import interval
 
     rows = [[task.title, plain(in_unit("MAE", task.unit)), "over the line's", "AUROC"]]
     for _, row in task.rows.iterrows():

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Mask
+from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.imputation.baselines import BASELINES
+from reservoir_ebm.evaluation.baselines import BASELINES
 from reservoir_ebm.recordings import Recording
-from reservoir_ebm.spans import Mask, mask_of, spans_of
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.imputer import Imputer

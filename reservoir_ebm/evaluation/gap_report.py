@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reservoir_ebm.imputation.gaps import MAX_GAP_S, Fill
+from reservoir_ebm.core.arrays import Mask
+from reservoir_ebm.core.gaps import MAX_GAP_S, Fill
+from reservoir_ebm.core.spans import find_spans, spans_of
 from reservoir_ebm.recordings import Recording
-from reservoir_ebm.spans import Mask, find_spans, spans_of
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.imputer import Imputer

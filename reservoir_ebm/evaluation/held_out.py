@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 
+from reservoir_ebm.datasets.segments import Segment, read_segments, record_paths
+from reservoir_ebm.evaluation.ectopy import KINDS, LENGTHS_S, Labelled, surprises
+from reservoir_ebm.evaluation.hrv import variability
 from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN, QTDB_TRAIN
 from reservoir_ebm.evaluation.scorecard import Trial, filler, score, trials
-from reservoir_ebm.evaluation.sources import Source, read_sources, record_paths
-from reservoir_ebm.evaluation.surprises import KINDS, LENGTHS_S, Labelled, surprises
-from reservoir_ebm.evaluation.variability import variability
 from reservoir_ebm.zoo import load
 
 Row = tuple[str, str, dict[str, float]]  # the model, the scenario, the figures
@@ -35,12 +35,14 @@ class Evaluation:
     stream: bool = False
 
     @cached_property
-    def sources(self) -> list[Source]:
-        return read_sources(self.paths, fs=self.fs, start_s=self.start_s, seconds=self.seconds)
+    def segments(self) -> list[Segment]:
+        return read_segments(self.paths, fs=self.fs, start_s=self.start_s, seconds=self.seconds)
 
     def seen(self) -> list[str]:
         """The records that have the name of one that the shipped models learned from."""
-        return [source.name for source in self.sources if source.name in MITDB_TRAIN + QTDB_TRAIN]
+        return [
+            segment.name for segment in self.segments if segment.name in MITDB_TRAIN + QTDB_TRAIN
+        ]
 
     def scorecard(self) -> Iterator[Row]:
         fillers = {name: filler(name, self.stream) for name in self.models}
@@ -56,11 +58,11 @@ class Evaluation:
 
     def surprises(self) -> Iterator[Row]:
         fillers = {name: filler(name, self.stream) for name in self.models}
-        records = list(map(Labelled.of, self.sources, dict.fromkeys(self.paths)))
+        records = list(map(Labelled.of, self.segments, dict.fromkeys(self.paths)))
         for kind, length_s, name in product(KINDS, LENGTHS_S, fillers):
             if row := surprises(fillers[name], records, kind, length_s, self.seed):
                 yield name, f"{kind}-{length_s:g}", row
 
     def _trials(self) -> Iterator[tuple[str, list[Trial]]]:
         for scenario in self.scenarios:
-            yield scenario, list(trials(self.sources, scenario, self.seed, self.other_leads))
+            yield scenario, list(trials(self.segments, scenario, self.seed, self.other_leads))

@@ -3,39 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import mannwhitneyu
-from sleepecg import detect_heartbeats
 
-from reservoir_ebm.heads.strip import Array, bridge
+from reservoir_ebm.core.arrays import Array, Spans
 from reservoir_ebm.imputation.calibration import RIGHT_ERROR
-from reservoir_ebm.spans import Spans
-
-Beats = NDArray[np.int64]
-
-BEAT_TOLERANCE_S = 0.05
-QRS_HALF_S = 0.06
-
-
-def find_beats(signal: Array, fs: float) -> Beats:
-    """The R peaks that sleepecg's detector finds; none in a flat or very short signal."""
-    signal = bridge(signal)
-    changes = np.flatnonzero(np.diff(signal))
-    if not len(changes) or len(signal) - changes[0] < 2.2 * fs:  # it learns its thresholds on 2 s
-        return np.zeros(0, dtype=np.int64)
-    return detect_heartbeats(signal, fs)
-
-
-def qrs_height(signal: Array, fs: float, beats: Beats) -> float:
-    """The median, over beats, of the signal's range around the beat."""
-    half = round(QRS_HALF_S * fs)
-    waves = signal.take(beats[:, None] + np.arange(-half, half + 1), mode="clip")
-    return float(np.nanmedian(np.ptp(waves, axis=1))) if len(beats) else float(np.ptp(signal))
-
-
-def unmatched(beats: Beats, others: Beats, fs: float) -> Beats:
-    """The beats that have none of the others near them."""
-    tolerance = BEAT_TOLERANCE_S * fs
-    first = np.searchsorted(others, beats - tolerance)
-    return beats[first == np.searchsorted(others, beats + tolerance, side="right")]
+from reservoir_ebm.signals.ecg.beats import BEAT_TOLERANCE_S, find_beats, qrs_height, unmatched
 
 
 def gap_errors(filled: Array, truth: Array, gaps: Spans) -> Array:

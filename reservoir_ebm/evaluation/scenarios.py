@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
+from reservoir_ebm.core.arrays import Indices, Mask
+from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.evaluation.metrics import Beats
-from reservoir_ebm.spans import Mask, mask_of
 
 SCENARIOS = (
     "qrs-0.1",
@@ -34,7 +34,7 @@ def parse(scenario: str) -> tuple[str, float]:
     return kind, float(number)
 
 
-def hidden_samples(scenario: str, size: int, fs: float, beats: Beats, rng: Generator) -> Mask:
+def hidden_samples(scenario: str, size: int, fs: float, beats: Indices, rng: Generator) -> Mask:
     """Gaps come every 6 s or four gap lengths, give or take a second; packets spare the ends."""
     kind, amount = parse(scenario)
     if kind == "packets":

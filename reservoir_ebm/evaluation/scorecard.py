@@ -9,21 +9,16 @@ from itertools import repeat
 
 import numpy as np
 
+from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
+from reservoir_ebm.core.gaps import Fill
+from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.core.spans import spans_of
+from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.evaluation.metrics import (
-    Beats,
-    auroc,
-    find_beats,
-    gap_errors,
-    right_fills,
-    unmatched,
-)
+from reservoir_ebm.evaluation.baselines import BASELINES
+from reservoir_ebm.evaluation.metrics import auroc, gap_errors, right_fills
 from reservoir_ebm.evaluation.scenarios import hidden_samples
-from reservoir_ebm.evaluation.sources import Source
-from reservoir_ebm.heads.strip import Array, bridge
-from reservoir_ebm.imputation.baselines import BASELINES
-from reservoir_ebm.imputation.gaps import Fill
-from reservoir_ebm.spans import Mask, Spans, spans_of
+from reservoir_ebm.signals.ecg.beats import find_beats, unmatched
 from reservoir_ebm.zoo import load
 
 STREAM_CHUNK_S = 0.5
@@ -35,10 +30,10 @@ Filler = Callable[[Array, float], tuple[Array, list[Fill]]]
 
 @dataclass(frozen=True)
 class Trial:
-    """One source with samples of its first lead hidden."""
+    """One segment with samples of its first lead hidden."""
 
-    source: Source
-    beats: Beats
+    segment: Segment
+    beats: Indices
     hidden: Mask
 
     @cached_property
@@ -48,20 +43,20 @@ class Trial:
     @cached_property
     def baselines(self) -> dict[str, Array]:
         return {
-            name: fill(self.damaged()[:, 0], self.source.fs) for name, fill in BASELINES.items()
+            name: fill(self.damaged()[:, 0], self.segment.fs) for name, fill in BASELINES.items()
         }
 
     def damaged(self) -> Array:
-        leads = self.source.leads.copy()
+        leads = self.segment.leads.copy()
         leads[self.hidden, 0] = np.nan
         return leads
 
     def error(self, filled: Array) -> float:
-        return float(np.abs(filled - self.source.signal)[self.hidden].mean())
+        return float(np.abs(filled - self.segment.signal)[self.hidden].mean())
 
     def beat_counts(self, filled: Array) -> list[int]:
         """Hidden beats, those lost, beats found in gaps, and those made up."""
-        found, fs = find_beats(filled, self.source.fs), self.source.fs
+        found, fs = find_beats(filled, self.segment.fs), self.segment.fs
         lost, added = unmatched(self.beats, found, fs), unmatched(found, self.beats, fs)
         return [int(self.hidden[each].sum()) for each in (self.beats, lost, found, added)]
 
@@ -86,27 +81,27 @@ def filler(name: str, stream: bool = False) -> Filler:
 
 
 def trials(
-    sources: Sequence[Source], scenario: str, seed: int = 0, other_leads: bool = False
+    segments: Sequence[Segment], scenario: str, seed: int = 0, other_leads: bool = False
 ) -> Iterator[Trial]:
-    """What a source already lacks in its first lead is bridged, and is never scored as truth."""
-    for index, source in enumerate(sources):
-        leads = source.leads[:, : None if other_leads else 1].copy()
-        leads[:, 0] = bridge(source.signal)
-        beats, rng = find_beats(leads[:, 0], source.fs), np.random.default_rng([seed, index])
-        hidden = hidden_samples(scenario, len(leads), source.fs, beats, rng)
-        hidden &= ~np.isnan(source.signal)
+    """What a segment already lacks in its first lead is bridged, and is never scored as truth."""
+    for index, segment in enumerate(segments):
+        leads = segment.leads[:, : None if other_leads else 1].copy()
+        leads[:, 0] = interpolate_linear(segment.signal)
+        beats, rng = find_beats(leads[:, 0], segment.fs), np.random.default_rng([seed, index])
+        hidden = hidden_samples(scenario, len(leads), segment.fs, beats, rng)
+        hidden &= ~np.isnan(segment.signal)
         if not hidden.any() or not len(beats):
-            raise InputError(f"record {source.name} is too short for {scenario}, or has no beats")
-        yield Trial(replace(source, leads=leads), beats, hidden)
+            raise InputError(f"record {segment.name} is too short for {scenario}, or has no beats")
+        yield Trial(replace(segment, leads=leads), beats, hidden)
 
 
 def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
     """One row of the scorecard. A gap left open counts as a line, outside its interval."""
     began = time.perf_counter()
-    results = [fill(case.damaged(), case.source.fs) for case in cases]
+    results = [fill(case.damaged(), case.segment.fs) for case in cases]
     spent = time.perf_counter() - began
     still_open = sum(np.isnan(filled).sum() for filled, _ in results)
-    results = [(bridge(filled), fills) for filled, fills in results]
+    results = [(interpolate_linear(filled), fills) for filled, fills in results]
     pairs = [(case, filled) for case, (filled, _) in zip(cases, results, strict=True)]
     row = {"mae": _geometric_mean([case.error(filled) for case, filled in pairs])}
     for name in BASELINES:
@@ -118,14 +113,14 @@ def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
     judged = all(fills for _, fills in results)
     row |= dict(zip(HONESTY, _honesty(cases, results) if judged else repeat(np.nan), strict=False))
     row["left_open"] = float(still_open / sum(case.hidden.sum() for case in cases))
-    return row | {"x_realtime": sum(case.source.seconds for case in cases) / spent}
+    return row | {"x_realtime": sum(case.segment.seconds for case in cases) / spent}
 
 
 def _honesty(cases: Sequence[Trial], results: Sequence[tuple[Array, list[Fill]]]) -> list[float]:
     """The columns of `HONESTY`, which a baseline lacks."""
     coverages, widths, errors, risks, verdicts, rights = [], [], [], [], [], []
     for case, (filled, fills) in zip(cases, results, strict=True):
-        truth = case.source.signal
+        truth = case.segment.signal
         lower, upper = (
             np.concatenate(x) for x in zip(*((f.lower, f.upper) for f in fills), strict=True)
         )
@@ -134,7 +129,7 @@ def _honesty(cases: Sequence[Trial], results: Sequence[tuple[Array, list[Fill]]]
         errors.append(gap_errors(filled, truth, case.gaps))
         risks.append(np.nan_to_num([fill.gap.expected_error for fill in fills], nan=np.inf))
         verdicts += [fill.gap.verdict == "reliable" for fill in fills]
-        rights += right_fills(filled, truth, case.source.fs, case.gaps).tolist()
+        rights += right_fills(filled, truth, case.segment.fs, case.gaps).tolist()
     within = np.array(list(map(auroc, errors, risks)))
     return [
         float(np.mean(coverages)),

@@ -6,7 +6,8 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
-from reservoir_ebm.heads.strip import Array, Completion, Strip
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.heads.strip import Completion, Strip
 from reservoir_ebm.reservoirs import Reservoir
 
 Features = TypeVar("Features")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.spans import Spans, spans_of
-
-Array = NDArray[np.float64]
+from reservoir_ebm.core.arrays import Array, Spans
+from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.core.spans import spans_of
 
 # Where each value of a strip came from.
 MEASURED, FILLED, BRIDGED = 0, 1, 2
@@ -35,7 +35,13 @@ class Strip:
         """From a scaled signal with NaN where it is missing. By default every run is a gap."""
         missing = np.isnan(signal)
         source = missing * np.uint8(BRIDGED)
-        return cls(bridge(signal), source, fs, spans_of(missing) if gaps is None else gaps, offset)
+        return cls(
+            interpolate_linear(signal),
+            source,
+            fs,
+            spans_of(missing) if gaps is None else gaps,
+            offset,
+        )
 
     def painted(self, fills: Iterable[tuple[int, Array]]) -> "Strip":
         """With `(start, values)` pairs in place of the bridges, as context for another pass."""
@@ -74,27 +80,3 @@ class Completion:
     members: Array | None = None
     weights: Array | None = None
     clues: Sequence[float] = ()
-
-
-def bridge(signal: Array) -> Array:
-    """A copy with a straight line across each run of NaN, level at the ends; zeros if all NaN."""
-    missing = np.isnan(signal)
-    edges = np.unique(spans_of(missing) - np.array([1, 0]))
-    edges = edges[(edges >= 0) & (edges < len(signal))]
-    bridged = np.array(signal, dtype=np.float64)
-    holes = np.flatnonzero(missing)
-    bridged[holes] = np.interp(holes, edges, bridged[edges]) if len(edges) else 0.0
-    return bridged
-
-
-def average_at(values: Array, centres: Array, width: float) -> Array:
-    """Resample: the mean of `values` over `width` samples around each fractional position."""
-    width = max(width, 1.0)
-    first = int(np.clip(centres[0] - width, 0, len(values) - 1))
-    near = values[first : max(int(centres[-1] + width) + 2, first + 1)]
-    total = np.concatenate([[0.0], np.cumsum(near)])
-    middle = np.clip(centres - first, 0, len(near) - 1) + 0.5
-    ends = np.clip([middle - width / 2, middle + width / 2], 0, len(near))
-    whole = np.minimum(ends.astype(np.int64), len(near) - 1)
-    area = total[whole] + (ends - whole) * near[whole]
-    return (area[1] - area[0]) / (ends[1] - ends[0])

@@ -1,1 +1,1 @@
-"""From an array with gaps to a filled one: the imputer, its result, and the baselines."""
+"""From an array with gaps to a filled one: one engine under the imputer and the stream."""

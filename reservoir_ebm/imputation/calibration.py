@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reservoir_ebm.heads.strip import Array
-from reservoir_ebm.imputation.drafts import EVIDENCE, TERMS, Draft
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.imputation.raw_fill import EVIDENCE, TERMS, Draft
 
 COVERAGE = 0.9
 RIGHT_ERROR = 0.1  # of the lead's QRS height: a fill with a larger mean error is wrong

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from reservoir_ebm.core.gaps import MAX_FS, MIN_FS
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.imputation.gaps import MAX_FS, MIN_FS
 
 MAX_LEADS = 256
 LONGEST_GAP_S = 30.0

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from reservoir_ebm.core.arrays import Array, Mask, Signal
+from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, Verdict
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.strip import Array
 from reservoir_ebm.imputation.calibration import CONFIDENCE, RIGHT_ERROR
 from reservoir_ebm.imputation.checks import checked_limit, checked_rate, checked_signal
-from reservoir_ebm.imputation.drafts import Draft
-from reservoir_ebm.imputation.gaps import MAX_GAP_S, Fill, Gap, Verdict
+from reservoir_ebm.imputation.engine import Drafter
 from reservoir_ebm.imputation.lead import Lead, longest_gap
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.imputation.pieces import Drafter
-from reservoir_ebm.imputation.result import Imputation, Signal, paint
+from reservoir_ebm.imputation.raw_fill import Draft
+from reservoir_ebm.imputation.result import Imputation, paint
 from reservoir_ebm.imputation.sampling import draw
-from reservoir_ebm.spans import Mask
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.stream import Stream

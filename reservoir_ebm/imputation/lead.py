@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from reservoir_ebm.heads.strip import Array
-from reservoir_ebm.spans import Mask, Spans, find_spans, pieces
+from reservoir_ebm.core.arrays import Array, Mask, Spans
+from reservoir_ebm.core.spans import chunks, find_spans
 
 BLOCK_S = 2.0  # holds a beat at any usual heart rate, so a block's range is a QRS height
 BLOCKS_AROUND = 15  # on each side, for the running medians
@@ -50,7 +50,7 @@ class Lead:
     @cached_property
     def range(self) -> float:
         """From the lowest usable sample to the highest; NaN if there is none."""
-        parts = (self._usable(part) for part in pieces(len(self.signal)))
+        parts = (self._usable(part) for part in chunks(len(self.signal)))
         ends = np.array([(np.fmin.reduce(part), np.fmax.reduce(part)) for part in parts])
         return float(np.fmax.reduce(ends, None) - np.fmin.reduce(ends, None))
 

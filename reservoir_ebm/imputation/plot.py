@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.imputation.gaps import Fill
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Floats = NDArray[np.floating]
 
 MEASURED = "#222b36"
 # From least to most trusted. Okabe and Ito's colours, which the colour-blind can tell apart.
@@ -22,7 +21,7 @@ CONTEXT_S = 1.5
 OVERVIEW_COLUMNS = 1000
 
 
-def heights(signal: Floats) -> Floats:
+def heights(signal: Signal) -> Signal:
     """(samples, leads) -> (leads,): each lead's usual range, to compare errors across leads."""
     spread = signal[:: len(signal) // 100_000 + 1]
     columns = [column[~np.isnan(column)] for column in spread.T]
@@ -40,7 +39,7 @@ def context(start: int, stop: int, fs: float, size: int, context_s: float = CONT
     return slice(max(0, start - margin), min(size, stop + margin))
 
 
-def envelope(values: Floats, columns: int) -> tuple[Floats, Floats]:
+def envelope(values: Signal, columns: int) -> tuple[Signal, Signal]:
     """At most two points a column, the least and the greatest, so that no peak is lost."""
     if len(values) <= 2 * columns:
         return np.arange(len(values), dtype=np.float64), values
@@ -52,7 +51,7 @@ def envelope(values: Floats, columns: int) -> tuple[Floats, Floats]:
 
 
 def plot_fills(
-    signal: Floats,
+    signal: Signal,
     fs: float,
     fills: Sequence[Fill],
     *,
@@ -104,7 +103,7 @@ def plot_fills(
     return figure
 
 
-def _overview(axes: "Axes", values: Floats, fs: float, fills: list[Fill]) -> None:
+def _overview(axes: "Axes", values: Signal, fs: float, fills: list[Fill]) -> None:
     at, points = envelope(values, OVERVIEW_COLUMNS)
     axes.plot(at / fs, points, color=MEASURED, linewidth=0.4)
     for verdict, colour in reversed(COLOURS.items()):
@@ -115,7 +114,7 @@ def _overview(axes: "Axes", values: Floats, fs: float, fills: list[Fill]) -> Non
     axes.set_xlim(0, len(values) / fs)
 
 
-def _close_up(axes: "Axes", values: Floats, fs: float, fills: list[Fill], window: slice) -> None:
+def _close_up(axes: "Axes", values: Signal, fs: float, fills: list[Fill], window: slice) -> None:
     measured = values[window].astype(np.float64)
     for fill in fills:
         start, stop = max(fill.gap.start, window.start), min(fill.gap.stop, window.stop)

@@ -6,16 +6,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from reservoir_ebm.core.arrays import Array, Signal
+from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.strip import Array
-from reservoir_ebm.imputation.gaps import Fill, Gap
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Signal = NDArray[np.floating[Any]]
 # The signal with its gaps open again, a count and a seed -> that many completions of each gap.
 Draw = Callable[[Signal, int, int | None], Iterable[tuple[Gap, Array]]]
 

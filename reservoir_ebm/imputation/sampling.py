@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from reservoir_ebm.heads.strip import Array
-from reservoir_ebm.imputation.drafts import Draft
-from reservoir_ebm.imputation.gaps import Fill
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.gaps import Fill
+from reservoir_ebm.imputation.raw_fill import Draft
 
 WIGGLE_S = 0.05
 Z_95 = 1.645

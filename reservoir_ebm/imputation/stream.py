@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from reservoir_ebm.core.arrays import Array, Signal, Spans
+from reservoir_ebm.core.gaps import MAX_GAP_S, Fill
+from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.strip import Array
 from reservoir_ebm.imputation.checks import MAX_LEADS, checked_samples
-from reservoir_ebm.imputation.gaps import MAX_GAP_S, Fill
+from reservoir_ebm.imputation.engine import Drafter
 from reservoir_ebm.imputation.lead import CONTEXT_WITHIN_S, Lead, longest_gap
-from reservoir_ebm.imputation.pieces import Drafter
-from reservoir_ebm.imputation.result import Imputation, Signal, paint
-from reservoir_ebm.spans import Spans, spans_of
+from reservoir_ebm.imputation.result import Imputation, paint
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.imputer import Imputer

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.leads import steps
-from reservoir_ebm.recordings.pieces import Floats, check_size
-from reservoir_ebm.spans import PIECE
+from reservoir_ebm.recordings.pieces import check_size
 
 Rows = NDArray[np.integer]
 
@@ -66,14 +67,14 @@ class Placing:
         stops = self.before + np.cumsum(self.lost)
         return [slice(int(b - n), int(b)) for b, n in zip(stops, self.lost, strict=True)]
 
-    def complete(self, ticks: Floats, decimals: int | None = None) -> None:
+    def complete(self, ticks: Signal, decimals: int | None = None) -> None:
         """Give each lost sample of a spread column its time, counted back from the next row."""
         for gap in self.gaps():
             times = ticks[gap.stop] - np.arange(gap.stop - gap.start, 0, -1) / self.fs / self.unit_s
             ticks[gap] = times if decimals is None else times.round(decimals)
 
 
-def rises(values: Floats) -> bool:
+def rises(values: Signal) -> bool:
     """True if a column goes up as time does, and no signal would."""
     moves = steps(values)
     moves = moves[moves != 0]
@@ -85,7 +86,7 @@ def is_last_digit(step: float) -> bool:
     return step > 0 and bool(abs(np.log10(step) - round(np.log10(step))) < 1e-4)
 
 
-def _wraps(moves: Floats) -> bool:
+def _wraps(moves: Signal) -> bool:
     back = moves[moves < 0]
     return len(back) > 1 and bool(-back.sum() > 0.5 * moves[moves > 0].sum())
 
@@ -126,7 +127,7 @@ def place_rows(
     rate, scatter_s = _fit_rate(rows, times, np.union1d(jumps, cuts), unit_s)
     rate = rate or 1 / (period * unit_s)
     period = 1 / (rate * unit_s)
-    late: Floats = moves[jumps] - period * counts[jumps]
+    late: Signal = moves[jumps] - period * counts[jumps]
     if not steady and len(jumps):
         late = _shifts(times - period * rows, jumps, horizon)
     lost = np.rint(late / period)
@@ -146,7 +147,7 @@ def place_rows(
         raise InputError(
             f"{path}: its time says {rate:g} Hz, but --fs says {fs:g}. Leave out --fs."
         )
-    usual = np.median(counts[:PIECE])
+    usual = np.median(counts[:CHUNK])
     if usual / rate > 0.1 and (short := counts[jumps] < 0.9 * usual).any():
         raise TooCoarseError(
             f"{path}, {where(rows[jumps[short.argmax()]])}: rows are missing, but the time is too "
@@ -155,7 +156,7 @@ def place_rows(
     return Placing(fs or rate, unit_s, rows[jumps + 1].astype(np.int64), lost.astype(np.int64))
 
 
-def _anchors(ticks: Floats) -> tuple[Rows, Floats]:
+def _anchors(ticks: Signal) -> tuple[Rows, Signal]:
     """The rows whose stamp is news, and those stamps: the first of each repeat or burst."""
     rows, times = np.arange(len(ticks), dtype=np.int32), ticks
     if not (known := np.isfinite(ticks)).all():
@@ -165,24 +166,24 @@ def _anchors(ticks: Floats) -> tuple[Rows, Floats]:
     if len(rows) > 16:
         stride = min(128, len(rows) // 4)
         overall = _median(np.diff(times[::stride]), np.diff(rows[::stride]))
-        brisk = np.quantile(np.diff(times[:PIECE]) / np.diff(rows[:PIECE]), 0.25)
+        brisk = np.quantile(np.diff(times[:CHUNK]) / np.diff(rows[:CHUNK]), 0.25)
         if overall > 4 * brisk and overall > 0:  # stamped on arrival, a packet at a time
             news = np.append(True, np.abs(np.diff(times)) > overall * np.diff(rows))
             rows, times = rows[news], times[news]
-    if len(rows) > 4 and rows[1] - rows[0] < np.median(np.diff(rows[:PIECE])):
+    if len(rows) > 4 and rows[1] - rows[0] < np.median(np.diff(rows[:CHUNK])):
         return rows[1:], times[1:]  # the file starts part of the way through a stamp
     return rows, times
 
 
-def _median(moves: Floats, counts: Rows) -> float:
-    stride = len(moves) // PIECE + 1
+def _median(moves: Signal, counts: Rows) -> float:
+    stride = len(moves) // CHUNK + 1
     return float(np.median(moves[::stride] / counts[::stride]))
 
 
-def _tolerance(excess: Floats, counts: Rows, period: float) -> tuple[float, float]:
+def _tolerance(excess: Signal, counts: Rows, period: float) -> tuple[float, float]:
     """The excess that stamps show with no sample lost, and the most that they fall short by."""
     short = max(0.0, -float(excess.min()))
-    if np.median(counts[:PIECE]) > 1:  # a stamp that several rows share may fall between two
+    if np.median(counts[:CHUNK]) > 1:  # a stamp that several rows share may fall between two
         return 1.4 * period, short
     small = np.flatnonzero((excess > LATE * period) & (excess < 2.5 * period))
     if len(small) >= 8:
@@ -197,7 +198,7 @@ def _tolerance(excess: Floats, counts: Rows, period: float) -> tuple[float, floa
     return LATE * period, short
 
 
-def _mean_period(moves: Floats, counts: Rows, period: float) -> float:
+def _mean_period(moves: Signal, counts: Rows, period: float) -> float:
     """The median step is rounded as the stamps are. The mean, without the plain jumps, is not."""
     excess = moves - period * counts
     usual, short = _tolerance(excess, counts, period)
@@ -211,12 +212,12 @@ def _mean_period(moves: Floats, counts: Rows, period: float) -> float:
 
 
 def _jumps(
-    rows: Rows, times: Floats, excess: Floats, period: float, horizon: int
+    rows: Rows, times: Signal, excess: Signal, period: float, horizon: int
 ) -> tuple[Rows, Rows, bool]:
     """The steps at which time jumps on for good, or back for good, and whether it is steady."""
-    usual, short = _tolerance(excess, np.diff(rows[:PIECE]), period)
+    usual, short = _tolerance(excess, np.diff(rows[:CHUNK]), period)
     late = excess > usual
-    rounded = short < period / 2 and np.mean(excess[:PIECE] < -0.9 * short) > 0.01
+    rounded = short < period / 2 and np.mean(excess[:CHUNK] < -0.9 * short) > 0.01
     if (rounded or short < 0.3 * period) and usual == LATE * period and not _recurs(excess, period):
         return np.flatnonzero(late), rows[:0], True
     import pandas as pd
@@ -231,12 +232,12 @@ def _jumps(
     return np.flatnonzero(late), np.flatnonzero(fall > 3 * period), False
 
 
-def _recurs(excess: Floats, period: float) -> bool:
+def _recurs(excess: Signal, period: float) -> bool:
     """A whole sample of excess at every packet, which only shows once the rate allows for it."""
-    return bool(np.median(excess[:PIECE]) < -0.004 * period and np.any(excess > LATE * period))
+    return bool(np.median(excess[:CHUNK]) < -0.004 * period and np.any(excess > LATE * period))
 
 
-def _shifts(offsets: Floats, jumps: Rows, horizon: int) -> Floats:
+def _shifts(offsets: Signal, jumps: Rows, horizon: int) -> Signal:
     """How far each jump moves the mean offset, which jitter disturbs less than the one step."""
     sums = np.append(0, np.cumsum(offsets - offsets[0]))
     at = jumps + 1
@@ -245,12 +246,12 @@ def _shifts(offsets: Floats, jumps: Rows, horizon: int) -> Floats:
     return (sums[stop] - sums[at]) / (stop - at) - (sums[at] - sums[start]) / (at - start)
 
 
-def _fit_rate(rows: Rows, times: Floats, cuts: Rows, unit_s: float) -> tuple[float, float]:
+def _fit_rate(rows: Rows, times: Signal, cuts: Rows, unit_s: float) -> tuple[float, float]:
     """One rate for all stretches between `cuts`, and the stamps' scatter about it; 0 if none.
 
     The rate has as few digits as the stamps can tell apart.
     """
-    picked = np.arange(0, len(rows), len(rows) // PIECE + 1)
+    picked = np.arange(0, len(rows), len(rows) // CHUNK + 1)
     stretch = np.searchsorted(cuts, picked)
     sizes = np.maximum(np.bincount(stretch), 1)
     x, y = rows[picked].astype(np.float64), (times[picked] - times[0]) * unit_s

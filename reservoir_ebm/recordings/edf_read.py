@@ -11,6 +11,7 @@ import edfio
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock import MAX_STEP_BACK_S
 from reservoir_ebm.recordings.pieces import check_size, float_type
@@ -24,7 +25,6 @@ from reservoir_ebm.recordings.source import (
     Scale,
     Source,
 )
-from reservoir_ebm.spans import PIECE, pieces
 
 _File = Any  # Edf or Bdf, whose shared base edfio keeps private
 _Signal = edfio.EdfSignal | edfio.BdfSignal
@@ -133,7 +133,7 @@ def _values(
     values = np.full(len(delays) * count + shifts[-1], np.nan, dtype)
     starts = np.flatnonzero(np.diff(shifts, prepend=-1)).tolist()
     for start, stop in zip(starts, [*starts[1:], len(delays)], strict=True):
-        for piece in pieces(stop, start=start, size=PIECE // count + 1):
+        for piece in chunks(stop, start=start, size=CHUNK // count + 1):
             data = signal.get_data_slice(piece.start * record_s, piece.stop * record_s)
             at = piece.start * count + shifts[start]
             values[at : at + len(data)] = data

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reservoir_ebm.core.spans import CHUNK, chunks, find_spans
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.edf_read import channel_keys
 from reservoir_ebm.recordings.pieces import extremes
@@ -28,7 +29,6 @@ from reservoir_ebm.recordings.source import (
     Scale,
     Source,
 )
-from reservoir_ebm.spans import PIECE, find_spans, pieces
 
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
@@ -65,8 +65,8 @@ def write_edf(path: Path, source: Source) -> list[str]:
     room = -(-longest // width)
     with path.open("wb") as file:
         file.write(_header(source, kind, signals, frames, records, record_s, room, left_out))
-        size = PIECE // (frames * sum(s.channel.per_frame for s in signals) + room) + 1
-        for piece in pieces(records, size=size):
+        size = CHUNK // (frames * sum(s.channel.per_frame for s in signals) + room) + 1
+        for piece in chunks(records, size=size):
             block = [_bytes(signal, piece, frames, width) for signal in signals]
             lists = [
                 f"+{offset + n * record_s:f}\x14\x14\0".encode() + texts.get(n, b"")

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.pieces import Floats
 from reservoir_ebm.recordings.source import Channel
-from reservoir_ebm.spans import PIECE
 
 FLAG_LEVELS = 4
 SLOW_CHANGES = 0.02  # a heart rate or battery level changes on fewer rows than this
@@ -48,22 +48,22 @@ def pick_leads(path: Path, channels: list[Channel], asked: Sequence[str] | None)
     )
 
 
-def steps(values: Floats) -> Floats:
+def steps(values: Signal) -> Signal:
     """From each value to the next, over enough of a column to tell what it is."""
-    head = values[:PIECE]
+    head = values[:CHUNK]
     return np.diff(head[np.isfinite(head)])
 
 
-def is_counter(values: Floats) -> bool:
+def is_counter(values: Signal) -> bool:
     """True if the values count up in ones, with or without repeats and wrapping round."""
     moves = steps(values)
     moves = moves[moves != 0]
     return len(moves) > 0 and bool(np.mean(moves == 1) >= 0.74)
 
 
-def is_flag(values: Floats) -> bool:
+def is_flag(values: Signal) -> bool:
     """True if the values take only a few levels."""
-    spread = values[:: len(values) // PIECE + 1]
+    spread = values[:: len(values) // CHUNK + 1]
     return len(np.unique(spread[np.isfinite(spread)])) <= FLAG_LEVELS
 
 

@@ -6,12 +6,12 @@ from tokenize import TokenError
 
 import numpy as np
 
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock import place_rows, rises
 from reservoir_ebm.recordings.leads import is_counter, is_flag
 from reservoir_ebm.recordings.pieces import check_size, float_type
 from reservoir_ebm.recordings.source import MARK_TEXTS, Channel, Mark, Source
-from reservoir_ebm.spans import pieces
 
 FORMAT_VERSION = 1
 MAX_COLUMNS = 256
@@ -67,7 +67,7 @@ def _columns(path: Path, array: np.memmap, by_row: bool) -> list[np.ndarray]:
     flat = np.empty(array.size, dtype)
     with path.open("rb") as file:
         file.seek(array.offset)
-        for piece in pieces(array.size):
+        for piece in chunks(array.size):
             values = np.fromfile(file, array.dtype, piece.stop - piece.start)
             flat[piece] = np.where(np.isfinite(values), values, np.nan)
     whole = flat.reshape(array.shape, order="C" if array.flags.c_contiguous else "F")
@@ -117,7 +117,7 @@ def write_npy(path: Path, source: Source) -> list[str]:
     }
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        for piece in pieces(size):
+        for piece in chunks(size):
             block = np.column_stack([channel.complete(piece) for channel in channels])
             file.write(block.astype(first.values.dtype).tobytes())
     about = [

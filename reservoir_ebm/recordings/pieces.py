@@ -3,12 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Signal, Spans
+from reservoir_ebm.core.spans import find_spans
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.spans import Spans, find_spans
-
-Floats = NDArray[np.floating]
 
 MAX_DAYS = 32
 MAX_SAMPLES = 2_000_000_000  # over all channels: 14 days of three leads at 512 Hz fit
@@ -36,12 +34,12 @@ def float_type(samples: int, largest_code: float) -> type[np.floating]:
     return np.float32 if samples > FLOAT64_UP_TO and largest_code < 2**20 else np.float64
 
 
-def nan_spans(values: Floats) -> Spans:
+def nan_spans(values: Signal) -> Spans:
     """(runs, 2): the runs of NaN."""
     return find_spans(lambda piece: np.isnan(values[piece]), len(values))
 
 
-def extremes(values: Floats) -> tuple[float, float]:
+def extremes(values: Signal) -> tuple[float, float]:
     """The least and greatest value, NaN if there is none."""
     if not len(values):
         return np.nan, np.nan

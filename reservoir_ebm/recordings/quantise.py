@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from reservoir_ebm.recordings.pieces import Floats, extremes
+from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.spans import chunks
+from reservoir_ebm.recordings.pieces import extremes
 from reservoir_ebm.recordings.source import Channel, Scale
-from reservoir_ebm.spans import pieces
 
 MAX_DECIMALS = 9
 
@@ -12,7 +13,7 @@ MAX_DECIMALS = 9
 def decimals_of(channel: Channel) -> int | None:
     """The fewest decimal places that every measured value can be written in."""
     places = 0
-    for piece in pieces(len(channel.values)):
+    for piece in chunks(len(channel.values)):
         values = channel.measured(piece)
         while not _same(np.round(values.astype(np.float64), places), values):
             places += 1
@@ -21,14 +22,14 @@ def decimals_of(channel: Channel) -> int | None:
     return places
 
 
-def _same(rounded: Floats, values: Floats) -> bool:
+def _same(rounded: Signal, values: Signal) -> bool:
     return bool(np.all((rounded.astype(values.dtype) == values) | np.isnan(values)))
 
 
 def rounding_error(channel: Channel, stretch: slice, scale: Scale) -> float:
     """How far `scale` would move a measured value; 0 if only by the precision of the floats."""
     worst = largest = 0.0
-    for piece in pieces(stretch.stop, start=stretch.start):
+    for piece in chunks(stretch.stop, start=stretch.start):
         values = channel.measured(piece)
         moved = np.abs(scale.values(scale.codes(values)) - values)
         worst = float(np.fmax.reduce(moved, initial=worst))

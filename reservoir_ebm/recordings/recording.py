@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from reservoir_ebm.core.arrays import Mask, Signal
+from reservoir_ebm.core.spans import find_spans
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.pieces import Floats
 from reservoir_ebm.recordings.source import Source
-from reservoir_ebm.spans import Mask, find_spans
 
 
 def _no_mask() -> Mask:
@@ -24,7 +24,7 @@ class Recording:
     Only `signal` and `fs` are needed to make one from an array.
     """
 
-    signal: Floats
+    signal: Signal
     fs: float
     leads: tuple[str, ...] = ()
     units: tuple[str, ...] = ()

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Signal, Spans
+from reservoir_ebm.core.spans import find_spans
 from reservoir_ebm.recordings.names import says_ecg
-from reservoir_ebm.recordings.pieces import Floats
-from reservoir_ebm.spans import Spans, find_spans
 
 Format = Literal["wfdb", "edf", "npy", "table"]
 
@@ -36,9 +36,9 @@ class Mark(NamedTuple):
     start: int
     stop: int
     status: str
-    values: Floats | None = None  # a new fill, which is not in the channel's own array
-    lower: Floats | None = None
-    upper: Floats | None = None
+    values: Signal | None = None  # a new fill, which is not in the channel's own array
+    lower: Signal | None = None
+    upper: Signal | None = None
 
 
 class Annotation(NamedTuple):
@@ -58,7 +58,7 @@ class Scale(NamedTuple):
     high: int
     start: int = 0
 
-    def codes(self, values: Floats) -> NDArray[np.float64]:
+    def codes(self, values: Signal) -> NDArray[np.float64]:
         return np.rint(np.asarray(values, dtype=np.float64) * self.gain + self.baseline)
 
     def values(self, codes: NDArray[np.number]) -> NDArray[np.float64]:
@@ -71,7 +71,7 @@ class Channel:
 
     name: str
     unit: str
-    values: Floats
+    values: Signal
     per_frame: int = 1
     scales: list[Scale] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)  # in order, and not overlapping
@@ -97,7 +97,7 @@ class Channel:
             met.append((mark, here, slice(start - mark.start, stop - mark.start)))
         return met
 
-    def measured(self, piece: slice) -> Floats:
+    def measured(self, piece: slice) -> Signal:
         """A copy of a piece with NaN for every fill, old or new."""
         values = self.values[piece].copy()
         for mark, here, _ in self.marks_in(piece):

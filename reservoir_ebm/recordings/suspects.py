@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from reservoir_ebm.core.arrays import Spans
+from reservoir_ebm.core.spans import CHUNK, chunks, find_spans
 from reservoir_ebm.recordings.pieces import extremes, nan_spans
 from reservoir_ebm.recordings.source import FILLED, Channel, Mark, Scale
-from reservoir_ebm.spans import PIECE, Spans, find_spans, pieces
 
 FLAT_S = 0.35  # intact, coarsely quantised ECG holds one value for up to 0.26 s
 RAIL_S = 0.06  # a natural peak holds the lead's extreme value for up to 0.02 s
@@ -43,7 +44,7 @@ def _flat(part: Channel, fs: float) -> Spans:
 
 def _on_rails(part: Channel, scale: Scale | None, fs: float) -> list[Spans]:
     size = len(part.values)
-    ends = np.array([extremes(part.measured(piece)) for piece in pieces(size)])
+    ends = np.array([extremes(part.measured(piece)) for piece in chunks(size)])
     low, high = extremes(ends.ravel())
     if not low < high:
         return []
@@ -69,7 +70,7 @@ def _on_rails(part: Channel, scale: Scale | None, fs: float) -> list[Spans]:
 def _next_level(part: Channel, level: float) -> tuple[float, float]:
     """How far away the nearest other value is, and how many times as often `level` occurs."""
     nearest, count, on_level = np.inf, 0, 0
-    for piece in pieces(len(part.values)):
+    for piece in chunks(len(part.values)):
         distance = np.abs(part.measured(piece) - level)
         on_level += int(np.sum(distance == 0))
         least = np.min(distance, where=distance > 0, initial=np.inf)
@@ -81,7 +82,7 @@ def _next_level(part: Channel, level: float) -> tuple[float, float]:
 
 def _invalid_at_rail(part: Channel, scale: Scale) -> Spans:
     runs = nan_spans(part.values)
-    spread = part.values[:: len(part.values) // PIECE + 1]
+    spread = part.values[:: len(part.values) // CHUNK + 1]
     if not len(runs) or np.isnan(spread).all():
         return runs[:0]
     middle = scale.codes(np.array(np.nanmedian(spread)))

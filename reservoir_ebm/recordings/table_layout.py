@@ -11,9 +11,9 @@ from pathlib import Path
 
 import charset_normalizer
 
+from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
-from reservoir_ebm.spans import PIECE
 
 # A table has too few letters to tell code pages apart by, so they go by how common they are.
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
@@ -117,8 +117,8 @@ def find_layout(path: Path) -> Layout:
 def _encoding(path: Path) -> str:
     """Of the first block that is not ASCII, less a letter that the block's end may have cut."""
     with path.open("rb") as file:
-        block = next((b for b in iter(partial(file.read, PIECE), b"") if not b.isascii()), b"")
-    block = block.rstrip(bytes(range(128, 256))) if len(block) == PIECE else block
+        block = next((b for b in iter(partial(file.read, CHUNK), b"") if not b.isascii()), b"")
+    block = block.rstrip(bytes(range(128, 256))) if len(block) == CHUNK else block
     matches = charset_normalizer.from_bytes(block, cp_isolation=ENCODINGS, threshold=1.0)
     return min((match.encoding for match in matches), key=ENCODINGS.index, default="latin_1")
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
 from reservoir_ebm.recordings.clock import is_last_digit
 from reservoir_ebm.recordings.leads import steps
-from reservoir_ebm.recordings.pieces import Floats
 from reservoir_ebm.recordings.table_cells import Cells
 
 HEAD = 5000  # rows that show how a table is built
@@ -41,7 +41,7 @@ def _take_turns(labels: NDArray) -> bool:
     return 0 < len(np.unique(np.diff(np.flatnonzero(labels == labels[0])))) <= 4
 
 
-def refuse_packets(path: Path, columns: list[Floats]) -> None:
+def refuse_packets(path: Path, columns: list[Signal]) -> None:
     """Refuse columns that are one signal, each row going on where the last one ended."""
     if len(columns) < 4:
         return
@@ -55,7 +55,7 @@ def refuse_packets(path: Path, columns: list[Floats]) -> None:
         )
 
 
-def copies(ticks: Floats, columns: list[Cells]) -> NDArray[np.intp]:
+def copies(ticks: Signal, columns: list[Cells]) -> NDArray[np.intp]:
     """The rows that were sent twice, in time and values, if those are all that hold time back."""
     none = np.empty(0, dtype=np.intp)
     if np.all(ticks[1:] > ticks[:-1]) or not len(usual := steps(ticks)):
@@ -77,7 +77,7 @@ def copies(ticks: Floats, columns: list[Cells]) -> NDArray[np.intp]:
     return none if by_chance else late
 
 
-def first_out_of_order(ticks: Floats) -> int | None:
+def first_out_of_order(ticks: Signal) -> int | None:
     """The first row that is earlier than the one above, if the stamps are even once sorted."""
     if not (back := ticks[1:] < ticks[:-1]).any():
         return None

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.recordings.clock import Placing
 from reservoir_ebm.recordings.table_cells import LONG_COUNT, TEXT
 from reservoir_ebm.recordings.table_layout import DATE, PACKED, TIME_OF_DAY, is_value
-from reservoir_ebm.spans import pieces
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?( ?(?:Z|[-+]\d\d(?::?\d\d)?))?")
 _BLOCK = 1 << 17
@@ -91,7 +91,7 @@ def complete_stamps(cells: NDArray, placing: Placing) -> bool:
 def _iso_seconds(cells: NDArray, first: str) -> NDArray[np.float64]:
     origin = pd.to_datetime(first, format="ISO8601", utc=True)
     seconds = np.empty(len(cells))
-    for piece in pieces(len(cells), size=_BLOCK):
+    for piece in chunks(len(cells), size=_BLOCK):
         times = pd.to_datetime(cells[piece].tolist(), format="ISO8601", utc=True, errors="coerce")
         seconds[piece] = (times - origin) / pd.Timedelta(seconds=1)
     return seconds

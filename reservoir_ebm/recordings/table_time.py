@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.core.spans import CHUNK, spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import names
 from reservoir_ebm.recordings.clock import RATE_SLACK, Placing, TooCoarseError, place_rows, rises
@@ -16,7 +17,6 @@ from reservoir_ebm.recordings.pieces import extremes
 from reservoir_ebm.recordings.table_cells import Cells
 from reservoir_ebm.recordings.table_layout import DATE
 from reservoir_ebm.recordings.table_stamps import Stamps, epoch_start, is_stamp, parse_stamps
-from reservoir_ebm.spans import PIECE, spans_of
 
 MAX_TOTALS = 5
 
@@ -53,7 +53,7 @@ def _is_fraction_of(part: Stamps, whole: Stamps) -> bool:
     """True if `part` starts again from zero whenever `whole`, in seconds, goes up."""
     if not part.unit_s or whole.unit_s not in (1.0, None):
         return False
-    fraction, seconds = part.ticks[:PIECE] * part.unit_s, whole.ticks[:PIECE]
+    fraction, seconds = part.ticks[:CHUNK] * part.unit_s, whole.ticks[:CHUNK]
     starts_again = np.diff(fraction) < -0.5
     below_one = extremes(fraction)[1] < 1
     return bool(below_one and starts_again.any() and (np.diff(seconds)[starts_again] >= 1).all())
@@ -71,7 +71,7 @@ def _joined(whole: TimeColumn, part: TimeColumn) -> TimeColumn:
 
 def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool]:
     moves = int(np.count_nonzero(steps(time.stamps.ticks)))
-    fineness = round(moves / min(len(time.cells.numbers), PIECE), 1)
+    fineness = round(moves / min(len(time.cells.numbers), CHUNK), 1)
     named = names.says_time(time.cells.name) or time.is_text
     return moves > 0 and not time.is_index, fineness, named, time.stamps.time is None
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.pieces import Floats
 from reservoir_ebm.recordings.quantise import decimals_of, rounding_error, value_range
 from reservoir_ebm.recordings.source import Channel, Source
 from reservoir_ebm.recordings.table_header import as_text
 from reservoir_ebm.recordings.table_marks import COMPANIONS, MEASURED
-from reservoir_ebm.spans import pieces
 
 _ROWS = 1 << 15
 _HARMLESS = re.compile(r"\w[-+:./\w ]*")
@@ -60,7 +60,7 @@ def write_table(path: Path, source: Source) -> list[str]:
     with path.open("w", encoding="utf-8", newline="") as file:
         separator = "," if path.suffix.lower() == ".csv" else "\t"
         file.write(separator.join(_text(h) for headings, _ in parts for h in headings) + "\n")
-        for rows in pieces(size, size=_ROWS):  # `csv` would search every number for quotes
+        for rows in chunks(size, size=_ROWS):  # `csv` would search every number for quotes
             columns = (cells for _, make in parts for cells in make(rows))
             file.write("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n")
     return left_out
@@ -73,7 +73,7 @@ def _text(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"' if re.search(r'[,;"\t]', cell) else cell
 
 
-def _numbers(values: Floats) -> list[str]:
+def _numbers(values: Signal) -> list[str]:
     """The shortest text that reads back as the same float. A signal repeats few values."""
     distinct, at = np.unique(values, return_inverse=True)
     texts = [repr(v).removesuffix(".0") if v == v else "" for v in distinct.tolist()]

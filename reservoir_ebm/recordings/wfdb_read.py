@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import wfdb
 
+from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.pieces import check_size, float_type
 from reservoir_ebm.recordings.source import Channel, Scale, Source
 from reservoir_ebm.recordings.wfdb_annotations import read_annotation_files
-from reservoir_ebm.spans import PIECE, pieces
 
 # Bits of a sample, and bytes that it takes in the file (0 if compressed), by signal format.
 _FORMATS = {
@@ -172,8 +172,8 @@ def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> None:
                 channel.scales.append(scale._replace(start=segment.first_frame * channel.per_frame))
         # Format 8 holds differences, and wfdb reads a header with no length only as a whole.
         whole = "8" in header.fmt or wfdb.rdheader(segment.record).sig_len is None
-        size = header.sig_len if whole else 4 * PIECE // sum(header.samps_per_frame) + 1
-        for piece in pieces(header.sig_len, size=size):
+        size = header.sig_len if whole else 4 * CHUNK // sum(header.samps_per_frame) + 1
+        for piece in chunks(header.sig_len, size=size):
             stop = None if whole else piece.stop
             record = wfdb.rdrecord(segment.record, piece.start, stop, smooth_frames=False)
             for channel, values in zip(targets, record.e_p_signal, strict=True):

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import wfdb
 
+from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note, value_range
 from reservoir_ebm.recordings.source import LEAD_TEXT, Channel, Mark, Scale, Source
 from reservoir_ebm.recordings.wfdb_annotations import FILL_COMMENT, write_annotation_files
-from reservoir_ebm.spans import PIECE, pieces
 
 MAX_CHANNELS = 256  # an annotation names its channel in one byte
 
@@ -119,8 +119,8 @@ def _write_segment(
     firsts, sums = [0] * len(channels), [0] * len(channels)
     if stop:
         with path.with_suffix(".dat").open("wb") as file:
-            size = PIECE // sum(channel.per_frame for channel in channels) + 1
-            for piece in pieces(stop, start=start, size=size):
+            size = CHUNK // sum(channel.per_frame for channel in channels) + 1
+            for piece in chunks(stop, start=start, size=size):
                 block = []
                 for n, (channel, scale) in enumerate(zip(channels, scales, strict=True)):
                     count = channel.per_frame

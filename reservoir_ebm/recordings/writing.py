@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from reservoir_ebm.core.spans import chunks, spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.formats import destination
 from reservoir_ebm.recordings.names import standard_unit
 from reservoir_ebm.recordings.recording import Recording
 from reservoir_ebm.recordings.source import FILLED, Annotation, Channel, Format, Mark, Source
 from reservoir_ebm.recordings.staging import Protected, Staging
-from reservoir_ebm.spans import pieces, spans_of
 
 if TYPE_CHECKING:
-    from reservoir_ebm.imputation.gaps import Fill
+    from reservoir_ebm.core.gaps import Fill
 
 _DETAILS = {
     "wfdb": "the header's comments",
@@ -81,7 +81,7 @@ def _with_fills(recording: Recording, fills: list["Fill"]) -> Source:
     source = replace(original, channels=list(original.channels))
     for lead, n in enumerate(source.leads):
         old, values = source.channels[n], recording.signal[:, lead]
-        if any(np.isinf(values[piece]).any() for piece in pieces(size)):
+        if any(np.isinf(values[piece]).any() for piece in chunks(size)):
             raise InputError(f"lead {recording.leads[lead]} holds infinity; use NaN for no sample")
         channel = replace(old, values=values, marks=[], is_lead=True)
         name, unit = recording.leads[lead], recording.units[lead]

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from reservoir_ebm.core.validation import check_int
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.reservoirs.options import whole
+
+MAX_UNITS = 8192  # the eigenvalues of a larger graph take many minutes
 
 
 class Reservoir(nn.Module):
@@ -16,8 +18,8 @@ class Reservoir(nn.Module):
 
     def __init__(self, inputs: int, units: int) -> None:
         super().__init__()
-        self.inputs = whole("inputs", inputs, 1)
-        self.units = whole("units", units, 1)
+        self.inputs = check_int("inputs", inputs, 1)
+        self.units = check_int("units", units, 1)
 
     def reference(self, drive: Tensor) -> Tensor:
         """(batch, time, inputs) -> (batch, time, units), in plain PyTorch on any device."""

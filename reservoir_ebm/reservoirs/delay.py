@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from reservoir_ebm.reservoirs.base import Reservoir
-from reservoir_ebm.reservoirs.options import MAX_UNITS, whole
+from reservoir_ebm.core.validation import check_int
+from reservoir_ebm.reservoirs.base import MAX_UNITS, Reservoir
 
 
 class DelayLine(Reservoir):
@@ -14,7 +14,9 @@ class DelayLine(Reservoir):
     """
 
     def __init__(self, *, inputs: int = 1, units: int = 256) -> None:
-        super().__init__(inputs, whole("units", units, whole("inputs", inputs, 1), MAX_UNITS))
+        super().__init__(
+            inputs, check_int("units", units, check_int("inputs", inputs, 1), MAX_UNITS)
+        )
 
     @torch.no_grad()
     def reference(self, drive: Tensor) -> Tensor:

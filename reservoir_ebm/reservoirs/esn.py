@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from reservoir_ebm.core.validation import check_choice, check_float, check_range
 from reservoir_ebm.reservoirs.network import Network
-from reservoir_ebm.reservoirs.options import choice, number, span
 
 ACTIVATIONS = {"tanh": torch.tanh, "softsign": torch.nn.functional.softsign}
 
@@ -41,10 +41,12 @@ class EchoStateNetwork(Network):
         seed: int = 0,
     ) -> None:
         super().__init__(inputs, units, seed)
-        self.activation = choice("activation", activation, ACTIVATIONS)
-        self._keep("input_weights", self._input_map(inputs, number("input_scale", input_scale)))
+        self.activation = check_choice("activation", activation, ACTIVATIONS)
+        self._keep(
+            "input_weights", self._input_map(inputs, check_float("input_scale", input_scale))
+        )
         self._keep("bias", self._biases(bias))
-        self._keep("leak", self._spread("leak", span("leak", leak, high=1)))
+        self._keep("leak", self._spread("leak", check_range("leak", leak, high=1)))
         self._connect(topology, density, spectral_radius)
 
     @torch.no_grad()

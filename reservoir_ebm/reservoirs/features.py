@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from reservoir_ebm.core.validation import check_float, check_int
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.reservoirs.base import describe
-from reservoir_ebm.reservoirs.options import number, whole
 
 ROWS_AT_ONCE = 16_384  # bounds the float64 copy of the states
 SPREAD_FLOOR = 1e-6  # a constant feature becomes zero
@@ -20,8 +20,8 @@ def principal_axes(
     k is the fewest axes that hold the share `variance`, but at least `min_components` (or F).
     The axes come largest first, each with its largest entry positive.
     """
-    variance = number("variance", variance, high=1)
-    min_components = whole("min_components", min_components, 1)
+    variance = check_float("variance", variance, high=1)
+    min_components = check_int("min_components", min_components, 1)
     if not isinstance(states, Tensor) or states.ndim != 2 or len(states) < 2:
         raise InputError(f"PCA got {describe(states)}; give two or more states, as (N, F)")
     blocks = states.split(ROWS_AT_ONCE)

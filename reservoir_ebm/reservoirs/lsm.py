@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from reservoir_ebm.core.seeds import random_stream
+from reservoir_ebm.core.validation import check_choice, check_float, check_int, check_range
 from reservoir_ebm.reservoirs.network import Network
-from reservoir_ebm.reservoirs.options import choice, number, span, whole
 
 
 def level_crossings(drive: Tensor, levels: Tensor) -> Tensor:
@@ -71,23 +72,29 @@ class LiquidStateMachine(Network):
         seed: int = 0,
     ) -> None:
         super().__init__(inputs, units, seed)
-        self.threshold = number("threshold", threshold, positive=True)
-        self.refractory = whole("refractory", refractory, 0, 10_000)
-        self.output = choice("output", output, ("spikes", "rates"))
-        low, high = span("level_range", level_range, -math.inf, positive=False)
-        levels = whole("levels", levels, 1, 256)
+        self.threshold = check_float("threshold", threshold, positive=True)
+        self.refractory = check_int("refractory", refractory, 0, 10_000)
+        self.output = check_choice("output", output, ("spikes", "rates"))
+        low, high = check_range("level_range", level_range, -math.inf, positive=False)
+        levels = check_int("levels", levels, 1, 256)
         self._keep(
             "levels", np.linspace(low, high, levels) if levels > 1 else np.r_[low + high] / 2
         )
         channels = 2 * levels * inputs
-        self._keep("input_weights", self._input_map(channels, number("input_scale", input_scale)))
-        self._keep("analog_weights", self._input_map(inputs, number("analog_scale", analog_scale)))
+        self._keep(
+            "input_weights", self._input_map(channels, check_float("input_scale", input_scale))
+        )
+        self._keep(
+            "analog_weights", self._input_map(inputs, check_float("analog_scale", analog_scale))
+        )
         self._keep("bias", self._biases(bias))
         taus = {"synapse": tau_synapse, "membrane": tau_membrane, "rate": tau_rate}
         for name, tau in taus.items():
-            self._keep(f"{name}_decay", np.exp(-1 / self._spread(name, span(f"tau_{name}", tau))))
-        exciting = round(number("excitatory", excitatory, high=1) * units)
-        signs = np.where(self._stream("signs").permutation(units) < exciting, 1.0, -1.0)
+            self._keep(
+                f"{name}_decay", np.exp(-1 / self._spread(name, check_range(f"tau_{name}", tau)))
+            )
+        exciting = round(check_float("excitatory", excitatory, high=1) * units)
+        signs = np.where(random_stream(self.seed, "signs").permutation(units) < exciting, 1.0, -1.0)
         self._connect(topology, density, spectral_radius, signs)
 
     @torch.no_grad()

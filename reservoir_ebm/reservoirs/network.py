@@ -11,10 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from reservoir_ebm.core.seeds import random_stream
+from reservoir_ebm.core.validation import check_choice, check_float, check_int
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.reservoirs.base import Reservoir, describe
+from reservoir_ebm.reservoirs.base import MAX_UNITS, Reservoir, describe
 from reservoir_ebm.reservoirs.graph import TOPOLOGIES, draw_edges
-from reservoir_ebm.reservoirs.options import MAX_UNITS, choice, number, whole
 
 _BLANK = ContextVar("blank_weights", default=False)
 # Kept outside the modules, so that copying or pickling one carries no compiled code.
@@ -43,8 +44,8 @@ class Network(Reservoir):
     _kernel_settings: tuple[str, ...]  # attributes that the kernel reads, beside the buffers
 
     def __init__(self, inputs: int, units: int, seed: int) -> None:
-        super().__init__(inputs, whole("units", units, 1, MAX_UNITS))
-        self.seed = whole("seed", seed, 0)
+        super().__init__(inputs, check_int("units", units, 1, MAX_UNITS))
+        self.seed = check_int("seed", seed, 0)
         self._shapes: dict[str, tuple[int, ...]] = {}
 
     def recurrent_matrix(self) -> Tensor:
@@ -120,13 +121,13 @@ class Network(Reservoir):
         self, topology: str, density: float, radius: float, signs: NDArray | None = None
     ) -> None:
         """Draw the graph and Gaussian weights, give each source its sign, scale to `radius`."""
-        topology = choice("topology", topology, TOPOLOGIES)
-        density = number("density", density, high=1, positive=True)
-        radius = number("spectral_radius", radius)
+        topology = check_choice("topology", topology, TOPOLOGIES)
+        density = check_float("density", density, high=1, positive=True)
+        radius = check_float("spectral_radius", radius)
         edges, weights = np.zeros(0, np.int32), np.zeros(0)
         if not _BLANK.get():
             edges = draw_edges(topology, self.units, density, self.seed)
-            weights = self._stream("weights").standard_normal(len(edges))
+            weights = random_stream(self.seed, "weights").standard_normal(len(edges))
             if signs is not None:
                 weights = np.abs(weights) * signs[edges % self.units]
             weights *= radius and radius / self._spectral_radius(edges, weights)
@@ -146,18 +147,17 @@ class Network(Reservoir):
 
     def _input_map(self, channels: int, scale: float) -> NDArray:
         """(units, channels), uniform, and shrunk so that many inputs drive no harder than one."""
-        columns = self._stream("input").uniform(-1, 1, (channels, self.units))
+        columns = random_stream(self.seed, "input").uniform(-1, 1, (channels, self.units))
         return columns.T * scale / np.sqrt(self.inputs)
 
     def _biases(self, bias: float) -> NDArray:
-        return self._stream("bias").uniform(-1, 1, self.units) * number("bias", bias)
+        return random_stream(self.seed, "bias").uniform(-1, 1, self.units) * check_float(
+            "bias", bias
+        )
 
     def _spread(self, name: str, ends: tuple[float, float]) -> NDArray:
         """One value a unit, spaced geometrically, and shuffled so as not to follow the graph."""
-        return self._stream(name).permutation(np.geomspace(*ends, self.units))
-
-    def _stream(self, name: str) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *name.encode()])
+        return random_stream(self.seed, name).permutation(np.geomspace(*ends, self.units))
 
     def _keep(self, name: str, values: NDArray) -> None:
         self._shapes[name] = values.shape

@@ -1,0 +1,1 @@
+"""Lightning's module, data and callbacks, and the calibration that follows training."""

@@ -6,17 +6,17 @@ from itertools import count
 import numpy as np
 from numpy.random import Generator
 
+from reservoir_ebm.core.arrays import Array, Mask
+from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.datasets import masks
+from reservoir_ebm.datasets.noise import Noise
+from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.evaluation.metrics import right_fills
-from reservoir_ebm.evaluation.sources import Source
-from reservoir_ebm.heads.strip import Array, bridge
-from reservoir_ebm.imputation.drafts import Draft
 from reservoir_ebm.imputation.imputer import Imputer, leads_of
 from reservoir_ebm.imputation.lead import MIN_CONTEXT_S
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.spans import Mask
-from reservoir_ebm.training import masks
-from reservoir_ebm.training.episodes import SHORT_S, excerpt, intact_stretches
-from reservoir_ebm.training.noise import Noise
+from reservoir_ebm.imputation.raw_fill import Draft
+from reservoir_ebm.training.samplers.episodes import SHORT_S, excerpt, intact_stretches
 
 PACKET_SHARE, SHORT_SHARE, QRS_SHARE = 0.1, 0.12, 0.15  # of strips
 QRS_GAP_S = (0.06, 0.3)  # a gap that just hides a QRS complex is rare by chance, and the hardest
@@ -26,7 +26,7 @@ Case = tuple[Draft, Array, bool]  # a draft, its truth, and whether it is right
 
 def calibrate(
     model: Model,
-    sources: Sequence[Source],
+    segments: Sequence[Segment],
     noise: Noise,
     *,
     gaps: int,
@@ -35,8 +35,8 @@ def calibrate(
     per_strip: int,
 ) -> None:
     """Whatever gaps the model was trained on, these are of every length, and anywhere."""
-    stretches = intact_stretches(sources, MIN_CONTEXT_S + 0.4)
-    with_others = [source for source in stretches if source.leads.shape[1] > 1]
+    stretches = intact_stretches(segments, MIN_CONTEXT_S + 0.4)
+    with_others = [segment for segment in stretches if segment.leads.shape[1] > 1]
     for calibration, pool, wanted, guided in (
         (model.alone, stretches, gaps, False),
         (model.guided, with_others, guided_gaps, True),
@@ -48,37 +48,37 @@ def calibrate(
             rng = np.random.default_rng([guided, attempt])
             dense = rng.random() < PACKET_SHARE
             length = rng.uniform(*SHORT_S) if dense or rng.random() < SHORT_SHARE else seconds
-            source, beats_s = excerpt(pool, length, rng)
-            hidden = _hidden(source, np.round(beats_s * source.fs).astype(np.int64), dense, rng)
-            found = list(_cases(model, noise.added_to(source, "val", rng), hidden, guided))
+            segment, beats_s = excerpt(pool, length, rng)
+            hidden = _hidden(segment, np.round(beats_s * segment.fs).astype(np.int64), dense, rng)
+            found = list(_cases(model, noise.added_to(segment, "val", rng), hidden, guided))
             cases += [found[at] for at in rng.permutation(len(found))[:per_strip]]
         if cases:
             calibration.fit(*zip(*cases, strict=True))
 
 
-def _hidden(source: Source, beats: np.ndarray, dense: bool, rng: Generator) -> Mask:
-    size, fs = len(source.leads), source.fs
+def _hidden(segment: Segment, beats: np.ndarray, dense: bool, rng: Generator) -> Mask:
+    size, fs = len(segment.leads), segment.fs
     if dense:
         return masks.packets(size, fs, rng)
     if rng.random() < QRS_SHARE:
         return masks.scattered(size, fs, beats, masks.log_uniform(rng, *QRS_GAP_S), "r_peak", rng)
-    length_s = min(masks.any_length_s(rng, fs), 5.0, source.seconds - MIN_CONTEXT_S)
+    length_s = min(masks.any_length_s(rng, fs), 5.0, segment.seconds - MIN_CONTEXT_S)
     hidden = masks.scattered(size, fs, beats, length_s, "mixed", rng)
     return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < 0.3 else hidden
 
 
-def _cases(model: Model, source: Source, hidden: Mask, guided: bool) -> Iterator[Case]:
-    damaged = source.leads[:, : None if guided else 1].copy()
+def _cases(model: Model, segment: Segment, hidden: Mask, guided: bool) -> Iterator[Case]:
+    damaged = segment.leads[:, : None if guided else 1].copy()
     damaged[hidden, 0] = np.nan
-    drafts = next(Imputer(model).drafts(leads_of(damaged, source.fs)))
+    drafts = next(Imputer(model).drafts(leads_of(damaged, segment.fs)))
     if not drafts:
         return
-    filled = bridge(damaged[:, 0])
+    filled = interpolate_linear(damaged[:, 0])
     for draft in drafts:
         filled[draft.start : draft.stop] = draft.values
     spans = np.array([(draft.start, draft.stop) for draft in drafts])
     for draft, right in zip(
-        drafts, right_fills(filled, source.signal, source.fs, spans), strict=True
+        drafts, right_fills(filled, segment.signal, segment.fs, spans), strict=True
     ):
         if draft.guided == guided:
-            yield draft, source.signal[draft.start : draft.stop], bool(right)
+            yield draft, segment.signal[draft.start : draft.stop], bool(right)

@@ -8,9 +8,9 @@ import torch
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
-from reservoir_ebm.evaluation.sources import Source
-from reservoir_ebm.training.examples import Batch, Sampler
-from reservoir_ebm.training.splits import Split
+from reservoir_ebm.datasets.segments import Segment
+from reservoir_ebm.datasets.splits import Split
+from reservoir_ebm.training.samplers.examples import Batch, Sampler
 
 
 @dataclass
@@ -27,15 +27,15 @@ class _Epoch(Dataset[Batch]):
         return self.sampler.batch(self.stage, self.epoch, self.indices[index])
 
 
-class GapData(LightningDataModule):
+class GapDataModule(LightningDataModule):
     """Serves a sampler's batches. Processes share out training, and each does all validation."""
 
     def __init__(
-        self, sources: Sequence[Source], split: Split, sampler: Sampler, seed: int
+        self, segments: Sequence[Segment], split: Split, sampler: Sampler, seed: int
     ) -> None:
         super().__init__()
         self.sampler = sampler
-        sampler.setup(sources, split, seed)
+        sampler.setup(segments, split, seed)
 
     def batches(self, stage: str, most: int | None = None) -> list[Batch]:
         """A stage's batches, as in the first epoch."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads import Head
-from reservoir_ebm.training.examples import Batch
+from reservoir_ebm.training.samplers.examples import Batch
 from reservoir_ebm.training.scores import Scored, scored, table
 from reservoir_ebm.zoo.build import build_model
 from reservoir_ebm.zoo.checkpoint import FORMAT, FORMAT_KEY, check_format

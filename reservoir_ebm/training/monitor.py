@@ -16,7 +16,7 @@ AROUND_S = 1.0
 PICTURES = 2  # in one run; drawing one takes as long as a small epoch
 
 
-class Monitor(Callback):
+class FillLogger(Callback):
     """Logs the firing rate each epoch, and draws the same validation gaps now and then."""
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from reservoir_ebm.evaluation.metrics import auroc
-from reservoir_ebm.evaluation.study_folder import write_csv
 from reservoir_ebm.imputation.model import Model
+from reservoir_ebm.runs.files import write_csv
 from reservoir_ebm.training.monitor import firing_rate
 from reservoir_ebm.training.scores import Scored, table
 

@@ -7,16 +7,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.evaluation.baselines import ar2, linear
 from reservoir_ebm.evaluation.metrics import gap_errors
 from reservoir_ebm.heads import Completion
-from reservoir_ebm.heads.strip import MEASURED, Array
-from reservoir_ebm.imputation.baselines import ar2, linear
-from reservoir_ebm.training.examples import Example
+from reservoir_ebm.heads.strip import MEASURED
+from reservoir_ebm.training.samplers.examples import Example
 
 
 @dataclass(frozen=True)
 class Scored:
-    """An example with its completions. Errors are per gap, in the source's unit."""
+    """An example with its completions. Errors are per gap, in the segment's unit."""
 
     example: Example
     completions: Sequence[Completion]

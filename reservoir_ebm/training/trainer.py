@@ -11,10 +11,10 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.training.monitor import Monitor
+from reservoir_ebm.training.monitor import FillLogger
 
 
-class Saver(ModelCheckpoint):
+class RelocatableCheckpoint(ModelCheckpoint):
     """Stores its best score but no path, so that a folder can move and still be resumed."""
 
     def state_dict(self) -> dict[str, Any]:
@@ -40,14 +40,14 @@ class Threads(Callback):
 def make_trainer(settings: dict[str, Any], folder: Path) -> tuple[Trainer, TensorBoardLogger]:
     logger = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
     savers = [
-        Saver(folder / "checkpoints", name, monitor, enable_version_counter=False)
+        RelocatableCheckpoint(folder / "checkpoints", name, monitor, enable_version_counter=False)
         for name, monitor in (("best", settings["monitor"]), ("last", None))
     ]
     defaults = {"num_sanity_val_steps": 0, "log_every_n_steps": 1, "enable_model_summary": False}
     try:
         trainer = Trainer(
             logger=logger,
-            callbacks=[Threads(settings["threads"]), Monitor(), *savers],
+            callbacks=[Threads(settings["threads"]), FillLogger(), *savers],
             plugins=[LightningEnvironment()],  # a Slurm job is one task, and submitit minds it
             default_root_dir=folder,
             reload_dataloaders_every_n_epochs=1,

@@ -10,7 +10,7 @@ import pytest
 
 from reservoir_ebm import read
 from reservoir_ebm.cli import filling
-from reservoir_ebm.spans import spans_of
+from reservoir_ebm.core.spans import spans_of
 
 
 def gaps(path):

@@ -6,14 +6,15 @@ import pytest
 import wfdb
 
 from reservoir_ebm.cli import main
+from reservoir_ebm.core.spans import mask_of, spans_of
+from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.evaluation.held_out import held_out
-from reservoir_ebm.evaluation.metrics import auroc, find_beats, right_fills
+from reservoir_ebm.evaluation.hrv import rhythm
+from reservoir_ebm.evaluation.metrics import auroc, right_fills
 from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN
 from reservoir_ebm.evaluation.scenarios import hidden_samples
 from reservoir_ebm.evaluation.scorecard import trials
-from reservoir_ebm.evaluation.sources import Source
-from reservoir_ebm.evaluation.variability import rhythm
-from reservoir_ebm.spans import mask_of, spans_of
+from reservoir_ebm.signals.ecg.beats import find_beats
 
 
 @pytest.fixture
@@ -81,8 +82,8 @@ def test_only_test_patients_are_taken_from_a_copy_of_mitdb(tmp_path):
 
 def test_what_was_never_measured_is_never_scored(heartbeat):
     lost = mask_of([20000, 40000], len(heartbeat))
-    source = Source("208", "208", np.where(lost, np.nan, heartbeat)[:, None], 360.0)
-    (trial,) = trials([source], "random-1")
+    segment = Segment("208", "208", np.where(lost, np.nan, heartbeat)[:, None], 360.0)
+    (trial,) = trials([segment], "random-1")
     assert trial.hidden.any()
     assert not trial.hidden[lost].any()
 

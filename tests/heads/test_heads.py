@@ -6,19 +6,19 @@ import torch
 from scipy.signal import resample_poly
 
 import reservoir_ebm
-from reservoir_ebm.evaluation.sources import Source
+from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.heads import StateSpaceHead
-from reservoir_ebm.heads.ensemble import band_means, crps
-from reservoir_ebm.heads.observer import Observer
+from reservoir_ebm.heads.analogs.ensemble import band_means, crps
+from reservoir_ebm.heads.state_space.observer import Observer
 from reservoir_ebm.reservoirs import EchoStateNetwork
-from reservoir_ebm.spans import mask_of
-from reservoir_ebm.training.examples import Example
+from reservoir_ebm.training.samplers.examples import Example
 from reservoir_ebm.zoo.catalogue import MODELS
 
 
 @pytest.fixture(scope="module")
 def source(heartbeat):
-    return Source("208", "208", resample_poly(heartbeat[:36000], 5, 18)[:, None], 100.0)
+    return Segment("208", "208", resample_poly(heartbeat[:36000], 5, 18)[:, None], 100.0)
 
 
 def windows(source, count):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.signal import resample_poly
 
 import reservoir_ebm
-from reservoir_ebm.imputation.baselines import linear, template
+from reservoir_ebm.evaluation.baselines import linear, template
 from reservoir_ebm.imputation.imputer import Imputer
 
 FS = 360

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 
-from reservoir_ebm.imputation.gaps import Fill, Gap
+from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.imputation.plot import COLOURS, MEASURED, envelope, plot_fills
 
 

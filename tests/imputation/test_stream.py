@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from reservoir_ebm.imputation.baselines import linear
+from reservoir_ebm.evaluation.baselines import linear
 
 FS = 360
 GAPS = [(0, 20), (4000, 4100), (4200, 4210), (6000, 6700), (8000, 10500), (12000, 12001)]

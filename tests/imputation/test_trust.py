@@ -3,10 +3,11 @@ import pytest
 from scipy.signal import butter, sosfilt, square
 
 import reservoir_ebm
-from reservoir_ebm.evaluation.metrics import find_beats, right_fills
+from reservoir_ebm.evaluation.metrics import right_fills
 from reservoir_ebm.heads import Completion
 from reservoir_ebm.imputation.calibration import Calibration
-from reservoir_ebm.imputation.drafts import Draft
+from reservoir_ebm.imputation.raw_fill import Draft
+from reservoir_ebm.signals.ecg.beats import find_beats
 
 FS = 360
 GAPS = [(1000 + 1500 * at, 1000 + 1500 * at + size) for at, size in enumerate([1, 9, 40, 150] * 3)]

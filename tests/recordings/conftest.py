@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sleepecg import get_toy_ecg
 
-from reservoir_ebm.imputation.gaps import Fill, Gap
-from reservoir_ebm.spans import spans_of
+from reservoir_ebm.core.gaps import Fill, Gap
+from reservoir_ebm.core.spans import spans_of
 
 
 @pytest.fixture(scope="session")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sleepecg import get_toy_ecg
 
+from reservoir_ebm.core.spans import chunks, find_spans, spans_of
 from reservoir_ebm.recordings.source import Channel, Mark
 from reservoir_ebm.recordings.suspects import mark_suspects
-from reservoir_ebm.spans import find_spans, pieces, spans_of
 
 
 def suspects(values, marks=()):
@@ -54,7 +54,7 @@ def test_a_flat_fill_is_a_fill(beats):
 
 @pytest.mark.parametrize("shortest", [1, 4])
 def test_spans_are_the_same_whatever_pieces_they_cross(shortest, monkeypatch):
-    monkeypatch.setitem(pieces.__kwdefaults__, "size", 7)
+    monkeypatch.setitem(chunks.__kwdefaults__, "size", 7)
     mask = np.random.default_rng(0).random(2000) < 0.8
     expected = [[a, b] for a, b in spans_of(mask).tolist() if b - a >= shortest]
     assert find_spans(mask.__getitem__, 2000, shortest).tolist() == expected

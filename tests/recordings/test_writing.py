@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import Recording, find_recordings, pieces, read, write
-from reservoir_ebm.spans import mask_of, spans_of
 
 SUFFIXES = [".csv", ".tsv", ".hea", ".edf", ".bdf", ".npy"]
 SPANS = st.lists(st.tuples(st.integers(0, 899), st.integers(1, 200)), max_size=5)

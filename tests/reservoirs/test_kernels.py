@@ -9,11 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from numba.core import caching
 
 from reservoir_ebm.reservoirs import EchoStateNetwork, LiquidStateMachine
 from reservoir_ebm.reservoirs.kernels.arrays import for_result
-from reservoir_ebm.reservoirs.kernels.runtime import compiled
 
 RESERVOIRS = [EchoStateNetwork(units=32, leak=0.3), LiquidStateMachine(units=32)]
 each = pytest.mark.parametrize("reservoir", RESERVOIRS, ids=["esn", "lsm"])
@@ -66,14 +64,6 @@ assert not slow, slow
 """
     cases = [(reservoir, drive, reservoir(drive)) for reservoir in RESERVOIRS]
     subprocess.run([sys.executable, "-c", script], input=pickle.dumps(cases), check=True)
-
-
-def test_a_kernel_runs_where_no_cache_can_be_written(monkeypatch):
-    def refuse(self):
-        raise PermissionError
-
-    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    assert compiled(lambda x: x + 1, "increment")(1) == 2
 
 
 def test_memory_is_recycled_only_once_no_view_of_it_is_left():

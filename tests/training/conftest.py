@@ -12,7 +12,7 @@ import pytest
 import torch
 import wfdb
 
-from reservoir_ebm.training.app import main
+from reservoir_ebm.training.launch.app import main
 
 TINY = """
     data.seconds=60 reservoir.units=16 window=64 sampler.stride=64 sampler.batch_size=32

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from reservoir_ebm.training.folder import write_json
+from reservoir_ebm.runs.folder import write_json
 
 
 @pytest.fixture(scope="module")

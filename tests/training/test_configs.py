@@ -5,9 +5,9 @@ from hydra import compose, initialize_config_module
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
-import reservoir_ebm.training.app  # noqa: F401 (registers the resolver of job names)
+import reservoir_ebm.training.launch.app  # noqa: F401 (registers the resolver of job names)
+from reservoir_ebm.datasets.splits import Split
 from reservoir_ebm.reservoirs import blank_weights
-from reservoir_ebm.training.splits import Split
 from reservoir_ebm.zoo.build import build_model
 
 CONF = files("reservoir_ebm.conf")

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import reservoir_ebm
+from reservoir_ebm.datasets.public import NSRDB, nsrdb
+from reservoir_ebm.datasets.segments import Segment, record_paths
+from reservoir_ebm.datasets.splits import Split
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.evaluation.sources import Source, record_paths
-from reservoir_ebm.training.datasets import NSRDB, nsrdb
-from reservoir_ebm.training.splits import Split
 
 
 class Ranges(BaseHTTPRequestHandler):
@@ -67,9 +67,9 @@ def test_nsrdb_fetches_only_its_stretch_and_only_once(physionet, closed_url, hea
     asked = {"records": [16265], "lead": 1, "start_s": 10, "seconds": 20, "cache": tmp_path}
     before = physionet.sent
     for url in (physionet.url, closed_url):
-        (source,) = nsrdb(**asked, url=url)
-        np.testing.assert_allclose(source.signal, -heartbeat[3600:10800])
-        assert (source.fs, source.start_s) == (360, 10)
+        (segment,) = nsrdb(**asked, url=url)
+        np.testing.assert_allclose(segment.signal, -heartbeat[3600:10800])
+        assert (segment.fs, segment.start_s) == (360, 10)
     assert 0 < physionet.sent - before < 6e6  # wfdb reads ahead by 5 MB
 
 
@@ -179,7 +179,7 @@ def test_a_text_file_of_samples_is_a_record_and_not_a_listing(heartbeat, tmp_pat
 def numbered(*patients):
     """Sources in which no two samples are alike."""
     return [
-        Source(str(at), patient, 6000.0 * at + np.arange(6000)[:, None], 100)
+        Segment(str(at), patient, 6000.0 * at + np.arange(6000)[:, None], 100)
         for at, patient in enumerate(patients)
     ]
 
@@ -187,20 +187,20 @@ def numbered(*patients):
 @pytest.mark.parametrize("by", ["time", "record"])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_split_gives_each_sample_to_one_stage(by, seed):
-    parts = Split(by, seed=seed).sources(numbered(*"aabcde"))
-    samples = [source.signal for sources in parts.values() for source in sources]
+    parts = Split(by, seed=seed).segments(numbered(*"aabcde"))
+    samples = [segment.signal for segments in parts.values() for segment in segments]
     assert np.array_equal(np.sort(np.concatenate(samples)), np.arange(36000))
-    counts = [len({source.patient for source in sources}) for sources in parts.values()]
+    counts = [len({segment.patient for segment in segments}) for segments in parts.values()]
     assert counts == ([3, 1, 1] if by == "record" else [5, 5, 5])
 
 
 def test_train_minutes_caps_training_alone():
-    parts = Split(train_minutes=0.5).sources(numbered(*"ab"))
-    assert [sum(source.seconds for source in each) for each in parts.values()] == [30, 18, 18]
+    parts = Split(train_minutes=0.5).segments(numbered(*"ab"))
+    assert [sum(segment.seconds for segment in each) for each in parts.values()] == [30, 18, 18]
 
 
 def test_a_part_that_starts_in_an_artefact_keeps_its_beats(heartbeat):
-    whole = Source("208", "208", heartbeat[:, None], 360.0).detected(360.0)
-    part = Split().sources([whole])["val"][0]
+    whole = Segment("208", "208", heartbeat[:, None], 360.0).detected(360.0)
+    part = Split().segments([whole])["val"][0]
     wanted = whole.beats[(whole.beats >= 75600) & (whole.beats < 91800)]
     np.testing.assert_array_equal(part.beats + 75600, wanted)

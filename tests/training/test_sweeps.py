@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from reservoir_ebm.cli.report import report
-from reservoir_ebm.training import run as running
-from reservoir_ebm.training.sweeps import job_name
+from reservoir_ebm.training.launch import run as running
+from reservoir_ebm.training.launch.sweeps import job_name
 
 SEARCH = """
     data.seconds=60 window=64 trainer.max_epochs=1 trainer.enable_progress_bar=false

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import reservoir_ebm
+from reservoir_ebm.evaluation.baselines import linear
 from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN
-from reservoir_ebm.imputation.baselines import linear
 from reservoir_ebm.zoo import WEIGHTS
 from reservoir_ebm.zoo.catalogue import MODELS
 

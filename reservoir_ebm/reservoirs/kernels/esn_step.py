@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from reservoir_ebm.reservoirs.kernels.runtime import compiled, inlined
+from reservoir_ebm.reservoirs.kernels.runtime import compile_variant, inlined
 from reservoir_ebm.reservoirs.kernels.simd import (
     absolute,
     fence,
@@ -155,4 +155,4 @@ def kernel(activation: str) -> Any:
                 store(fresh, unit * LANES, load(state, unit * LANES, LANES))
         fence()
 
-    return compiled(advance, f"esn_{activation}")
+    return compile_variant(advance, f"esn_{activation}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from reservoir_ebm.reservoirs.kernels.runtime import compiled, inlined
+from reservoir_ebm.reservoirs.kernels.runtime import compile_variant, inlined
 from reservoir_ebm.reservoirs.kernels.simd import (
     fence,
     full,
@@ -130,4 +130,4 @@ def kernel(dtype: str) -> Any:
         fence()
         return spikes
 
-    return compiled(advance, f"lsm_{dtype}")
+    return compile_variant(advance, f"lsm_{dtype}")

@@ -1,0 +1,40 @@
+"""Between boolean masks and half-open `(start, stop)` spans of samples."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reservoir_ebm.core.arrays import Mask, Spans
+
+CHUNK = 1 << 20  # samples at a time, so that a long signal needs no whole-length temporary
+
+
+def spans_of(mask: Mask) -> Spans:
+    """(samples,) -> (runs, 2): the runs of true values."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def mask_of(spans: ArrayLike, size: int) -> Mask:
+    """(runs, 2) -> (size,): true inside the spans."""
+    mask = np.zeros(size, dtype=bool)
+    for start, stop in np.reshape(spans, (-1, 2)):
+        mask[start:stop] = True
+    return mask
+
+
+def chunks(stop: int, *, start: int = 0, size: int = CHUNK) -> Iterator[slice]:
+    """Slices that cover `start` up to `stop`."""
+    return (slice(at, min(at + size, stop)) for at in range(start, stop, size))
+
+
+def find_spans(test: Callable[[slice], Mask], size: int, shortest: int = 1) -> Spans:
+    """(runs, 2): the runs of at least `shortest` samples on which `test` holds."""
+    found = [np.empty((0, 2), dtype=np.int64)]
+    for piece in chunks(size):
+        runs = spans_of(test(piece)) + piece.start
+        may_go_on = (runs[:, 0] == piece.start) | (runs[:, 1] == piece.stop)
+        found.append(runs[may_go_on | (runs[:, 1] - runs[:, 0] >= shortest)])
+    edges, counts = np.unique(np.concatenate(found), return_counts=True)
+    runs = edges[counts == 1].reshape(-1, 2)  # an edge that two runs share is none
+    return runs[runs[:, 1] - runs[:, 0] >= shortest]

@@ -1,0 +1,70 @@
+"""Where to hide samples."""
+
+import numpy as np
+from numpy.random import Generator
+
+from reservoir_ebm.core.arrays import Indices, Mask
+from reservoir_ebm.errors import InputError
+
+PLACEMENTS = ("r_peak", "random", "mixed")
+ON_BEAT = 0.35  # with mixed placement, the share of gaps that are put on a beat
+JITTER_S = 0.03  # and how far off its peak, so that a gap's centre gives nothing away
+SHORT_S, LONGEST_S = 0.07, 5.5
+
+
+def check_gap(gap: int | str, placement: str) -> None:
+    """Refuse a gap setting that is neither a number of samples nor `mixed`."""
+    if gap != "mixed" and (isinstance(gap, bool) or not isinstance(gap, int) or gap < 1):
+        raise InputError(f"gap is {gap!r}; give a whole number of samples, 1 or more, or mixed")
+    if placement not in PLACEMENTS:
+        raise InputError(f"placement is {placement!r}; choose {', '.join(PLACEMENTS)}")
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def any_length_s(rng: Generator, fs: float) -> float:
+    """Mostly from a QRS complex to several beats; now and then down to one sample."""
+    if rng.random() < 0.12:
+        return log_uniform(rng, 0.7 / fs, SHORT_S)
+    return log_uniform(rng, SHORT_S, LONGEST_S)
+
+
+def centre_near(place: float, beats: Indices, fs: float, placement: str, rng: Generator) -> int:
+    """The centre of a gap: the place itself, or the beat that is nearest to it."""
+    on_beat = placement == "r_peak" or (placement == "mixed" and rng.random() < ON_BEAT)
+    if not on_beat or not len(beats):
+        return round(place)
+    jitter = rng.uniform(-JITTER_S, JITTER_S) * fs if placement == "mixed" else 0
+    return round(beats[np.abs(beats - place).argmin()] + jitter)
+
+
+def scattered(
+    size: int, fs: float, beats: Indices, length_s: float, placement: str, rng: Generator
+) -> Mask:
+    """Gaps of one length, some seconds apart; at least one."""
+    length = min(max(1, round(length_s * fs)), size // 2)
+    spacing = min(max(log_uniform(rng, 2.5, 8) * fs, rng.uniform(3, 6) * length), size)
+    hidden = np.zeros(size, dtype=bool)
+    for slot in np.arange(rng.uniform(0.3, 0.7) * spacing, size, spacing):
+        centre = centre_near(slot + rng.uniform(-0.15, 0.15) * spacing, beats, fs, placement, rng)
+        start = min(max(centre - length // 2, 0), size - length)
+        hidden[start : start + length] = True
+    return hidden
+
+
+def packets(size: int, fs: float, rng: Generator) -> Mask:
+    """Packets of one length, each lost with the same chance; at least one."""
+    packet = max(1, round(log_uniform(rng, 0.02, 0.15) * fs))
+    lost = rng.random(size // packet + 1) < rng.uniform(0.08, 0.42)
+    lost[rng.integers(size // packet)] = True
+    return np.repeat(lost, packet)[:size]
+
+
+def with_an_end(hidden: Mask, fs: float, length_s: float, rng: Generator) -> Mask:
+    """The same, and one more gap at the start or at the end."""
+    hidden = hidden.copy()
+    length = min(max(1, round(length_s * fs)), len(hidden) // 8)
+    hidden[:: rng.choice([1, -1])][:length] = True
+    return hidden

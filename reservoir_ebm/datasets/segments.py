@@ -1,0 +1,189 @@
+"""Intact ECG to train on and to test on."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from charset_normalizer import from_path
+from scipy.signal import resample_poly
+
+from reservoir_ebm.core.arrays import Array, Indices
+from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings import find_recordings, read
+from reservoir_ebm.recordings.table_layout import ENCODINGS
+from reservoir_ebm.signals.ecg.beats import find_beats
+
+MILLIVOLTS = {"mV": 1.0, "uV": 1e-3, "V": 1e3}  # by the spellings that `read` gives
+PEAK_WITHIN_S = 0.05
+LISTINGS = ("", ".txt", ".lst", ".list")
+AROUND_A_NAME = ' \t\n"\xa0\ufeff\u200b\x1a'
+SAMPLES_FROM = 200  # lines, mostly numbers, of which none names a record
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """A stretch of one record, from `start_s` on. `leads` is (samples, leads), NaN where unusable.
+
+    The first lead is the one that gets gaps; the others may help to fill them.
+    """
+
+    name: str
+    patient: str
+    leads: Array
+    fs: float
+    unit: str = "mV"
+    start_s: float = 0.0
+    detections_s: Array | None = None  # from the record's start; see `detected`
+
+    @property
+    def signal(self) -> Array:
+        return self.leads[:, 0]
+
+    @property
+    def seconds(self) -> float:
+        return len(self.leads) / self.fs
+
+    @cached_property
+    def beats(self) -> Indices:
+        """Detected beats, each moved to the sample that stands out most from its surroundings."""
+        if self.detections_s is None:
+            beats = find_beats(self.signal, self.fs)
+        else:
+            beats = np.round((self.detections_s - self.start_s) * self.fs).astype(np.int64)
+            beats = beats[(beats >= 0) & (beats < len(self.leads))]
+        reach = round(PEAK_WITHIN_S * self.fs)
+        around = interpolate_linear(self.signal).take(
+            beats[:, None] + np.arange(-3 * reach, 3 * reach + 1), mode="clip"
+        )
+        heights = np.abs(around[:, 2 * reach : -2 * reach] - np.median(around, 1, keepdims=True))
+        return np.clip(beats + heights.argmax(1) - reach, 0, len(self.leads) - 1)
+
+    def detected(self, fs: float) -> "Segment":
+        """With its beats found now, at this rate, for every part that is cut from it.
+
+        The detector sets its thresholds on the first two seconds, so it fails on a part that
+        starts in an artefact.
+        """
+        signal = replace(self, leads=self.leads[:, :1]).resampled(fs).signal
+        return replace(self, detections_s=self.start_s + find_beats(signal, fs) / fs)
+
+    def cut(self, first: int, last: int) -> "Segment":
+        """Samples `first` to `last`."""
+        return replace(self, leads=self.leads[first:last], start_s=self.start_s + first / self.fs)
+
+    def resampled(self, fs: float) -> "Segment":
+        """At another rate, to 0.1%. A sample next to a missing one is missing."""
+        up, down = Fraction(fs / self.fs).limit_denominator(1000).as_integer_ratio()
+        if up == down:
+            return replace(self, fs=fs)
+        columns = []
+        for lead in self.leads.T:
+            level = np.nan_to_num(np.fmax.reduce(lead) + np.fmin.reduce(lead)) / 2
+            column = (
+                resample_poly(interpolate_linear(lead) - level, up, down, padtype="edge") + level
+            )
+            if np.isnan(lead).any():
+                lost = np.concatenate([[0], np.cumsum(np.isnan(lead))])
+                ends = (np.arange(len(column)) + np.array([[-1], [1]])) * down // up + [[0], [1]]
+                column[np.diff(lost.take(ends, mode="clip"), axis=0)[0] > 0] = np.nan
+            columns.append(column)
+        return replace(self, leads=np.stack(columns, 1), fs=fs)
+
+
+def record_paths(records: str | Path | Sequence[str | Path]) -> list[Path]:
+    """The recordings named by folders, by text files that list them, or by their own paths."""
+    if isinstance(records, Sequence) and not isinstance(records, str):
+        paths = [path for each in records for path in record_paths(each)]
+    else:
+        path = Path(str(records)).expanduser()  # Hydra reads the record 100 as a number
+        listing = path.suffix.lower() in LISTINGS and path.is_file()
+        paths = _listed(path) if listing else _found(path)
+    if not paths:
+        raise InputError(f"{records} holds no records")
+    return paths
+
+
+def _found(path: Path, named: str = "") -> list[Path]:
+    if not _exists(path):
+        raise InputError(f"the record {path} does not exist{named}")
+    return find_recordings(path) if path.is_dir() and not _exists(f"{path}.hea") else [path]
+
+
+def _exists(path: str | Path) -> bool:
+    """`Path.exists` would raise on a line that is too long for a name."""
+    return any(map(os.path.exists, (path, f"{path}.hea")))
+
+
+def _listed(path: Path) -> list[Path]:
+    """One name a line, relative to the file; but a text file of samples is a record itself."""
+    text = from_path(path, cp_isolation=ENCODINGS).best()
+    if text is None:
+        return [path]  # not text, so the reader of recordings says what it is
+    with path.open(encoding=text.encoding) as file:
+        lines = enumerate((line.strip(AROUND_A_NAME) for line in file), 1)
+        names = ((at, line.replace("\\", "/")) for at, line in lines if line[:1] not in ("", "#"))
+        first = list(islice(names, SAMPLES_FROM))
+        numbers = sum(bool(re.match(r"[-+.]?\d", name)) for _, name in first)
+        found = any(_exists(path.parent / name) for _, name in first)
+        if len(first) == SAMPLES_FROM and numbers > SAMPLES_FROM / 2 and not found:
+            return [path]
+        return [
+            each
+            for at, name in chain(first, names)
+            for each in _found(path.parent / name, f"; see line {at} of {path}")
+        ]
+
+
+def read_segments(
+    records: str | Path | Sequence[str | Path],
+    *,
+    lead: int | str = 0,
+    fs: float | None = None,
+    start_s: float = 0.0,
+    seconds: float | None = None,
+    same_person: Sequence[Sequence[str]] = (),
+) -> list[Segment]:
+    """One segment per record, in mV where the unit is known; with `lead="all"`, one per lead.
+
+    Earlier fills and suspect stretches count as missing. Records named together in
+    `same_person` get one patient.
+    """
+    person = {str(name): str(names[0]) for names in same_person for name in names}
+    segments = []
+    for path in dict.fromkeys(record_paths(records)):
+        recording = read(path, fs=fs)
+        size = len(recording.signal) if seconds is None else round(seconds * recording.fs)
+        first = round(start_s * recording.fs)
+        if first >= len(recording.signal):
+            raise InputError(f"{path} is too short: it ends before {start_s:g} s")
+        part = slice(first, first + size)
+        unusable = recording.filled[part] | recording.suspect[part]
+        factors = np.array([MILLIVOLTS.get(unit, 1.0) for unit in recording.units])
+        leads = np.where(unusable, np.nan, recording.signal[part]) * factors
+        name = path.stem if path.is_file() else path.name
+        for index in _chosen(path, list(recording.leads), lead):
+            unit = "mV" if recording.units[index] in MILLIVOLTS else recording.units[index]
+            label = f"{name}:{recording.leads[index]}" if lead == "all" else name
+            columns = np.roll(leads, -index, axis=1)
+            segments.append(
+                Segment(label, person.get(name, name), columns, recording.fs, unit, start_s)
+            )
+    return segments
+
+
+def _chosen(path: Path, names: list[str], lead: int | str) -> list[int]:
+    chosen = [
+        index
+        for index, name in enumerate(names)
+        if lead in ("all", index) or (isinstance(lead, str) and lead.lower() == name.lower())
+    ]
+    if not chosen:
+        raise InputError(f"{path} has no lead {lead!r}; its ECG leads are {', '.join(names)}")
+    return chosen

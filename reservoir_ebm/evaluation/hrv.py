@@ -1,0 +1,50 @@
+"""What filling does to heart rate and its variability, beside dropping the gaps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reservoir_ebm.core.arrays import Array, Indices, Mask
+from reservoir_ebm.evaluation.scorecard import Trial
+from reservoir_ebm.imputation.imputer import Imputer
+from reservoir_ebm.signals.ecg.beats import find_beats
+
+MEASURES = ("rate", "rmssd")
+DRAWS = 20
+
+
+def rhythm(beats: Indices, fs: float, hidden: Mask | None = None) -> Array:
+    """Mean heart rate per minute, and RMSSD in ms. An interval that touches `hidden` is dropped."""
+    intervals = np.diff(beats) / fs
+    if hidden is not None:
+        before = np.concatenate([[0], np.cumsum(hidden)])
+        intervals[before[beats[1:] + 1] > before[beats[:-1]]] = np.nan
+    steps = np.diff(intervals)
+    if np.isnan(steps).all():
+        return np.full(len(MEASURES), np.nan)
+    return np.array([60 / np.nanmean(intervals), 1000 * np.sqrt(np.nanmean(steps**2))])
+
+
+def variability(model: Imputer, cases: Sequence[Trial]) -> dict[str, float]:
+    """Each method's mean absolute error in each measure; NaN if some record gives it none.
+
+    `drop` is given the true beats. `draws` is the median of the measure over `result.sample`.
+    """
+    errors: dict[str, list[Array]] = {}
+    for case in cases:
+        damaged, fs = case.damaged(), case.segment.fs
+        result = model.impute(damaged, fs)
+        drawn = [rhythm(find_beats(each[:, 0], fs), fs) for each in result.sample(DRAWS, seed=0)]
+        estimates = {
+            "drop": rhythm(case.beats, fs, case.hidden),
+            "template": rhythm(find_beats(case.baselines["template"], fs), fs),
+            "fill": rhythm(find_beats(np.asarray(result, float)[:, 0], fs), fs),
+            "draws": np.median(drawn, axis=0),
+        }
+        for method, estimate in estimates.items():
+            errors.setdefault(method, []).append(np.abs(estimate - rhythm(case.beats, fs)))
+    return {
+        f"{measure}_{method}": float(np.mean(own, axis=0)[at])
+        for at, measure in enumerate(MEASURES)
+        for method, own in errors.items()
+    }

@@ -1,0 +1,82 @@
+"""A strip as the memory head remembers it: driven through the reservoir, both ways in time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.core.resampling import average_at
+from reservoir_ebm.heads.memory.search import FULL
+from reservoir_ebm.heads.strip import Strip
+
+POLE = 0.97  # of the high-pass filter that takes out baseline wander
+GAINS = (5.0, 8.0)  # of the filtered signal and of its difference, for a QRS of height 1
+TRUST = np.array([1.0, 0.6, 0.0])  # in a measured, a filled and a bridged sample
+
+
+@dataclass(frozen=True)
+class Recall:
+    """The strip, and the grid on which the reservoir reads it: `step` samples apart."""
+
+    strip: Strip
+    step: float
+
+    @cached_property
+    def grid(self) -> Array:
+        """(time,): positions in the strip, at whole steps from the start of the recording."""
+        first = np.ceil(self.strip.offset / self.step)
+        last = np.floor((self.strip.offset + len(self.strip.values) - 1) / self.step)
+        return np.arange(first, max(last, first + 2)) * self.step - self.strip.offset
+
+    @cached_property
+    def values(self) -> NDArray[np.float32]:
+        return self.strip.values.astype(np.float32)
+
+    @cached_property
+    def total(self) -> Array:
+        """(samples + 1,): the running sum of the strip, from which any bin's mean follows."""
+        return np.concatenate([[0.0], np.cumsum(self.strip.values)])
+
+    @cached_property
+    def trust(self) -> Array:
+        """(samples + 1,): the running sum of the trust in each sample."""
+        return np.concatenate([[0.0], np.cumsum(TRUST[self.strip.source])])
+
+    @cached_property
+    def grid_trust(self) -> NDArray[np.int32]:
+        """(time + 1,): the same on the grid, in whole numbers."""
+        each = TRUST[self.strip.source.take((self.grid + 0.5).astype(np.int64), mode="clip")]
+        return np.concatenate([[0], np.cumsum(np.round(each * FULL))]).astype(np.int32)
+
+    def drive(self) -> Tensor:
+        """(2, time, 2): forward and backward in time, the filtered signal and its difference."""
+        signal = average_at(self.strip.values, self.grid, self.step)
+        return torch.from_numpy(np.stack([_filtered(signal), _filtered(signal[::-1].copy())]))
+
+    def anchors(self, gaps: NDArray[np.int64]) -> NDArray[np.int64]:
+        """(gaps, 2): the last step made wholly of samples before each gap, and the first after."""
+        half = max(self.step, 1) / 2
+        left = np.floor((gaps[:, 0] - 0.5 - half - self.grid[0]) / self.step + 1e-6)
+        right = np.ceil((gaps[:, 1] - 0.5 + half - self.grid[0]) / self.step - 1e-6)
+        return np.clip(np.stack([left, right], 1), 0, len(self.grid) - 1).astype(np.int64)
+
+    def trust_between(self, starts: Array, stops: Array) -> Array:
+        """The mean trust in each span of samples; none in what lies outside the strip."""
+        first, last = (self.trust.take(at.astype(np.int64), mode="clip") for at in (starts, stops))
+        return (last - first) / np.maximum(stops.astype(np.int64) - starts.astype(np.int64), 1)
+
+
+@compiled
+def _filtered(signal: Array) -> NDArray[np.float32]:
+    drive = np.zeros((len(signal), 2), np.float32)
+    high = 0.0
+    for at in range(1, len(signal)):
+        change = signal[at] - signal[at - 1]
+        high = POLE * (high + change)
+        drive[at, 0], drive[at, 1] = GAINS[0] * high, GAINS[1] * change
+    return drive

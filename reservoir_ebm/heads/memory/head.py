@@ -1,0 +1,157 @@
+"""The memory energy head: a gap is filled from the stretches of the same lead that look like it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.heads.analogs.ensemble import crps
+from reservoir_ebm.heads.base import Head
+from reservoir_ebm.heads.memory.completions import completions
+from reservoir_ebm.heads.memory.context import Recall
+from reservoir_ebm.heads.memory.matching import KeysAt, Matcher
+from reservoir_ebm.heads.memory.search import by_axis
+from reservoir_ebm.heads.memory.weighting import Plan, Weigher
+from reservoir_ebm.heads.strip import Completion, Strip
+from reservoir_ebm.reservoirs import Reservoir
+
+# Each strip with its states, (2, time, units); the backward ones are in backward order.
+Encoded = list[tuple[Recall, Tensor]]
+
+LOSS_FLOOR = 0.003
+GAPS_AT_ONCE = 64
+
+
+class MemoryHead(Head[Encoded]):
+    """`conf/head/memory.yaml` explains each setting, and `docs/method.md` the method."""
+
+    inputs = 2
+
+    def __init__(
+        self,
+        *,
+        fs: float = 120.0,
+        reach_s: float = 60.0,
+        rank: int = 32,
+        candidates: Sequence[int] = (40, 16, 16),
+        hidden: int = 64,
+        passes: int = 2,
+        scored_samples: int = 24,
+    ) -> None:
+        super().__init__()
+        self.fs, self.reach_s = fs, reach_s
+        self.passes, self.scored_samples = passes, scored_samples
+        if rank < 4 or rank % 4:
+            raise InputError(f"head.rank is {rank}; give a multiple of 4")
+        if len(candidates) != 3 or min(candidates) < 0 or candidates[0] < 2:
+            raise InputError("head.candidates must be three counts, the first at least 2")
+        if reach_s < 1 or passes < 1:
+            raise InputError("head.reach_s and head.passes must be at least 1")
+        self.matcher = Matcher(rank, candidates, round(reach_s * fs), hidden)
+        self.weigher = Weigher(rank, hidden)
+
+    def start(
+        self, reservoir: Reservoir, batches: Sequence[tuple[Sequence[Strip], Sequence[Array]]]
+    ) -> None:
+        rows = [
+            states[:, ::7].clone()
+            for strips, _ in batches
+            for _, states in self.encode(reservoir, strips)
+        ]
+        self.matcher.start(torch.cat(rows, 1))
+
+    def encode(self, reservoir: Reservoir, strips: Sequence[Strip]) -> Encoded:
+        device = self.matcher.metric.device
+        recalls = [self._recall(strip) for strip in strips]
+        return [(recall, reservoir(recall.drive().to(device))) for recall in recalls]
+
+    def losses(
+        self, features: Encoded, truths: Sequence[Array], generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        """The CRPS of the weighted members, as a log so that noisy records do not dominate."""
+        scores = []
+        for (recall, states), truth in zip(features, truths, strict=True):
+            gaps = recall.strip.gaps
+            plan = self._plan(recall, gaps, *self._keys(states))
+            jitter = torch.rand(len(gaps), self.scored_samples, generator=generator).numpy()
+            share = (np.arange(self.scored_samples) + 0.999 * jitter) / self.scored_samples
+            places = np.floor(gaps[:, :1] + share * np.diff(gaps))
+            _, members, weights = plan.at(places)
+            wanted = torch.as_tensor(truth[places.astype(np.int64)]).to(members)
+            scores.append(crps(members, weights, wanted).mean(1))
+        by_gap = torch.stack([(score + LOSS_FLOOR).log().mean() for score in scores]).mean()
+        by_strip = torch.stack([(score.mean() + LOSS_FLOOR).log() for score in scores]).mean()
+        return {"crps": torch.cat(scores).mean(), "loss": (by_gap + by_strip) / 2}
+
+    @torch.no_grad()
+    def complete(self, features: Encoded) -> list[Completion]:
+        return [
+            completion
+            for recall, states in features
+            for completion in self._complete(recall, *self._keys(states), members=False)
+        ]
+
+    @torch.no_grad()
+    def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
+        """Projects the states as they are made, so that they are never stored."""
+        recall, projection = self._recall(strip), self.matcher.projection()
+        drive = recall.drive().to(projection.device)
+        rows = [reservoir.project(drive[[way]], projection[way])[0] for way in (0, 1)]
+        return self._complete(recall, _by_axis(rows), partial(_keys_at, rows, None), members)
+
+    def drive(self, strip: Strip) -> Tensor:
+        return self._recall(strip).drive()[0]
+
+    def _recall(self, strip: Strip) -> Recall:
+        return Recall(strip, strip.fs / self.fs)
+
+    def _keys(self, states: Tensor) -> tuple[NDArray[np.float32], KeysAt]:
+        projection = self.matcher.projection()
+        keys = _by_axis(
+            [rows @ matrix for rows, matrix in zip(states, projection.detach(), strict=True)]
+        )
+        return keys, partial(_keys_at, states.unbind(), projection)
+
+    def _plan(
+        self, recall: Recall, gaps: NDArray[np.int64], keys: NDArray[np.float32], keys_at: KeysAt
+    ) -> Plan:
+        matches = self.matcher(recall, gaps, keys, keys_at)
+        return self.weigher(recall, gaps, matches, self.matcher.views)
+
+    def _complete(
+        self, recall: Recall, keys: NDArray[np.float32], keys_at: KeysAt, members: bool
+    ) -> list[Completion]:
+        gaps = recall.strip.gaps
+        order = np.argsort(np.diff(gaps)[:, 0], kind="stable")
+        done: list[Completion] = []
+        for first in range(0, len(gaps), GAPS_AT_ONCE):
+            plan = self._plan(recall, gaps[order[first : first + GAPS_AT_ONCE]], keys, keys_at)
+            done += completions(plan, members)
+        return [done[place] for place in np.argsort(order)]
+
+
+def _by_axis(keys: Sequence[Tensor]) -> NDArray[np.float32]:
+    return by_axis(*(each.cpu().contiguous().numpy() for each in keys))
+
+
+def _keys_at(
+    rows: Sequence[Tensor], projection: Tensor | None, steps: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The keys at `steps` (..., 2) and their slopes, from keys, or from states and `projection`."""
+    last, keys, slopes = len(rows[0]) - 1, [], []
+    for way, (at, forward) in enumerate([(steps[..., 0], 1), (last - steps[..., 1], -1)]):
+        before, here, after = (
+            rows[way].index_select(0, (at.flatten() + by).clamp(0, last))
+            for by in (-forward, 0, forward)
+        )
+        key, slope = here, after.sub_(before).mul_(0.5)
+        keys.append(key if projection is None else key @ projection[way])
+        slopes.append(slope if projection is None else slope @ projection[way])
+    return torch.stack(keys, 1).view(*steps.shape, -1), torch.stack(slopes, 1).view(
+        *steps.shape, -1
+    )

@@ -1,0 +1,1 @@
+"""The ECG paper's state-space head."""

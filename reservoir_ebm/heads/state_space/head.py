@@ -1,0 +1,288 @@
+"""The ECG paper's energy head: an observer each way, rolled out across the gap and blended."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.heads.base import Head
+from reservoir_ebm.heads.state_space.observer import STD_FLOOR, Observer
+from reservoir_ebm.heads.state_space.tracks import Track, wrong_completions
+from reservoir_ebm.heads.state_space.windows import Window, windows_of
+from reservoir_ebm.heads.strip import Completion, Strip
+from reservoir_ebm.reservoirs import Reservoir, hilbert_features
+
+BETA_GRID = 11
+GAPS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A batch of windows, and their features forward and backward in time."""
+
+    windows: list[Window]
+    tracks: list[Track]
+
+
+class StateSpaceHead(Head[Encoded]):
+    """The defaults are the paper's; `conf/head/state_space.yaml` explains each setting."""
+
+    signal_stats: Tensor  # mean and standard deviation of y
+    beta: Tensor  # the model's weight against the line, at the gap's edges and at its centre
+
+    def __init__(
+        self,
+        *,
+        fs: float = 100.0,
+        window: int = 256,
+        masking: str = "zero",
+        mask_input: float = 0.0,
+        centred: bool = False,
+        hilbert: bool = True,
+        pca: bool = False,
+        pca_variance: float = 0.9,
+        pca_min_components: int = 8,
+        kappa: float = 0.3,
+        rank: int = 4,
+        clamp: float = 8.0,
+        energy: str = "quadratic",
+        student_nu: float = 3.0,
+        scope: str = "window",
+        transition: str = "ridge",
+        ridge: float = 1e-3,
+        reweightings: int = 0,
+        max_radius: float = 0.99,
+        max_norm: float = 10.0,
+        max_log_scale: float = 3.0,
+        margin: float = 2.0,
+        contrastive_weight: float = 1.0,
+        decoder_weight: float = 0.4,
+        teacher_weight: float = 0.4,
+        teacher_steps: int = 3,
+        l2_weight: float = 1e-5,
+        rollout_weight: float = 0.0,
+    ) -> None:
+        super().__init__()
+        for name, value, choices in (
+            ("masking", masking, ("zero", "line")),
+            ("energy", energy, ("quadratic", "student_t")),
+            ("scope", scope, ("window", "gap")),
+            ("transition", transition, ("ridge", "hold")),
+        ):
+            if value not in choices:
+                raise InputError(f"head.{name} is {value!r}; choose {' or '.join(choices)}")
+        self.fs, self.window, self.masking, self.centred = fs, window, masking, centred
+        self.mask_input, self.hilbert, self.scope = mask_input, hilbert, scope
+        self.pca = (pca_variance if pca else None, pca_min_components)
+        self.rank, self.transition, self.ridge = rank, transition, ridge
+        self.reweightings = reweightings
+        self.limits = (max_radius, max_norm, max_log_scale)
+        self.margin, self.teacher_steps = margin, teacher_steps
+        self.loss_weights = {
+            "contrastive": contrastive_weight,
+            "decoder": decoder_weight,
+            "teacher": teacher_weight,
+            "l2": l2_weight,
+            "rollout": rollout_weight,
+        }
+        self.inputs = 2 if mask_input else 1
+        self.reach_s = window / fs
+        nu = student_nu if energy == "student_t" else None
+        self.ahead, self.behind = Observer(kappa, clamp, nu), Observer(kappa, clamp, nu)
+        self.register_buffer("signal_stats", torch.tensor([0.0, 1.0]))
+        self.register_buffer("beta", torch.ones(2))
+
+    @property
+    def observers(self) -> tuple[Observer, Observer]:
+        return self.ahead, self.behind
+
+    @torch.no_grad()
+    def start(
+        self, reservoir: Reservoir, batches: Sequence[tuple[Sequence[Strip], Sequence[Array]]]
+    ) -> None:
+        windows = self._windows([strip for strips, _ in batches for strip in strips])
+        truths = [truth for _, truths in batches for truth in truths]
+        whole = np.concatenate([window.sample(truths[window.index]) for window in windows])
+        self.signal_stats = self._tensor(np.array([whole.mean(), max(whole.std(), STD_FLOOR)]))
+        for backward, observer in enumerate(self.observers):
+            raw, extra = self._raw_track(reservoir, windows, bool(backward))
+            observer.fit_features(raw.h[raw.real], extra[raw.real], *self.pca)
+            track = raw.with_features(observer.features(raw.h, extra))
+            y = track.align(self._truth(windows, truths))
+            if self.transition == "ridge":
+                observer.fit_transition(track.h, y, self.rank, self.ridge)
+            else:
+                observer.hold_features(self.rank)
+            observer.constrain(*self.limits)
+            p, _ = observer.follow(track.h, y, track.h[:, 0], y[:, 0])
+            rows = track.real if self.scope == "window" else track.hidden
+            observer.fit_emission(p[rows], y[rows], self.ridge, self.reweightings)
+        self.constrain()
+
+    def encode(self, reservoir: Reservoir, strips: Sequence[Strip]) -> Encoded:
+        return self._encode(reservoir, self._windows(strips))
+
+    def losses(
+        self, features: Encoded, truths: Sequence[Array], generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        truth = self._truth(features.windows, truths)
+        each = [
+            self._losses(observer, track, track.align(truth), generator)
+            for observer, track in zip(self.observers, features.tracks, strict=True)
+        ]
+        terms = {name: (each[0][name] + each[1][name]) / 2 for name in each[0]}
+        total = torch.stack([self.loss_weights[name] * term for name, term in terms.items()]).sum()
+        return terms | {"loss": total}
+
+    @torch.no_grad()
+    def complete(self, features: Encoded) -> list[Completion]:
+        windows, (mean, std) = features.windows, self.signal_stats.tolist()
+        bends, doubts = self._bends(features)
+        low, high = self.beta.tolist()
+        bends = [bend * (low + (high - low) * _triangle(len(bend))) for bend in bends]
+        fills = [
+            (window.line() + bend - mean) / std for window, bend in zip(windows, bends, strict=True)
+        ]
+        energy = torch.zeros(len(windows), device=self.beta.device)
+        for observer, track in zip(self.observers, features.tracks, strict=True):
+            y = track.align_gaps([self._tensor(fill) for fill in fills])
+            energy += track.gap_energy(observer, y, *track.entry(observer)) / 2
+        completions = []
+        for window, bend, doubt, value in zip(windows, bends, doubts, energy.tolist(), strict=True):
+            values = window.strip.values[slice(*window.gap)] + window.stretch(bend, pinned=True)
+            width = window.stretch(std * 0.5 + doubt / 2 + np.abs(bend) / 2, pinned=False)
+            completions.append(Completion(values, width, width, value))
+        return completions
+
+    def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
+        windows = self._windows([strip])
+        order = sorted(range(len(windows)), key=lambda index: len(windows[index].values))
+        done: dict[int, Completion] = {}
+        for first in range(0, len(order), GAPS_AT_ONCE):
+            batch = order[first : first + GAPS_AT_ONCE]
+            features = self._encode(reservoir, [windows[index] for index in batch])
+            done.update(zip(batch, self.complete(features), strict=True))
+        return [done[index] for index in range(len(windows))]
+
+    def constrain(self) -> None:
+        for observer in self.observers:
+            observer.constrain(*self.limits)
+
+    @torch.no_grad()
+    def tune(self, batches: Sequence[tuple[Encoded, Sequence[Array]]]) -> dict[str, float]:
+        """Choose β_min ≤ β_max on a grid, for the lowest mean error of a gap."""
+        rows = []
+        for features, truths in batches:
+            for window, bend in zip(features.windows, self._bends(features)[0], strict=True):
+                wanted = window.sample(truths[window.index])[window.start : window.stop]
+                share = np.full(len(bend), 1 / len(bend))
+                rows.append([bend, wanted - window.line(), _triangle(len(bend)), share])
+        bend, wanted, triangle, share = np.concatenate(rows, axis=1)
+        grid = np.linspace(0, 1, BETA_GRID)
+        low, high = min(
+            ((low, high) for low in grid for high in grid if low <= high),
+            key=lambda b: share @ np.abs(bend * (b[0] + (b[1] - b[0]) * triangle) - wanted),
+        )
+        self.beta = self._tensor(np.array([low, high]))
+        return {"beta_min": float(low), "beta_max": float(high)}
+
+    def drive(self, strip: Strip) -> Tensor:
+        return self._drive(self._windows([strip])[0])
+
+    def _windows(self, strips: Sequence[Strip]) -> list[Window]:
+        return [
+            window
+            for index, strip in enumerate(strips)
+            for window in windows_of(strip, index, self.fs, self.window, self.centred)
+        ]
+
+    def _tensor(self, values: Array) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.beta.device)
+
+    def _standard(self, values: Array) -> Tensor:
+        mean, std = self.signal_stats.tolist()
+        return self._tensor((values - mean) / std)
+
+    def _truth(self, windows: list[Window], truths: Sequence[Array]) -> list[Tensor]:
+        return [self._standard(window.sample(truths[window.index])) for window in windows]
+
+    def _drive(self, window: Window) -> Tensor:
+        hidden = np.zeros(len(window.values))
+        hidden[window.start : window.stop] = 1
+        masked = window.values * (1 - hidden) if self.masking == "zero" else window.values
+        channels = [self._standard(masked), self._tensor(hidden * self.mask_input)]
+        return torch.stack(channels[: self.inputs], -1)
+
+    def _raw_track(
+        self, reservoir: Reservoir, windows: list[Window], backward: bool
+    ) -> tuple[Track, Tensor]:
+        """The reservoir's states as a track, and the Hilbert features that go beside them."""
+        drives = [self._drive(window).flip([0] if backward else []) for window in windows]
+        track = Track.of(reservoir, windows, drives, backward, whole=self.scope == "window")
+        if not self.hilbert:
+            return track, track.h[..., :0]
+        runs = (torch.stack(list(run))[..., 0] for _, run in groupby(drives, len))
+        extra = [row for run in runs for row in hilbert_features(run)]
+        return track, track.crop(pad_sequence(extra, batch_first=True))
+
+    def _encode(self, reservoir: Reservoir, windows: list[Window]) -> Encoded:
+        tracks = []
+        for backward, observer in enumerate(self.observers):
+            raw, extra = self._raw_track(reservoir, windows, bool(backward))
+            tracks.append(raw.with_features(observer.features(raw.h, extra)))
+        return Encoded(windows, tracks)
+
+    def _losses(
+        self, observer: Observer, track: Track, y: Tensor, generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        p, _ = observer.follow(track.h, y, track.h[:, 0], y[:, 0])
+        states = p.lerp(track.h, observer.kappa)
+        scored = track.real if self.scope == "window" else track.hidden
+        entry, last = track.before_gap(states), track.before_gap(y)
+        truth = track.inside_gap(y)
+        right = track.gap_mean(
+            observer.energy(track.inside_gap(track.h), truth, track.inside_gap(p))
+        )
+        negative = wrong_completions(truth, last, track.lengths, generator)
+        wrong = track.gap_energy(observer, negative, entry, last)
+        terms = {
+            "contrastive": nn.functional.relu(self.margin + right - wrong).mean(),
+            "decoder": (observer.emit(p) - y)[scored].square().mean(),
+            "teacher": track.teacher_error(observer, states, y, self.teacher_steps, generator),
+            "l2": observer.size(),
+        }
+        if self.loss_weights["rollout"]:
+            rolled = observer.roll(track.inside_gap(track.h), entry, last)
+            terms["rollout"] = track.gap_mean((rolled - truth).abs()).mean()
+        return terms
+
+    def _bends(self, features: Encoded) -> tuple[list[Array], list[Array]]:
+        """Per gap: the cross-faded rollouts less the line, and how far the two disagree."""
+        mean, std = self.signal_stats
+        ahead, behind = (
+            (observer.roll(track.inside_gap(track.h), *track.entry(observer)) * std + mean)
+            .double()
+            .cpu()
+            .numpy()
+            for observer, track in zip(self.observers, features.tracks, strict=True)
+        )
+        bends, doubts = [], []
+        for window, onward, back in zip(features.windows, ahead, behind, strict=True):
+            size = window.stop - window.start
+            onward, back = onward[:size], back[:size][::-1]
+            left, right = window.sides
+            fade = np.arange(1, size + 1) / (size + 1) if left == right else float(right)
+            bends.append((1 - fade) * onward + fade * back - window.line())
+            doubts.append(np.abs(onward - back))
+        return bends, doubts
+
+
+def _triangle(size: int) -> Array:
+    """0 just outside a gap of this size, 1 at its centre."""
+    return 1 - np.abs(np.linspace(-1, 1, size + 2)[1:-1])

@@ -1,0 +1,1 @@
+"""The page, tables and figures that compare the runs of a sweep."""

@@ -1,0 +1,1 @@
+"""What is true of one kind of signal, a folder a kind. Nothing here knows files or models."""

@@ -1,0 +1,1 @@
+"""`reservoir-ebm-train`, and all else that touches Hydra."""

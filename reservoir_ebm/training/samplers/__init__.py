@@ -1,0 +1,1 @@
+"""From segments to batches of strips with gaps."""
