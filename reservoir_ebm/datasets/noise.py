@@ -7,8 +7,9 @@ import numpy as np
 import wfdb
 from numpy.random import Generator
 
+from reservoir_ebm.datasets.listings import record_paths
 from reservoir_ebm.datasets.masks import log_uniform
-from reservoir_ebm.datasets.segments import Segment, record_paths
+from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.datasets.splits import STAGES
 from reservoir_ebm.errors import InputError
 

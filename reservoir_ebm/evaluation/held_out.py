@@ -6,7 +6,8 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 
-from reservoir_ebm.datasets.segments import Segment, read_segments, record_paths
+from reservoir_ebm.datasets.listings import record_paths
+from reservoir_ebm.datasets.segments import Segment, read_segments
 from reservoir_ebm.evaluation.ectopy import KINDS, LENGTHS_S, Labelled, surprises
 from reservoir_ebm.evaluation.hrv import variability
 from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN, QTDB_TRAIN

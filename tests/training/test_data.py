@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import reservoir_ebm
+from reservoir_ebm.datasets.listings import record_paths
 from reservoir_ebm.datasets.public import NSRDB, nsrdb
-from reservoir_ebm.datasets.segments import Segment, record_paths
+from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.datasets.splits import Split
 from reservoir_ebm.errors import InputError
 
