@@ -14,7 +14,7 @@ from hydra import compose, initialize_config_dir
 from reservoirpy.nodes import Reservoir, Ridge
 
 from reservoir_ebm.dynamics.app import CONFIG_DIR, build
-from reservoir_ebm.dynamics.experiment_forecast import Forecast, Task
+from reservoir_ebm.dynamics.experiments.forecast import Forecast, Task
 
 TUNING_SEED = 1000
 

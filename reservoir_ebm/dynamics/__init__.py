@@ -4,8 +4,7 @@ Approximations for Continuous Time Reservoir Computers". Section and theorem num
 Tensors are float64. Time is the first axis, coordinates are the last, and batch axes lie between.
 """
 
-from reservoir_ebm.dynamics.closed_loop import ClosedLoop, FixedPoint, valid_time
-from reservoir_ebm.dynamics.conditions import (
+from reservoir_ebm.dynamics.analysis.conditions import (
     Condition,
     ConditionReport,
     check_conditions,
@@ -13,8 +12,32 @@ from reservoir_ebm.dynamics.conditions import (
     rank_ratio,
     smoothness_margin,
 )
-from reservoir_ebm.dynamics.embedding import FixedPointEstimate, embed, estimate_fixed_points
-from reservoir_ebm.dynamics.integrate import (
+from reservoir_ebm.dynamics.analysis.stability import (
+    eigenvalue_errors,
+    find_fixed_point,
+    jacobian,
+    lyapunov_exponents,
+    spectrum,
+)
+from reservoir_ebm.dynamics.analysis.synchrony import (
+    pde_residual,
+    synchronisation,
+    synchronisation_slope,
+)
+from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop, FixedPoint, valid_time
+from reservoir_ebm.dynamics.learning.embedding import (
+    FixedPointEstimate,
+    embed,
+    estimate_fixed_points,
+)
+from reservoir_ebm.dynamics.learning.readouts import (
+    PolynomialFeatures,
+    RandomFeatures,
+    Readout,
+    fit_readout,
+)
+from reservoir_ebm.dynamics.learning.storage import load, save
+from reservoir_ebm.dynamics.solvers.integrate import (
     BlowUpError,
     Solver,
     Trajectory,
@@ -22,9 +45,9 @@ from reservoir_ebm.dynamics.integrate import (
     solve,
     time_grid,
 )
-from reservoir_ebm.dynamics.noise import drive_noisy, stationary_covariance
-from reservoir_ebm.dynamics.readouts import PolynomialFeatures, RandomFeatures, Readout, fit_readout
-from reservoir_ebm.dynamics.reservoirs import (
+from reservoir_ebm.dynamics.solvers.noise import drive_noisy, stationary_covariance
+from reservoir_ebm.dynamics.solvers.sampled import drive_samples
+from reservoir_ebm.dynamics.systems.reservoirs import (
     LeakyReservoir,
     LinearReservoir,
     Reservoir,
@@ -32,17 +55,7 @@ from reservoir_ebm.dynamics.reservoirs import (
     geometric_reservoir,
     paper_reservoir,
 )
-from reservoir_ebm.dynamics.sampled import drive_samples
-from reservoir_ebm.dynamics.sources import Source, circle, lorenz, rossler
-from reservoir_ebm.dynamics.stability import (
-    eigenvalue_errors,
-    find_fixed_point,
-    jacobian,
-    lyapunov_exponents,
-    spectrum,
-)
-from reservoir_ebm.dynamics.storage import load, save
-from reservoir_ebm.dynamics.synchrony import pde_residual, synchronisation, synchronisation_slope
+from reservoir_ebm.dynamics.systems.sources import Source, circle, lorenz, rossler
 
 __all__ = [
     "BlowUpError",

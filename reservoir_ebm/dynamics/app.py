@@ -1,22 +1,21 @@
 """`reservoir-ebm-dynamics experiment=NAME seed=3`."""
 
 import logging
-import os
-import sys
+from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
 import hydra
 import torch
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, InstantiationException
+from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig
-from omegaconf.errors import OmegaConfBaseException
 
-from reservoir_ebm.dynamics.arrays import whole
-from reservoir_ebm.dynamics.experiment import Experiment
-from reservoir_ebm.dynamics.run_folder import RunFolder
+from reservoir_ebm.core.hydra_errors import cause_of, plain_errors
+from reservoir_ebm.core.validation import check_int
+from reservoir_ebm.dynamics.experiments import Experiment
+from reservoir_ebm.dynamics.experiments.run_folder import RunFolder
 from reservoir_ebm.errors import InputError
 
 CONFIG_DIR = str(files("reservoir_ebm.conf") / "dynamics")
@@ -28,9 +27,7 @@ def build(config: DictConfig) -> Experiment:
     try:
         experiment = instantiate(config.experiment, _convert_="all")
     except InstantiationException as error:
-        cause = error.__cause__ or error
-        key = str(error).partition("full_key: ")[2] or "experiment"
-        raise InputError(f"{key}: {cause}") from None
+        raise InputError(cause_of(error)) from None
     if not isinstance(experiment, Experiment):
         raise InputError("experiment must name an experiment; --help lists them")
     return experiment
@@ -38,8 +35,8 @@ def build(config: DictConfig) -> Experiment:
 
 def run(config: DictConfig, name: str, path: Path) -> dict[str, float | None]:
     """Run the experiment into the folder `path`, and return its headline numbers."""
-    experiment, seed = build(config), whole(config.seed, "seed", least=0)
-    with RunFolder(path) as folder, torch.no_grad():
+    experiment, seed = build(config), check_int("seed", config.seed, 0)
+    with closing(RunFolder(path)) as folder, torch.no_grad():
         return folder.metrics({"experiment": name, "seed": seed, **experiment.run(seed, folder)})
 
 
@@ -53,11 +50,5 @@ def _job(config: DictConfig) -> None:
 
 
 def main() -> None:
-    wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra prints a traceback before we see the error.
-    try:
+    with plain_errors():
         _job()
-    except (InputError, HydraException, OmegaConfBaseException, OSError) as error:
-        if wants_traceback:
-            raise
-        sys.exit(f"error: {str(error).partition('Config search path:')[0].strip()}")

@@ -1,5 +1,5 @@
 # Closed-loop forecasts of ξ.
-_target_: reservoir_ebm.dynamics.experiment_forecast.Forecast
+_target_: reservoir_ebm.dynamics.experiments.Forecast
 source:
   _target_: reservoir_ebm.dynamics.lorenz
 repeats: 1
@@ -7,7 +7,7 @@ lyapunov_exponent: 0.906  # Only a unit for the valid times.
 threshold: 0.4  # A forecast is valid until its error reaches this many standard deviations.
 
 runs:
-  _target_: reservoir_ebm.dynamics.experiment.Runs
+  _target_: reservoir_ebm.dynamics.experiments.Runs
   count: 70
   spread: 3.0
   settle: 20.0
@@ -17,7 +17,7 @@ scored_runs: 20  # Held out of training. Each is forecast from its first `histor
 history: 6.0
 
 recipe:
-  _target_: reservoir_ebm.dynamics.experiment.Recipe
+  _target_: reservoir_ebm.dynamics.experiments.Recipe
   units: 5
   slowest: 4.0
   fastest: 40.0

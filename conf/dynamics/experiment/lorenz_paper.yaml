@@ -1,5 +1,5 @@
 # §6 as written.
-_target_: reservoir_ebm.dynamics.experiment_paper.PaperEmbedding
+_target_: reservoir_ebm.dynamics.experiments.PaperEmbedding
 repeats: 20
 units: 7
 neurons: 300

@@ -1,5 +1,5 @@
 # §3. Nothing in it is random.
-_target_: reservoir_ebm.dynamics.experiment_multi.MultiSynchronisation
+_target_: reservoir_ebm.dynamics.experiments.MultiSynchronisation
 coupling: 1.0  # λ
 duration: 100.0
 washout: 35.0

@@ -1,5 +1,5 @@
 # Theorem 7.1.
-_target_: reservoir_ebm.dynamics.experiment_noise.NoisyObservations
+_target_: reservoir_ebm.dynamics.experiments.NoisyObservations
 source:
   _target_: reservoir_ebm.dynamics.lorenz
 
@@ -19,13 +19,13 @@ dt: 0.001
 repeats: 5
 sample_noise: [1.0e-12, 1.0e-10, 1.0e-8, 1.0e-7, 1.0e-6, 1.0e-5, 1.0e-4, 1.0e-3, 1.0e-2]
 bursts:
-  _target_: reservoir_ebm.dynamics.experiment.Runs
+  _target_: reservoir_ebm.dynamics.experiments.Runs
   count: 40
   spread: 0.5
   duration: 1.0
   dt: 0.002
 recipe:
-  _target_: reservoir_ebm.dynamics.experiment.Recipe
+  _target_: reservoir_ebm.dynamics.experiments.Recipe
   units: 3
   slowest: 60.0
   fastest: 180.0

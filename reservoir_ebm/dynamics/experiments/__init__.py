@@ -1,0 +1,21 @@
+"""The experiments that conf/dynamics names, one a module."""
+
+from reservoir_ebm.dynamics.experiments.base import Experiment, Recipe, Runs
+from reservoir_ebm.dynamics.experiments.central_limit import CentralLimit
+from reservoir_ebm.dynamics.experiments.embedding import Embedding
+from reservoir_ebm.dynamics.experiments.forecast import Forecast
+from reservoir_ebm.dynamics.experiments.multi_synchronisation import MultiSynchronisation
+from reservoir_ebm.dynamics.experiments.noise import NoisyObservations
+from reservoir_ebm.dynamics.experiments.paper import PaperEmbedding
+
+__all__ = [
+    "CentralLimit",
+    "Embedding",
+    "Experiment",
+    "Forecast",
+    "MultiSynchronisation",
+    "NoisyObservations",
+    "PaperEmbedding",
+    "Recipe",
+    "Runs",
+]

@@ -1,0 +1,81 @@
+"""Saved models: tensors and plain values under a format version. Loading one runs no code."""
+
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from reservoir_ebm.core.atomic import atomic
+from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop
+from reservoir_ebm.dynamics.learning.readouts import PolynomialFeatures, RandomFeatures, Readout
+from reservoir_ebm.dynamics.systems.reservoirs import LeakyReservoir, LinearReservoir, SineReservoir
+from reservoir_ebm.errors import InputError
+
+FORMAT = "reservoir_ebm.dynamics"
+FORMAT_VERSION = 1
+
+# These names and the classes' field names are the file format.
+_KINDS: dict[str, Any] = {
+    "closed_loop": ClosedLoop,
+    "linear_reservoir": LinearReservoir,
+    "leaky_reservoir": LeakyReservoir,
+    "sine_reservoir": SineReservoir,
+    "readout": Readout,
+    "polynomial_features": PolynomialFeatures,
+    "random_features": RandomFeatures,
+}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+
+
+def save(model: Any, path: str | PathLike[str]) -> None:
+    """Write a closed loop, a reservoir or a readout."""
+    content = {"format": FORMAT, "format_version": FORMAT_VERSION, "model": _encode(model)}
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with atomic(Path(path)) as part:
+        torch.save(content, part)
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Read what `save` wrote."""
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except Exception:  # What torch raises for a foreign file depends on its first bytes.
+        content = None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(f"{path} is not a saved dynamics model; give a run's model.pt")
+    if content.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {content.get('format_version')}, and this release reads "
+            f"{FORMAT_VERSION}; upgrade reservoir-ebm"
+        )
+    try:
+        return _decode(content["model"])
+    except (AttributeError, KeyError, TypeError, InputError) as error:
+        raise InputError(f"{path} is damaged: {error!r}") from None
+
+
+def _encode(part: Any) -> dict[str, Any]:
+    if type(part) not in _NAMES:
+        raise InputError(
+            f"cannot save a {type(part).__name__}: a file holds only this package's own classes"
+        )
+    content: dict[str, Any] = {"kind": _NAMES[type(part)]}
+    for field in fields(part):
+        value = getattr(part, field.name)
+        if isinstance(value, Tensor):
+            content[field.name] = value.detach().clone()
+        else:
+            content[field.name] = (
+                value if type(value) in {bool, int, float, str} else _encode(value)
+            )
+    return content
+
+
+def _decode(content: dict[str, Any]) -> Any:
+    parts = {key: _decode(v) if isinstance(v, dict) else v for key, v in content.items()}
+    return _KINDS[parts.pop("kind")](**parts)

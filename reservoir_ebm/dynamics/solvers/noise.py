@@ -1,0 +1,68 @@
+"""§7: a linear reservoir whose observations carry white noise."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from reservoir_ebm.core.seeds import random_stream
+from reservoir_ebm.core.validation import check_float, check_int
+from reservoir_ebm.dynamics.solvers.sampled import as_series
+from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, require_linear
+from reservoir_ebm.dynamics.tensors import matvec, tensor
+from reservoir_ebm.errors import InputError
+
+
+def stationary_covariance(reservoir: LinearReservoir, sigma: float) -> Tensor:
+    """The S, `(..., units, units)`, with AS + SAᵀ = σ²CCᵀ. The paper's σ²A⁻¹ is a slip."""
+    reservoir = require_linear(reservoir, "the stationary covariance")
+    forcing = check_float("sigma", sigma) ** 2 * reservoir.C @ reservoir.C.mT
+    # The Cayley transform turns it into S = M S Mᵀ + Q, whose series sums by repeated squaring.
+    shift = math.sqrt(reservoir.slowest_rate * reservoir.A.abs().sum(-1).max().item())
+    identity = torch.eye(reservoir.units, dtype=torch.float64)
+    inverse = torch.linalg.inv(reservoir.A + shift * identity)
+    power, total = identity - 2 * shift * inverse, 2 * shift * inverse @ forcing @ inverse.mT
+    for _ in range(64):
+        power, total = power @ power, total + power @ total @ power.mT
+        if power.abs().max() < 1e-20:
+            break
+    return total
+
+
+def drive_noisy(
+    reservoir: LinearReservoir,
+    series: Any,
+    dt: float,
+    sigma: Any,
+    *,
+    paths: int = 1,
+    stride: int = 1,
+    seed: int = 0,
+) -> Tensor:
+    """Eq. 16, dX = -AX dt + C (ω dt + σ dW): every `stride`-th state, `(time, paths, units)`.
+
+    `series` is ω without noise, `(time,)` or `(time, inputs)`; `sigma` is one number, or one for
+    each sample. The step is the exponential midpoint rule, whose error is of order (rate · dt)².
+    """
+    reservoir = require_linear(reservoir, "a noisy drive")
+    series, dt = as_series(series, reservoir.inputs), check_float("dt", dt, positive=True)
+    sigma = tensor(sigma, "sigma")
+    if reservoir.batch or series.ndim > 2 or sigma.shape not in {(), (len(series),)}:
+        raise InputError(
+            f"give one reservoir, one series, and one sigma or one for each sample; got shapes "
+            f"{reservoir.shape}, {tuple(series.shape)} and {tuple(sigma.shape)}"
+        )
+    shape, stride = (check_int("paths", paths, 1), reservoir.inputs), check_int("stride", stride, 1)
+    random = random_stream(seed, "white noise")
+    half = torch.linalg.matrix_exp(-reservoir.A * dt / 2)
+    decay, gain = half @ half, half @ reservoir.C
+    levels, spreads = ((x[1:] + x[:-1]) / 2 for x in (series, sigma.expand(len(series))))
+    state = reservoir.initial_state(series[0]).expand(paths, -1)
+    states = [state]
+    for step, (level, spread) in enumerate(zip(levels, spreads, strict=True), 1):
+        wiener = torch.from_numpy(random.normal(0, math.sqrt(dt), shape))
+        state = matvec(decay, state) + matvec(gain, level * dt + spread * wiener)
+        if step % stride == 0:
+            states.append(state)
+    return torch.stack(states)

@@ -1,0 +1,1 @@
+"""Sources, and the reservoirs that they drive."""
