@@ -5,7 +5,7 @@ import sys
 import typer
 
 from reservoir_ebm.cli.check import check
-from reservoir_ebm.cli.console import complain, reason
+from reservoir_ebm.cli.console import error, reason
 from reservoir_ebm.cli.evaluate import evaluate
 from reservoir_ebm.cli.impute import impute
 from reservoir_ebm.cli.interrupts import interruptible
@@ -33,11 +33,11 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with interruptible():
             app(arguments, prog_name="reservoir-ebm")
-    except (InputError, OSError, MemoryError) as error:
-        complain(reason(error))
+    except (InputError, OSError, MemoryError) as failure:
+        error(reason(failure))
         sys.exit(1)
     except (KeyboardInterrupt, SystemExit) as stop:
         if isinstance(stop, SystemExit) and stop.code != 130:  # 130 is Typer's answer to Ctrl-C
             raise
-        complain("interrupted; no partial output was left.")
+        error("interrupted; no partial output was left.")
         sys.exit(130)

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reservoir_ebm.cli.console import plain, say, stages
+from reservoir_ebm.cli.console import info, plain, stages
 from reservoir_ebm.cli.options import Leads, ModelName, Rate
 from reservoir_ebm.errors import InputError
 
@@ -54,7 +54,7 @@ def check(
     for n, (name, unit) in enumerate(zip(recording.leads, recording.units, strict=True)):
         own = [score for score in scores if score.lead == n]
         if not own:
-            say(f"{name}: too little measured signal to check.")
+            info(f"{name}: too little measured signal to check.")
             continue
         heading = f"{name}: mean absolute error" + (f" in {unit}" if unit else "")
         results.print(Text(plain(heading), "bold"), _table(own), *_findings(own), sep="\n")

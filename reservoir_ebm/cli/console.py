@@ -17,18 +17,18 @@ def plain(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
-def say(text: str, style: str = "") -> None:
+def info(text: str, style: str = "") -> None:
     messages.print(Text(plain(text), style))
 
 
-def complain(text: str) -> None:
+def error(text: str) -> None:
     messages.print(Text.assemble(("Error: ", "bold red"), plain(text)))
 
 
-def reason(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
+def reason(failure: BaseException) -> str:
+    if isinstance(failure, MemoryError):
         return "there is not enough memory for this recording. Split it, or free some."
-    return str(error)
+    return str(failure)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from reservoir_ebm.cli.console import plain, say
+from reservoir_ebm.cli.console import info, plain
 from reservoir_ebm.cli.options import Rate
 from reservoir_ebm.errors import InputError
 
@@ -81,9 +81,9 @@ def evaluate(
     evaluation = Evaluation(
         held_out(records), models, scenarios, fs, start, seconds, seed, other_leads, stream
     )
-    say(f"Records: {', '.join(segment.name for segment in evaluation.segments)}")
+    info(f"Records: {', '.join(segment.name for segment in evaluation.segments)}")
     if seen := evaluation.seen():
-        say(f"The shipped models learned from records with these names: {', '.join(seen)}")
+        info(f"The shipped models learned from records with these names: {', '.join(seen)}")
     rows = getattr(evaluation, part)()
     if (first := next(rows, None)) is None:
         raise InputError("these stretches hold no labelled ectopic beat and no pause")

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reservoir_ebm.cli.console import complain, reason, say, stages
+from reservoir_ebm.cli.console import error, info, reason, stages
 from reservoir_ebm.cli.interrupts import interruptible
 from reservoir_ebm.cli.jobs import STDOUT, Job
 from reservoir_ebm.errors import InputError
@@ -15,6 +15,7 @@ from reservoir_ebm.recordings import read
 from reservoir_ebm.recordings.formats import destination
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.recordings.writing import write_staged
+from reservoir_ebm.reports.gaps.listing import render_list
 from reservoir_ebm.zoo import load
 
 if TYPE_CHECKING:
@@ -47,10 +48,10 @@ class Filler:
             try:
                 with interruptible():  # or Ctrl-C could pass for one bad file
                     self._fill(job)
-            except (InputError, OSError, MemoryError) as error:
-                complain(reason(error))
+            except (InputError, OSError, MemoryError) as failure:
+                error(reason(failure))
                 failed.append(job.path)
-        say(f"{len(jobs) - len(failed)} of {len(jobs)} recordings written.", "bold")
+        info(f"{len(jobs) - len(failed)} of {len(jobs)} recordings written.", "bold")
         if failed:
             raise InputError(f"{len(failed)} failed: {', '.join(map(str, failed))}")
 
@@ -74,12 +75,12 @@ class Filler:
                     fill_suspect=self.fill_suspect,
                     progress=progress,
                 )
-            except InputError as error:
-                raise InputError(f"{job.path}: {error}") from error
+            except InputError as failure:
+                raise InputError(f"{job.path}: {failure}") from failure
             begin("Writing")
             left_out = write_staged(staging, out, recording, report.fills)
             if job.json and job.json != STDOUT:
-                staging.stage(job.json).write_text(report.to_json(), "utf-8")
+                staging.stage(job.json).write_text(render_list(report), "utf-8")
             if job.html:
                 from reservoir_ebm.reports.gaps.page import render_page
 
@@ -87,16 +88,16 @@ class Filler:
                 staging.stage(job.html).write_text(page, "utf-8")
         self.protected.add(staging.written, "the result of another recording")
         if job.json == STDOUT:
-            print(report.to_json(), end="")
-        say(f"{job.path} -> {out}", "bold")
+            print(render_list(report), end="")
+        info(f"{job.path} -> {out}", "bold")
         for line in self._summary(report):
-            say(f"  {line}")
+            info(f"  {line}")
         for line in [f"note: {note}" for note in recording.source.notes] + [
             f"left out: {thing}" for thing in left_out
         ]:
-            say(f"  {line}", "yellow")
+            info(f"  {line}", "yellow")
         for path in reports:
-            say(f"  report: {path}")
+            info(f"  report: {path}")
 
     def _summary(self, report: GapReport) -> Iterator[str]:
         recording, counts = report.recording, report.counts()

@@ -1,11 +1,10 @@
 """Fill a recording as its file asks to be filled, and account for every gap and suspect stretch."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,8 +16,6 @@ from reservoir_ebm.recordings import Recording
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.imputer import Imputer
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, order=True)
@@ -50,23 +47,6 @@ class GapReport:
         """The length of the findings with these verdicts, summed over leads."""
         lengths = (f.stop - f.start for f in self.findings if f.verdict in verdicts)
         return sum(lengths) / self.recording.fs
-
-    def to_json(self) -> str:
-        """Strict JSON, with null where there is no number."""
-        gaps = [
-            {key: None if _is_no_number(value) else value for key, value in asdict(f).items()}
-            for f in self.findings
-        ]
-        recording = self.recording
-        content = {
-            "format_version": FORMAT_VERSION,
-            "fs": recording.fs,
-            "samples": len(recording.signal),
-            "leads": recording.leads,
-            "units": recording.units,
-            "gaps": gaps,
-        }
-        return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
 
 def fill_recording(
@@ -157,7 +137,3 @@ def _opening(
     finally:
         for view, values in saved:
             view[:] = values
-
-
-def _is_no_number(value: object) -> bool:
-    return isinstance(value, float) and not math.isfinite(value)

@@ -128,13 +128,13 @@ def test_a_refusal_names_its_cause_and_changes_nothing(line, message, run, damag
 def test_an_interruption_leaves_nothing_whatever_a_library_makes_of_it(
     inputs, seen_as, run, damaged, tmp_path, monkeypatch
 ):
-    def interrupt(report):
+    def interrupt(*_):
         try:
             signal.raise_signal(signal.SIGTERM)
         except KeyboardInterrupt:
             raise seen_as from None
 
-    monkeypatch.setattr(filling.GapReport, "to_json", interrupt)
+    monkeypatch.setattr(filling, "render_list", interrupt)
     paths = {damaged(), damaged("other.csv")}
     result = run(f"impute {inputs} -o new/deep/ --json gaps.json")
     assert (result.code, set(tmp_path.iterdir())) == (130, paths)
