@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import find_recordings
-from reservoir_ebm.recordings.formats import FORMATS, locate
+from reservoir_ebm.recordings.formats import WRITTEN, locate
 
 STDOUT = Path("-")
 
@@ -25,7 +25,7 @@ def plan(inputs: list[Path], out: str, json: Path | None, html: Path | None) -> 
     if not several:
         into_folder = out.endswith(("/", "\\")) or folder.is_dir()
         return [Job(inputs[0], folder / _name(inputs[0]) if into_folder else folder, json, html)]
-    if folder.is_file() or (folder.suffix.lower() in FORMATS and not folder.is_dir()):
+    if folder.is_file() or (folder.suffix.lower() in WRITTEN and not folder.is_dir()):
         raise InputError(f"with several recordings, -o names a folder, and {folder} is a file.")
     if json == STDOUT:
         raise InputError("with several recordings, --json names a folder or a file, not -.")
@@ -43,7 +43,7 @@ def plan(inputs: list[Path], out: str, json: Path | None, html: Path | None) -> 
             if not (nested and path.resolve().is_relative_to(folder.resolve())):
                 places[path] = path.relative_to(given)
     if not places:
-        raise InputError(f"{inputs[0]} holds no recording: no {', '.join(FORMATS)} file.")
+        raise InputError(f"{inputs[0]} holds no recording: no {', '.join(WRITTEN)} file.")
     return [
         Job(path, folder / place, _report(json, place, ".json"), _report(html, place, ".html"))
         for path, place in places.items()
@@ -64,7 +64,7 @@ def _main_file(path: Path) -> Path:
 def _name(path: Path) -> str:
     """The name of a recording's result: its own, with an extension that can be written."""
     main = _main_file(path)
-    if main.suffix.lower() in FORMATS:
+    if main.suffix.lower() in WRITTEN:
         return main.name
     return main.name + (".edf" if main.suffix.lower() == ".rec" else ".csv")
 

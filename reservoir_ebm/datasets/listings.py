@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from pathlib import Path
 
-from charset_normalizer import from_path
-
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import find_recordings
-from reservoir_ebm.recordings.table_layout import ENCODINGS
+from reservoir_ebm.recordings.text import open_text
 
 LISTINGS = ("", ".txt", ".lst", ".list")
 AROUND_A_NAME = ' \t\n"\xa0\ufeff\u200b\x1a'
@@ -43,10 +41,7 @@ def _exists(path: str | Path) -> bool:
 
 def _listed(path: Path) -> list[Path]:
     """One name a line, relative to the file; but a text file of samples is a record itself."""
-    text = from_path(path, cp_isolation=ENCODINGS).best()
-    if text is None:
-        return [path]  # not text, so the reader of recordings says what it is
-    with path.open(encoding=text.encoding) as file:
+    with open_text(path) as file:
         lines = enumerate((line.strip(AROUND_A_NAME) for line in file), 1)
         names = ((at, line.replace("\\", "/")) for at, line in lines if line[:1] not in ("", "#"))
         first = list(islice(names, SAMPLES_FROM))

@@ -15,8 +15,8 @@ from reservoir_ebm.datasets.listings import record_paths
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import read
 from reservoir_ebm.signals.ecg.beats import find_beats
+from reservoir_ebm.signals.units import VOLTS
 
-MILLIVOLTS = {"mV": 1.0, "uV": 1e-3, "V": 1e3}  # by the spellings that `read` gives
 PEAK_WITHIN_S = 0.05
 
 
@@ -114,11 +114,11 @@ def read_segments(
             raise InputError(f"{path} is too short: it ends before {start_s:g} s")
         part = slice(first, first + size)
         unusable = recording.filled[part] | recording.suspect[part]
-        factors = np.array([MILLIVOLTS.get(unit, 1.0) for unit in recording.units])
+        factors = np.array([VOLTS.get(unit, VOLTS["mV"]) / VOLTS["mV"] for unit in recording.units])
         leads = np.where(unusable, np.nan, recording.signal[part]) * factors
         name = path.stem if path.is_file() else path.name
         for index in _chosen(path, list(recording.leads), lead):
-            unit = "mV" if recording.units[index] in MILLIVOLTS else recording.units[index]
+            unit = "mV" if recording.units[index] in VOLTS else recording.units[index]
             label = f"{name}:{recording.leads[index]}" if lead == "all" else name
             columns = np.roll(leads, -index, axis=1)
             segments.append(

@@ -8,8 +8,9 @@ import numpy as np
 from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.source import Channel
+from reservoir_ebm.recordings.contents import Channel
+from reservoir_ebm.signals.kinds import is_not_electric, kind_of
+from reservoir_ebm.signals.units import VOLTS
 
 FLAG_LEVELS = 4
 SLOW_CHANGES = 0.02  # a heart rate or battery level changes on fewer rows than this
@@ -29,7 +30,7 @@ def pick_leads(path: Path, channels: list[Channel], asked: Sequence[str] | None)
     left = [
         n
         for n, channel in enumerate(channels)
-        if not names.says_other(channel.name, channel.unit)
+        if kind_of(channel.name, channel.unit) in (None, "ecg")
         and not is_counter(channel.values)
         and not is_flag(channel.values)
     ]
@@ -68,12 +69,12 @@ def is_flag(values: Signal) -> bool:
 
 
 def _is_ecg(channel: Channel) -> bool:
-    by_name = names.says_ecg(channel.name) and not names.is_not_electric(channel.name, channel.unit)
+    by_name = kind_of(channel.name, channel.unit) == "ecg"
     return channel.is_lead or (by_name and not is_counter(channel.values))
 
 
 def _is_bookkeeping(channel: Channel) -> bool:
-    sure = channel.is_lead or channel.unit in names.VOLTS
+    sure = channel.is_lead or channel.unit in VOLTS
     return not sure and is_flag(channel.values) and not np.isnan(channel.values).all()
 
 
@@ -87,7 +88,7 @@ def _named(path: Path, channels: list[Channel], name: str) -> list[int]:
     ]
     if not found:
         raise InputError(f"{path} has no lead {name!r}; give --lead one of {_listed(channels)}.")
-    if any(names.is_not_electric(channels[n].name, channels[n].unit) for n in found):
+    if any(is_not_electric(channels[n].name, channels[n].unit) for n in found):
         raise InputError(f"{path}: by its name or unit, {name!r} is no ECG. Only ECG is filled.")
     return found
 

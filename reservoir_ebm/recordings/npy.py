@@ -8,10 +8,10 @@ import numpy as np
 
 from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock import place_rows, rises
+from reservoir_ebm.recordings.clock.placing import place_rows, rises
+from reservoir_ebm.recordings.contents import MARK_TEXTS, Channel, FileContents, Mark, Request
 from reservoir_ebm.recordings.leads import is_counter, is_flag
-from reservoir_ebm.recordings.pieces import check_size, float_type
-from reservoir_ebm.recordings.source import MARK_TEXTS, Channel, Mark, Source
+from reservoir_ebm.recordings.limits import check_size, float_type
 
 FORMAT_VERSION = 1
 MAX_COLUMNS = 256
@@ -21,8 +21,9 @@ def sidecar(path: Path) -> Path:
     return path.with_suffix(".fill.json")
 
 
-def read_npy(path: Path, fs: float | None) -> Source:
+def read_npy(path: Path, request: Request) -> FileContents:
     """`(samples,)`, `(samples, leads)` or `(leads, samples)`, with or without a column of time."""
+    fs = request.fs
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, SyntaxError, OverflowError, TokenError) as error:
@@ -41,23 +42,23 @@ def read_npy(path: Path, fs: float | None) -> Source:
         raise InputError(f"{path} has shape {shape}; the limit is {MAX_COLUMNS} leads.")
     columns = _columns(path, array, by_row)
     channels = [Channel(f"column {n + 1}", "", values) for n, values in enumerate(columns)]
-    source = Source("npy", fs or 0.0, channels, [path], by_row=by_row)
+    contents = FileContents("npy", fs or 0.0, channels, [path], by_row=by_row)
     if sidecar(path).exists():
-        _read_sidecar(sidecar(path), source)
-        return source
+        _read_sidecar(sidecar(path), contents)
+        return contents
     times = [c for c in channels if channels[1:] and rises(c.values) and not is_counter(c.values)]
     if times:
-        placing = place_rows(path, times[0].values.astype(np.float64), fs=fs, width=len(channels))
-        source.frame_rate = placing.fs
+        grid = place_rows(path, times[0].values.astype(np.float64), fs=fs, width=len(channels))
+        contents.frame_rate = grid.fs
         for channel in channels:
-            channel.values = placing.spread(channel.values)
-        placing.complete(times[0].values)
+            channel.values = grid.spread(channel.values)
+        grid.complete(times[0].values)
     elif fs is None:
         raise InputError(f"{path} holds no rate; give it with --fs.")
     for channel in channels:
         aside = any(channel is time for time in times) or is_counter(channel.values)
         channel.is_lead = not channels[1:] or not (aside or is_flag(channel.values))
-    return source
+    return contents
 
 
 def _columns(path: Path, array: np.memmap, by_row: bool) -> list[np.ndarray]:
@@ -67,22 +68,22 @@ def _columns(path: Path, array: np.memmap, by_row: bool) -> list[np.ndarray]:
     flat = np.empty(array.size, dtype)
     with path.open("rb") as file:
         file.seek(array.offset)
-        for piece in chunks(array.size):
-            values = np.fromfile(file, array.dtype, piece.stop - piece.start)
-            flat[piece] = np.where(np.isfinite(values), values, np.nan)
+        for chunk in chunks(array.size):
+            values = np.fromfile(file, array.dtype, chunk.stop - chunk.start)
+            flat[chunk] = np.where(np.isfinite(values), values, np.nan)
     whole = flat.reshape(array.shape, order="C" if array.flags.c_contiguous else "F")
     return list(whole if by_row else whole.reshape(len(whole), -1).T)
 
 
-def _read_sidecar(path: Path, source: Source) -> None:
+def _read_sidecar(path: Path, contents: FileContents) -> None:
     try:
         saved = json.loads(path.read_text("utf-8"))
         if saved["format_version"] > FORMAT_VERSION:
             raise ValueError("a later release wrote it")
-        if saved["samples"] != source.frames or not 0 < float(saved["fs"]) < np.inf:
+        if saved["samples"] != contents.frames or not 0 < float(saved["fs"]) < np.inf:
             raise ValueError("its length or rate is wrong")
-        source.frame_rate = float(saved["fs"])
-        for channel, about in zip(source.channels, saved["channels"], strict=True):
+        contents.frame_rate = float(saved["fs"])
+        for channel, about in zip(contents.channels, saved["channels"], strict=True):
             channel.name, channel.unit = str(about["name"]), str(about["unit"])
             channel.is_lead = bool(about["ecg"])
             marks = [Mark(int(m["start"]), int(m["stop"]), m["status"]) for m in about["marks"]]
@@ -94,31 +95,31 @@ def _read_sidecar(path: Path, source: Source) -> None:
             f"{path} should say which samples were filled, but does not fit the array ({error}). "
             "Put back the right one, or delete it if the array holds no fills."
         ) from error
-    source.files.append(path)
+    contents.files.append(path)
 
 
-def write_npy(path: Path, source: Source) -> list[str]:
+def write_npy(path: Path, contents: FileContents) -> list[str]:
     """Write the array and its marks, and return what they could not hold."""
-    first = source.channels[source.leads[0]]
+    first = contents.channels[contents.leads[0]]
     size = len(first.values)
     held = [
         (n, channel)
-        for n, channel in enumerate(source.channels)
-        if n in source.leads
-        or source.format == "npy"
+        for n, channel in enumerate(contents.channels)
+        if n in contents.leads
+        or contents.format == "npy"
         or (channel.is_lead and channel.per_frame == first.per_frame)
     ]
     channels = [channel for _, channel in held]
-    shape = (size,) if len(channels) == 1 and not source.by_row else (size, len(channels))
+    shape = (size,) if len(channels) == 1 and not contents.by_row else (size, len(channels))
     header = {
         "descr": first.values.dtype.str,
-        "fortran_order": source.by_row,
-        "shape": shape[::-1] if source.by_row else shape,
+        "fortran_order": contents.by_row,
+        "shape": shape[::-1] if contents.by_row else shape,
     }
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        for piece in chunks(size):
-            block = np.column_stack([channel.complete(piece) for channel in channels])
+        for chunk in chunks(size):
+            block = np.column_stack([channel.complete(chunk) for channel in channels])
             file.write(block.astype(first.values.dtype).tobytes())
     about = [
         {
@@ -131,11 +132,11 @@ def write_npy(path: Path, source: Source) -> list[str]:
         }
         for channel in channels
     ]
-    saved = {"format_version": FORMAT_VERSION, "fs": source.rate(first), "samples": size}
+    saved = {"format_version": FORMAT_VERSION, "fs": contents.rate(first), "samples": size}
     sidecar(path).write_text(json.dumps(saved | {"channels": about}, indent=1), "utf-8")
     kept = {n for n, _ in held}
-    left_out = [f"the channel {c.name}" for n, c in enumerate(source.channels) if n not in kept]
-    if source.annotations:
-        count = len(source.annotations)
+    left_out = [f"the channel {c.name}" for n, c in enumerate(contents.channels) if n not in kept]
+    if contents.annotations:
+        count = len(contents.annotations)
         left_out.append(f"{count:,} annotation{'s' * (count > 1)}")
-    return left_out + ["the start time"] * (source.time is not None)
+    return left_out + ["the start time"] * (contents.time is not None)

@@ -4,8 +4,8 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.spans import chunks
-from reservoir_ebm.recordings.pieces import extremes
-from reservoir_ebm.recordings.source import Channel, Scale
+from reservoir_ebm.recordings.contents import AdcScale, Channel
+from reservoir_ebm.recordings.limits import extremes
 
 MAX_DECIMALS = 9
 
@@ -13,8 +13,8 @@ MAX_DECIMALS = 9
 def decimals_of(channel: Channel) -> int | None:
     """The fewest decimal places that every measured value can be written in."""
     places = 0
-    for piece in chunks(len(channel.values)):
-        values = channel.measured(piece)
+    for chunk in chunks(len(channel.values)):
+        values = channel.measured(chunk)
         while not _same(np.round(values.astype(np.float64), places), values):
             places += 1
             if places > MAX_DECIMALS:
@@ -26,12 +26,12 @@ def _same(rounded: Signal, values: Signal) -> bool:
     return bool(np.all((rounded.astype(values.dtype) == values) | np.isnan(values)))
 
 
-def rounding_error(channel: Channel, stretch: slice, scale: Scale) -> float:
+def rounding_error(channel: Channel, stretch: slice, scale: AdcScale) -> float:
     """How far `scale` would move a measured value; 0 if only by the precision of the floats."""
     worst = largest = 0.0
-    for piece in chunks(stretch.stop, start=stretch.start):
-        values = channel.measured(piece)
-        moved = np.abs(scale.values(scale.codes(values)) - values)
+    for chunk in chunks(stretch.stop, start=stretch.start):
+        values = channel.measured(chunk)
+        moved = np.abs(scale.physical(scale.digital(values)) - values)
         worst = float(np.fmax.reduce(moved, initial=worst))
         largest = float(np.fmax.reduce(np.abs(values), initial=largest))
     noise = 2e-7 if channel.values.dtype == np.float32 else 1e-11
@@ -48,7 +48,7 @@ def value_range(channel: Channel, stretch: slice) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def fit_scale(channel: Channel, bits: int) -> Scale:
+def fit_scale(channel: Channel, bits: int) -> AdcScale:
     """One scale for a whole channel, with a whole-number baseline and the lowest code spare.
 
     It is the channel's own where that is exact and fits, else a power of ten if that does, and
@@ -63,11 +63,11 @@ def fit_scale(channel: Channel, bits: int) -> Scale:
     for gain in gains:
         if (high - low) * gain < 2 * top - 2 and max(-low, high) * gain < 2**31:
             centred = max(-low, high) * gain > top
-            scale = Scale(gain, -round((low + high) / 2 * gain) * centred, -top - 1, top)
+            scale = AdcScale(gain, -round((low + high) / 2 * gain) * centred, -top - 1, top)
             if not rounding_error(channel, whole, scale):
                 return scale
     gain = min((2 * top - 4) / ((high - low) or 1), 2**30 / (max(-low, high) or 1))
-    return Scale(gain, -round((low + high) / 2 * gain), -top - 1, top)
+    return AdcScale(gain, -round((low + high) / 2 * gain), -top - 1, top)
 
 
 def rounding_note(channel: Channel, error: float, remedy: str) -> list[str]:

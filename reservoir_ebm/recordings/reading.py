@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.clock import RATE_SLACK
+from reservoir_ebm.recordings.clock.placing import FS_TOLERANCE
+from reservoir_ebm.recordings.contents import FILL_STATUSES, FileContents, Request
 from reservoir_ebm.recordings.formats import locate
 from reservoir_ebm.recordings.leads import pick_leads
-from reservoir_ebm.recordings.pieces import nan_spans
+from reservoir_ebm.recordings.limits import nan_spans
 from reservoir_ebm.recordings.recording import Recording
-from reservoir_ebm.recordings.source import FILLED, Format, Source
 from reservoir_ebm.recordings.suspects import mark_suspects
+from reservoir_ebm.signals.units import standard_unit
 
 
 def read(
@@ -31,54 +31,35 @@ def read(
     try:
         if not path.stat().st_size:
             raise InputError(f"{path} is empty.")
-        source = _read_source(path, kind, fs, leads)
+        contents = kind.load(kind.reader)(path, Request(fs, leads))
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
-    source.leads = _at_one_rate(
-        path, source, source.leads or pick_leads(path, source.channels, leads), bool(leads)
+    contents.leads = _at_one_rate(
+        path, contents, contents.leads or pick_leads(path, contents.channels, leads), bool(leads)
     )
-    rate = source.rate(source.channels[source.leads[0]])
-    if fs is not None and abs(fs / rate - 1) > RATE_SLACK:
+    rate = contents.rate(contents.channels[contents.leads[0]])
+    if fs is not None and abs(fs / rate - 1) > FS_TOLERANCE:
         raise InputError(f"{path} says {rate:g} Hz, but --fs says {fs:g}. Leave out --fs.")
-    return _recording(path, source, rate)
+    return _recording(path, contents, rate)
 
 
-def _read_source(path: Path, kind: Format, fs: float | None, leads: Sequence[str] | None) -> Source:
-    # Each format's library takes a while to import, so only the one in use is.
-    if kind == "wfdb":
-        from reservoir_ebm.recordings.wfdb_read import read_wfdb
-
-        return read_wfdb(path)
-    if kind == "edf":
-        from reservoir_ebm.recordings.edf_read import read_edf
-
-        return read_edf(path)
-    if kind == "npy":
-        from reservoir_ebm.recordings.npy import read_npy
-
-        return read_npy(path, fs)
-    from reservoir_ebm.recordings.table_read import read_table
-
-    return read_table(path, fs, leads)
-
-
-def _at_one_rate(path: Path, source: Source, leads: list[int], asked: bool) -> list[int]:
-    fastest = max(source.channels[n].per_frame for n in leads)
-    slower = [source.channels[n].name for n in leads if source.channels[n].per_frame != fastest]
+def _at_one_rate(path: Path, contents: FileContents, leads: list[int], asked: bool) -> list[int]:
+    fastest = max(contents.channels[n].per_frame for n in leads)
+    slower = [contents.channels[n].name for n in leads if contents.channels[n].per_frame != fastest]
     if slower and asked:
         raise InputError(
             f"{path}: those leads have different rates. Give --lead for one at a time."
         )
     if slower:
-        source.notes.append(
+        contents.notes.append(
             f"{', '.join(slower)}: at a lower rate than the other leads, so left as it is; "
             "fill it in a second run with --lead"
         )
-    return [n for n in leads if source.channels[n].per_frame == fastest]
+    return [n for n in leads if contents.channels[n].per_frame == fastest]
 
 
-def _recording(path: Path, source: Source, fs: float) -> Recording:
-    channels = [source.channels[n] for n in source.leads]
+def _recording(path: Path, contents: FileContents, fs: float) -> Recording:
+    channels = [contents.channels[n] for n in contents.leads]
     size = min(len(channel.values) for channel in channels)
     if not size:
         raise InputError(f"{path} holds no samples.")
@@ -92,10 +73,12 @@ def _recording(path: Path, source: Source, fs: float) -> Recording:
     filled, suspect = (np.zeros(signal.shape, dtype=bool, order="F") for _ in range(2))
     for lead, channel in enumerate(channels):
         # In a record that we wrote, the marks already say which invalid samples are clipping.
-        from_an_adc = source.format == "wfdb" and not channel.is_lead
+        from_an_adc = contents.format == "wfdb" and not channel.is_lead
         mark_suspects(channel, fs, invalid_at_rail=from_an_adc)
-        source.lacking.append(nan_spans(channel.values))
+        contents.lacking.append(nan_spans(channel.values))
         for mark in channel.marks:
-            (filled if mark.status in FILLED else suspect)[mark.start : mark.stop, lead] = True
-    units = tuple(names.standard_unit(channel.unit) for channel in channels)
-    return Recording(signal, fs, tuple(c.name for c in channels), units, filled, suspect, source)
+            (filled if mark.status in FILL_STATUSES else suspect)[mark.start : mark.stop, lead] = (
+                True
+            )
+    units = tuple(standard_unit(channel.unit) for channel in channels)
+    return Recording(signal, fs, tuple(c.name for c in channels), units, filled, suspect, contents)

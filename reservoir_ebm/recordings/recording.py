@@ -7,7 +7,7 @@ import numpy as np
 from reservoir_ebm.core.arrays import Mask, Signal
 from reservoir_ebm.core.spans import find_spans
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.source import Source
+from reservoir_ebm.recordings.contents import FileContents
 
 
 def _no_mask() -> Mask:
@@ -30,7 +30,7 @@ class Recording:
     units: tuple[str, ...] = ()
     filled: Mask = field(default_factory=_no_mask, repr=False)
     suspect: Mask = field(default_factory=_no_mask, repr=False)
-    source: Source | None = field(default=None, repr=False)
+    source: FileContents | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         signal = np.asarray(self.signal)
@@ -68,7 +68,7 @@ class Recording:
             spans.append((start, stop, "clipped" if clipped else "flat"))
         return spans
 
-    def intact_source(self) -> Source | None:
+    def intact_source(self) -> FileContents | None:
         """`source`, unless the signal has since been cut, resampled or given other leads."""
         if self.source is None:
             return None

@@ -4,8 +4,8 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Spans
 from reservoir_ebm.core.spans import CHUNK, chunks, find_spans
-from reservoir_ebm.recordings.pieces import extremes, nan_spans
-from reservoir_ebm.recordings.source import FILLED, Channel, Mark, Scale
+from reservoir_ebm.recordings.contents import FILL_STATUSES, AdcScale, Channel, Mark
+from reservoir_ebm.recordings.limits import extremes, nan_spans
 
 FLAT_S = 0.35  # intact, coarsely quantised ECG holds one value for up to 0.26 s
 RAIL_S = 0.06  # a natural peak holds the lead's extreme value for up to 0.02 s
@@ -33,8 +33,8 @@ def mark_suspects(channel: Channel, fs: float, *, invalid_at_rail: bool) -> None
 
 
 def _flat(part: Channel, fs: float) -> Spans:
-    def same_as_next(piece: slice) -> np.ndarray:
-        values = part.measured(slice(piece.start, piece.stop + 1))
+    def same_as_next(chunk: slice) -> np.ndarray:
+        values = part.measured(slice(chunk.start, chunk.stop + 1))
         return values[1:] == values[:-1]
 
     runs = find_spans(same_as_next, len(part.values) - 1, max(2, round(FLAT_S * fs) - 1))
@@ -42,19 +42,21 @@ def _flat(part: Channel, fs: float) -> Spans:
     return runs
 
 
-def _on_rails(part: Channel, scale: Scale | None, fs: float) -> list[Spans]:
+def _on_rails(part: Channel, scale: AdcScale | None, fs: float) -> list[Spans]:
     size = len(part.values)
-    ends = np.array([extremes(part.measured(piece)) for piece in chunks(size)])
+    ends = np.array([extremes(part.measured(chunk)) for chunk in chunks(size)])
     low, high = extremes(ends.ravel())
     if not low < high:
         return []
     found = []
     for level in (low, high):
-        runs = find_spans(lambda piece, level=level: part.measured(piece) == level, size, 2)  # type: ignore[misc]
+        runs = find_spans(lambda chunk, level=level: part.measured(chunk) == level, size, 2)  # type: ignore[misc]
         lengths = runs[:, 1] - runs[:, 0]
         if not len(runs):
             continue
-        stated = scale is not None and not scale.low + 1 < scale.codes(np.array(level)) < scale.high
+        stated = (
+            scale is not None and not scale.low + 1 < scale.digital(np.array(level)) < scale.high
+        )
         held = lengths.max() >= RAIL_S * fs
         if stated or held:
             found.append(runs)
@@ -70,8 +72,8 @@ def _on_rails(part: Channel, scale: Scale | None, fs: float) -> list[Spans]:
 def _next_level(part: Channel, level: float) -> tuple[float, float]:
     """How far away the nearest other value is, and how many times as often `level` occurs."""
     nearest, count, on_level = np.inf, 0, 0
-    for piece in chunks(len(part.values)):
-        distance = np.abs(part.measured(piece) - level)
+    for chunk in chunks(len(part.values)):
+        distance = np.abs(part.measured(chunk) - level)
         on_level += int(np.sum(distance == 0))
         least = np.min(distance, where=distance > 0, initial=np.inf)
         if least <= nearest:
@@ -80,21 +82,21 @@ def _next_level(part: Channel, level: float) -> tuple[float, float]:
     return float(nearest), on_level / count
 
 
-def _invalid_at_rail(part: Channel, scale: Scale) -> Spans:
+def _invalid_at_rail(part: Channel, scale: AdcScale) -> Spans:
     runs = nan_spans(part.values)
     spread = part.values[:: len(part.values) // CHUNK + 1]
     if not len(runs) or np.isnan(spread).all():
         return runs[:0]
-    middle = scale.codes(np.array(np.nanmedian(spread)))
+    middle = scale.digital(np.array(np.nanmedian(spread)))
 
     def codes(at: np.ndarray) -> np.ndarray:
         inside = (at >= 0) & (at < len(part.values))
-        return np.where(inside, scale.codes(part.values[at * inside]), np.nan)
+        return np.where(inside, scale.digital(part.values[at * inside]), np.nan)
 
     clipped = np.zeros(len(runs), dtype=bool)
     for edge, outwards in ((runs[:, 0] - 1, -1), (runs[:, 1], 1)):
         measured = [
-            not any(mark.status in FILLED for mark, _, _ in part.marks_in(slice(at, at + 1)))
+            not any(mark.status in FILL_STATUSES for mark, _, _ in part.marks_in(slice(at, at + 1)))
             for at in edge.tolist()
         ]
         for rail in {scale.low, scale.high} - {float(middle)}:

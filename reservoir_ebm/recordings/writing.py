@@ -3,30 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.spans import chunks, spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.formats import destination
-from reservoir_ebm.recordings.names import standard_unit
+from reservoir_ebm.recordings.contents import FILL_STATUSES, Annotation, Channel, FileContents, Mark
+from reservoir_ebm.recordings.formats import FORMATS, destination
 from reservoir_ebm.recordings.recording import Recording
-from reservoir_ebm.recordings.source import FILLED, Annotation, Channel, Format, Mark, Source
 from reservoir_ebm.recordings.staging import Protected, Staging
-
-if TYPE_CHECKING:
-    from reservoir_ebm.core.gaps import Fill
-
-_DETAILS = {
-    "wfdb": "the header's comments",
-    "edf": "the patient and recording fields",
-    "table": "the text around the table",
-}
+from reservoir_ebm.signals.units import standard_unit
 
 
 def write(
-    path: str | Path, recording: Recording, fills: Iterable["Fill"] = (), *, force: bool = False
+    path: str | Path, recording: Recording, fills: Iterable[Fill] = (), *, force: bool = False
 ) -> list[str]:
     """Write `recording` with `fills` (an imputation's `.fills`) in place and marked.
 
@@ -40,30 +31,21 @@ def write(
 
 
 def write_staged(
-    staging: Staging, path: str | Path, recording: Recording, fills: Iterable["Fill"]
+    staging: Staging, path: str | Path, recording: Recording, fills: Iterable[Fill]
 ) -> list[str]:
     """As `write`, as one of several files that must appear together."""
     path, kind = destination(path)
-    source = _with_fills(recording, list(fills))
-    left_out = _convert(source, kind)
+    contents = _with_fills(recording, list(fills))
+    left_out = _convert(contents, kind.name)
     if recording.source and not recording.intact_source():
         left_out.append("all of the original file but its leads, since the signal was reshaped")
-    staged = staging.stage(path)
-    if kind == "wfdb":
-        from reservoir_ebm.recordings.wfdb_write import write_wfdb as writer
-    elif kind == "edf":
-        from reservoir_ebm.recordings.edf_write import write_edf as writer
-    elif kind == "npy":
-        from reservoir_ebm.recordings.npy import write_npy as writer
-    else:
-        from reservoir_ebm.recordings.table_write import write_table as writer
-    return left_out + writer(staged, source)
+    return left_out + kind.load(kind.writer)(staging.stage(path), contents)
 
 
-def _with_fills(recording: Recording, fills: list["Fill"]) -> Source:
-    """A shallow copy of the source whose leads are the recording's, with every span marked."""
+def _with_fills(recording: Recording, fills: list[Fill]) -> FileContents:
+    """A shallow copy of the contents whose leads are the recording's, with every span marked."""
     size, count = recording.signal.shape
-    original = recording.intact_source() or Source(
+    original = recording.intact_source() or FileContents(
         "table",
         recording.fs,
         [Channel(name, "", np.empty(0)) for name in recording.leads],
@@ -75,24 +57,24 @@ def _with_fills(recording: Recording, fills: list["Fill"]) -> Source:
         gap = fill.gap
         if not (0 <= gap.lead < count and 0 <= gap.start < gap.stop <= size):
             raise InputError(f"a fill of lead {gap.lead} at {gap.start} is not of this recording")
-        if gap.verdict in FILLED:
+        if gap.verdict in FILL_STATUSES:
             mark = Mark(gap.start, gap.stop, gap.verdict, fill.values, fill.lower, fill.upper)
             new[gap.lead].append(mark)
-    source = replace(original, channels=list(original.channels))
-    for lead, n in enumerate(source.leads):
-        old, values = source.channels[n], recording.signal[:, lead]
-        if any(np.isinf(values[piece]).any() for piece in chunks(size)):
+    contents = replace(original, channels=list(original.channels))
+    for lead, n in enumerate(contents.leads):
+        old, values = contents.channels[n], recording.signal[:, lead]
+        if any(np.isinf(values[chunk]).any() for chunk in chunks(size)):
             raise InputError(f"lead {recording.leads[lead]} holds infinity; use NaN for no sample")
         channel = replace(old, values=values, marks=[], is_lead=True)
         name, unit = recording.leads[lead], recording.units[lead]
         if (name, unit) != (old.name, standard_unit(old.unit)):
             channel.name, channel.unit, channel.heading = name, unit, ""
         channel.add_marks(new[lead])
-        _add_beneath(channel, [mark for mark in old.marks if mark.status in FILLED])
+        _add_beneath(channel, [mark for mark in old.marks if mark.status in FILL_STATUSES])
         # A sample put into the array by hand, where the file had none, is a fill all the same.
         by_hand = [
             span
-            for start, stop in source.lacking[lead].tolist()
+            for start, stop in contents.lacking[lead].tolist()
             for span in (spans_of(~np.isnan(values[start:stop])) + start).tolist()
         ]
         _add_beneath(channel, [Mark(start, stop, "uncertain") for start, stop in by_hand])
@@ -100,8 +82,8 @@ def _with_fills(recording: Recording, fills: list["Fill"]) -> Source:
         channel.add_marks([Mark(start, stop, "uncertain") for start, stop in flagged])
         _add_beneath(channel, [Mark(*span) for span in recording.suspect_spans(lead)])
         channel.add_marks([Mark(a, b, "left_open") for a, b in channel.unmarked().tolist()])
-        source.channels[n] = channel
-    return source
+        contents.channels[n] = channel
+    return contents
 
 
 def _add_beneath(channel: Channel, marks: list[Mark]) -> None:
@@ -118,21 +100,21 @@ def _add_beneath(channel: Channel, marks: list[Mark]) -> None:
     channel.add_marks(parts)
 
 
-def _convert(source: Source, kind: Format) -> list[str]:
-    """Recast what only the source's own format holds, and return what has to be left out."""
+def _convert(contents: FileContents, kind: str) -> list[str]:
+    """Recast what only the contents's own format holds, and return what has to be left out."""
     left_out = []
-    if source.details and (kind != source.format or kind == "table"):
-        if any(set(line.split()) - {"X", "Startdate"} for line in source.details):
-            left_out.append(_DETAILS[source.format])
-        source.details = []
-    if source.annotation_files and kind != "wfdb":
-        from reservoir_ebm.recordings.wfdb_annotations import decode_annotation_files
+    if contents.details and (kind != contents.format or kind == "table"):
+        if any(set(line.split()) - {"X", "Startdate"} for line in contents.details):
+            left_out.append(next(f.details for f in FORMATS if f.name == contents.format))
+        contents.details = []
+    if contents.annotation_files and kind != "wfdb":
+        from reservoir_ebm.recordings.wfdb.annotations import decode_annotation_files
 
-        source.annotations, failed = decode_annotation_files(source)
+        contents.annotations, failed = decode_annotation_files(contents)
         left_out += failed
     if kind != "table":
-        source.annotations = list(source.annotations)
-        for column in source.columns[source.timed :]:
+        contents.annotations = list(contents.annotations)
+        for column in contents.columns[contents.timed :]:
             if column.is_time and not np.count_nonzero(column.cells[1:]):
                 continue  # only the start, which is kept
             if column.is_time or kind == "npy":
@@ -140,11 +122,11 @@ def _convert(source: Source, kind: Format) -> list[str]:
                 continue
             changes = np.flatnonzero(np.append(True, column.cells[1:] != column.cells[:-1]))
             changes = changes[column.cells[changes] != ""]
-            if len(changes) > max(100, 10 * source.frames / source.frame_rate):
+            if len(changes) > max(100, 10 * contents.frames / contents.frame_rate):
                 left_out.append(f"the column {column.heading}, whose text changes too often")
                 continue
-            source.annotations += [
-                Annotation(row / source.frame_rate, None, column.cells[row])
+            contents.annotations += [
+                Annotation(row / contents.frame_rate, None, column.cells[row])
                 for row in changes.tolist()
             ]
     return left_out

@@ -3,7 +3,7 @@ import pytest
 from sleepecg import get_toy_ecg
 
 from reservoir_ebm.core.spans import chunks, find_spans, spans_of
-from reservoir_ebm.recordings.source import Channel, Mark
+from reservoir_ebm.recordings.contents import Channel, Mark
 from reservoir_ebm.recordings.suspects import mark_suspects
 
 

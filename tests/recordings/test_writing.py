@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings import Recording, find_recordings, pieces, read, write
+from reservoir_ebm.recordings import Recording, find_recordings, limits, read, write
 
 SUFFIXES = [".csv", ".tsv", ".hea", ".edf", ".bdf", ".npy"]
 SPANS = st.lists(st.tuples(st.integers(0, 899), st.integers(1, 200)), max_size=5)
@@ -95,7 +95,7 @@ def test_a_lead_with_no_sample_at_all_is_written(suffix, beats, tmp_path):
 @pytest.mark.parametrize("suffix", [".hea", ".edf"])
 def test_a_long_recording_held_as_float32_comes_back_exactly(suffix, beats, tmp_path, monkeypatch):
     write(tmp_path / f"a{suffix}", Recording(beats, 360))
-    monkeypatch.setattr(pieces, "FLOAT64_UP_TO", 100)
+    monkeypatch.setattr(limits, "FLOAT64_UP_TO", 100)
     recording = read(tmp_path / f"a{suffix}")
     assert recording.signal.dtype == np.float32
     monkeypatch.undo()

@@ -13,7 +13,9 @@ from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.evaluation.gap_report import Finding, GapReport, earlier_fills
 from reservoir_ebm.imputation import plot
-from reservoir_ebm.recordings import Recording, names
+from reservoir_ebm.recordings import Recording
+from reservoir_ebm.signals.kinds import is_impersonal
+from reservoir_ebm.signals.units import VOLTS
 
 MAX_DRAWN = 5000
 WIDTH, HEIGHT = 1000, 300  # of every drawing, in its own units
@@ -57,7 +59,7 @@ def render_page(report: GapReport, model: str) -> str:
         seconds=len(recording.signal) / recording.fs,
         ticks=_ticks(len(recording.signal) / recording.fs),
         labels=labels,
-        units=[unit if unit in names.VOLTS else "" for unit in recording.units],
+        units=[unit if unit in VOLTS else "" for unit in recording.units],
         earlier=sum(span.kind == "earlier" for some in spans for span in some),
         overviews=[_overview(recording, n, ranked, spans[n]) for n in range(len(labels))],
         cards=(_card(recording, finding, spans[finding.lead]) for finding in ranked[:MAX_DRAWN]),
@@ -70,7 +72,7 @@ def _labels(recording: Recording) -> list[str]:
     """What was taken for a table's header may be its title, and so hold a person's name."""
     sure = recording.source is None or recording.source.names_are_sure
     return [
-        name if sure or names.is_impersonal(name) else f"lead {n + 1}"
+        name if sure or is_impersonal(name) else f"lead {n + 1}"
         for n, name in enumerate(recording.leads)
     ]
 

@@ -13,25 +13,26 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock import MAX_STEP_BACK_S
-from reservoir_ebm.recordings.pieces import check_size, float_type
-from reservoir_ebm.recordings.source import (
-    FILLED,
+from reservoir_ebm.recordings.clock.placing import MAX_STEP_BACK_S
+from reservoir_ebm.recordings.contents import (
+    FILL_STATUSES,
     LEAD_TEXT,
     MARK_STATUSES,
+    AdcScale,
     Annotation,
     Channel,
+    FileContents,
     Mark,
-    Scale,
-    Source,
+    Request,
 )
+from reservoir_ebm.recordings.limits import check_size, float_type
 
 _File = Any  # Edf or Bdf, whose shared base edfio keeps private
 _Signal = edfio.EdfSignal | edfio.BdfSignal
 _ONSET = re.compile(rb"[+-]\d+\.?\d*")
 
 
-def read_edf(path: Path) -> Source:
+def read_edf(path: Path, _: Request) -> FileContents:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # what edfio warns of is checked here
         try:
@@ -51,7 +52,7 @@ def channel_keys(labels: list[str]) -> list[str]:
     ]
 
 
-def _read(path: Path) -> Source:
+def _read(path: Path) -> FileContents:
     with path.open("rb") as file:
         opening = file.read(256)
     if not opening.startswith((b"0 ", b"\xffBIOSEMI")):
@@ -88,14 +89,14 @@ def _read(path: Path) -> Source:
         for n, (signal, scale) in enumerate(zip(edf.signals, scales, strict=True))
     ]
     frame_rate = float(f"{frames / record_s:.8g}")  # a record's duration has no more digits
-    source = Source("edf", frame_rate, channels, [path], record_frames=frames)
-    source.details = [edf.local_patient_identification, edf.local_recording_identification]
+    contents = FileContents("edf", frame_rate, channels, [path], record_frames=frames)
+    contents.details = [edf.local_patient_identification, edf.local_recording_identification]
     with contextlib.suppress(ValueError):  # anonymised
-        source.date = edf.startdate
+        contents.date = edf.startdate
     with contextlib.suppress(ValueError, OverflowError):
-        source.time = edf.starttime
-    _sort_annotations(edf, source)
-    return source
+        contents.time = edf.starttime
+    _sort_annotations(edf, contents)
+    return contents
 
 
 def _delays(path: Path, edf: _File, sample_s: float) -> NDArray[np.float64]:
@@ -133,28 +134,28 @@ def _values(
     values = np.full(len(delays) * count + shifts[-1], np.nan, dtype)
     starts = np.flatnonzero(np.diff(shifts, prepend=-1)).tolist()
     for start, stop in zip(starts, [*starts[1:], len(delays)], strict=True):
-        for piece in chunks(stop, start=start, size=CHUNK // count + 1):
-            data = signal.get_data_slice(piece.start * record_s, piece.stop * record_s)
-            at = piece.start * count + shifts[start]
+        for chunk in chunks(stop, start=start, size=CHUNK // count + 1):
+            data = signal.get_data_slice(chunk.start * record_s, chunk.stop * record_s)
+            at = chunk.start * count + shifts[start]
             values[at : at + len(data)] = data
     return values
 
 
-def _scale(signal: _Signal) -> Scale:
+def _scale(signal: _Signal) -> AdcScale:
     (low, high), (least, most) = signal.digital_range, signal.physical_range
     if low == high or least == most:  # uncalibrated: edfio gives the codes themselves
-        return Scale(1.0, 0.0, -(2**15), 2**15 - 1)
+        return AdcScale(1.0, 0.0, -(2**15), 2**15 - 1)
     gain = (high - low) / (most - least)
-    return Scale(gain, high - most * gain, low, high)
+    return AdcScale(gain, high - most * gain, low, high)
 
 
 def _fields(signal: _Signal) -> dict[str, str]:
     return {"transducer": signal.transducer_type, "prefiltering": signal.prefiltering}
 
 
-def _sort_annotations(edf: _File, source: Source) -> None:
+def _sort_annotations(edf: _File, contents: FileContents) -> None:
     """Part our marks from the file's own annotations."""
-    keys = channel_keys([channel.name for channel in source.channels])
+    keys = channel_keys([channel.name for channel in contents.channels])
     marks: dict[str, list[Mark]] = {key: [] for key in keys}
     rates = {key: s.sampling_frequency for key, s in zip(keys, edf.signals, strict=True)}
     leads = set()
@@ -164,17 +165,17 @@ def _sort_annotations(edf: _File, source: Source) -> None:
             leads.add(key)
             continue
         if words not in MARK_STATUSES:
-            source.annotations.append(Annotation(onset, duration, text))
+            contents.annotations.append(Annotation(onset, duration, text))
             continue
         status = MARK_STATUSES[words]
-        if key not in keys and status in FILLED:
-            source.notes.append(
+        if key not in keys and status in FILL_STATUSES:
+            contents.notes.append(
                 f"a fill is marked on {key!r}, which is gone; taken for every channel"
             )
-        for named in [key] if key in keys else keys * (status in FILLED):
+        for named in [key] if key in keys else keys * (status in FILL_STATUSES):
             start, stop = (round(at * rates[named]) for at in (onset, onset + (duration or 0)))
             marks[named].append(Mark(start, stop, status))
-    source.notes = list(dict.fromkeys(source.notes))
-    for key, channel in zip(keys, source.channels, strict=True):
+    contents.notes = list(dict.fromkeys(contents.notes))
+    for key, channel in zip(keys, contents.channels, strict=True):
         channel.restore_marks(marks[key])
-        channel.is_lead = key in leads or (bool(channel.marks) and not source.notes)
+        channel.is_lead = key in leads or (bool(channel.marks) and not contents.notes)

@@ -10,13 +10,21 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.core.spans import CHUNK, spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.clock import RATE_SLACK, Placing, TooCoarseError, place_rows, rises
+from reservoir_ebm.recordings.clock.placing import (
+    FS_TOLERANCE,
+    SampleGrid,
+    TooCoarseError,
+    place_rows,
+    rises,
+)
 from reservoir_ebm.recordings.leads import is_counter, steps
-from reservoir_ebm.recordings.pieces import extremes
-from reservoir_ebm.recordings.table_cells import Cells
-from reservoir_ebm.recordings.table_layout import DATE
-from reservoir_ebm.recordings.table_stamps import Stamps, epoch_start, is_stamp, parse_stamps
+from reservoir_ebm.recordings.limits import extremes
+from reservoir_ebm.recordings.table.cells import Cells
+from reservoir_ebm.recordings.table.headings import says_counter
+from reservoir_ebm.recordings.table.layout import DATE
+from reservoir_ebm.recordings.table.stamps import Stamps, epoch_start, is_stamp, parse_stamps
+from reservoir_ebm.signals.kinds import kind_of, says_time
+from reservoir_ebm.signals.units import SECONDS
 
 MAX_TOTALS = 5
 
@@ -53,26 +61,26 @@ def _is_fraction_of(part: Stamps, whole: Stamps) -> bool:
     """True if `part` starts again from zero whenever `whole`, in seconds, goes up."""
     if not part.unit_s or whole.unit_s not in (1.0, None):
         return False
-    fraction, seconds = part.ticks[:CHUNK] * part.unit_s, whole.ticks[:CHUNK]
+    fraction, seconds = part.timestamps[:CHUNK] * part.unit_s, whole.timestamps[:CHUNK]
     starts_again = np.diff(fraction) < -0.5
     below_one = extremes(fraction)[1] < 1
     return bool(below_one and starts_again.any() and (np.diff(seconds)[starts_again] >= 1).all())
 
 
 def _joined(whole: TimeColumn, part: TimeColumn) -> TimeColumn:
-    fraction = part.stamps.ticks * (part.stamps.unit_s or 1)
+    fraction = part.stamps.timestamps * (part.stamps.unit_s or 1)
     start = whole.stamps.time
     if start and np.isfinite(fraction[0]):
         start = start.replace(microsecond=int(fraction[0] * 1e6))
-    ticks = whole.stamps.ticks - extremes(whole.stamps.ticks)[0] + fraction
-    stamps = replace(whole.stamps, ticks=ticks, unit_s=1.0, time=start)
+    timestamps = whole.stamps.timestamps - extremes(whole.stamps.timestamps)[0] + fraction
+    stamps = replace(whole.stamps, timestamps=timestamps, unit_s=1.0, time=start)
     return replace(whole, stamps=stamps, is_index=False, is_part=True)
 
 
 def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool]:
-    moves = int(np.count_nonzero(steps(time.stamps.ticks)))
+    moves = int(np.count_nonzero(steps(time.stamps.timestamps)))
     fineness = round(moves / min(len(time.cells.numbers), CHUNK), 1)
-    named = names.says_time(time.cells.name) or time.is_text
+    named = says_time(time.cells.name) or time.is_text
     return moves > 0 and not time.is_index, fineness, named, time.stamps.time is None
 
 
@@ -83,8 +91,8 @@ def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
 
 def _numeric_time(cells: Cells) -> TimeColumn | None:
     values = cells.numbers
-    unit_s = names.SECONDS.get(cells.unit)
-    if names.says_time(cells.name) or (unit_s and rises(values)):
+    unit_s = SECONDS.get(cells.unit)
+    if says_time(cells.name) or (unit_s and rises(values)):
         moves = steps(values)
         moves = moves[moves != 0]
         if len(moves) and not 0.1 < np.mean(moves > 0) < 0.75:  # else it is a duration, or a delay
@@ -92,10 +100,10 @@ def _numeric_time(cells: Cells) -> TimeColumn | None:
             return TimeColumn(cells, Stamps(values, unit_s, *start))
         return None
     if not rises(values) or (
-        names.says_other(cells.name, cells.unit) and not names.says_counter(cells.name)
+        kind_of(cells.name, cells.unit) not in (None, "ecg") and not says_counter(cells.name)
     ):
         return None
-    if is_counter(values) or names.says_counter(cells.name):
+    if is_counter(values) or says_counter(cells.name):
         every_row = np.median(steps(values)) == 1 and steps(values).min() > 0
         return TimeColumn(cells, Stamps(values, None), is_index=True) if every_row else None
     return TimeColumn(
@@ -108,11 +116,11 @@ def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> ND
     numbered = np.zeros(len(columns[0].numbers), dtype=bool)
     for cells in columns:
         numbered |= ~np.isnan(cells.numbers)
-    if times and (stamped := ~np.isnan(times[0].stamps.ticks)).sum() > numbered.sum() / 2:
+    if times and (stamped := ~np.isnan(times[0].stamps.timestamps)).sum() > numbered.sum() / 2:
         rows = numbered | stamped
         for time in times:  # a word below the last stamp heads a row of totals
             worded = time.cells.word_rows[time.cells.real_words()]
-            last = len(rows) - 1 - np.isnan(time.stamps.ticks[::-1]).argmin()
+            last = len(rows) - 1 - np.isnan(time.stamps.timestamps[::-1]).argmin()
             below = worded[worded > last]
             if numbered[below].sum() <= MAX_TOTALS:
                 rows[below] = False
@@ -147,14 +155,14 @@ def place(
     fs: float | None,
     stated_fs: float | None,
     width: int,
-) -> tuple[Placing, bool]:
+) -> tuple[SampleGrid, bool]:
     """The rows' places, and whether the clock gave them. `lines` holds each row's line number."""
     rate = fs or stated_fs
     if clock and (rate or not clock.is_index):
         try:
-            placing = place_rows(
+            grid = place_rows(
                 path,
-                clock.stamps.ticks,
+                clock.stamps.timestamps,
                 unit_s=1 / rate if rate and clock.is_index else clock.stamps.unit_s,
                 fs=fs,
                 stated_fs=stated_fs,
@@ -162,15 +170,15 @@ def place(
                 where=lambda row: f"line {lines[row]}",
             )
         except TooCoarseError:
-            if not (fs or (stated_fs and not steps(clock.stamps.ticks).any())):
+            if not (fs or (stated_fs and not steps(clock.stamps.timestamps).any())):
                 raise
         else:
-            return placing, True
+            return grid, True
     if rate is None:
         raise InputError(
             f"{path} has no time column and states no one rate; give the rate with --fs."
         )
-    if fs and stated_fs and abs(fs / stated_fs - 1) > RATE_SLACK:
+    if fs and stated_fs and abs(fs / stated_fs - 1) > FS_TOLERANCE:
         raise InputError(f"{path} says {stated_fs:g} Hz, but --fs says {fs:g}. Leave out --fs.")
     nothing = np.empty(0, dtype=np.int64)
-    return Placing(rate, 1.0, nothing, nothing), False
+    return SampleGrid(rate, 1.0, nothing, nothing), False

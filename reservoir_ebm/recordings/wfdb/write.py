@@ -4,7 +4,6 @@ wfdb writes the headers and annotations. The signal file is only the codes in or
 written here in pieces, because wfdb's writer makes several 64-bit copies of the whole record.
 """
 
-import unicodedata
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
@@ -14,49 +13,50 @@ import wfdb
 
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.contents import LEAD_TEXT, AdcScale, Channel, FileContents, Mark
 from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note, value_range
-from reservoir_ebm.recordings.source import LEAD_TEXT, Channel, Mark, Scale, Source
-from reservoir_ebm.recordings.wfdb_annotations import FILL_COMMENT, write_annotation_files
+from reservoir_ebm.recordings.text import to_ascii
+from reservoir_ebm.recordings.wfdb.annotations import FILL_COMMENT, write_annotation_files
 
 MAX_CHANNELS = 256  # an annotation names its channel in one byte
 
 
-def write_wfdb(path: Path, source: Source) -> list[str]:
+def write_wfdb(path: Path, contents: FileContents) -> list[str]:
     """Write the record whose header is `path`, and return what it could not hold."""
-    if len(source.channels) > MAX_CHANNELS:
+    if len(contents.channels) > MAX_CHANNELS:
         raise InputError(f"WFDB can mark at most {MAX_CHANNELS} channels; write .edf or .csv.")
     left_out: list[str] = []
-    scales = [_scales(channel, left_out) for channel in source.channels]
-    bits = max(_bits(c, some) for c, some in zip(source.channels, scales, strict=True))
-    if source.format == "wfdb" and any(
-        s.high - s.low >= 2**16 for c in source.channels for s in c.scales
+    scales = [_scales(channel, left_out) for channel in contents.channels]
+    bits = max(_bits(c, some) for c, some in zip(contents.channels, scales, strict=True))
+    if contents.format == "wfdb" and any(
+        s.high - s.low >= 2**16 for c in contents.channels for s in c.scales
     ):
         bits = 32  # so that the header can still state the ADC's resolution
     cuts = {
         s.start // c.per_frame
-        for c, some in zip(source.channels, scales, strict=True)
+        for c, some in zip(contents.channels, scales, strict=True)
         for s in some
     }
-    bounds = list(pairwise([*sorted(cuts), source.frames]))
-    leads = [f"{LEAD_TEXT} {n}" for n in source.unnamed_leads()]
+    bounds = list(pairwise([*sorted(cuts), contents.frames]))
+    leads = [f"{LEAD_TEXT} {n}" for n in contents.unnamed_leads()]
     opening = {
-        "fs": source.frame_rate,
-        "n_sig": len(source.channels),
-        "base_time": source.time,
-        "base_date": source.date if source.time else None,
-        "comments": [*map(_ascii, source.details), *leads, FILL_COMMENT],
+        "fs": contents.frame_rate,
+        "n_sig": len(contents.channels),
+        "base_time": contents.time,
+        "base_date": contents.date if contents.time else None,
+        "comments": [*map(to_ascii, contents.details), *leads, FILL_COMMENT],
     }
     if len(bounds) == 1:
-        _write_segment(path, source, scales, bits, bounds[0], opening)
+        _write_segment(path, contents, scales, bits, bounds[0], opening)
     else:  # the gain changes on the way, which only a multi-segment record can say
         parts = {f"{path.stem}_layout": (0, 0)}
         parts |= {f"{path.stem}_{n + 1:04d}": frames for n, frames in enumerate(bounds)}
         for name, frames in parts.items():
-            fields = {"fs": source.frame_rate, "n_sig": len(source.channels)}
-            _write_segment(path.with_stem(name), source, scales, bits, frames, fields)
+            fields = {"fs": contents.frame_rate, "n_sig": len(contents.channels)}
+            _write_segment(path.with_stem(name), contents, scales, bits, frames, fields)
         whole = wfdb.MultiRecord(
             record_name=path.stem,
-            sig_len=source.frames,
+            sig_len=contents.frames,
             seg_name=list(parts),
             seg_len=[stop - start for start, stop in parts.values()],
             **opening,
@@ -64,16 +64,16 @@ def write_wfdb(path: Path, source: Source) -> list[str]:
         whole.n_seg = len(parts)
         whole.wrheader(str(path.parent))
     marks = []
-    for channel in source.channels:
-        padding = Mark(len(channel.values), source.frames * channel.per_frame, "padding")
+    for channel in contents.channels:
+        padding = Mark(len(channel.values), contents.frames * channel.per_frame, "padding")
         marks.append(channel.marks + [padding] * (padding.start < padding.stop))
-    write_annotation_files(path, source, marks)
-    if len({channel.name for channel in source.channels}) < len(source.channels) and bounds[1:]:
+    write_annotation_files(path, contents, marks)
+    if len({channel.name for channel in contents.channels}) < len(contents.channels) and bounds[1:]:
         left_out.append("which of two channels with one name is which; write .edf or .csv")
     return left_out
 
 
-def _scales(channel: Channel, left_out: list[str]) -> list[Scale]:
+def _scales(channel: Channel, left_out: list[str]) -> list[AdcScale]:
     """The channel's own scales, if WFDB can state them and they still hold its values."""
     own = [(part, _with_whole_baseline(scale)) for part, scale in channel.stretches() if scale]
     if own and not any(rounding_error(channel, part, scale) for part, scale in own):
@@ -84,19 +84,19 @@ def _scales(channel: Channel, left_out: list[str]) -> list[Scale]:
     return [scale]
 
 
-def _with_whole_baseline(scale: Scale) -> Scale:
+def _with_whole_baseline(scale: AdcScale) -> AdcScale:
     """WFDB's baseline is an integer and its gain positive. EDF's need not be: split its steps."""
     room = 2**30 // (max(abs(scale.low), abs(scale.high), abs(round(scale.baseline))) + 1)
     split = Fraction(scale.baseline).limit_denominator(max(room, 1)).denominator
     split = split if scale.gain > 0 else -split
     low, high = sorted((scale.low * split, scale.high * split))
-    return Scale(scale.gain * split, round(scale.baseline * split), low, high, scale.start)
+    return AdcScale(scale.gain * split, round(scale.baseline * split), low, high, scale.start)
 
 
-def _bits(channel: Channel, scales: list[Scale]) -> int:
+def _bits(channel: Channel, scales: list[AdcScale]) -> int:
     stops = [scale.start for scale in scales[1:]] + [len(channel.values)]
     for scale, stop in zip(scales, stops, strict=True):
-        codes = scale.codes(np.array(value_range(channel, slice(scale.start, stop))))
+        codes = scale.digital(np.array(value_range(channel, slice(scale.start, stop))))
         if np.abs(codes).max() >= 2**15:
             return 32
     return 16
@@ -104,13 +104,13 @@ def _bits(channel: Channel, scales: list[Scale]) -> int:
 
 def _write_segment(
     path: Path,
-    source: Source,
-    all_scales: list[list[Scale]],
+    contents: FileContents,
+    all_scales: list[list[AdcScale]],
     bits: int,
     frames: tuple[int, int],
     opening: dict,
 ) -> None:
-    channels, (start, stop) = source.channels, frames
+    channels, (start, stop) = contents.channels, frames
     scales = [
         next(scale for scale in reversed(some) if scale.start <= start * channel.per_frame)
         for channel, some in zip(channels, all_scales, strict=True)
@@ -120,14 +120,14 @@ def _write_segment(
     if stop:
         with path.with_suffix(".dat").open("wb") as file:
             size = CHUNK // sum(channel.per_frame for channel in channels) + 1
-            for piece in chunks(stop, start=start, size=size):
+            for chunk in chunks(stop, start=start, size=size):
                 block = []
                 for n, (channel, scale) in enumerate(zip(channels, scales, strict=True)):
                     count = channel.per_frame
-                    values = channel.complete(slice(piece.start * count, piece.stop * count))
-                    codes = scale.codes(values).clip(-top, top)
+                    values = channel.complete(slice(chunk.start * count, chunk.stop * count))
+                    codes = scale.digital(values).clip(-top, top)
                     codes = np.where(np.isnan(codes), -top - 1, codes).astype(f"<i{bits // 8}")
-                    firsts[n] = int(codes[0]) if piece.start == start else firsts[n]
+                    firsts[n] = int(codes[0]) if chunk.start == start else firsts[n]
                     sums[n] += int(codes.sum(dtype=np.int64))
                     block.append(codes.reshape(-1, count))
                 file.write(np.hstack(block).tobytes())
@@ -146,7 +146,7 @@ def _write_segment(
         init_value=firsts,
         checksum=[(total + 2**15) % 2**16 - 2**15 for total in sums],
         block_size=[0] * len(channels),
-        sig_name=[_ascii(channel.name) for channel in channels],
+        sig_name=[to_ascii(channel.name) for channel in channels],
         **opening,
     )
     # Not `wrheader`, whose checks refuse a layout segment and two channels with one name.
@@ -158,10 +158,5 @@ def _write_segment(
 
 def _unit(unit: str) -> str:
     """A header with no unit means mV, so none is written as "NU", PhysioNet's "no unit"."""
-    plain = _ascii(unit.replace("µ", "u").replace("μ", "u").replace("°", "deg"))
+    plain = to_ascii(unit)
     return "".join(letter for letter in plain if letter.isalnum() or letter in "_^-?%/") or "NU"
-
-
-def _ascii(text: str) -> str:
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return " ".join("".join(c if c.isprintable() else " " for c in plain).split())

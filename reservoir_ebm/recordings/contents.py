@@ -2,21 +2,20 @@
 
 import datetime as dt
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Signal, Spans
 from reservoir_ebm.core.spans import find_spans
-from reservoir_ebm.recordings.names import says_ecg
+from reservoir_ebm.signals.kinds import says_ecg
 
-Format = Literal["wfdb", "edf", "npy", "table"]
-
-FILLED = ("reliable", "uncertain")
-SUSPECT = ("flat", "clipped")
+FILL_STATUSES = ("reliable", "uncertain")
+SUSPECT_STATUSES = ("flat", "clipped")
 # Files in users' hands carry these words, so they may be added to but never changed.
 MARK_TEXTS = {
     "reliable": "reservoir-ebm: filled, reliable",
@@ -28,6 +27,13 @@ MARK_TEXTS = {
 }
 LEAD_TEXT = "reservoir-ebm: ECG lead"
 MARK_STATUSES = {text: status for status, text in MARK_TEXTS.items()}
+
+
+class Request(NamedTuple):
+    """What the user says of a file: its rate in Hz, and the channels to fill."""
+
+    fs: float | None = None
+    leads: Sequence[str] | None = None
 
 
 class Mark(NamedTuple):
@@ -48,9 +54,12 @@ class Annotation(NamedTuple):
     duration_s: float | None
     text: str
 
+    def with_duration(self) -> str:
+        return f"{self.text} ({self.duration_s:g} s)" if self.duration_s else self.text
 
-class Scale(NamedTuple):
-    """code = value * gain + baseline, from sample `start` on. The ADC spans `low` to `high`."""
+
+class AdcScale(NamedTuple):
+    """digital = physical * gain + baseline, from sample `start` on, within `low` to `high`."""
 
     gain: float
     baseline: float
@@ -58,11 +67,11 @@ class Scale(NamedTuple):
     high: int
     start: int = 0
 
-    def codes(self, values: Signal) -> NDArray[np.float64]:
+    def digital(self, values: Signal) -> NDArray[np.float64]:
         return np.rint(np.asarray(values, dtype=np.float64) * self.gain + self.baseline)
 
-    def values(self, codes: NDArray[np.number]) -> NDArray[np.float64]:
-        return (np.asarray(codes, dtype=np.float64) - self.baseline) / self.gain
+    def physical(self, digital: NDArray[np.number]) -> NDArray[np.float64]:
+        return (np.asarray(digital, dtype=np.float64) - self.baseline) / self.gain
 
 
 @dataclass
@@ -73,44 +82,44 @@ class Channel:
     unit: str
     values: Signal
     per_frame: int = 1
-    scales: list[Scale] = field(default_factory=list)
+    scales: list[AdcScale] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)  # in order, and not overlapping
     is_lead: bool = False  # the file itself says so
     heading: str = ""  # of a table's column, as it was typed
     edf_fields: dict[str, str] = field(default_factory=dict)
 
-    def stretches(self) -> list[tuple[slice, Scale | None]]:
+    def stretches(self) -> list[tuple[slice, AdcScale | None]]:
         """The parts that have one scale each."""
         if not self.scales:
             return [(slice(0, len(self.values)), None)]
         stops = [scale.start for scale in self.scales[1:]] + [len(self.values)]
         return [(slice(s.start, stop), s) for s, stop in zip(self.scales, stops, strict=True)]
 
-    def marks_in(self, piece: slice) -> list[tuple[Mark, slice, slice]]:
-        """Each mark that meets `piece`, and where they meet: within the piece, within the mark."""
-        first = bisect_right(self.marks, piece.start, key=lambda mark: mark.stop)
-        last = bisect_left(self.marks, piece.stop, key=lambda mark: mark.start)
+    def marks_in(self, chunk: slice) -> list[tuple[Mark, slice, slice]]:
+        """Each mark that meets `chunk`, and where they meet: within the chunk, within the mark."""
+        first = bisect_right(self.marks, chunk.start, key=lambda mark: mark.stop)
+        last = bisect_left(self.marks, chunk.stop, key=lambda mark: mark.start)
         met = []
         for mark in self.marks[first:last]:
-            start, stop = max(mark.start, piece.start), min(mark.stop, piece.stop)
-            here = slice(start - piece.start, stop - piece.start)
+            start, stop = max(mark.start, chunk.start), min(mark.stop, chunk.stop)
+            here = slice(start - chunk.start, stop - chunk.start)
             met.append((mark, here, slice(start - mark.start, stop - mark.start)))
         return met
 
-    def measured(self, piece: slice) -> Signal:
-        """A copy of a piece with NaN for every fill, old or new."""
-        values = self.values[piece].copy()
-        for mark, here, _ in self.marks_in(piece):
-            if mark.status in FILLED:
+    def measured(self, chunk: slice) -> Signal:
+        """A copy of a chunk with NaN for every fill, old or new."""
+        values = self.values[chunk].copy()
+        for mark, here, _ in self.marks_in(chunk):
+            if mark.status in FILL_STATUSES:
                 values[here] = np.nan
         return values
 
-    def complete(self, piece: slice) -> NDArray[np.float64]:
-        """A copy of a piece with the fills in place, and NaN past the channel's end."""
-        values = np.full(piece.stop - piece.start, np.nan)
-        held = self.values[piece]
+    def complete(self, chunk: slice) -> NDArray[np.float64]:
+        """A copy of a chunk with the fills in place, and NaN past the channel's end."""
+        values = np.full(chunk.stop - chunk.start, np.nan)
+        held = self.values[chunk]
         values[: len(held)] = held
-        for mark, here, there in self.marks_in(piece):
+        for mark, here, there in self.marks_in(chunk):
             if mark.values is not None:
                 values[here] = mark.values[there]
         return values
@@ -118,9 +127,9 @@ class Channel:
     def unmarked(self, mask: NDArray[np.bool_] | None = None) -> Spans:
         """The runs of `mask`, or of NaN, that no mark covers."""
 
-        def test(piece: slice) -> NDArray[np.bool_]:
-            found = np.isnan(self.values[piece]) if mask is None else mask[piece].copy()
-            for _, here, _ in self.marks_in(piece):
+        def test(chunk: slice) -> NDArray[np.bool_]:
+            found = np.isnan(self.values[chunk]) if mask is None else mask[chunk].copy()
+            for _, here, _ in self.marks_in(chunk):
                 found[here] = False
             return found
 
@@ -139,7 +148,7 @@ class Channel:
         reached = 0
         for mark in sorted(marks, key=lambda mark: mark.start):
             start, stop = max(mark.start, reached), min(mark.stop, len(self.values))
-            if mark.status in FILLED + SUSPECT and start < stop:
+            if mark.status in FILL_STATUSES + SUSPECT_STATUSES and start < stop:
                 self.marks.append(Mark(start, stop, mark.status))
                 reached = stop
 
@@ -153,10 +162,10 @@ class Column(NamedTuple):
 
 
 @dataclass
-class Source:
+class FileContents:
     """A whole file. A channel has `per_frame` samples in each of `frame_rate` frames a second."""
 
-    format: Format
+    format: str  # its name in the table of formats
     frame_rate: float
     channels: list[Channel]
     files: list[Path] = field(default_factory=list)

@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reservoir_ebm.core.spans import chunks
-from reservoir_ebm.recordings.clock import Placing
-from reservoir_ebm.recordings.table_cells import LONG_COUNT, TEXT
-from reservoir_ebm.recordings.table_layout import DATE, PACKED, TIME_OF_DAY, is_value
+from reservoir_ebm.recordings.clock.placing import SampleGrid
+from reservoir_ebm.recordings.table.cells import LONG_COUNT, TEXT
+from reservoir_ebm.recordings.table.layout import DATE, PACKED, TIME_OF_DAY, is_value
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?( ?(?:Z|[-+]\d\d(?::?\d\d)?))?")
 _BLOCK = 1 << 17
@@ -22,14 +22,14 @@ _BLOCK = 1 << 17
 class Stamps:
     """A time column as numbers, NaN on a row that has none, and the first of them as a date."""
 
-    ticks: NDArray[np.float64]
+    timestamps: NDArray[np.float64]
     unit_s: float | None
     date: dt.date | None = None
     time: dt.time | None = None
     doubtful_date: str = ""  # could be day first or month first
 
     def of_rows(self, rows: NDArray[np.bool_]) -> "Stamps":
-        return replace(self, ticks=self.ticks[rows])
+        return replace(self, timestamps=self.timestamps[rows])
 
 
 def is_stamp(cell: str) -> bool:
@@ -45,8 +45,8 @@ def parse_stamps(cells: NDArray) -> Stamps:
         first = _unpacked(first)
     if LONG_COUNT.fullmatch(first):
         origin = int(first)
-        ticks = (int(cell) - origin if cell.isdecimal() else np.nan for cell in cells)
-        return Stamps(np.fromiter(ticks, float, len(cells)), None, *epoch_start(origin))
+        timestamps = (int(cell) - origin if cell.isdecimal() else np.nan for cell in cells)
+        return Stamps(np.fromiter(timestamps, float, len(cells)), None, *epoch_start(origin))
     if _ISO.fullmatch(first):
         start = pd.to_datetime(first, format="ISO8601", errors="coerce")
         if start is not pd.NaT:
@@ -68,17 +68,17 @@ def epoch_start(count: float) -> tuple[dt.date | None, dt.time | None]:
     return None, None
 
 
-def complete_stamps(cells: NDArray, placing: Placing) -> bool:
+def complete_stamps(cells: NDArray, grid: SampleGrid) -> bool:
     """Spell the time of each lost sample as the next row does. False if that cannot be done."""
-    gaps = placing.gaps()
+    gaps = grid.gaps()
     after = [cells[gap.stop] for gap in gaps]
     if not all(_ISO.fullmatch(c) or (c.isdecimal() and not PACKED.fullmatch(c)) for c in after):
         return False
     for gap in gaps:
-        back_s = np.arange(gap.stop - gap.start, 0, -1) / placing.fs
+        back_s = np.arange(gap.stop - gap.start, 0, -1) / grid.fs
         if not (form := _ISO.fullmatch(cells[gap.stop])):
-            back = np.rint(back_s / placing.unit_s).astype(np.int64).tolist()
-            cells[gap] = [str(int(cells[gap.stop]) - ticks) for ticks in back]
+            back = np.rint(back_s / grid.unit_s).astype(np.int64).tolist()
+            cells[gap] = [str(int(cells[gap.stop]) - timestamps) for timestamps in back]
             continue
         zone, digits = form[3] or "", min(max(len(form[2] or ""), 3), 9)
         step = 10 ** (9 - digits)
@@ -91,9 +91,9 @@ def complete_stamps(cells: NDArray, placing: Placing) -> bool:
 def _iso_seconds(cells: NDArray, first: str) -> NDArray[np.float64]:
     origin = pd.to_datetime(first, format="ISO8601", utc=True)
     seconds = np.empty(len(cells))
-    for piece in chunks(len(cells), size=_BLOCK):
-        times = pd.to_datetime(cells[piece].tolist(), format="ISO8601", utc=True, errors="coerce")
-        seconds[piece] = (times - origin) / pd.Timedelta(seconds=1)
+    for chunk in chunks(len(cells), size=_BLOCK):
+        times = pd.to_datetime(cells[chunk].tolist(), format="ISO8601", utc=True, errors="coerce")
+        seconds[chunk] = (times - origin) / pd.Timedelta(seconds=1)
     return seconds
 
 

@@ -7,7 +7,6 @@ and it holds two more copies of the recording.
 
 import datetime as dt
 import math
-import unicodedata
 from collections import defaultdict
 from decimal import Decimal
 from pathlib import Path
@@ -17,18 +16,19 @@ import numpy as np
 
 from reservoir_ebm.core.spans import CHUNK, chunks, find_spans
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.edf_read import channel_keys
-from reservoir_ebm.recordings.pieces import extremes
-from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note
-from reservoir_ebm.recordings.source import (
+from reservoir_ebm.recordings.contents import (
     LEAD_TEXT,
     MARK_TEXTS,
+    AdcScale,
     Annotation,
     Channel,
+    FileContents,
     Mark,
-    Scale,
-    Source,
 )
+from reservoir_ebm.recordings.edf.read import channel_keys
+from reservoir_ebm.recordings.limits import extremes
+from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note
+from reservoir_ebm.recordings.text import to_ascii
 
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
@@ -36,41 +36,43 @@ _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 class _Signal(NamedTuple):
     channel: Channel
     label: str
-    scale: Scale
+    scale: AdcScale
     limits: tuple[str, str]  # physical minimum and maximum, as the header gives them
     missing: list[Mark]
 
 
-def write_edf(path: Path, source: Source) -> list[str]:
+def write_edf(path: Path, contents: FileContents) -> list[str]:
     """Write the file, and return what it could not hold."""
     kind, width = ("BDF", 3) if path.suffix.lower() == ".bdf" else ("EDF", 2)
     left_out: list[str] = []
     signals = []
-    for n, channel in enumerate(source.channels):
+    for n, channel in enumerate(contents.channels):
         missing = _missing(channel)
-        if n not in source.leads and len(missing) > max(100, source.frames / source.frame_rate / 2):
+        if n not in contents.leads and len(missing) > max(
+            100, contents.frames / contents.frame_rate / 2
+        ):
             left_out.append(f"the channel {channel.name}, which has too many empty cells to mark")
             continue
-        label = _plain(channel.name)[:16].strip()
+        label = to_ascii(channel.name)[:16].strip()
         if label != channel.name:
             left_out.append(f"the full name of {channel.name}, which is now {label!r}")
         signals.append(_Signal(channel, label, *_calibrate(channel, 8 * width, left_out), missing))
-    frames, record_s = _record_size(source)
-    records = -(-source.frames // frames)
-    texts = _annotation_texts(source, signals, records * frames, frames, record_s)
-    offset = Decimal(source.time.microsecond if source.time else 0) / 10**6
+    frames, record_s = _record_size(contents)
+    records = -(-contents.frames // frames)
+    texts = _annotation_texts(contents, signals, records * frames, frames, record_s)
+    offset = Decimal(contents.time.microsecond if contents.time else 0) / 10**6
     longest = (
         len(f"+{offset + records * record_s:f}") + 3 + max(map(len, texts.values()), default=0)
     )
     room = -(-longest // width)
     with path.open("wb") as file:
-        file.write(_header(source, kind, signals, frames, records, record_s, room, left_out))
+        file.write(_header(contents, kind, signals, frames, records, record_s, room, left_out))
         size = CHUNK // (frames * sum(s.channel.per_frame for s in signals) + room) + 1
-        for piece in chunks(records, size=size):
-            block = [_bytes(signal, piece, frames, width) for signal in signals]
+        for chunk in chunks(records, size=size):
+            block = [_bytes(signal, chunk, frames, width) for signal in signals]
             lists = [
                 f"+{offset + n * record_s:f}\x14\x14\0".encode() + texts.get(n, b"")
-                for n in range(piece.start, piece.stop)
+                for n in range(chunk.start, chunk.stop)
             ]
             block.append(np.array(lists, f"S{room * width}").view(np.uint8).reshape(len(lists), -1))
             file.write(np.hstack(block).tobytes())
@@ -78,20 +80,20 @@ def write_edf(path: Path, source: Source) -> list[str]:
 
 
 def _missing(channel: Channel) -> list[Mark]:
-    spans = find_spans(lambda piece: np.isnan(channel.complete(piece)), len(channel.values))
+    spans = find_spans(lambda chunk: np.isnan(channel.complete(chunk)), len(channel.values))
     return [Mark(start, stop, "left_open") for start, stop in spans.tolist()]
 
 
 def _bytes(signal: _Signal, records: slice, frames: int, width: int) -> np.ndarray:
     """(records, bytes). EDF has no missing sample, so one is the lowest code, and is marked."""
     count, scale = frames * signal.channel.per_frame, signal.scale
-    piece = slice(records.start * count, records.stop * count)
-    codes = scale.codes(signal.channel.complete(piece))
-    for mark, here, _ in signal.channel.marks_in(piece):
+    chunk = slice(records.start * count, records.stop * count)
+    digital = scale.digital(signal.channel.complete(chunk))
+    for mark, here, _ in signal.channel.marks_in(chunk):
         if mark.values is not None:
-            codes[here] = codes[here].clip(scale.low, scale.high)
-    codes = np.where(np.isnan(codes), scale.low, codes).astype("<i4")
-    return codes.view(np.uint8).reshape(-1, 4)[:, :width].reshape(-1, count * width)
+            digital[here] = digital[here].clip(scale.low, scale.high)
+    digital = np.where(np.isnan(digital), scale.low, digital).astype("<i4")
+    return digital.view(np.uint8).reshape(-1, 4)[:, :width].reshape(-1, count * width)
 
 
 def _eight(value: float) -> str:
@@ -105,7 +107,9 @@ def _eight(value: float) -> str:
     raise InputError(f"{value:g} is too large for an EDF header; write .csv instead.")
 
 
-def _calibrate(channel: Channel, bits: int, left_out: list[str]) -> tuple[Scale, tuple[str, str]]:
+def _calibrate(
+    channel: Channel, bits: int, left_out: list[str]
+) -> tuple[AdcScale, tuple[str, str]]:
     """The scale that the header will state: the channel's own, if eight characters can say it."""
     whole, top = slice(0, len(channel.values)), 2 ** (bits - 1)
     own = [s for s in channel.scales if not channel.scales[1:] and -top <= s.low < s.high < top]
@@ -113,7 +117,7 @@ def _calibrate(channel: Channel, bits: int, left_out: list[str]) -> tuple[Scale,
     choices = [
         (rounding_error(channel, whole, stated), stated, limits)
         for stated, limits in map(_stated, own)
-        if np.abs(stated.codes(ends) + 0.5).max() < top
+        if np.abs(stated.digital(ends) + 0.5).max() < top
     ]
     if not choices or choices[0][0]:
         stated, limits = _refitted(channel, bits, ends)
@@ -124,10 +128,10 @@ def _calibrate(channel: Channel, bits: int, left_out: list[str]) -> tuple[Scale,
     return stated, limits
 
 
-def _refitted(channel: Channel, bits: int, ends: np.ndarray) -> tuple[Scale, tuple[str, str]]:
+def _refitted(channel: Channel, bits: int, ends: np.ndarray) -> tuple[AdcScale, tuple[str, str]]:
     scale = fit_scale(channel, bits)
     # Any codes beyond the data may serve as limits: take those whose values are shortest to write.
-    used = scale.codes(ends)
+    used = scale.digital(ends)
     margin = (used[1] - used[0]) // 2 + 1  # room for fills that overshoot
     low, high = max(used[0] - margin, scale.low), min(used[1] + margin, scale.high)
     low = _roundest(scale, np.arange(low, max(low - 10_000, scale.low) - 1, -1))
@@ -135,52 +139,52 @@ def _refitted(channel: Channel, bits: int, ends: np.ndarray) -> tuple[Scale, tup
     return _stated(scale._replace(low=low, high=high), outwards=True)
 
 
-def _roundest(scale: Scale, codes: np.ndarray) -> int:
-    values = scale.values(codes)
+def _roundest(scale: AdcScale, digital: np.ndarray) -> int:
+    values = scale.physical(digital)
     places = 7 - (values < 0) - np.floor(np.log10(np.maximum(np.abs(values), 1)) + 1)
     step = 10.0 ** -np.maximum(places, 0)
     error = np.abs(np.rint(values / step) * step - values) * scale.gain
-    return int(codes[np.argmin(error.round(7))])
+    return int(digital[np.argmin(error.round(7))])
 
 
-def _stated(scale: Scale, *, outwards: bool = False) -> tuple[Scale, tuple[str, str]]:
+def _stated(scale: AdcScale, *, outwards: bool = False) -> tuple[AdcScale, tuple[str, str]]:
     """A scale as it is once its limits have been cut to eight characters."""
     limits = []
     for code, away in ((scale.low, -1), (scale.high, 1)):
-        value = float(scale.values(np.array(code)))
+        value = float(scale.physical(np.array(code)))
         text, nudge = _eight(value), 1 / scale.gain
         while outwards and (value - float(text)) * away * scale.gain > 0.4:
             text, nudge = _eight(value + away * nudge), 2 * nudge
         limits.append(text)
     least, most = map(float, limits)
     gain = (scale.high - scale.low) / ((most - least) or math.inf) or scale.gain / 2
-    return Scale(gain, scale.high - most * gain, scale.low, scale.high), (limits[0], limits[1])
+    return AdcScale(gain, scale.high - most * gain, scale.low, scale.high), (limits[0], limits[1])
 
 
-def _record_size(source: Source) -> tuple[int, Decimal]:
+def _record_size(contents: FileContents) -> tuple[int, Decimal]:
     """Frames in a data record, and its seconds: true to the rate first, then with no padding."""
 
     def cost(frames: int) -> tuple[float, bool, bool, float]:
-        seconds = frames / source.frame_rate
+        seconds = frames / contents.frame_rate
         error = abs(float(_eight(seconds)) / seconds - 1)
-        pads = source.frames % frames > 0 or seconds < 0.02
-        return round(error, 11), pads, frames != source.record_frames, abs(math.log(seconds))
+        pads = contents.frames % frames > 0 or seconds < 0.02
+        return round(error, 11), pads, frames != contents.record_frames, abs(math.log(seconds))
 
-    nearby = range(1, min(math.ceil(2 * source.frame_rate), 10_000) + 1)
-    frames = min({*nearby, source.record_frames or 1}, key=cost)
-    return frames, Decimal(_eight(frames / source.frame_rate))
+    nearby = range(1, min(math.ceil(2 * contents.frame_rate), 10_000) + 1)
+    frames = min({*nearby, contents.record_frames or 1}, key=cost)
+    return frames, Decimal(_eight(frames / contents.frame_rate))
 
 
 def _annotation_texts(
-    source: Source, signals: list[_Signal], all_frames: int, frames: int, record_s: Decimal
+    contents: FileContents, signals: list[_Signal], all_frames: int, frames: int, record_s: Decimal
 ) -> dict[int, bytes]:
     """The annotation lists of each data record that has any. A mark names its channel after @@."""
-    annotations = list(source.annotations)
+    annotations = list(contents.annotations)
     for key, signal in zip(channel_keys([s.label for s in signals]), signals, strict=True):
         channel = signal.channel
         fs = frames * channel.per_frame / float(record_s)
         marks = [mark for mark in channel.marks if mark.status != "left_open"] + signal.missing
-        if any(channel is source.channels[n] for n in source.unnamed_leads()):
+        if any(channel is contents.channels[n] for n in contents.unnamed_leads()):
             annotations.append(Annotation(0, None, f"{LEAD_TEXT}@@{key}"))
         marks.append(Mark(len(channel.values), all_frames * channel.per_frame, "padding"))
         annotations += [
@@ -188,7 +192,7 @@ def _annotation_texts(
             for m in marks
             if m.start < m.stop
         ]
-    offset = source.time.microsecond / 1e6 if source.time else 0
+    offset = contents.time.microsecond / 1e6 if contents.time else 0
     texts: dict[int, bytes] = defaultdict(bytes)
     for onset, duration, text in sorted(annotations, key=lambda annotation: annotation.onset_s):
         timing = np.format_float_positional(onset + offset, 9, trim="-", sign=True)
@@ -201,7 +205,7 @@ def _annotation_texts(
 
 
 def _header(
-    source: Source,
+    contents: FileContents,
     kind: str,
     signals: list[_Signal],
     frames: int,
@@ -210,9 +214,9 @@ def _header(
     room: int,
     left_out: list[str],
 ) -> bytes:
-    date = source.date
+    date = contents.date
     started = f"{date.day:02}-{_MONTHS[date.month - 1]}-{date.year}" if date else "X"
-    patient, recording = source.details or ("X X X X", f"Startdate {started} X X X")
+    patient, recording = contents.details or ("X X X X", f"Startdate {started} X X X")
     if not recording.startswith("Startdate "):  # plain EDF: its free text goes after EDF+'s fields
         patient, recording = f"X X X X {patient}", f"Startdate {started} X X X {recording}"
         if max(len(patient), len(recording)) > 80:
@@ -224,7 +228,7 @@ def _header(
         (patient, 80),
         (recording, 80),
         (f"{date:%d.%m.%y}", 8),
-        (f"{source.time or dt.time():%H.%M.%S}", 8),
+        (f"{contents.time or dt.time():%H.%M.%S}", 8),
         (256 * (len(signals) + 2), 8),
         (f"{kind}+C", 44),
         (records, 8),
@@ -235,7 +239,7 @@ def _header(
         (
             label,
             channel.edf_fields.get("transducer", ""),
-            _plain(channel.unit),
+            to_ascii(channel.unit),
             *limits,
             scale.low,
             scale.high,
@@ -250,14 +254,3 @@ def _header(
     for n, size in enumerate((16, 80, 8, 8, 8, 8, 8, 80, 8, 32)):
         fields += [(row[n], size) for row in rows]
     return "".join(str(value).ljust(size)[:size] for value, size in fields).encode("latin-1")
-
-
-def _plain(text: str) -> str:
-    """What a header can hold of a text."""
-    text = (
-        unicodedata.normalize("NFC", text)
-        .replace("μ", "u")
-        .encode("latin-1", "replace")
-        .decode("latin-1")
-    )
-    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -8,22 +8,25 @@ from pathlib import Path
 
 import numpy as np
 import wfdb
+from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Indices
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.formats import FORMATS
-from reservoir_ebm.recordings.source import (
+from reservoir_ebm.recordings.contents import (
     LEAD_TEXT,
     MARK_STATUSES,
     MARK_TEXTS,
     Annotation,
+    FileContents,
     Mark,
-    Source,
 )
+from reservoir_ebm.recordings.formats import WRITTEN, locate
 
 FILL_COMMENT = "reservoir-ebm: the annotator 'fill' marks every sample that was not measured"
+BEAT_SYMBOLS = "NLRBAaJSVrFejnE/fQ?"
 _END = b"\0\0"  # closes every annotation file
 _NOT_ANNOTATIONS = {
-    *FORMATS,
+    *WRITTEN,
     ".dat",
     ".mat",
     ".zip",
@@ -38,26 +41,26 @@ _NOT_ANNOTATIONS = {
 _ODD_DEFINITION = re.compile(rb"\xfc## (?!time resolution: \d|annotation type def|end of def)")
 
 
-def read_annotation_files(header: Path, source: Source) -> None:
+def read_annotation_files(header: Path, contents: FileContents) -> None:
     """Keep the record's own annotation files as they are, and restore our marks from `.fill`."""
     for path in sorted(header.parent.iterdir()):
         if path.stem != header.stem or path.suffix.lower() in _NOT_ANNOTATIONS:
             continue
-        if path.suffix and path not in source.files and _ends_as_annotations_do(path):
-            source.annotation_files[path.suffix[1:]] = path.read_bytes()
-            source.files.append(path)
-    ours = FILL_COMMENT in source.details
-    for n, channel in enumerate(source.channels):
-        channel.is_lead = f"{LEAD_TEXT} {n}" in source.details
-    source.details = [s for s in source.details if not s.startswith((FILL_COMMENT, LEAD_TEXT))]
+        if path.suffix and path not in contents.files and _ends_as_annotations_do(path):
+            contents.annotation_files[path.suffix[1:]] = path.read_bytes()
+            contents.files.append(path)
+    ours = FILL_COMMENT in contents.details
+    for n, channel in enumerate(contents.channels):
+        channel.is_lead = f"{LEAD_TEXT} {n}" in contents.details
+    contents.details = [s for s in contents.details if not s.startswith((FILL_COMMENT, LEAD_TEXT))]
     fill = header.with_suffix(".fill")
     if not ours and not fill.exists():
         return
-    marks = _decode(source.annotation_files.pop("fill", None))
+    marks = _decode(contents.annotation_files.pop("fill", None))
     try:
         if marks is None:
             raise ValueError
-        _restore(marks, source)
+        _restore(marks, contents)
     except (ValueError, KeyError, IndexError) as error:
         raise InputError(
             f"{fill} is missing or damaged, and only it says which samples of {header.name} were "
@@ -65,10 +68,22 @@ def read_annotation_files(header: Path, source: Source) -> None:
         ) from error
 
 
-def decode_annotation_files(source: Source) -> tuple[list[Annotation], list[str]]:
+def read_beats(path: str | Path, fs: float) -> tuple[Indices, NDArray[np.str_]]:
+    """The sample and symbol of each beat in a record's `.atr`, in a signal at `fs` Hz."""
+    record = locate(path)[0].with_suffix("")
+    if not Path(f"{record}.atr").is_file():
+        raise InputError(f"{record}.atr does not exist, so the record has no reference beats.")
+    found = wfdb.rdann(str(record.absolute()), "atr")
+    samples = np.rint(found.sample * fs / found.fs).astype(np.int64)
+    symbols = np.array(found.symbol, dtype=str)
+    beats = np.isin(symbols, list(BEAT_SYMBOLS))
+    return samples[beats], symbols[beats]
+
+
+def decode_annotation_files(contents: FileContents) -> tuple[list[Annotation], list[str]]:
     """The annotations as text, for another format, and the files that could not be decoded."""
     annotations, failed = [], []
-    for extension, content in source.annotation_files.items():
+    for extension, content in contents.annotation_files.items():
         if (found := _decode(content)) is None:
             failed.append(f"the annotation file .{extension}, which cannot be decoded")
             continue
@@ -76,34 +91,33 @@ def decode_annotation_files(source: Source) -> tuple[list[Annotation], list[str]
             note = note.rstrip("\0").encode("latin-1").decode(errors="replace")
             text = note if symbol == '"' else f"{symbol} {note}".strip()
             annotations.append(
-                Annotation(int(sample) / (found.fs or source.frame_rate), None, text)
+                Annotation(int(sample) / (found.fs or contents.frame_rate), None, text)
             )
     return annotations, failed
 
 
-def write_annotation_files(header: Path, source: Source, marks: list[list[Mark]]) -> None:
+def write_annotation_files(header: Path, contents: FileContents, marks: list[list[Mark]]) -> None:
     """Write the record's own annotations, and `(` and `)` on each mark's first and last sample."""
-    for extension, content in source.annotation_files.items():
+    for extension, content in contents.annotation_files.items():
         header.with_suffix(f".{extension}").write_bytes(content)
-    marked = [c.per_frame for c, some in zip(source.channels, marks, strict=True) if some]
+    marked = [c.per_frame for c, some in zip(contents.channels, marks, strict=True) if some]
     per_frame = math.lcm(*marked)
     events = []
-    for n, (channel, some) in enumerate(zip(source.channels, marks, strict=True)):
-        ticks = per_frame // channel.per_frame
+    for n, (channel, some) in enumerate(zip(contents.channels, marks, strict=True)):
+        timestamps = per_frame // channel.per_frame
         for mark in some:
-            events.append((mark.start * ticks, "(", n, MARK_TEXTS[mark.status]))
-            events.append(((mark.stop - 1) * ticks, ")", n, MARK_TEXTS[mark.status]))
-    _write(header, "fill", events, source.frame_rate * per_frame)
-    if source.annotations:
-        fs = max(source.rate(channel) for channel in source.channels)
+            events.append((mark.start * timestamps, "(", n, MARK_TEXTS[mark.status]))
+            events.append(((mark.stop - 1) * timestamps, ")", n, MARK_TEXTS[mark.status]))
+    _write(header, "fill", events, contents.frame_rate * per_frame)
+    if contents.annotations:
+        fs = max(contents.rate(channel) for channel in contents.channels)
         # wfdb takes a comment on sample 0 for a definition, and hides it.
-        notes = [(max(1, round(a.onset_s * fs)), '"', 0, _aux(a)) for a in source.annotations]
+        notes = [(max(1, round(a.onset_s * fs)), '"', 0, _aux(a)) for a in contents.annotations]
         _write(header, "note", notes, fs)
 
 
 def _aux(annotation: Annotation) -> str:
-    lasting = f" ({annotation.duration_s:g} s)" if annotation.duration_s else ""
-    return (" ".join(annotation.text.split()) + lasting).encode()[:255].decode("latin-1")
+    return " ".join(annotation.with_duration().split()).encode()[:255].decode("latin-1")
 
 
 def _write(
@@ -147,19 +161,21 @@ def _decode(content: bytes | None) -> wfdb.Annotation | None:
             return None
 
 
-def _restore(found: wfdb.Annotation, source: Source) -> None:
-    marks: list[list[Mark]] = [[] for _ in source.channels]
+def _restore(found: wfdb.Annotation, contents: FileContents) -> None:
+    marks: list[list[Mark]] = [[] for _ in contents.channels]
     opened = {}
     for tick, symbol, n, note in zip(
         found.sample, found.symbol, found.chan, found.aux_note, strict=True
     ):
-        sample = round(tick * source.rate(source.channels[n]) / (found.fs or source.frame_rate))
+        sample = round(
+            tick * contents.rate(contents.channels[n]) / (found.fs or contents.frame_rate)
+        )
         if symbol == "(":
             opened[n] = sample
         else:
             marks[n].append(Mark(opened.pop(n), sample + 1, MARK_STATUSES[note]))
     if opened:
         raise ValueError("a mark has no end")
-    for channel, some in zip(source.channels, marks, strict=True):
+    for channel, some in zip(contents.channels, marks, strict=True):
         channel.restore_marks(some)
         channel.is_lead |= any(mark.status != "padding" for mark in some)

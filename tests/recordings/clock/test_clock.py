@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock import place_rows
+from reservoir_ebm.recordings.clock.placing import place_rows
 
 
 def lose(stamps, *spans):
@@ -14,8 +14,8 @@ def lose(stamps, *spans):
 
 
 def found(stamps, **options):
-    placing = place_rows(Path("x.csv"), np.asarray(stamps, dtype=float), **options)
-    return placing.fs, [(gap.start, gap.stop) for gap in placing.gaps()]
+    grid = place_rows(Path("x.csv"), np.asarray(stamps, dtype=float), **options)
+    return grid.fs, [(gap.start, gap.stop) for gap in grid.gaps()]
 
 
 @pytest.mark.parametrize(

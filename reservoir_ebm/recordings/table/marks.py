@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock import Placing
-from reservoir_ebm.recordings.names import split_heading, words
-from reservoir_ebm.recordings.source import FILLED, SUSPECT, Mark
-from reservoir_ebm.recordings.table_cells import Cells, to_number
+from reservoir_ebm.recordings.clock.placing import SampleGrid
+from reservoir_ebm.recordings.contents import FILL_STATUSES, SUSPECT_STATUSES, Mark
+from reservoir_ebm.recordings.table.cells import Cells, to_number
+from reservoir_ebm.recordings.table.headings import split_heading
+from reservoir_ebm.signals.words import words
 
 COMPANIONS = ("fill", "lower", "upper")
-MEASURED = "measured"
-_STATUSES = {*FILLED, *SUSPECT, MEASURED, "left_open"}
+MEASURED_WORD = "measured"
+_STATUSES = {*FILL_STATUSES, *SUSPECT_STATUSES, MEASURED_WORD, "left_open"}
 
 
 def find_companions(headings: list[str], sample: list[list[str]]) -> dict[int, dict[str, int]]:
@@ -27,7 +28,7 @@ def find_companions(headings: list[str], sample: list[list[str]]) -> dict[int, d
     found: dict[int, dict[str, int]] = {}
     for n, heading in enumerate(plain):
         cells = {row[n].casefold() for row in sample if n < len(row)} - {""}
-        renamed = MEASURED in cells and cells <= _STATUSES
+        renamed = MEASURED_WORD in cells and cells <= _STATUSES
         if not (renamed or (heading.endswith("fill") and cells & _STATUSES)):
             continue
         stem = heading.removesuffix("fill").strip()
@@ -47,12 +48,12 @@ def _nearest(position: int, wanted: list[bool]) -> int | None:
 
 
 def read_marks(
-    path: Path, companions: dict[str, Cells], placing: Placing, lines: NDArray[np.integer]
+    path: Path, companions: dict[str, Cells], grid: SampleGrid, lines: NDArray[np.integer]
 ) -> list[Mark]:
     """The marks, from columns that were read as words and with no word for a measured sample."""
     column = companions["fill"]
     rows, statuses = column.word_rows, np.strings.lower(column.words)
-    samples = placing.samples_of(rows)
+    samples = grid.samples_of(rows)
     changes = (np.diff(samples, prepend=-2) != 1) | (statuses != np.roll(statuses, 1))
     firsts = np.flatnonzero(changes).tolist()
     marks = []
@@ -62,7 +63,7 @@ def read_marks(
                 f"{path}, line {lines[rows[first]]}: {status[:40]!r} in the column "
                 f"{column.heading!r} does not say whether the sample was measured. Correct it."
             )
-        if status in FILLED + SUSPECT:
+        if status in FILL_STATUSES + SUSPECT_STATUSES:
             bounds = [_numbers(companions.get(kind), rows[first:end]) for kind in COMPANIONS[1:]]
             marks.append(
                 Mark(int(samples[first]), int(samples[end - 1]) + 1, status, None, *bounds)

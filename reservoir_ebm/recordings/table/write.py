@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.export import as_text
 from reservoir_ebm.core.spans import chunks
-from reservoir_ebm.recordings import names
+from reservoir_ebm.recordings.contents import Channel, FileContents
 from reservoir_ebm.recordings.quantise import decimals_of, rounding_error, value_range
-from reservoir_ebm.recordings.source import Channel, Source
-from reservoir_ebm.recordings.table_header import as_text
-from reservoir_ebm.recordings.table_marks import COMPANIONS, MEASURED
+from reservoir_ebm.recordings.table.headings import join_heading, split_heading
+from reservoir_ebm.recordings.table.layout import is_value
+from reservoir_ebm.recordings.table.marks import COMPANIONS, MEASURED_WORD
 
 _ROWS = 1 << 15
 _HARMLESS = re.compile(r"\w[-+:./\w ]*")
@@ -24,37 +25,39 @@ _HARMLESS = re.compile(r"\w[-+:./\w ]*")
 Maker = Callable[[slice], list[list[str]]]  # the cells of one or more columns, for some rows
 
 
-def write_table(path: Path, source: Source) -> list[str]:
+def write_table(path: Path, contents: FileContents) -> list[str]:
     """Write the file, and return what it could not hold."""
-    lead = source.channels[source.leads[0]]
-    fs, size = source.rate(lead), len(lead.values)
+    lead = contents.channels[contents.leads[0]]
+    fs, size = contents.rate(lead), len(lead.values)
     left_out = []
     parts: list[tuple[list[str], Maker]] = []
-    if not source.timed:
+    if not contents.timed:
         parts.append((["time [s]"], partial(_seconds, fs)))
-    parts += [([c.heading], partial(_column, c.cells)) for c in source.columns if c.is_time]
-    for channel in source.channels:
-        heading = channel.heading or names.join_heading(channel.name, channel.unit)
+    parts += [([c.heading], partial(_column, c.cells)) for c in contents.columns if c.is_time]
+    for channel in contents.channels:
+        heading = channel.heading or join_heading(channel.name, channel.unit)
         every, uneven = divmod(lead.per_frame, channel.per_frame)
         if uneven or (every > 1 and channel.marks):
             left_out.append(f"the channel {channel.name}, whose rate does not fit the rows")
         elif channel.is_lead and every == 1:
-            stem = names.split_heading(heading)[0]
+            stem = split_heading(heading)[0]
             headings = [heading, *(f"{stem}_{kind}" for kind in COMPANIONS)]
             parts.append((headings, partial(_lead, channel, _places(channel), _on_grid(channel))))
         else:
             parts.append(([heading], partial(_other, channel, every, _on_grid(channel))))
-    parts += [([c.heading], partial(_column, c.cells)) for c in source.columns if not c.is_time]
-    if source.annotations:
+    parts += [([c.heading], partial(_column, c.cells)) for c in contents.columns if not c.is_time]
+    if contents.annotations:
         notes: dict[int, list[str]] = defaultdict(list)
-        for onset, duration, text in source.annotations:
-            row = min(max(round(onset * fs), 0), size - 1)
-            notes[row].append(f"{text} ({duration:g} s)" if duration else text)
+        for annotation in contents.annotations:
+            row = min(max(round(annotation.onset_s * fs), 0), size - 1)
+            notes[row].append(annotation.with_duration())
         parts.append(
             (["annotation"], partial(_sparse, {n: "; ".join(t) for n, t in notes.items()}))
         )
-    if source.time and not source.dated:
-        start = dt.datetime.combine(source.date, source.time) if source.date else source.time
+    if contents.time and not contents.dated:
+        start = (
+            dt.datetime.combine(contents.date, contents.time) if contents.date else contents.time
+        )
         if start != dt.time():
             parts.append((["start"], partial(_sparse, {0: start.isoformat()})))
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -69,7 +72,7 @@ def write_table(path: Path, source: Source) -> list[str]:
 def _text(cell: str) -> str:
     if not cell or _HARMLESS.fullmatch(cell):
         return cell
-    cell = as_text(" ".join(cell.splitlines()))
+    cell = cell if is_value(cell) else as_text(" ".join(cell.splitlines()))
     return '"' + cell.replace('"', '""') + '"' if re.search(r'[,;"\t]', cell) else cell
 
 
@@ -106,12 +109,12 @@ def _on_grid(channel: Channel) -> bool:
     )
 
 
-def _values(channel: Channel, on_grid: bool, piece: slice) -> NDArray[np.float64]:
-    values = channel.complete(piece)
+def _values(channel: Channel, on_grid: bool, chunk: slice) -> NDArray[np.float64]:
+    values = channel.complete(chunk)
     for part, scale in channel.stretches() if on_grid else []:
-        here = slice(max(part.start - piece.start, 0), max(part.stop - piece.start, 0))
+        here = slice(max(part.start - chunk.start, 0), max(part.stop - chunk.start, 0))
         if scale:
-            values[here] = scale.values(scale.codes(values[here]))
+            values[here] = scale.physical(scale.digital(values[here]))
     return values
 
 
@@ -125,7 +128,7 @@ def _places(channel: Channel) -> int:
 
 def _lead(channel: Channel, places: int, on_grid: bool, rows: slice) -> list[list[str]]:
     values = _values(channel, on_grid, rows)
-    statuses, lower, upper = [MEASURED] * len(values), [""] * len(values), [""] * len(values)
+    statuses, lower, upper = [MEASURED_WORD] * len(values), [""] * len(values), [""] * len(values)
     for row in np.flatnonzero(np.isnan(values)).tolist():
         statuses[row] = "left_open"
     for mark, here, there in channel.marks_in(rows):

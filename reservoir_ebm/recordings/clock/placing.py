@@ -15,16 +15,21 @@ from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.leads import steps
-from reservoir_ebm.recordings.pieces import check_size
+from reservoir_ebm.recordings.limits import check_size
 
 Rows = NDArray[np.integer]
 
 MAX_STEP_BACK_S = 0.25  # a packet's jitter
-RATE_SLACK = 0.02  # how far --fs may be from the file's own rate
+FS_TOLERANCE = 0.02  # how far --fs may be from the file's own rate
 ECG_RATES = (99.0, 2020.0)
 UNITS_S = (1.0, 1e-3, 1e-6, 1e-9, 86400.0)  # the last is a spreadsheet's date
 HORIZON_S = 10.0  # within which a late packet is made up for
 LATE = 0.52  # of a sample: an excess below this is no lost sample
+SHARED_STAMP_LATE = 1.4  # the same, for a stamp that several rows share: it may fall between two
+SMALL_STEP = 2.5  # samples: the most that rounding, or a clock set right at each packet, adds
+SET_BACK = 3  # samples: a step that falls short by more sets the clock back
+STEADY = 0.3  # of a sample: stamps that never fall short by more have no jitter
+MIN_REPEATS = 8  # of a small step, before it is taken for the clock's habit
 
 
 class TooCoarseError(InputError):
@@ -32,7 +37,7 @@ class TooCoarseError(InputError):
 
 
 @dataclass(frozen=True)
-class Placing:
+class SampleGrid:
     """`lost[k]` samples are missing just before row `before[k]`. A tick is `unit_s` seconds."""
 
     fs: float
@@ -59,7 +64,7 @@ class Placing:
         )
 
     def has_time_unit(self) -> bool:
-        """False if the ticks count samples, or something else that only a given rate explains."""
+        """False if the stamps count samples, or something that only a given rate explains."""
         return self.unit_s in (*UNITS_S, 60.0, 3600.0)
 
     def gaps(self) -> list[slice]:
@@ -67,11 +72,14 @@ class Placing:
         stops = self.before + np.cumsum(self.lost)
         return [slice(int(b - n), int(b)) for b, n in zip(stops, self.lost, strict=True)]
 
-    def complete(self, ticks: Signal, decimals: int | None = None) -> None:
+    def complete(self, timestamps: Signal, decimals: int | None = None) -> None:
         """Give each lost sample of a spread column its time, counted back from the next row."""
         for gap in self.gaps():
-            times = ticks[gap.stop] - np.arange(gap.stop - gap.start, 0, -1) / self.fs / self.unit_s
-            ticks[gap] = times if decimals is None else times.round(decimals)
+            times = (
+                timestamps[gap.stop]
+                - np.arange(gap.stop - gap.start, 0, -1) / self.fs / self.unit_s
+            )
+            timestamps[gap] = times if decimals is None else times.round(decimals)
 
 
 def rises(values: Signal) -> bool:
@@ -93,20 +101,20 @@ def _wraps(moves: Signal) -> bool:
 
 def place_rows(
     path: Path,
-    ticks: NDArray[np.float64],
+    timestamps: NDArray[np.float64],
     *,
     unit_s: float | None = None,
     fs: float | None = None,
     stated_fs: float | None = None,
     width: int = 1,
     where: Callable[[int], str] = lambda row: f"row {row + 1}",
-) -> Placing:
-    """Place the rows of a table with `width` channels. `ticks` is NaN on a row with no stamp.
+) -> SampleGrid:
+    """Place the rows of a table with `width` channels. `timestamps` is NaN on a row with no stamp.
 
     `fs` is the user's rate, and `stated_fs` the one in the text above the table.
     """
-    rows, times = _anchors(ticks)
-    if len(rows) < 2 or (len(rows) < 4 and len(ticks) > 8):
+    rows, times = _anchors(timestamps)
+    if len(rows) < 2 or (len(rows) < 4 and len(timestamps) > 8):
         raise TooCoarseError(f"{path}: its time hardly moves, so gives no rate. Give it with --fs.")
     moves, counts = np.diff(times), np.diff(rows)
     period = _median(moves, counts)
@@ -117,12 +125,12 @@ def place_rows(
         row = rows[back.argmax() + 1]
         remedy = (
             "It is the last, so the file may be truncated. Copy it again, or remove that row."
-            if row == len(ticks) - 1
+            if row == len(timestamps) - 1
             else "Sort the rows by time, or split the file there."
         )
         raise InputError(f"{path}, {where(row)}: time runs backwards. {remedy}")
     assert unit_s is not None
-    horizon = max(8, round(HORIZON_S / unit_s / period * len(rows) / len(ticks)))
+    horizon = max(8, round(HORIZON_S / unit_s / period * len(rows) / len(timestamps)))
     jumps, cuts, steady = _jumps(rows, times, moves - period * counts, period, horizon)
     rate, scatter_s = _fit_rate(rows, times, np.union1d(jumps, cuts), unit_s)
     rate = rate or 1 / (period * unit_s)
@@ -132,18 +140,18 @@ def place_rows(
         late = _shifts(times - period * rows, jumps, horizon)
     lost = np.rint(late / period)
     jumps, lost = jumps[lost > 0], lost[lost > 0]
-    size = len(ticks) + lost.sum()
+    size = len(timestamps) + lost.sum()
     culprit = (
         f"{path}, with its jump in time at {where(rows[jumps[lost.argmax()] + 1])},"
         if len(lost)
         else path
     )
-    check_size(culprit, size / rate, size * width, len(ticks) * width)
+    check_size(culprit, size / rate, size * width, len(timestamps) * width)
     if len(jumps):  # if the device's clock ran on through the gaps, the whole fits closer
         places = rows + np.repeat(np.cumsum([0, *lost]), np.diff([0, *(jumps + 1), len(rows)]))
         finer, wider_s = _fit_rate(places, times, cuts, unit_s)
         rate = finer if finer and wider_s <= 1.1 * scatter_s else rate
-    if fs is not None and abs(fs / rate - 1) > RATE_SLACK:
+    if fs is not None and abs(fs / rate - 1) > FS_TOLERANCE:
         raise InputError(
             f"{path}: its time says {rate:g} Hz, but --fs says {fs:g}. Leave out --fs."
         )
@@ -153,13 +161,13 @@ def place_rows(
             f"{path}, {where(rows[jumps[short.argmax()]])}: rows are missing, but the time is too "
             "coarse to say where. Export it with milliseconds, or take the rows as even with --fs."
         )
-    return Placing(fs or rate, unit_s, rows[jumps + 1].astype(np.int64), lost.astype(np.int64))
+    return SampleGrid(fs or rate, unit_s, rows[jumps + 1].astype(np.int64), lost.astype(np.int64))
 
 
-def _anchors(ticks: Signal) -> tuple[Rows, Signal]:
+def _anchors(timestamps: Signal) -> tuple[Rows, Signal]:
     """The rows whose stamp is news, and those stamps: the first of each repeat or burst."""
-    rows, times = np.arange(len(ticks), dtype=np.int32), ticks
-    if not (known := np.isfinite(ticks)).all():
+    rows, times = np.arange(len(timestamps), dtype=np.int32), timestamps
+    if not (known := np.isfinite(timestamps)).all():
         rows, times = rows[known], times[known]
     if len(rows) and not (news := np.append(True, times[1:] != times[:-1])).all():
         rows, times = rows[news], times[news]
@@ -184,9 +192,9 @@ def _tolerance(excess: Signal, counts: Rows, period: float) -> tuple[float, floa
     """The excess that stamps show with no sample lost, and the most that they fall short by."""
     short = max(0.0, -float(excess.min()))
     if np.median(counts[:CHUNK]) > 1:  # a stamp that several rows share may fall between two
-        return 1.4 * period, short
-    small = np.flatnonzero((excess > LATE * period) & (excess < 2.5 * period))
-    if len(small) >= 8:
+        return SHARED_STAMP_LATE * period, short
+    small = np.flatnonzero((excess > LATE * period) & (excess < SMALL_STEP * period))
+    if len(small) >= MIN_REPEATS:
         # A rate that the stamps cannot spell, or a clock set right at each packet, recurs evenly.
         spacing = np.diff(small)
         even = np.mean(np.abs(spacing - np.median(spacing)) <= 1) >= 0.8
@@ -202,7 +210,9 @@ def _mean_period(moves: Signal, counts: Rows, period: float) -> float:
     """The median step is rounded as the stamps are. The mean, without the plain jumps, is not."""
     excess = moves - period * counts
     usual, short = _tolerance(excess, counts, period)
-    if np.count_nonzero(set_back := excess < -3 * period) <= 2:  # too few to be the clock's habit
+    if (
+        np.count_nonzero(set_back := excess < -SET_BACK * period) <= 2
+    ):  # too few to be the clock's habit
         excess[set_back] = np.inf
         short = max(0.0, -float(excess.min()))
     ordinary = (excess <= usual + 2 * short) & np.isfinite(excess)
@@ -217,24 +227,30 @@ def _jumps(
     """The steps at which time jumps on for good, or back for good, and whether it is steady."""
     usual, short = _tolerance(excess, np.diff(rows[:CHUNK]), period)
     late = excess > usual
-    rounded = short < period / 2 and np.mean(excess[:CHUNK] < -0.9 * short) > 0.01
-    if (rounded or short < 0.3 * period) and usual == LATE * period and not _recurs(excess, period):
+    if usual == LATE * period and _is_steady(excess[:CHUNK], short, period):
         return np.flatnonzero(late), rows[:0], True
+    rise, fall = _lasting_moves(times - period * rows, horizon)
+    shortfalls = -excess[excess < -period / 2]
+    jitter = max(period / 4, float(np.median(shortfalls)) if len(shortfalls) > 2 else 0)
+    late &= (rise > jitter) | (excess > usual + 2 * short)
+    return np.flatnonzero(late), np.flatnonzero(fall > SET_BACK * period), False
+
+
+def _is_steady(excess: Signal, short: float, period: float) -> bool:
+    """True if the stamps are off by no more than rounding, so that each late one is a loss."""
+    rounded = short < period / 2 and np.mean(excess < -0.9 * short) > 0.01
+    # A whole sample of excess at every packet shows only in that the other steps fall short.
+    made_up_for = np.median(excess) < -0.004 * period and np.any(excess > LATE * period)
+    return bool((rounded or short < STEADY * period) and not made_up_for)
+
+
+def _lasting_moves(offsets: Signal, horizon: int) -> tuple[Signal, Signal]:
+    """At each step, how far all offsets ahead lie above, and below, all those behind."""
     import pandas as pd
 
-    offsets = pd.Series(times - period * rows)
-    behind, ahead = offsets.rolling(horizon, 1), offsets[::-1].rolling(horizon, 1)
-    shortfalls = -excess[excess < -0.5 * period]
-    margin = max(0.25 * period, float(np.median(shortfalls)) if len(shortfalls) > 2 else 0)
+    behind, ahead = (pd.Series(each).rolling(horizon, 1) for each in (offsets, offsets[::-1]))
     rise = ahead.min().to_numpy()[-2::-1] - behind.max().to_numpy()[:-1]
-    late &= (rise > margin) | (excess > usual + 2 * short)
-    fall = behind.min().to_numpy()[:-1] - ahead.max().to_numpy()[-2::-1]
-    return np.flatnonzero(late), np.flatnonzero(fall > 3 * period), False
-
-
-def _recurs(excess: Signal, period: float) -> bool:
-    """A whole sample of excess at every packet, which only shows once the rate allows for it."""
-    return bool(np.median(excess[:CHUNK]) < -0.004 * period and np.any(excess > LATE * period))
+    return rise, behind.min().to_numpy()[:-1] - ahead.max().to_numpy()[-2::-1]
 
 
 def _shifts(offsets: Signal, jumps: Rows, horizon: int) -> Signal:

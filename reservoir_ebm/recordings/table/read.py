@@ -1,42 +1,43 @@
 """Delimited text, as devices and spreadsheets write it: one sample a row, in any layout."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.clock import Placing
+from reservoir_ebm.recordings.clock.placing import SampleGrid
+from reservoir_ebm.recordings.contents import Channel, Column, FileContents, Request
 from reservoir_ebm.recordings.leads import is_counter, pick_leads, steps
-from reservoir_ebm.recordings.pieces import extremes
+from reservoir_ebm.recordings.limits import extremes
 from reservoir_ebm.recordings.quantise import decimals_of
-from reservoir_ebm.recordings.source import Channel, Column, Source
-from reservoir_ebm.recordings.table_cells import TEXT, Cells, read_cells
-from reservoir_ebm.recordings.table_header import (
+from reservoir_ebm.recordings.table.cells import TEXT, Cells, read_cells
+from reservoir_ebm.recordings.table.header import (
     Header,
     find_header,
     from_text,
     stated_rate,
     stated_start,
 )
-from reservoir_ebm.recordings.table_layout import SPACES, Layout, find_layout
-from reservoir_ebm.recordings.table_marks import MEASURED, find_companions, read_marks
-from reservoir_ebm.recordings.table_rows import (
+from reservoir_ebm.recordings.table.headings import join_heading, split_heading
+from reservoir_ebm.recordings.table.layout import SPACES, Layout, find_layout
+from reservoir_ebm.recordings.table.marks import MEASURED_WORD, find_companions, read_marks
+from reservoir_ebm.recordings.table.rows import (
     copies,
     first_out_of_order,
     refuse_packets,
     refuse_stacked,
 )
-from reservoir_ebm.recordings.table_stamps import complete_stamps, is_stamp, parse_stamps
-from reservoir_ebm.recordings.table_time import TimeColumn, find_times, place, sample_rows
+from reservoir_ebm.recordings.table.stamps import complete_stamps, is_stamp, parse_stamps
+from reservoir_ebm.recordings.table.time import TimeColumn, find_times, place, sample_rows
+from reservoir_ebm.signals.kinds import says_ecg, says_time
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+")
 
 
-def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Source:
+def read_table(path: Path, request: Request) -> FileContents:
+    fs, asked = request
     layout = find_layout(path)
     header = find_header(layout)
     companions = find_companions(header.headings, layout.sample)
@@ -54,7 +55,7 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
     _keep(rows, columns, times)
     refuse_stacked(path, others)
     notes = []
-    if clock and len(twice := copies(clock.stamps.ticks, others)):
+    if clock and len(twice := copies(clock.stamps.timestamps, others)):
         notes.append(
             f"rows that repeat an earlier one in time and value were read once: {len(twice):,}, "
             f"from line {lines[twice[0]]}"
@@ -62,12 +63,12 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
         once = np.isin(np.arange(len(lines)), twice, invert=True)
         _keep(once, columns, times)
         lines = lines[once]
-    if clock and (early := first_out_of_order(clock.stamps.ticks)):
+    if clock and (early := first_out_of_order(clock.stamps.timestamps)):
         notes.append(
             f"line {lines[early]} is out of order by its time; rows are taken as they stand, "
             "so sort them if the time is right"
         )
-    numeric = [c for c in others if c.count > len(c.words) / 20 or names.says_ecg(c.name)]
+    numeric = [c for c in others if c.count > len(c.words) / 20 or says_ecg(c.name)]
     if not numeric:
         for cells in others:
             _check_spelling(path, layout, cells, lines)
@@ -81,38 +82,40 @@ def read_table(path: Path, fs: float | None, asked: Sequence[str] | None) -> Sou
     if clock:
         timing = [] if clock.is_text else [clock.cells]
     else:  # a time that cannot be read hides the gaps that it would show
-        timing = [cells for cells in others if names.says_time(cells.name)]
+        timing = [cells for cells in others if says_time(cells.name)]
     for cells in leads + timing:
         _check_spelling(path, layout, cells, lines)
     if not any(cells.count for cells in leads):
         raise InputError(f"{path}: the column {leads[0].name!r} holds no numbers.")
 
-    placing, placed = place(path, clock, lines, fs, stated_rate(header.rest), len(columns))
-    source = Source("table", placing.fs, [], [path], details=header.rest + ["remarks"] * remarks)
-    source.notes += notes
-    source.names_are_sure = any(names.says_time(time.cells.name) for time in times)
-    _add_times(source, times, placing, placed, header)
+    grid, placed = place(path, clock, lines, fs, stated_rate(header.rest), len(columns))
+    contents = FileContents(
+        "table", grid.fs, [], [path], details=header.rest + ["remarks"] * remarks
+    )
+    contents.notes += notes
+    contents.names_are_sure = any(says_time(time.cells.name) for time in times)
+    _add_times(contents, times, grid, placed, header)
     as_numbers = set()
     for cells, channel in zip(numeric, channels, strict=True):
         is_lead = any(cells is lead for lead in leads)
-        if is_lead or channel.is_lead or names.says_ecg(cells.name) or not cells.real_words().any():
-            channel.values = cells.numbers = placing.spread(cells.numbers)
+        if is_lead or channel.is_lead or says_ecg(cells.name) or not cells.real_words().any():
+            channel.values = cells.numbers = grid.spread(cells.numbers)
             if channel.is_lead:
                 beside = {kind: by_position[n] for kind, n in companions[cells.position].items()}
-                channel.marks = read_marks(path, beside, placing, lines)
-            source.channels.append(channel)
+                channel.marks = read_marks(path, beside, grid, lines)
+            contents.channels.append(channel)
             as_numbers.add(cells.position)
             if not placed and not is_lead:
-                source.notes += _skips(channel, lines)
+                contents.notes += _skips(channel, lines)
     order = [cells.position for cells in numeric if cells.position in as_numbers]
-    source.leads = [order.index(cells.position) for cells in leads]
+    contents.leads = [order.index(cells.position) for cells in leads]
     for cells in others:
         if cells.position not in as_numbers:
             cells.words = np.array([from_text(word) for word in cells.words.tolist()], TEXT)
-            source.columns.append(
-                Column(cells.heading or cells.name, placing.spread(cells.text()), False)
+            contents.columns.append(
+                Column(cells.heading or cells.name, grid.spread(cells.text()), False)
             )
-    return source
+    return contents
 
 
 def _keep(rows: np.ndarray, columns: list[Cells], times: list[TimeColumn]) -> None:
@@ -125,12 +128,12 @@ def _keep(rows: np.ndarray, columns: list[Cells], times: list[TimeColumn]) -> No
 
 def _named_columns(path: Path, layout: Layout, header: Header, ours: set[int]) -> list[Cells]:
     named = max((n + 1 for n, heading in enumerate(header.headings) if heading), default=0)
-    columns = read_cells(path, layout, named, dict.fromkeys(ours, MEASURED))
+    columns = read_cells(path, layout, named, dict.fromkeys(ours, MEASURED_WORD))
     usual = max(named, int(np.median([len(row) for row in layout.sample if row] or [0])))
     for cells in columns:
         n = cells.position
         cells.heading = header.headings[n] if n < named else ""
-        cells.name, cells.unit = names.split_heading(cells.heading)
+        cells.name, cells.unit = split_heading(cells.heading)
         cells.name = cells.name or f"column {n + 1}"
         if not cells.unit and n < len(header.units) and header.units[n] not in ("-", "unit"):
             cells.unit, cells.heading = header.units[n], ""
@@ -187,35 +190,35 @@ def _could_be_thousands(numbers: np.ndarray) -> np.ndarray:
 
 
 def _add_times(
-    source: Source, times: list[TimeColumn], placing: Placing, placed: bool, header: Header
+    contents: FileContents, times: list[TimeColumn], grid: SampleGrid, placed: bool, header: Header
 ) -> None:
     """Keep every time column for a table that is written later, and take the start from them."""
     for time in times:
         cells = time.cells.text() if time.is_text else time.cells.numbers
         time.cells.clear()  # a day of stamps as text takes a gigabyte, and `spread` copies them
-        time.stamps = replace(time.stamps, ticks=np.empty(0))
-        cells = placing.spread(cells)
+        time.stamps = replace(time.stamps, timestamps=np.empty(0))
+        cells = grid.spread(cells)
         if placed and time is times[0] and not time.is_part:
             if time.is_text:
-                source.timed = complete_stamps(cells, placing)
+                contents.timed = complete_stamps(cells, grid)
             else:
-                places = decimals_of(Channel("", "", cells)) if len(placing.lost) else None
-                placing.complete(cells, places)
-                # A count of samples or of a device's ticks does not give the rate by itself.
-                source.timed = not time.is_index and placing.has_time_unit()
-        heading = time.cells.heading or names.join_heading(time.cells.name, time.cells.unit)
+                places = decimals_of(Channel("", "", cells)) if len(grid.lost) else None
+                grid.complete(cells, places)
+                # A count of samples or of a device's timestamps does not give the rate by itself.
+                contents.timed = not time.is_index and grid.has_time_unit()
+        heading = time.cells.heading or join_heading(time.cells.name, time.cells.unit)
         if not time.cells.heading and time.cells.name.startswith("column "):
             heading = "index" if time.is_index else "time"
-        source.columns.append(Column(heading, cells, True))
+        contents.columns.append(Column(heading, cells, True))
     starts = sorted((time.stamps for time in times), key=lambda stamps: stamps.unit_s != 1.0)
     if (stated := stated_start(header.rest)) and is_stamp(stated):
         starts.append(parse_stamps(np.array([stated], TEXT)))
     known = [s for s in starts if s.date] + [s for s in starts if s.time]
     if known:
-        source.date, source.time = known[0].date, known[0].time
-        source.dated = any(known[0] is time.stamps for time in times)
+        contents.date, contents.time = known[0].date, known[0].time
+        contents.dated = any(known[0] is time.stamps for time in times)
         if known[0].doubtful_date:
-            source.notes.append(
+            contents.notes.append(
                 f"the date {known[0].doubtful_date} can be read in two ways or none, "
                 "so the start has only a time of day; write dates as 2024-03-09"
             )

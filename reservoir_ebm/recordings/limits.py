@@ -36,7 +36,7 @@ def float_type(samples: int, largest_code: float) -> type[np.floating]:
 
 def nan_spans(values: Signal) -> Spans:
     """(runs, 2): the runs of NaN."""
-    return find_spans(lambda piece: np.isnan(values[piece]), len(values))
+    return find_spans(lambda chunk: np.isnan(values[chunk]), len(values))
 
 
 def extremes(values: Signal) -> tuple[float, float]:

@@ -6,6 +6,7 @@ import wfdb
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import find_recordings, read, write
+from reservoir_ebm.recordings.wfdb.annotations import read_beats
 
 START = dt.datetime(2024, 3, 9, 10, 0, 1)
 
@@ -195,3 +196,11 @@ def test_a_damaged_record_is_refused_with_its_cause(name, change, message, save,
     damaged.write_bytes(change(damaged.read_bytes())) if change else damaged.unlink()
     with pytest.raises(InputError, match=message):
         read(path)
+
+
+def test_beats_are_counted_in_samples_of_the_lead_not_in_frames(tmp_path, beats):
+    np.rint(beats * 200).astype("<i2").tofile(tmp_path / "rec.dat")
+    (tmp_path / "rec.hea").write_text("rec 1 90 750\nrec.dat 16x4 200 16 0 0 0 0 MCL1\n")
+    wfdb.wrann("rec", "atr", np.array([10, 20, 30]), ["N", "+", "V"], write_dir=str(tmp_path))
+    samples, symbols = read_beats(tmp_path / "rec", read(tmp_path / "rec").fs)
+    assert (samples.tolist(), symbols.tolist()) == ([40, 120], ["N", "V"])

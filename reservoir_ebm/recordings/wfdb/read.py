@@ -14,9 +14,9 @@ import wfdb
 
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.pieces import check_size, float_type
-from reservoir_ebm.recordings.source import Channel, Scale, Source
-from reservoir_ebm.recordings.wfdb_annotations import read_annotation_files
+from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents, Request
+from reservoir_ebm.recordings.limits import check_size, float_type
+from reservoir_ebm.recordings.wfdb.annotations import read_annotation_files
 
 # Bits of a sample, and bytes that it takes in the file (0 if compressed), by signal format.
 _FORMATS = {
@@ -43,7 +43,7 @@ class _Segment(NamedTuple):
     first_frame: int
 
 
-def read_wfdb(path: Path) -> Source:
+def read_wfdb(path: Path, _: Request) -> FileContents:
     with ExitStack() as cleanup:
         record, header = _open(path, cleanup)
         files = [path]
@@ -67,13 +67,15 @@ def read_wfdb(path: Path) -> Source:
             if segment.header.sig_len:
                 _load(segment, channels, by_name)
                 files += [path.parent / name for name in set(segment.header.file_name) - {"~"}]
-    source = Source("wfdb", float(header.fs), channels, files, header.base_date, header.base_time)
+    contents = FileContents(
+        "wfdb", float(header.fs), channels, files, header.base_date, header.base_time
+    )
     comments = [line for s in segments if s.header is not header for line in s.header.comments]
-    source.details = list(
+    contents.details = list(
         dict.fromkeys(header.comments + comments) if comments else header.comments
     )
-    read_annotation_files(path, source)
-    return source
+    read_annotation_files(path, contents)
+    return contents
 
 
 @contextmanager
@@ -173,18 +175,18 @@ def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> None:
         # Format 8 holds differences, and wfdb reads a header with no length only as a whole.
         whole = "8" in header.fmt or wfdb.rdheader(segment.record).sig_len is None
         size = header.sig_len if whole else 4 * CHUNK // sum(header.samps_per_frame) + 1
-        for piece in chunks(header.sig_len, size=size):
-            stop = None if whole else piece.stop
-            record = wfdb.rdrecord(segment.record, piece.start, stop, smooth_frames=False)
+        for chunk in chunks(header.sig_len, size=size):
+            stop = None if whole else chunk.stop
+            record = wfdb.rdrecord(segment.record, chunk.start, stop, smooth_frames=False)
             for channel, values in zip(targets, record.e_p_signal, strict=True):
-                at = (segment.first_frame + piece.start) * channel.per_frame
-                channel.values[at : at + (piece.stop - piece.start) * channel.per_frame] = values
+                at = (segment.first_frame + chunk.start) * channel.per_frame
+                channel.values[at : at + (chunk.stop - chunk.start) * channel.per_frame] = values
 
 
-def _scale(header: wfdb.Record, n: int) -> Scale:
+def _scale(header: wfdb.Record, n: int) -> AdcScale:
     if not 1e-30 < abs(header.adc_gain[n]) < 1e30:
         raise ValueError(f"a gain of {header.adc_gain[n]} is impossible")
     bits = _FORMATS[header.fmt[n]][0]
     half, zero = 2 ** (min(header.adc_res[n] or bits, bits) - 1), header.adc_zero[n] or 0
     low, high = max(zero - half, -(2 ** (bits - 1))), min(zero + half, 2 ** (bits - 1)) - 1
-    return Scale(float(header.adc_gain[n]), header.baseline[n], low, high)
+    return AdcScale(float(header.adc_gain[n]), header.baseline[n], low, high)

@@ -1,23 +1,20 @@
-"""How a table of text is laid out: its encoding, its separator, and where its data start."""
+"""How a table of text is laid out: its separator, and where its data start."""
 
 import csv
 import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-
-from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings import names
+from reservoir_ebm.recordings.table.headings import split_heading
+from reservoir_ebm.recordings.text import open_text
+from reservoir_ebm.signals.kinds import says_ecg, says_time
 
-# A table has too few letters to tell code pages apart by, so they go by how common they are.
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 HEAD_LINES = 1500
+TITLE_LINES = 20  # within which a header shows that the numbers above it were no data
 MAX_COLUMNS = 1024
 MAX_LINE = 100_000
 ONE_COLUMN, SPACES = "\x1f", r"\s+"
@@ -41,7 +38,6 @@ _STAMP = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    encoding: str
     separator: str
     quote: str
     decimal: str
@@ -76,8 +72,7 @@ def is_value(cell: str) -> bool:
 
 
 def find_layout(path: Path) -> Layout:
-    encoding = _encoding(path)
-    lines = _head(path, encoding)
+    lines = _head(path)
     if any(re.search(r"[\0-\x08\x0e-\x19]", line) for line in lines):
         raise InputError(
             f"{path} is binary, not a table of text. Export it as CSV, EDF or WFDB; "
@@ -111,22 +106,13 @@ def find_layout(path: Path) -> Layout:
     numbers = [cell for row in rows for cell in row if NUMBER.fullmatch(cell)]
     commas = sum("," in cell for cell in numbers) > sum("." in cell for cell in numbers)
     decimal = "," if commas and separator != "," else "."
-    return Layout(encoding, separator, quote, decimal, lines[:first], cells[first:], columns)
+    return Layout(separator, quote, decimal, lines[:first], cells[first:], columns)
 
 
-def _encoding(path: Path) -> str:
-    """Of the first block that is not ASCII, less a letter that the block's end may have cut."""
-    with path.open("rb") as file:
-        block = next((b for b in iter(partial(file.read, CHUNK), b"") if not b.isascii()), b"")
-    block = block.rstrip(bytes(range(128, 256))) if len(block) == CHUNK else block
-    matches = charset_normalizer.from_bytes(block, cp_isolation=ENCODINGS, threshold=1.0)
-    return min((match.encoding for match in matches), key=ENCODINGS.index, default="latin_1")
-
-
-def _head(path: Path, encoding: str) -> list[str]:
+def _head(path: Path) -> list[str]:
     """The first lines: enough of them to hold some data, however many are empty."""
     lines, with_digits = [], 0
-    with path.open(encoding=encoding, errors="replace") as file:
+    with open_text(path) as file:
         for line in islice(iter(lambda: file.readline(MAX_LINE), ""), 100 * HEAD_LINES):
             if len(line) == MAX_LINE and "\0" not in line:
                 raise InputError(f"{path} has a very long line. Put each sample on its own row.")
@@ -174,51 +160,50 @@ def _is_decimal_comma(body: list[str]) -> bool:
 
 
 def _first_row(rows: list[list[str]], columns: list[int]) -> int:
-    def wanted(row: list[str]) -> list[str]:
-        return [row[n] if n < len(row) else "" for n in columns]
-
-    def is_data(row: list[str]) -> bool:
-        cells = wanted(row)
-        if len(columns) == 1 and any(row[: columns[0]]) and not is_value(cells[0]):
-            return False
-        if not any(map(is_value, cells)):
-            return all(cell and NO_VALUE.fullmatch(cell) for cell in cells)
-        if len(row) <= columns[-1] and not NUMBER.fullmatch(cells[0]):
-            return False  # a date as the title
-        return (
-            is_value(cells[0])
-            or sum(map(is_value, cells)) > max(2, len(cells) - 2)
-            or all(
-                is_value(cell) or NO_VALUE.fullmatch(cell) or re.search(r"\d[.,]\d", cell)
-                for cell in cells
-            )
-        )
-
-    def is_header(row: list[str]) -> bool:
-        cells = wanted(row)
-        known = any(
-            names.says_ecg(names.split_heading(cell)[0]) or names.says_time(cell) for cell in cells
-        )
-        return known and not any(map(is_value, cells)) and not is_data(row)
-
-    first = next((n for n, row in enumerate(rows) if is_data(row)), 0)
-    if not any(map(is_header, rows[:first])):  # a number in the title is not the start
-        below = [n for n in range(first, min(first + 20, len(rows) - 1)) if is_header(rows[n])]
-        if below:
-            first = next((n for n in range(below[0], len(rows)) if is_data(rows[n])), first)
-    if (
-        first > 1
-        and is_header(rows[first - 2])
-        and all(re.fullmatch(r"[^:=]*\d", cell) for cell in wanted(rows[first - 1]))
-    ):
-        first -= not is_header(rows[first - 1]) and not re.search(
-            r"(?i)rate|fs|gain", rows[first - 1][0]
-        )
+    """Where the data start. `columns` are those that hold values further down."""
+    data = [_is_data(row, columns) for row in rows]
+    first = data.index(True) if any(data) else 0
+    reach = rows[: min(first + TITLE_LINES, len(rows) - 1)]
+    heads = [n for n, row in enumerate(reach) if not data[n] and _is_header(row, columns)]
+    if heads and heads[0] > first and any(data[heads[0] :]):  # those numbers were in the title
+        first = data.index(True, heads[0])
+    if first - 2 in heads and first - 1 not in heads and _is_misspelt(rows[first - 1], columns):
+        return first - 1
     if first == 0 and len(rows[0]) == 1 < len(columns):
         return 1  # a log that begins part of the way through a line
-    # pandas heads unnamed columns with their numbers.
-    numbered = [cell for cell in rows[first] if cell]
-    decimals = any("." in cell for row in rows[first + 1 : first + 9] for cell in row)
-    if numbered == [str(n) for n in range(len(numbered))] and len(rows[first]) > 1 and numbered:
-        first += not rows[first][0] or decimals
-    return first
+    return first + _numbers_the_columns(rows[first], rows[first + 1 : first + 9])
+
+
+def _in_columns(row: list[str], columns: list[int]) -> list[str]:
+    return [row[n] if n < len(row) else "" for n in columns]
+
+
+def _is_data(row: list[str], columns: list[int]) -> bool:
+    cells = _in_columns(row, columns)
+    values = sum(map(is_value, cells))
+    if not values:
+        is_setting = len(columns) == 1 and any(row[: columns[0]])
+        return not is_setting and all(cell and NO_VALUE.fullmatch(cell) for cell in cells)
+    if len(row) <= columns[-1] and not NUMBER.fullmatch(cells[0]):
+        return False  # a date as the title
+    no_words = all(is_value(c) or NO_VALUE.fullmatch(c) or re.search(r"\d[.,]\d", c) for c in cells)
+    return is_value(cells[0]) or values > max(2, len(cells) - 2) or no_words
+
+
+def _is_header(row: list[str], columns: list[int]) -> bool:
+    cells = _in_columns(row, columns)
+    known = any(says_ecg(split_heading(cell)[0]) or says_time(cell) for cell in cells)
+    return known and not any(map(is_value, cells))
+
+
+def _is_misspelt(row: list[str], columns: list[int]) -> bool:
+    """True for a sample with a cell such as `about 0.3`, and false for a setting."""
+    end_in_digits = all(re.fullmatch(r"[^:=]*\d", cell) for cell in _in_columns(row, columns))
+    return end_in_digits and not re.search(r"(?i)rate|fs|gain", row[0])
+
+
+def _numbers_the_columns(row: list[str], below: list[list[str]]) -> bool:
+    """True for `0,1,2`, which pandas writes over columns that have no names."""
+    numbers = [cell for cell in row if cell]
+    counts_up = bool(numbers) and len(row) > 1 and numbers == list(map(str, range(len(numbers))))
+    return counts_up and (not row[0] or any("." in cell for some in below for cell in some))

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from reservoir_ebm.recordings import names
-from reservoir_ebm.recordings.table_layout import (
+from reservoir_ebm.core.export import FORMULA
+from reservoir_ebm.recordings.table.headings import split_heading
+from reservoir_ebm.recordings.table.layout import (
     DATE,
     ONE_COLUMN,
     SPACES,
@@ -12,8 +13,9 @@ from reservoir_ebm.recordings.table_layout import (
     Layout,
     is_value,
 )
+from reservoir_ebm.signals.kinds import is_impersonal, says_ecg, says_time
+from reservoir_ebm.signals.units import SECONDS, VOLTS, is_unit, standard_unit
 
-_FORMULA = re.compile(r"'*[-=+@\t\r]")
 _KEY = re.compile(
     r"(?i)\W*(?:(?:patient|subject|first|last)\W*)?"
     r"(?:name|patient|subject|lead|ableitung|units?|einheit|unit[eéà]|unidad|eenheid|device|dob|.*birth.*|geburt.*)\W*"
@@ -35,14 +37,9 @@ class Header:
     rest: list[str]  # the other lines that hold anything
 
 
-def as_text(cell: str) -> str:
-    """A cell that no spreadsheet will run as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not is_value(cell) else cell
-
-
 def from_text(cell: str) -> str:
-    """The reverse of `as_text`."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    """The reverse of `core.export.as_text`."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
 
 
 def find_header(layout: Layout) -> Header:
@@ -56,7 +53,7 @@ def find_header(layout: Layout) -> Header:
         rows = {
             n: row
             for n, row in rows.items()
-            if n == len(lines) - 1 and not any(row[1:2] and names.is_unit(cell) for cell in row)
+            if n == len(lines) - 1 and not any(row[1:2] and is_unit(cell) for cell in row)
         }
     last_key = max(
         (n for n, line in enumerate(lines) if _KEY.fullmatch(_cells(layout, line)[0])), default=-1
@@ -67,22 +64,22 @@ def find_header(layout: Layout) -> Header:
     used = set()
     if rows:
         best = max(rows, key=lambda n: (_known(rows[n]), not _are_units(rows[n]), n))
-        names_a_lead = any(names.says_ecg(names.split_heading(cell)[0]) for cell in rows[best])
+        names_a_lead = any(says_ecg(split_heading(cell)[0]) for cell in rows[best])
         if best < len(lines) - 3 and not names_a_lead:
             best = max(rows)
         numbered = all(cell.isdigit() for cell in rows[best] if cell)  # by pandas
         headings, used = [] if numbered else rows[best], {best}
         for n, row in rows.items():
             if n > best and _are_units(row):
-                units, used = [names.standard_unit(cell.strip("[]()")) for cell in row], used | {n}
+                units, used = [standard_unit(cell.strip("[]()")) for cell in row], used | {n}
     rest = [line for n, line in enumerate(lines) if n not in used]
     headings = headings or _listed_names(rest, width)
     cells = [cell.strip(" \"'") for line in rest for cell in re.split(r"[,;:=\t]", line)]
     if not headings and width == 1:
-        named = [cell for cell in cells if names.says_ecg(cell) and names.is_impersonal(cell)]
+        named = [cell for cell in cells if says_ecg(cell) and is_impersonal(cell)]
         headings = named[-1:]
     if not units:
-        volts = {names.standard_unit(cell) for cell in cells if cell != "v"} & set(names.VOLTS)
+        volts = {standard_unit(cell) for cell in cells if cell != "v"} & set(VOLTS)
         units = [*volts] * width if len(volts) == 1 and width <= 2 else []
     return Header([from_text(heading) for heading in headings], units, rest)
 
@@ -121,19 +118,19 @@ def _could_head(row: list[str], layout: Layout, line: str) -> bool:
 def _known(row: list[str]) -> int:
     if _are_units(row):
         return 0
-    parts = [names.split_heading(cell) for cell in row]
-    return sum(names.says_ecg(name) or names.says_time(name) for name, _ in parts)
+    parts = [split_heading(cell) for cell in row]
+    return sum(says_ecg(name) or says_time(name) for name, _ in parts)
 
 
 def _are_units(row: list[str]) -> bool:
     forms = r"[\[(].*[\])]|(?:hh?:)?mm:ss.*"
-    found = [names.is_unit(cell) or bool(re.fullmatch(forms, cell)) for cell in row if cell]
-    lone_v = [cell for cell in row if names.is_unit(cell)] == ["V"] and len(found) > 2
+    found = [is_unit(cell) or bool(re.fullmatch(forms, cell)) for cell in row if cell]
+    lone_v = [cell for cell in row if is_unit(cell)] == ["V"] and len(found) > 2
     return (
         any(found)
         and 2 * sum(found) >= len(found)
         and not lone_v
-        and not any(names.says_ecg(cell) and not names.is_unit(cell) for cell in row)
+        and not any(says_ecg(cell) and not is_unit(cell) for cell in row)
     )
 
 
@@ -153,8 +150,8 @@ def stated_rate(lines: list[str]) -> float | None:
             named.add(_hertz(amount, kilo))
         every = re.search(rf"(?i)(?:{_INTERVAL_KEY}){_BETWEEN}{_AMOUNT}\W*(\w+)", line)
         every = every or re.search(rf"(?i){_AMOUNT}\s*(\w+)/sample", line)
-        if every and (unit := names.standard_unit(every[2])) in names.SECONDS:
-            seconds = float(every[1].replace(",", ".")) * names.SECONDS[unit]
+        if every and (unit := standard_unit(every[2])) in SECONDS:
+            seconds = float(every[1].replace(",", ".")) * SECONDS[unit]
             named.add(round(1 / seconds, 6) if seconds else 0.0)
         if not _FILTER.search(line):
             hertz = rf"(?i)(?<![\d.-]){_AMOUNT}\s*(k?)(?:hz|hertz|гц|赫兹|sps|samples/s)"

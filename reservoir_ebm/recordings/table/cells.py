@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.pieces import check_size
-from reservoir_ebm.recordings.table_layout import NO_VALUE, NUMBER, PACKED, Layout, plain_digits
+from reservoir_ebm.recordings.limits import check_size
+from reservoir_ebm.recordings.table.layout import NO_VALUE, NUMBER, PACKED, Layout, plain_digits
+from reservoir_ebm.recordings.text import open_text
 
 TEXT = np.dtypes.StringDType()
 BLOCK_CELLS = 1 << 19
@@ -87,7 +88,7 @@ def read_cells(path: Path, layout: Layout, named: int, sparse: dict[int, str]) -
     }
     as_text = long | set(sparse)
     try:
-        with path.open(encoding=layout.encoding) as file, warnings.catch_warnings():
+        with open_text(path) as file, warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
             lines = 1 + sum(text.count("\n") for text in iter(partial(file.read, CHUNK), ""))
             check_size(path, 0, lines * width, lines * width)

@@ -1,0 +1,1 @@
+"""Tables with one sample on each row, as devices and spreadsheets write them."""
