@@ -19,7 +19,8 @@ from reservoir_ebm import load
 from reservoir_ebm.datasets.public import demo
 from reservoir_ebm.datasets.segments import read_segments
 from reservoir_ebm.evaluation.held_out import held_out
-from reservoir_ebm.evaluation.scorecard import Filler, filler, trials
+from reservoir_ebm.evaluation.scorecard import filler, trials
+from reservoir_ebm.evaluation.trial import Filler
 from reservoir_ebm.reservoirs import EchoStateNetwork, LiquidStateMachine
 
 
@@ -105,7 +106,7 @@ def filling(args: argparse.Namespace) -> None:
     print("Seconds of ECG per CPU second on one thread.")
     print("| Scenario | Default model | Template | Ratio |\n|---|---:|---:|---:|")
     for scenario in ("qrs-0.2", "random-1"):
-        damaged = [(case.damaged(), case.segment.fs) for case in trials(segments, scenario)]
+        damaged = [(case.damaged(), case.fs) for case in trials(segments, scenario)]
         jobs: dict[str, Callable[[], object]] = {
             name: partial(_fill_all, fill, damaged) for name, fill in fillers.items()
         }

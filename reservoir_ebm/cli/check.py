@@ -4,12 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from reservoir_ebm.cli.console import info, plain, stages
 from reservoir_ebm.cli.options import Leads, ModelName, Rate
+from reservoir_ebm.cli.tables import print_table
 from reservoir_ebm.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,31 +48,26 @@ def check(
             scores = check_recording(recording, imputer, gaps=gaps, seed=seed, progress=progress)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
-    results = Console(highlight=False)
     for n, (name, unit) in enumerate(zip(recording.leads, recording.units, strict=True)):
         own = [score for score in scores if score.lead == n]
         if not own:
             info(f"{name}: too little measured signal to check.")
             continue
         heading = f"{name}: mean absolute error" + (f" in {unit}" if unit else "")
-        results.print(Text(plain(heading), "bold"), _table(own), *_findings(own), sep="\n")
-        results.print()
+        print(plain(heading))
+        header = ["gap", "gaps", "model", "expected", *own[0].baselines, "coverage", "reliable"]
+        print_table(header, map(_row, own), labels=0)
+        print(*_findings(own), "", sep="\n")
 
 
-def _table(scores: list["Score"]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for title in ("gap", "gaps", "model", "expected", *scores[0].baselines, "coverage", "reliable"):
-        table.add_column(title, justify="right")
-    for s in scores:
-        errors = [s.error, s.expected_error, *s.baselines.values()]
-        cells = [f"{error:.0f}" if error >= 100 else f"{error:#.3g}" for error in errors]
-        table.add_row(
-            f"{s.gap_s:g} s", str(s.gaps), *cells, f"{s.coverage:.0%}", f"{s.reliable:.0%}"
-        )
-    return table
+def _row(score: "Score") -> list[str]:
+    errors = [score.error, score.expected_error, *score.baselines.values()]
+    cells = [f"{error:.0f}" if error >= 100 else f"{error:#.3g}" for error in errors]
+    shares = [f"{share:.0%}" for share in (score.coverage, score.reliable)]
+    return [f"{score.gap_s:g} s", str(score.gaps), *cells, *shares]
 
 
-def _findings(scores: list["Score"]) -> list[Text]:
+def _findings(scores: list["Score"]) -> list[str]:
     def at(some: list["Score"]) -> str:
         return ", ".join(f"{score.gap_s:g}" for score in some) + " s"
 
@@ -91,4 +84,4 @@ def _findings(scores: list["Score"]) -> list[Text]:
     ]
     if few:
         lines.append(f"Under {FEW_GAPS} gaps were tried at {at(few)}, so those figures are rough.")
-    return [Text(line) for line in lines]
+    return lines

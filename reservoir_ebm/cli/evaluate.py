@@ -3,7 +3,6 @@
 import csv
 import sys
 from enum import StrEnum
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +10,9 @@ import typer
 
 from reservoir_ebm.cli.console import info, plain
 from reservoir_ebm.cli.options import Rate
+from reservoir_ebm.cli.tables import print_table
+from reservoir_ebm.core.export import as_text
 from reservoir_ebm.errors import InputError
-
-FIGURE_WIDTH = 7
 
 
 class Part(StrEnum):
@@ -79,25 +78,36 @@ def evaluate(
         raise InputError("--part surprises takes neither --scenario nor --other-leads")
     models, scenarios = model or ["default"], scenario or SCENARIOS
     evaluation = Evaluation(
-        held_out(records), models, scenarios, fs, start, seconds, seed, other_leads, stream
+        held_out(records),
+        models,
+        scenarios,
+        fs,
+        start,
+        seconds,
+        seed,
+        "intact" if other_leads else "none",
+        stream,
     )
     info(f"Records: {', '.join(segment.name for segment in evaluation.segments)}")
     if seen := evaluation.seen():
         info(f"The shipped models learned from records with these names: {', '.join(seen)}")
     rows = getattr(evaluation, part)()
     if (first := next(rows, None)) is None:
+        say(f"The shipped models learned from records with these names: {', '.join(seen)}")
+    if not (rows := list(getattr(evaluation, part)())):
         raise InputError("these stretches hold no labelled ectopic beat and no pause")
-    columns = list(first[2])
-    widths = [max(map(len, ["model", *models])), 15, *(max(len(c), FIGURE_WIDTH) for c in columns)]
-
-    def show(*cells: str) -> None:
-        if as_csv:
-            csv.writer(sys.stdout).writerow(cells)
-        else:
-            print("  ".join(map(str.ljust, cells, widths)).rstrip())
-        sys.stdout.flush()
-
-    show("model", "scenario", *columns)
-    for name, case, figures in chain([first], rows):
-        texts = (str(v) if as_csv or type(v) is int else f"{v:.3f}" for v in figures.values())
-        show(plain(name), case, *texts)
+    header = ["model", "scenario", *rows[0][2]]
+    cells = [
+        [
+            name,
+            case,
+            *(str(v) if as_csv or type(v) is int else f"{v:.3f}" for v in metrics.values()),
+        ]
+        for name, case, metrics in rows
+    ]
+    if as_csv:
+        csv.writer(sys.stdout).writerows(
+            [header, *([as_text(plain(row[0])), *row[1:]] for row in cells)]
+        )
+    else:
+        print_table(header, cells, labels=2)

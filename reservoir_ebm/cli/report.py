@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reservoir_ebm.cli.console import plain, stages
+from reservoir_ebm.cli.tables import print_table
 
 if TYPE_CHECKING:
     from reservoir_ebm.reports.sweep.report import Task
@@ -32,7 +33,9 @@ def report(
         begin("Drawing")
         page = write_report(study)
     for task in study.tasks:
-        print(*_table(task), "", sep="\n")
+        header, *rows = _table(task)
+        print_table(header, rows)
+        print()
     if any(task.summary.auroc_scale.notna().any() for task in study.tasks):
         print("AUROC is for finding hard windows; in brackets, by the signal's scale alone.")
     print(*study.notes(), sep="\n")
@@ -41,14 +44,13 @@ def report(
     print(f"Report: {plain(page)}")
 
 
-def _table(task: "Task") -> list[str]:
+def _table(task: "Task") -> list[list[str]]:
     from reservoir_ebm.reports.sweep.figures import in_unit
     from reservoir_ebm.reports.sweep.report import interval
 
-    rows = [[task.title, plain(in_unit("MAE", task.unit)), "over the line's", "AUROC"]]
+    rows = [[task.title, in_unit("MAE", task.unit), "over the line's", "AUROC"]]
     for _, row in task.rows.iterrows():
         auroc, of_scale = (interval(row, name)[:4] for name in ("auroc", "auroc_scale"))
         ranking = f"{auroc} ({of_scale})" if of_scale else auroc
-        rows.append([plain(row.setting), interval(row, "mae"), interval(row, "ratio"), ranking])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        rows.append([row.setting, interval(row, "mae"), interval(row, "ratio"), ranking])
+    return rows

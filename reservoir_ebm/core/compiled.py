@@ -60,7 +60,8 @@ def compiled(function: Any, *, allocates: bool = True, fastmath: bool = True) ->
 
     One that makes no array can do without numba's memory manager and reference counts.
     """
-    kernel = numba.njit(**OPTIONS | {"fastmath": fastmath, "_nrt": allocates})(function)
+    options: dict[str, Any] = OPTIONS | {"fastmath": fastmath, "_nrt": allocates}
+    kernel: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no folder can be written
         kernel._cache = _Cache(function, allocates)
     return kernel

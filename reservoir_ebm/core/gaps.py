@@ -47,3 +47,8 @@ class Fill:
         """The same fill, so many samples later."""
         start, stop = self.gap.start + samples, self.gap.stop + samples
         return replace(self, gap=replace(self.gap, start=start, stop=stop))
+
+
+def longest_gap(max_gap_s: float, fs: float) -> int:
+    """The most samples that count as `max_gap_s` seconds."""
+    return int(np.ceil(max_gap_s * fs - 1e-6))

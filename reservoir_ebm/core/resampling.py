@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.arrays import Array, Signal
 from reservoir_ebm.core.spans import spans_of
 
 
-def interpolate_linear(signal: Array) -> Array:
+def interpolate_linear(signal: Signal) -> Array:
     """A copy with a straight line across each run of NaN, level at the ends; zeros if all NaN."""
     missing = np.isnan(signal)
     edges = np.unique(spans_of(missing) - np.array([1, 0]))

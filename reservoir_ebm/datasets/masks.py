@@ -2,14 +2,17 @@
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from reservoir_ebm.core.arrays import Indices, Mask
+from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.errors import InputError
 
 PLACEMENTS = ("r_peak", "random", "mixed")
 ON_BEAT = 0.35  # with mixed placement, the share of gaps that are put on a beat
 JITTER_S = 0.03  # and how far off its peak, so that a gap's centre gives nothing away
-SHORT_S, LONGEST_S = 0.07, 5.5
+QRS_S, LONGEST_S = 0.07, 5.5
+TEST_SPACING_S, TEST_SPACING_LENGTHS = 6.0, 4
 
 
 def check_gap(gap: int | str, placement: str) -> None:
@@ -27,8 +30,8 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 def any_length_s(rng: Generator, fs: float) -> float:
     """Mostly from a QRS complex to several beats; now and then down to one sample."""
     if rng.random() < 0.12:
-        return log_uniform(rng, 0.7 / fs, SHORT_S)
-    return log_uniform(rng, SHORT_S, LONGEST_S)
+        return log_uniform(rng, 0.7 / fs, QRS_S)
+    return log_uniform(rng, QRS_S, LONGEST_S)
 
 
 def centre_near(place: float, beats: Indices, fs: float, placement: str, rng: Generator) -> int:
@@ -37,7 +40,7 @@ def centre_near(place: float, beats: Indices, fs: float, placement: str, rng: Ge
     if not on_beat or not len(beats):
         return round(place)
     jitter = rng.uniform(-JITTER_S, JITTER_S) * fs if placement == "mixed" else 0
-    return round(beats[np.abs(beats - place).argmin()] + jitter)
+    return round(float(nearest(beats, place)) + jitter)
 
 
 def scattered(
@@ -46,20 +49,17 @@ def scattered(
     """Gaps of one length, some seconds apart; at least one."""
     length = min(max(1, round(length_s * fs)), size // 2)
     spacing = min(max(log_uniform(rng, 2.5, 8) * fs, rng.uniform(3, 6) * length), size)
-    hidden = np.zeros(size, dtype=bool)
-    for slot in np.arange(rng.uniform(0.3, 0.7) * spacing, size, spacing):
-        centre = centre_near(slot + rng.uniform(-0.15, 0.15) * spacing, beats, fs, placement, rng)
-        start = min(max(centre - length // 2, 0), size - length)
-        hidden[start : start + length] = True
-    return hidden
+    slots = np.arange(rng.uniform(0.3, 0.7) * spacing, size, spacing)
+    places = (slot + rng.uniform(-0.15, 0.15) * spacing for slot in slots)
+    return centred([centre_near(at, beats, fs, placement, rng) for at in places], length, size)
 
 
 def packets(size: int, fs: float, rng: Generator) -> Mask:
     """Packets of one length, each lost with the same chance; at least one."""
     packet = max(1, round(log_uniform(rng, 0.02, 0.15) * fs))
-    lost = rng.random(size // packet + 1) < rng.uniform(0.08, 0.42)
-    lost[rng.integers(size // packet)] = True
-    return np.repeat(lost, packet)[:size]
+    lost = lost_packets(size, packet, rng.uniform(0.08, 0.42), rng)
+    lost[packet * rng.integers(size // packet) :][:packet] = True
+    return lost
 
 
 def with_an_end(hidden: Mask, fs: float, length_s: float, rng: Generator) -> Mask:
@@ -68,3 +68,24 @@ def with_an_end(hidden: Mask, fs: float, length_s: float, rng: Generator) -> Mas
     length = min(max(1, round(length_s * fs)), len(hidden) // 8)
     hidden[:: rng.choice([1, -1])][:length] = True
     return hidden
+
+
+def nearest(beats: Indices, places: ArrayLike) -> Indices:
+    """The beat nearest to each place."""
+    return beats[np.abs(beats - np.expand_dims(places, -1)).argmin(-1)]
+
+
+def centred(centres: ArrayLike, length: int, size: int) -> Mask:
+    """A gap around each centre, moved as far as it must be to fit."""
+    starts = np.clip(np.asarray(centres, np.int64) - length // 2, 0, size - length)
+    return mask_of(np.c_[starts, starts + length], size)
+
+
+def spacing_s(gap_s: float) -> float:
+    """Between the gaps of a test, so that they hardly interact."""
+    return max(TEST_SPACING_S, TEST_SPACING_LENGTHS * gap_s)
+
+
+def lost_packets(size: int, packet: int, share: float, rng: Generator) -> Mask:
+    """Packets of so many samples, each lost with the same chance."""
+    return np.repeat(rng.random(size // packet + 1) < share, packet)[:size]

@@ -1,16 +1,19 @@
 """Can a model be trusted on this recording? Hide measured stretches, fill them, and compare."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from reservoir_ebm.core.arrays import Mask
+from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.spans import mask_of, spans_of
+from reservoir_ebm.datasets import masks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
+from reservoir_ebm.evaluation.trial import Outcome, Trial
 from reservoir_ebm.recordings import Recording
 
 if TYPE_CHECKING:
@@ -20,7 +23,6 @@ LENGTHS_S = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
 EXCERPT_S = 120.0  # a long recording is tried in this many seconds at a time, spread over it
 EXCERPTS = 5
 FLANK_S = 1.0  # of measured signal on each side of a hidden stretch
-SPACING_S = 6.0  # or four lengths, if that is more: so few are hidden that they hardly interact
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,25 @@ class Score:
     baselines: dict[str, float]
     coverage: float  # share of hidden samples inside the 90% interval
     reliable: float  # share of gaps with that verdict
+
+    @classmethod
+    def of(cls, lead: int, gap_s: float, outcomes: Sequence[Outcome]) -> "Score":
+        def mean(of: Callable[[Outcome], ArrayLike]) -> float:
+            return float(np.nanmean(np.concatenate([of(each) for each in outcomes])))
+
+        def error_of(name: str) -> float:
+            return mean(lambda each: each.trial.baselines[name].errors)
+
+        return cls(
+            lead,
+            gap_s,
+            sum(len(each.errors) for each in outcomes),
+            mean(lambda each: each.errors),
+            mean(lambda each: each.expected_errors),
+            {name: error_of(name) for name in BASELINES},
+            mean(lambda each: each.covered),
+            mean(lambda each: each.reliable),
+        )
 
 
 def check_recording(
@@ -56,17 +77,9 @@ def check_recording(
     for lead in range(len(recording.leads)):
         excerpts = _excerpts(recording, lead)
         for n, gap_s in enumerate(lengths_s):
-            rows = [
-                row
-                for truth, hidden in _rounds(excerpts, recording.fs, gap_s, gaps, rng)
-                for row in _trial(model, truth, hidden, recording.fs)
-            ]
-            if rows:
-                error, expected, coverage, reliable, *others = np.mean(rows, axis=0).tolist()
-                baselines = dict(zip(BASELINES, others, strict=True))
-                scores.append(
-                    Score(lead, gap_s, len(rows), error, expected, baselines, coverage, reliable)
-                )
+            cases = _trials(excerpts, recording.fs, gap_s, gaps, rng)
+            if outcomes := [case.run(model.impute) for case in cases]:
+                scores.append(Score.of(lead, gap_s, outcomes))
             if progress:
                 progress(lead * len(lengths_s) + n + 1, total)
     if not scores:
@@ -77,10 +90,10 @@ def check_recording(
     return scores
 
 
-def _excerpts(recording: Recording, lead: int) -> list[NDArray[np.float64]]:
+def _excerpts(recording: Recording, lead: int) -> list[Array]:
     """Stretches spread over the usable part of a lead, with NaN for all that was not measured."""
 
-    def excerpt(start: int) -> NDArray[np.float64]:
+    def excerpt(start: int) -> Array:
         part = (slice(start, start + size), lead)
         unusable = recording.filled[part] | recording.suspect[part]
         return np.where(unusable, np.nan, recording.signal[part].astype(np.float64))
@@ -93,52 +106,22 @@ def _excerpts(recording: Recording, lead: int) -> list[NDArray[np.float64]]:
     return [excerpt(part[len(part) // 2] * size) for part in parts]
 
 
-def _rounds(
-    excerpts: list[NDArray[np.float64]],
-    fs: float,
-    gap_s: float,
-    gaps: int,
-    rng: np.random.Generator,
-) -> list[tuple[NDArray[np.float64], Mask]]:
-    """Excerpts with what to hide in each. No sample is hidden twice."""
+def _trials(
+    excerpts: list[Array], fs: float, gap_s: float, gaps: int, rng: np.random.Generator
+) -> Iterator[Trial]:
+    """Up to `gaps` hidden stretches, in rounds over the excerpts. No sample is hidden twice."""
     length, flank = max(1, round(gap_s * fs)), round(FLANK_S * fs)
-    places = []
-    for n, truth in enumerate(excerpts):
-        for start, stop in spans_of(~np.isnan(truth)).tolist():
-            if (room := stop - start - 2 * flank - length) >= 0:
-                # A slot has play, so that the gaps do not keep step with the heart.
-                slot = length + min(flank // 2, room)
-                firsts = np.arange(start + flank, stop - flank - slot + 1, slot)
-                places += [(n, int(at + rng.integers(slot - length + 1))) for at in firsts]
-    apart = max(SPACING_S, 4 * gap_s) * fs
-    rounds: list[tuple[int, list[int]]] = []
-    for n, start in sorted(places[k] for k in rng.permutation(len(places))[:gaps]):
-        fitting = (starts for m, starts in rounds if m == n and start - starts[-1] >= apart)
-        if (starts := next(fitting, None)) is None:
-            rounds.append((n, [start]))
-        else:
-            starts.append(start)
-    return [
-        (excerpts[n], mask_of([(at, at + length) for at in starts], len(excerpts[n])))
-        for n, starts in rounds
+    slot = length + flank // 2  # it has play, so that the gaps do not keep step with the heart
+    rounds = int(np.ceil(masks.spacing_s(gap_s) * fs / slot))
+    places = [
+        (number % rounds, excerpt, first + int(rng.integers(min(slot - length, last - first) + 1)))
+        for excerpt, truth in enumerate(excerpts)
+        for start, stop in spans_of(~np.isnan(truth)).tolist()
+        for last in [stop - flank - length]
+        for number, first in enumerate(range(start + flank, last + 1, slot))
     ]
-
-
-def _trial(
-    model: "Imputer", truth: NDArray[np.float64], hidden: Mask, fs: float
-) -> list[list[float]]:
-    """For each hidden gap that the model fills: the figures of a `Score`."""
-    damaged = np.where(hidden, np.nan, truth)
-    others = [fill(damaged, fs) for fill in BASELINES.values()]
-    rows = []
-    for fill in model.fill_gaps(damaged, fs):
-        gap = fill.gap
-        if hidden[gap.start] and gap.verdict != "left_open":
-            part = slice(gap.start, gap.stop)
-            inside = (fill.lower <= truth[part]) & (truth[part] <= fill.upper)
-            error = np.abs(fill.values - truth[part]).mean()
-            baselines = [np.abs(other[part] - truth[part]).mean() for other in others]
-            rows.append(
-                [error, gap.expected_error, inside.mean(), gap.verdict == "reliable", *baselines]
-            )
-    return rows
+    shuffled = (places[at] for at in rng.permutation(len(places)))
+    chosen = sorted(sorted(shuffled, key=lambda place: place[0])[:gaps])
+    for (_, excerpt), own in groupby(chosen, key=lambda place: place[:2]):
+        truth, spans = excerpts[excerpt], [(start, start + length) for *_, start in own]
+        yield Trial(truth[:, None], fs, mask_of(spans, len(truth)))

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from reservoir_ebm.core.arrays import Array, Indices
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.datasets.masks import TEST_SPACING_S
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.evaluation.metrics import right_fills
-from reservoir_ebm.evaluation.scenarios import SPACING_S
-from reservoir_ebm.evaluation.scorecard import Filler
-from reservoir_ebm.signals.ecg.beats import BEAT_TOLERANCE_S, find_beats
+from reservoir_ebm.evaluation.trial import Filler, Trial
+from reservoir_ebm.signals.ecg.beats import BEAT_TOLERANCE_S
 
 NORMAL = "NLR"  # WFDB's beat codes; a bundle branch block is that heart's normal
 ECTOPIC = {"ventricular": "VFE", "atrial": "AaJS"}
@@ -50,7 +49,7 @@ class Labelled:
         return self.beats[np.isin(self.codes, list(codes))]
 
 
-def surprises(
+def ectopy_metrics(
     fill: Filler, records: Sequence[Labelled], kind: str, length_s: float, seed: int = 0
 ) -> dict[str, float]:
     """The shares of gaps of one kind and length with each outcome; empty if there are none."""
@@ -60,19 +59,22 @@ def surprises(
         places = list(_places(record, kind, length_s, np.random.default_rng([seed, index])))
         if not places:
             continue
-        truth, gaps = interpolate_linear(segment.signal), np.array([gap for gap, _ in places])
-        filled, fills = fill(np.where(mask_of(gaps, len(truth)), np.nan, truth)[:, None], fs)
-        trusted = {each.gap.start for each in fills if each.gap.verdict == "reliable"}
-        found, normal = find_beats(filled, fs), _shape(truth, record.coded(NORMAL), fs)
-        for ((start, stop), beat), right in zip(
-            places, right_fills(filled, truth, fs, gaps), strict=True
+        truth = interpolate_linear(segment.signal)
+        hidden = mask_of([gap for gap, _ in places], len(truth))
+        outcome = Trial(truth[:, None], fs, hidden).run(fill)
+        filled, found, normal = (
+            outcome.filled,
+            outcome.beats,
+            _shape(truth, record.coded(NORMAL), fs),
+        )
+        for ((start, stop), beat), right, sure in zip(
+            places, outcome.right, outcome.reliable, strict=True
         ):
             inside = found[(found >= start) & (found < stop)]
             if kind == "pause":
                 painted = len(inside) > 0
             else:
                 painted = _as_normal(filled, truth, fs, inside, beat, normal, kind)
-            sure = start in trusted
             rows.append([painted, painted and sure, not right, sure, sure and not right])
     names = "painted", "painted_reliable", "wrong", "reliable", "wrong_reliable"
     return {"gaps": len(rows), **dict(zip(names, np.mean(rows, 0), strict=True))} if rows else {}
@@ -83,7 +85,7 @@ def _places(
 ) -> Iterator[tuple[tuple[int, int], int]]:
     """Gaps some seconds apart, each with the beat that it hides or the one before its pause."""
     fs, free = record.segment.fs, 0
-    length, spacing, margin = (round(s * fs) for s in (length_s, SPACING_S, PAUSE_MARGIN_S))
+    length, spacing, margin = (round(s * fs) for s in (length_s, TEST_SPACING_S, PAUSE_MARGIN_S))
     if kind == "pause":
         long = np.diff(record.beats) > PAUSE_S * fs
         beats = record.beats[:-1][long]

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from reservoir_ebm.datasets.listings import record_paths
 from reservoir_ebm.datasets.segments import Segment, read_segments
-from reservoir_ebm.evaluation.ectopy import KINDS, LENGTHS_S, Labelled, surprises
-from reservoir_ebm.evaluation.hrv import variability
+from reservoir_ebm.evaluation.ectopy import KINDS, LENGTHS_S, Labelled, ectopy_metrics
+from reservoir_ebm.evaluation.hrv import hrv_metrics
 from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN, QTDB_TRAIN
-from reservoir_ebm.evaluation.scorecard import Trial, filler, score, trials
+from reservoir_ebm.evaluation.scorecard import filler, score, trials
+from reservoir_ebm.evaluation.trial import Others, Trial
 from reservoir_ebm.zoo import load
 
-Row = tuple[str, str, dict[str, float]]  # the model, the scenario, the figures
+Row = tuple[str, str, dict[str, float]]  # the model, the scenario, the metrics
 
 
 def held_out(records: Path) -> list[Path]:
@@ -32,7 +33,7 @@ class Evaluation:
     start_s: float = 0.0
     seconds: float | None = None
     seed: int = 0
-    other_leads: bool = False
+    others: Others = "none"
     stream: bool = False
 
     @cached_property
@@ -55,15 +56,15 @@ class Evaluation:
         models = {name: load(name) for name in self.models}
         for scenario, cases in self._trials():
             for name, model in models.items():
-                yield name, scenario, variability(model, cases)
+                yield name, scenario, hrv_metrics(model, cases)
 
     def surprises(self) -> Iterator[Row]:
         fillers = {name: filler(name, self.stream) for name in self.models}
         records = list(map(Labelled.of, self.segments, dict.fromkeys(self.paths)))
         for kind, length_s, name in product(KINDS, LENGTHS_S, fillers):
-            if row := surprises(fillers[name], records, kind, length_s, self.seed):
+            if row := ectopy_metrics(fillers[name], records, kind, length_s, self.seed):
                 yield name, f"{kind}-{length_s:g}", row
 
     def _trials(self) -> Iterator[tuple[str, list[Trial]]]:
         for scenario in self.scenarios:
-            yield scenario, list(trials(self.segments, scenario, self.seed, self.other_leads))
+            yield scenario, list(trials(self.segments, scenario, self.seed, self.others))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Indices, Mask
-from reservoir_ebm.evaluation.scorecard import Trial
+from reservoir_ebm.evaluation.trial import Trial
 from reservoir_ebm.imputation.imputer import Imputer
 from reservoir_ebm.signals.ecg.beats import find_beats
 
@@ -25,20 +25,20 @@ def rhythm(beats: Indices, fs: float, hidden: Mask | None = None) -> Array:
     return np.array([60 / np.nanmean(intervals), 1000 * np.sqrt(np.nanmean(steps**2))])
 
 
-def variability(model: Imputer, cases: Sequence[Trial]) -> dict[str, float]:
+def hrv_metrics(model: Imputer, cases: Sequence[Trial]) -> dict[str, float]:
     """Each method's mean absolute error in each measure; NaN if some record gives it none.
 
     `drop` is given the true beats. `draws` is the median of the measure over `result.sample`.
     """
     errors: dict[str, list[Array]] = {}
     for case in cases:
-        damaged, fs = case.damaged(), case.segment.fs
-        result = model.impute(damaged, fs)
-        drawn = [rhythm(find_beats(each[:, 0], fs), fs) for each in result.sample(DRAWS, seed=0)]
+        outcome, fs = case.run(model.impute), case.fs
+        draws = outcome.result.sample(DRAWS, seed=0)
+        drawn = [rhythm(find_beats(each[:, 0], fs), fs) for each in draws]
         estimates = {
             "drop": rhythm(case.beats, fs, case.hidden),
-            "template": rhythm(find_beats(case.baselines["template"], fs), fs),
-            "fill": rhythm(find_beats(np.asarray(result, float)[:, 0], fs), fs),
+            "template": rhythm(case.baselines["template"].beats, fs),
+            "fill": rhythm(outcome.beats, fs),
             "draws": np.median(drawn, axis=0),
         }
         for method, estimate in estimates.items():

@@ -5,6 +5,7 @@ from numpy.random import Generator
 
 from reservoir_ebm.core.arrays import Indices, Mask
 from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.datasets import masks
 from reservoir_ebm.errors import InputError
 
 SCENARIOS = (
@@ -19,7 +20,6 @@ SCENARIOS = (
     "packets-0.3",
 )
 PACKET_S = 0.05
-SPACING_S = 6.0
 
 
 def parse(scenario: str) -> tuple[str, float]:
@@ -38,13 +38,11 @@ def hidden_samples(scenario: str, size: int, fs: float, beats: Indices, rng: Gen
     """Gaps come every 6 s or four gap lengths, give or take a second; packets spare the ends."""
     kind, amount = parse(scenario)
     if kind == "packets":
-        packet, second = round(PACKET_S * fs), round(fs)
-        lost = (rng.random(size // packet + 1) < amount)[np.arange(size) // packet]
-        return lost & mask_of([second, size - second], size)
-    length, spacing = max(1, round(amount * fs)), max(SPACING_S, 4 * amount) * fs
+        lost = masks.lost_packets(size, round(PACKET_S * fs), amount, rng)
+        return lost & mask_of([round(fs), size - round(fs)], size)
+    spacing = masks.spacing_s(amount) * fs
     slots = np.arange(spacing, size - spacing / 2, spacing)
-    centres = np.round(slots + rng.uniform(-1, 1, len(slots)) * fs).astype(np.int64)
-    if kind == "qrs" and len(beats):
-        centres = beats[np.abs(beats - centres[:, None]).argmin(1)]
-    starts = np.maximum(centres - length // 2, 0)
-    return mask_of(np.stack([starts, starts + length], 1), size)
+    centres = np.round(slots + rng.uniform(-1, 1, len(slots)) * fs)
+    on_beats = kind == "qrs" and len(beats)
+    length = max(1, round(amount * fs))
+    return masks.centred(masks.nearest(beats, centres) if on_beats else centres, length, size)

@@ -1,156 +1,115 @@
-"""Hide samples of intact recordings, have them filled, and compare. `docs/evaluation.md` defines
-the columns."""
+"""One row of figures for a filler on a set of trials. `docs/evaluation.md` defines the columns."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import repeat
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
-from reservoir_ebm.core.gaps import Fill
+from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.resampling import interpolate_linear
-from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
-from reservoir_ebm.evaluation.metrics import auroc, gap_errors, right_fills
+from reservoir_ebm.evaluation.metrics import auroc
 from reservoir_ebm.evaluation.scenarios import hidden_samples
+from reservoir_ebm.evaluation.trial import Filler, Others, Outcome, Trial, baseline
+from reservoir_ebm.imputation.result import Imputation
 from reservoir_ebm.signals.ecg.beats import find_beats, unmatched
 from reservoir_ebm.zoo import load
 
 STREAM_CHUNK_S = 0.5
-HONESTY = "coverage", "width", "auroc", "auroc_within", "reliable", "right_if_reliable"
-
-# (samples, leads) with NaN in the first lead, and the rate -> that lead filled, and its fills.
-Filler = Callable[[Array, float], tuple[Array, list[Fill]]]
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One segment with samples of its first lead hidden."""
-
-    segment: Segment
-    beats: Indices
-    hidden: Mask
-
-    @cached_property
-    def gaps(self) -> Spans:
-        return spans_of(self.hidden)
-
-    @cached_property
-    def baselines(self) -> dict[str, Array]:
-        return {
-            name: fill(self.damaged()[:, 0], self.segment.fs) for name, fill in BASELINES.items()
-        }
-
-    def damaged(self) -> Array:
-        leads = self.segment.leads.copy()
-        leads[self.hidden, 0] = np.nan
-        return leads
-
-    def error(self, filled: Array) -> float:
-        return float(np.abs(filled - self.segment.signal)[self.hidden].mean())
-
-    def beat_counts(self, filled: Array) -> list[int]:
-        """Hidden beats, those lost, beats found in gaps, and those made up."""
-        found, fs = find_beats(filled, self.segment.fs), self.segment.fs
-        lost, added = unmatched(self.beats, found, fs), unmatched(found, self.beats, fs)
-        return [int(self.hidden[each].sum()) for each in (self.beats, lost, found, added)]
 
 
 def filler(name: str, stream: bool = False) -> Filler:
     """A baseline by name, or whatever `load` takes. With `stream`, a model gets a live signal."""
     if name in BASELINES:
-        return lambda leads, fs: (BASELINES[name](leads[:, 0], fs), [])
+        return baseline(name)
     model = load(name)
 
-    def fill(leads: Array, fs: float) -> tuple[Array, list[Fill]]:
-        if stream:
-            live, step = model.stream(fs), round(STREAM_CHUNK_S * fs)
-            parts = [live.push(leads[at : at + step]) for at in range(0, len(leads), step)]
-            parts.append(live.close())
-        else:
-            parts = [model.impute(leads, fs)]
-        fills = [fill for part in parts for fill in part.fills if fill.gap.lead == 0]
-        return np.concatenate([part.signal[:, 0] for part in parts]), fills
+    def streamed(leads: Array, fs: float) -> Imputation:
+        live, step = model.stream(fs), round(STREAM_CHUNK_S * fs)
+        parts = [live.push(leads[at : at + step]) for at in range(0, len(leads), step)]
+        parts.append(live.close())
+        fills = [fill for part in parts for fill in part.fills]
+        return Imputation(np.concatenate(parts), fs, fills)
 
-    return fill
+    return streamed if stream else model.impute
 
 
 def trials(
-    segments: Sequence[Segment], scenario: str, seed: int = 0, other_leads: bool = False
+    segments: Sequence[Segment], scenario: str, seed: int = 0, others: Others = "none"
 ) -> Iterator[Trial]:
     """What a segment already lacks in its first lead is bridged, and is never scored as truth."""
     for index, segment in enumerate(segments):
-        leads = segment.leads[:, : None if other_leads else 1].copy()
-        leads[:, 0] = interpolate_linear(segment.signal)
+        leads = np.c_[interpolate_linear(segment.signal), segment.leads[:, 1:]]
         beats, rng = find_beats(leads[:, 0], segment.fs), np.random.default_rng([seed, index])
         hidden = hidden_samples(scenario, len(leads), segment.fs, beats, rng)
         hidden &= ~np.isnan(segment.signal)
         if not hidden.any() or not len(beats):
             raise InputError(f"record {segment.name} is too short for {scenario}, or has no beats")
-        yield Trial(replace(segment, leads=leads), beats, hidden)
+        yield Trial(leads, segment.fs, hidden, others)
 
 
 def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
-    """One row of the scorecard. A gap left open counts as a line, outside its interval."""
     began = time.perf_counter()
-    results = [fill(case.damaged(), case.segment.fs) for case in cases]
+    outcomes = [case.run(fill) for case in cases]
     spent = time.perf_counter() - began
-    still_open = sum(np.isnan(filled).sum() for filled, _ in results)
-    results = [(interpolate_linear(filled), fills) for filled, fills in results]
-    pairs = [(case, filled) for case, (filled, _) in zip(cases, results, strict=True)]
-    row = {"mae": _geometric_mean([case.error(filled) for case, filled in pairs])}
-    for name in BASELINES:
-        row[f"vs_{name}"] = row["mae"] / _geometric_mean(
-            [c.error(c.baselines[name]) for c in cases]
-        )
-    row["beat_f1"] = _f1([case.beat_counts(filled) for case, filled in pairs])
-    row["template_f1"] = _f1([case.beat_counts(case.baselines["template"]) for case in cases])
-    judged = all(fills for _, fills in results)
-    row |= dict(zip(HONESTY, _honesty(cases, results) if judged else repeat(np.nan), strict=False))
-    row["left_open"] = float(still_open / sum(case.hidden.sum() for case in cases))
-    return row | {"x_realtime": sum(case.segment.seconds for case in cases) / spent}
+    still_open = [np.isnan(each.result.signal[each.trial.hidden, 0]) for each in outcomes]
+    return {
+        **_error_metrics(outcomes),
+        "beat_f1": _beat_f1(outcomes),
+        "template_f1": _beat_f1([case.baselines["template"] for case in cases]),
+        **_uncertainty_metrics(outcomes),
+        "left_open": _mean(np.concatenate(still_open)),
+        "x_realtime": sum(len(case.leads) / case.fs for case in cases) / spent,
+    }
 
 
-def _honesty(cases: Sequence[Trial], results: Sequence[tuple[Array, list[Fill]]]) -> list[float]:
-    """The columns of `HONESTY`, which a baseline lacks."""
-    coverages, widths, errors, risks, verdicts, rights = [], [], [], [], [], []
-    for case, (filled, fills) in zip(cases, results, strict=True):
-        truth = case.segment.signal
-        lower, upper = (
-            np.concatenate(x) for x in zip(*((f.lower, f.upper) for f in fills), strict=True)
-        )
-        coverages.append(np.mean((lower <= truth[case.hidden]) & (truth[case.hidden] <= upper)))
-        widths.append(_mean((upper - lower)[~np.isnan(upper)]) / case.error(filled))
-        errors.append(gap_errors(filled, truth, case.gaps))
-        risks.append(np.nan_to_num([fill.gap.expected_error for fill in fills], nan=np.inf))
-        verdicts += [fill.gap.verdict == "reliable" for fill in fills]
-        rights += right_fills(filled, truth, case.segment.fs, case.gaps).tolist()
-    within = np.array(list(map(auroc, errors, risks)))
-    return [
-        float(np.mean(coverages)),
-        float(np.median(widths)),
-        auroc(np.concatenate(errors), np.concatenate(risks)),
-        _mean(within[np.isfinite(within)]),
-        float(np.mean(verdicts)),
-        _mean(np.array(rights)[verdicts]),
-    ]
+def _error_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    mae = _geometric_mean([each.mae() for each in outcomes])
+    others = {
+        name: _geometric_mean([each.trial.baselines[name].mae() for each in outcomes])
+        for name in BASELINES
+    }
+    return {"mae": mae} | {f"vs_{name}": mae / error for name, error in others.items()}
 
 
-def _mean(values: np.ndarray) -> float:
-    return float(values.mean()) if len(values) else float("nan")
-
-
-def _geometric_mean(values: Sequence[float]) -> float:
-    return float(np.exp(np.log(np.maximum(values, 1e-12)).mean()))
-
-
-def _f1(counts: Sequence[Sequence[int]]) -> float:
+def _beat_f1(outcomes: Sequence[Outcome]) -> float:
+    counts = []
+    for each in outcomes:
+        true, shown, fs = each.trial.beats, each.beats, each.trial.fs
+        sets = true, unmatched(true, shown, fs), shown, unmatched(shown, true, fs)
+        counts.append([each.trial.hidden[beats].sum() for beats in sets])
     hidden, lost, found, added = np.sum(counts, axis=0)
     if lost == hidden or added == found:
         return 0.0
     return float(2 / (hidden / (hidden - lost) + found / (found - added)))
+
+
+def _uncertainty_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    """All NaN for a baseline, which gives no interval."""
+    errors = [each.errors for each in outcomes]
+    risks = [np.nan_to_num(each.expected_errors, nan=np.inf) for each in outcomes]
+    widths = [_mean(np.diff(each.interval, axis=0)) / each.mae() for each in outcomes]
+    reliable = np.concatenate([each.reliable for each in outcomes])
+    metrics = {
+        "coverage": _mean([each.covered.mean() for each in outcomes]),
+        "width": float(np.median(widths)),
+        "auroc": auroc(np.concatenate(errors), np.concatenate(risks)),
+        "auroc_within": _mean(list(map(auroc, errors, risks))),
+        "reliable": _mean(reliable),
+        "right_if_reliable": _mean(np.concatenate([each.right for each in outcomes])[reliable]),
+    }
+    judged = all(each.result.fills for each in outcomes)
+    return metrics if judged else dict.fromkeys(metrics, np.nan)
+
+
+def _mean(values: ArrayLike) -> float:
+    """Of those that are numbers; NaN if there is none."""
+    numbers = np.asarray(values, float)[~np.isnan(values)]
+    return float(numbers.mean()) if len(numbers) else np.nan
+
+
+def _geometric_mean(values: Sequence[float]) -> float:
+    return float(np.exp(np.log(np.maximum(values, 1e-12)).mean()))

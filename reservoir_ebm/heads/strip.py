@@ -12,7 +12,7 @@ from reservoir_ebm.core.spans import spans_of
 
 # Where each value of a strip came from.
 MEASURED, FILLED, BRIDGED = 0, 1, 2
-MAX_CLUES = 16
+MAX_FEATURES = 16
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Strip:
             offset,
         )
 
-    def painted(self, fills: Iterable[tuple[int, Array]]) -> "Strip":
+    def with_fills(self, fills: Iterable[tuple[int, Array]]) -> "Strip":
         """With `(start, values)` pairs in place of the bridges, as context for another pass."""
         values, source = self.values.copy(), self.source.copy()
         for start, fill in fills:
@@ -63,11 +63,11 @@ class Strip:
 class Completion:
     """A head's answer for one gap, before calibration. Arrays are `(gap length,)`.
 
-    `below` and `above` are the distances to the ends of a raw 90% interval; calibration sets
-    their size, so a head need only get their shape right. `dissent` is the weight of the
-    alternatives that differ from `values` by a beat, and `borrowed` the share of the evidence
-    that was not measured. `members` `(alternatives, gap length)` are whole plausible
-    completions, to be drawn with probabilities `weights`. `clues` are up to `MAX_CLUES` more
+    `below` and `above` are the distances to the ends of a raw 90% interval; calibration sets their
+    size, so a head need only get their shape right. `disagreement` is the weight of the
+    alternatives that differ from `values` by a beat, and `imputed_fraction` the share of the
+    evidence that was not measured. `members` `(alternatives, gap length)` are whole plausible
+    completions, to be drawn with probabilities `weights`. `features` are up to `MAX_FEATURES` more
     numbers from which calibration may learn how large the error is.
     """
 
@@ -75,8 +75,8 @@ class Completion:
     below: Array
     above: Array
     energy: float
-    dissent: float = 0.0
-    borrowed: float = 0.0
+    disagreement: float = 0.0
+    imputed_fraction: float = 0.0
     members: Array | None = None
     weights: Array | None = None
-    clues: Sequence[float] = ()
+    features: Sequence[float] = ()

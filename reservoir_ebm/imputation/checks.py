@@ -11,7 +11,7 @@ from reservoir_ebm.errors import InputError
 
 MAX_LEADS = 256
 LONGEST_GAP_S = 30.0
-RATE_SLACK = 0.01  # a device's true rate is never quite its nominal one
+RATE_TOLERANCE = 0.01  # a device's true rate is never quite its nominal one
 
 
 def checked_rate(fs: Any) -> float:
@@ -22,7 +22,7 @@ def checked_rate(fs: Any) -> float:
         fs = fs.item()
     if isinstance(fs, bool) or not isinstance(fs, Real) or not float(fs) > 0:
         raise InputError(f"the sampling rate fs must be a positive number of Hz, not {fs!r}")
-    if not MIN_FS * (1 - RATE_SLACK) <= float(fs) <= MAX_FS * (1 + RATE_SLACK):
+    if not MIN_FS * (1 - RATE_TOLERANCE) <= float(fs) <= MAX_FS * (1 + RATE_TOLERANCE):
         raise InputError(
             f"the sampling rate {float(fs):g} Hz is out of range: "
             f"fs must be from {MIN_FS:g} to {MAX_FS:g} Hz"

@@ -17,8 +17,8 @@ from reservoir_ebm.core.arrays import Array, Mask, Spans
 from reservoir_ebm.core.resampling import average_at
 from reservoir_ebm.heads import Completion, Strip
 from reservoir_ebm.heads.analogs.copies import read_copies
-from reservoir_ebm.heads.analogs.ensemble import BANDS, band_means
 from reservoir_ebm.heads.analogs.minima import local_minima
+from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
 from reservoir_ebm.heads.analogs.ridge import ridge_mixing
 from reservoir_ebm.heads.strip import MEASURED
 from reservoir_ebm.imputation.lead import Lead
@@ -45,7 +45,7 @@ def guides_of(gaps: Spans, others: Sequence[Lead]) -> Mask:
     return guides
 
 
-def guide(
+def cross_channel_fill(
     strip: Strip, others: Sequence[Strip], guides: Mask, alone: Sequence[Completion]
 ) -> list[Completion | None]:
     """Better completions for the strip's gaps, or None where the other leads offer nothing."""
@@ -58,7 +58,7 @@ def guide(
         first = max(start - reach, 0)
         first += -(first + strip.offset) % stride if first else 0
         rows, near = np.r_[0, 1 + np.flatnonzero(chosen)], slice(first, stop + reach)
-        scene = _Scene(
+        neighbourhood = _Neighbourhood(
             values[rows, near] - baselines[rows, near],
             baselines[0, near],
             measured[rows, near],
@@ -67,13 +67,13 @@ def guide(
             strip.fs,
             stride,
         )
-        helped = scene.complete()
+        helped = neighbourhood.complete()
         results.append(None if helped is None else _averaged(own, *helped, strip.fs))
     return results
 
 
 @dataclass(frozen=True)
-class _Scene:
+class _Neighbourhood:
     """One gap's surroundings: `waves` (leads, samples) without baseline, the damaged lead first."""
 
     waves: Array
@@ -150,18 +150,23 @@ class _Scene:
 
         places = firsts[:, None] * stride + np.arange(width * stride)
         fine = np.hanning(width * stride + 2)[1:-1]
-        clues = []
+        features = []
         for lead in matched:
             weight = (self.measured[lead, places] * fine)[:, None]
             apart = _copies(self.waves[lead], places, moves) - self.waves[lead, places][:, None]
             apart -= (apart * weight).sum(-1, keepdims=True) / (
                 weight.sum(-1, keepdims=True) + 1e-9
             )
-            clues.append(apart * np.sqrt(weight))
-        clue, share = (torch.from_numpy(x).float() for x in (np.concatenate(clues, -1), shares))
-        typical = (share * clue.square().sum(-1)).sum(-1, keepdim=True) + 1e-9
+            features.append(apart * np.sqrt(weight))
+        regressors, share = (
+            torch.from_numpy(x).float() for x in (np.concatenate(features, -1), shares)
+        )
+        typical = (share * regressors.square().sum(-1)).sum(-1, keepdim=True) + 1e-9
         mixing = ridge_mixing(
-            clue / typical.sqrt()[..., None], share, torch.tensor(RIDGE), torch.tensor(INFLATION)
+            regressors / typical.sqrt()[..., None],
+            share,
+            torch.tensor(RIDGE),
+            torch.tensor(INFLATION),
         )
         contents = torch.from_numpy(_copies(target, places, moves)).float()
         members = mixing @ contents
@@ -214,8 +219,8 @@ def _smooth(values: Array, width: float) -> Array:
 def _averaged(own: Completion, values: Array, reach: Array, fs: float) -> Completion:
     """The two fills, weighted by their precision. Where they disagree, the interval grows."""
     own_reach = (own.below + own.above) / 2
-    doubts = [(_smooth(each, 0.05 * fs) + 1e-3) ** POWER for each in (own_reach, reach)]
-    share = doubts[0] / (doubts[0] + doubts[1])
+    disagreements = [(_smooth(each, 0.05 * fs) + 1e-3) ** POWER for each in (own_reach, reach)]
+    share = disagreements[0] / (disagreements[0] + disagreements[1])
     width = share * reach + (1 - share) * own_reach
     width += 2 * share * (1 - share) * np.abs(values - own.values)
     fill = share * values + (1 - share) * own.values

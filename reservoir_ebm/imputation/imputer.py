@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reservoir_ebm.core.arrays import Array, Mask, Signal
-from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, Verdict
+from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, Verdict, longest_gap
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.calibration import CONFIDENCE, RIGHT_ERROR
 from reservoir_ebm.imputation.checks import checked_limit, checked_rate, checked_signal
-from reservoir_ebm.imputation.engine import Drafter
-from reservoir_ebm.imputation.lead import Lead, longest_gap
+from reservoir_ebm.imputation.engine import FillEngine
+from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.imputation.raw_fill import Draft
-from reservoir_ebm.imputation.result import Imputation, paint
+from reservoir_ebm.imputation.raw_fill import RawFill
+from reservoir_ebm.imputation.result import Imputation, insert_fills
 from reservoir_ebm.imputation.sampling import draw
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Imputer:
         """
         signal, fs = checked_signal(signal), checked_rate(fs)
         fills = self.fill_gaps(signal, fs, max_gap_s=max_gap_s, untrusted=untrusted)
-        filled = paint(signal, ((fill.gap, fill.values) for fill in fills))
+        filled = insert_fills(signal, ((fill.gap, fill.values) for fill in fills))
         untrusted = None if untrusted is None else np.array(untrusted, dtype=bool)
         return Imputation(filled, fs, fills, 0, partial(self._draw, fs, max_gap_s, untrusted))
 
@@ -64,8 +64,10 @@ class Imputer:
         """
         leads = leads_of(checked_signal(signal), checked_rate(fs), untrusted)
         fills = []
-        for index, drafts in enumerate(self.drafts(leads, checked_limit(max_gap_s), progress)):
-            done = {fill.gap.start: fill for fill in self.judge(index, drafts)}
+        for index, raw_fills in enumerate(
+            self.raw_fills(leads, checked_limit(max_gap_s), progress)
+        ):
+            done = {fill.gap.start: fill for fill in self.calibrate(index, raw_fills)}
             spans = leads[index].gaps.tolist()
             fills += [done.get(span[0]) or Fill.left_open(index, *span) for span in spans]
         return fills
@@ -76,13 +78,13 @@ class Imputer:
 
         return Stream(self, checked_rate(fs))
 
-    def drafts(
+    def raw_fills(
         self,
         leads: Sequence[Lead],
         max_gap_s: float = MAX_GAP_S,
         progress: Callable[[int, int], None] | None = None,
         members: bool = False,
-    ) -> Iterator[list[Draft]]:
+    ) -> Iterator[list[RawFill]]:
         """For each lead, the uncalibrated fills of the gaps that can be filled."""
         wanted = [lead.gaps[lead.fillable(lead.gaps, max_gap_s)] for lead in leads]
         total, done = sum(map(len, wanted)), 0.0
@@ -95,28 +97,28 @@ class Imputer:
 
         for lead, gaps in zip(leads, wanted, strict=True):
             others = [other for other in leads if other is not lead]
-            drafter = Drafter(self.model, lead, others, self.piece_s, members, advance=advance)
-            yield drafter.draft(gaps) if len(gaps) else []
+            engine = FillEngine(self.model, lead, others, self.piece_s, members, advance=advance)
+            yield engine.fill(gaps) if len(gaps) else []
 
-    def judge(self, lead: int, drafts: Sequence[Draft]) -> list[Fill]:
-        """Give each draft its interval, expected error and verdict."""
-        if not drafts:
+    def calibrate(self, lead: int, raw_fills: Sequence[RawFill]) -> list[Fill]:
+        """Give each raw its interval, expected error and verdict."""
+        if not raw_fills:
             return []
-        scores = self.model.alone(drafts)
-        guided = np.array([draft.guided for draft in drafts])
+        scores = self.model.alone(raw_fills)
+        guided = np.array([raw.guided for raw in raw_fills])
         if guided.any() and self.model.guided.fitted:
-            scores[guided] = self.model.guided([draft for draft in drafts if draft.guided])
+            scores[guided] = self.model.guided([raw for raw in raw_fills if raw.guided])
         else:
             scores[guided, 1] = 0
         fills = []
-        for draft, (error, chance, *shape) in zip(drafts, scores.tolist(), strict=True):
-            tested = draft.stop - draft.start <= longest_gap(MAX_GAP_S, draft.fs)
-            sure = tested and draft.beating and chance >= CONFIDENCE and error <= RIGHT_ERROR
+        for raw, (error, chance, *shape) in zip(raw_fills, scores.tolist(), strict=True):
+            tested = raw.stop - raw.start <= longest_gap(MAX_GAP_S, raw.fs)
+            sure = tested and raw.plausible and chance >= CONFIDENCE and error <= RIGHT_ERROR
             verdict: Verdict = "reliable" if sure else "uncertain"
-            energy, values = draft.completion.energy, draft.values
-            gap = Gap(lead, draft.start, draft.stop, energy, error * draft.height, verdict)
-            reach = np.exp(draft.terms() @ shape) * draft.widths * np.abs(draft.gain)
-            below, above = reach if draft.gain[0] > 0 else reach[::-1]
+            energy, values = raw.completion.energy, raw.values
+            gap = Gap(lead, raw.start, raw.stop, energy, error * raw.height, verdict)
+            reach = np.exp(raw.terms() @ shape) * raw.widths * np.abs(raw.gain)
+            below, above = reach if raw.gain[0] > 0 else reach[::-1]
             fills.append(Fill(gap, values, values - below, values + above))
         return fills
 
@@ -131,9 +133,9 @@ class Imputer:
     ) -> Iterator[tuple[Gap, Array]]:
         rng = np.random.default_rng(seed)
         leads = leads_of(signal, fs, untrusted)
-        for index, drafts in enumerate(self.drafts(leads, max_gap_s, members=True)):
-            for draft, fill in zip(drafts, self.judge(index, drafts), strict=True):
-                yield fill.gap, draw(draft, fill, count, rng)
+        for index, raw_fills in enumerate(self.raw_fills(leads, max_gap_s, members=True)):
+            for raw, fill in zip(raw_fills, self.calibrate(index, raw_fills), strict=True):
+                yield fill.gap, draw(raw, fill, count, rng)
 
 
 def leads_of(signal: Signal, fs: float, untrusted: Mask | None = None) -> list[Lead]:

@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Array, Mask, Spans
+from reservoir_ebm.core.gaps import longest_gap
+from reservoir_ebm.core.running import running_median
 from reservoir_ebm.core.spans import chunks, find_spans
 
 BLOCK_S = 2.0  # holds a beat at any usual heart rate, so a block's range is a QRS height
@@ -41,7 +42,7 @@ class Lead:
         return find_spans(lambda part: np.isnan(self.signal[part]), len(self.signal))
 
     @cached_property
-    def holes(self) -> Spans:
+    def unusable(self) -> Spans:
         """The runs that a model may not look at: NaN or untrusted."""
         if self.untrusted is None:
             return self.gaps
@@ -56,7 +57,7 @@ class Lead:
 
     def usable_between(self, starts: NDArray[np.int64], stops: NDArray[np.int64]) -> Array:
         """How many usable samples each span holds."""
-        edges = np.concatenate([[0], self.holes.ravel(), [len(self.signal)]])
+        edges = np.concatenate([[0], self.unusable.ravel(), [len(self.signal)]])
         steps = np.diff(edges) * (np.arange(len(edges) - 1) % 2 == 0)
         total = np.concatenate([[0], np.cumsum(steps)])
         return np.interp(stops, edges, total) - np.interp(starts, edges, total)
@@ -102,7 +103,7 @@ class Lead:
         if len(height):
             sign = -1.0 if np.median(lean) < 0 else 1.0
             return float(np.median(middle)), float(np.median(height)), sign
-        start = self.holes[0, 1] if len(self.holes) and self.holes[0, 0] == 0 else 0
+        start = self.unusable[0, 1] if len(self.unusable) and self.unusable[0, 0] == 0 else 0
         any_sample = self.signal[start] if start < len(self.signal) else 0.0
         return float(any_sample), self.range if self.range > 0 else 1.0, 1.0
 
@@ -125,14 +126,5 @@ class Lead:
         return values if self.untrusted is None else np.where(self.untrusted[part], np.nan, values)
 
 
-def longest_gap(max_gap_s: float, fs: float) -> int:
-    """The most samples that count as `max_gap_s` seconds."""
-    return int(np.ceil(max_gap_s * fs - 1e-6))
-
-
 def _running_median(values: Array, fallback: float) -> Array:
-    padded = np.pad(values, BLOCKS_AROUND, constant_values=np.nan)
-    ranked = np.sort(sliding_window_view(padded, 2 * BLOCKS_AROUND + 1), axis=1)  # NaN sorts last
-    count, rows = np.isfinite(ranked).sum(1), np.arange(len(values))
-    medians = (ranked[rows, np.maximum(count - 1, 0) // 2] + ranked[rows, count // 2]) / 2
-    return np.where(count > 0, medians, fallback)
+    return np.nan_to_num(running_median(values, BLOCKS_AROUND), nan=fallback)

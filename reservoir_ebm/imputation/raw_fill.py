@@ -1,4 +1,4 @@
-"""A fill before calibration, and the evidence on which it will be judged."""
+"""A fill before calibration, and the features on which it will be judged."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,19 +7,22 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.heads import Completion
-from reservoir_ebm.heads.strip import MAX_CLUES
+from reservoir_ebm.heads.strip import MAX_FEATURES
 
-WIDTH_FLOOR = 1e-3  # in QRS heights
-EVIDENCE = 13 + MAX_CLUES
+WIDTH_FLOOR, RANGE_FLOOR = 1e-3, 0.02  # in QRS heights
+ENERGY_FLOOR = 1e-6
+EVEN_SHARE = 0.3  # of its mean width, which the interval has on top at every sample
+FEATURES = 13 + MAX_FEATURES
 TERMS = 3
 
 
 @dataclass(frozen=True)
-class Draft:
+class RawFill:
     """`completion` is in QRS heights; the lead is `level + gain * values`, sample by sample.
 
-    `crowding` is the share of the second around the gap that is missing too, `sides` how many
-    of its two ends touch a measured sample, and `beating` whether its surroundings look like ECG.
+    `missing_fraction` is the share of the second around the gap that is missing too, `sides` how
+    many of its two ends touch a measured sample, and `plausible` whether its surroundings look like
+    ECG.
     """
 
     start: int
@@ -28,9 +31,9 @@ class Draft:
     completion: Completion
     level: Array
     gain: Array
-    crowding: float
+    missing_fraction: float
     sides: int
-    beating: bool
+    plausible: bool
     guided: bool = False
 
     @property
@@ -47,7 +50,7 @@ class Draft:
     def widths(self) -> Array:
         """(2, samples): the raw interval's reach below and above the fill, never zero."""
         sides = np.stack([self.completion.below, self.completion.above])
-        return sides + 0.3 * sides.mean() + WIDTH_FLOOR
+        return sides + EVEN_SHARE * sides.mean() + WIDTH_FLOOR
 
     def terms(self) -> Array:
         """(2, samples, TERMS): with which calibration scales, sharpens and bulges the interval."""
@@ -57,28 +60,28 @@ class Draft:
         terms[..., 2] = 4 * along * (1 - along) - 2 / 3
         return terms
 
-    def evidence(self) -> Array:
-        """(EVIDENCE,): what calibration goes by. It is the same in any unit."""
+    def features(self) -> Array:
+        """(FEATURES,): what calibration goes by, in the order of its stored weights.
+
+        They are the same in any unit. Sizes enter as logs, each with a floor.
+        """
         completion = self.completion
-        spread = completion.below + completion.above
-        mean, peak = np.log([spread.mean() + WIDTH_FLOOR, spread.max() + WIDTH_FLOOR])
-        length = np.log((self.stop - self.start) / self.fs)
-        return np.array(
-            [
-                mean,
-                peak,
-                np.log(completion.energy + 1e-6),
-                length,
-                length**2,
-                mean * length,
-                mean**2,
-                np.sqrt(completion.dissent),
-                completion.borrowed,
-                self.crowding,
-                2 - self.sides,
-                np.log(np.ptp(completion.values) + 0.02),
-                np.log(np.abs(np.diff(completion.values)).sum() + 0.01),
-                *completion.clues,
-                *[0.0] * (MAX_CLUES - len(completion.clues)),
-            ]
-        )
+        spread = completion.below + completion.above + WIDTH_FLOOR
+        width, length = np.log(spread.mean()), np.log((self.stop - self.start) / self.fs)
+        named = {
+            "mean width": width,
+            "greatest width": np.log(spread.max()),
+            "energy": np.log(completion.energy + ENERGY_FLOOR),
+            "length": length,
+            "length squared": length**2,
+            "width by length": width * length,
+            "width squared": width**2,
+            "disagreement": np.sqrt(completion.disagreement),
+            "imputed fraction": completion.imputed_fraction,
+            "missing fraction": self.missing_fraction,
+            "open sides": 2 - self.sides,
+            "range": np.log(np.ptp(completion.values) + RANGE_FLOOR),
+            "total variation": np.log(np.abs(np.diff(completion.values)).sum() + RANGE_FLOOR / 2),
+        }
+        unused = [0.0] * (MAX_FEATURES - len(completion.features))
+        return np.array([*named.values(), *completion.features, *unused])

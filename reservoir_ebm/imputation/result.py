@@ -41,12 +41,16 @@ class Imputation:
     @cached_property
     def lower(self) -> Signal:
         """The lower end of the 90% interval."""
-        return paint(self.signal, ((fill.gap, fill.lower) for fill in self.fills), self.start)
+        return insert_fills(
+            self.signal, ((fill.gap, fill.lower) for fill in self.fills), self.start
+        )
 
     @cached_property
     def upper(self) -> Signal:
         """The upper end of the 90% interval."""
-        return paint(self.signal, ((fill.gap, fill.upper) for fill in self.fills), self.start)
+        return insert_fills(
+            self.signal, ((fill.gap, fill.upper) for fill in self.fills), self.start
+        )
 
     def sample(self, n: int, seed: int | None = None) -> Signal:
         """`(n, *signal.shape)`: whole plausible completions, to carry doubt into an analysis."""
@@ -54,7 +58,7 @@ class Imputation:
             raise InputError(f"the number of samples to draw must be 1 or more, not {n!r}")
         if self._draw is None:
             raise InputError("a stream keeps too little to draw from; use impute on the whole")
-        opened = paint(
+        opened = insert_fills(
             self.signal, ((gap, np.full(gap.stop - gap.start, np.nan)) for gap in self.gaps)
         )
         drawn = np.repeat(self.signal.reshape(1, len(self), -1), n, axis=0)
@@ -75,7 +79,7 @@ class Imputation:
         return np.array(self.signal, dtype=dtype, copy=copy)
 
 
-def paint(signal: Signal, parts: Iterable[tuple[Gap, Array]], start: int = 0) -> Signal:
+def insert_fills(signal: Signal, parts: Iterable[tuple[Gap, Array]], start: int = 0) -> Signal:
     """A copy of a signal that begins at sample `start`, with the values of gaps written in."""
     painted = signal.copy()
     columns = painted if painted.ndim == 2 else painted[:, None]

@@ -4,22 +4,22 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.gaps import Fill
-from reservoir_ebm.imputation.raw_fill import Draft
+from reservoir_ebm.imputation.raw_fill import RawFill
 
 WIGGLE_S = 0.05
 Z_95 = 1.645
 
 
-def draw(draft: Draft, fill: Fill, count: int, rng: np.random.Generator) -> Array:
+def draw(raw: RawFill, fill: Fill, count: int, rng: np.random.Generator) -> Array:
     """(count, samples): the head's own alternatives if it has any, else smooth noise on the fill.
 
     Alternatives are real beats of the same lead, so they differ in timing as beats do. The noise
     has the size of the interval, and moves no beat.
     """
-    members, weights = draft.completion.members, draft.completion.weights
+    members, weights = raw.completion.members, raw.completion.weights
     if members is not None:
-        return draft.level + draft.gain * members[rng.choice(len(members), count, p=weights)]
-    place = np.arange(len(fill.values)) / (WIGGLE_S * draft.fs)
+        return raw.level + raw.gain * members[rng.choice(len(members), count, p=weights)]
+    place = np.arange(len(fill.values)) / (WIGGLE_S * raw.fs)
     knot, angle = place.astype(int), place % 1 * np.pi / 2
     knots = rng.standard_normal((count, knot[-1] + 2))
     noise = knots[:, knot] * np.cos(angle) + knots[:, knot + 1] * np.sin(angle)

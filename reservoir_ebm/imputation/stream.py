@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reservoir_ebm.core.arrays import Array, Signal, Spans
-from reservoir_ebm.core.gaps import MAX_GAP_S, Fill
+from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, longest_gap
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.checks import MAX_LEADS, checked_samples
-from reservoir_ebm.imputation.engine import Drafter
-from reservoir_ebm.imputation.lead import CONTEXT_WITHIN_S, Lead, longest_gap
-from reservoir_ebm.imputation.result import Imputation, paint
+from reservoir_ebm.imputation.engine import FillEngine
+from reservoir_ebm.imputation.lead import CONTEXT_WITHIN_S, Lead
+from reservoir_ebm.imputation.result import Imputation, insert_fills
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.imputer import Imputer
@@ -135,9 +135,9 @@ class Stream:
         if fillable.any():
             others = leads[:index] + leads[index + 1 :]
             whole_s = 2 * self._memory / self.fs
-            drafter = Drafter(self.imputer.model, leads[index], others, whole_s, earlier=earlier)
-            drafts = drafter.draft(gaps[fillable] - first)
-            fills += [fill.moved(first) for fill in self.imputer.judge(index, drafts)]
+            engine = FillEngine(self.imputer.model, leads[index], others, whole_s, earlier=earlier)
+            raw_fills = engine.fill(gaps[fillable] - first)
+            fills += [fill.moved(first) for fill in self.imputer.calibrate(index, raw_fills)]
         return fills
 
     def _release(self, reported: list[Fill]) -> Signal:
@@ -146,7 +146,7 @@ class Stream:
         held += [start for start in self._open.values() if self._now - start <= self._longest]
         sent, self._sent = self._sent, min(held, default=self._now)
         part = self._buffer[sent - self._first : self._sent - self._first]
-        final = paint(part, ((fill.gap, fill.values) for fill in self._unsent), sent)
+        final = insert_fills(part, ((fill.gap, fill.values) for fill in self._unsent), sent)
         if done := [fill for fill in self._unsent if fill.gap.stop <= self._sent]:
             self._unsent = [fill for fill in self._unsent if fill.gap.stop > self._sent]
             oldest = self._now - self._memory

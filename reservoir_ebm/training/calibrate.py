@@ -15,13 +15,13 @@ from reservoir_ebm.evaluation.metrics import right_fills
 from reservoir_ebm.imputation.imputer import Imputer, leads_of
 from reservoir_ebm.imputation.lead import MIN_CONTEXT_S
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.imputation.raw_fill import Draft
-from reservoir_ebm.training.samplers.episodes import SHORT_S, excerpt, intact_stretches
+from reservoir_ebm.imputation.raw_fill import RawFill
+from reservoir_ebm.training.samplers.episodes import SHORT_STRIP_S, excerpt, intact_stretches
 
 PACKET_SHARE, SHORT_SHARE, QRS_SHARE = 0.1, 0.12, 0.15  # of strips
 QRS_GAP_S = (0.06, 0.3)  # a gap that just hides a QRS complex is rare by chance, and the hardest
 
-Case = tuple[Draft, Array, bool]  # a draft, its truth, and whether it is right
+Case = tuple[RawFill, Array, bool]  # a raw, its truth, and whether it is right
 
 
 def calibrate(
@@ -47,7 +47,7 @@ def calibrate(
                 break
             rng = np.random.default_rng([guided, attempt])
             dense = rng.random() < PACKET_SHARE
-            length = rng.uniform(*SHORT_S) if dense or rng.random() < SHORT_SHARE else seconds
+            length = rng.uniform(*SHORT_STRIP_S) if dense or rng.random() < SHORT_SHARE else seconds
             segment, beats_s = excerpt(pool, length, rng)
             hidden = _hidden(segment, np.round(beats_s * segment.fs).astype(np.int64), dense, rng)
             found = list(_cases(model, noise.added_to(segment, "val", rng), hidden, guided))
@@ -70,15 +70,15 @@ def _hidden(segment: Segment, beats: np.ndarray, dense: bool, rng: Generator) ->
 def _cases(model: Model, segment: Segment, hidden: Mask, guided: bool) -> Iterator[Case]:
     damaged = segment.leads[:, : None if guided else 1].copy()
     damaged[hidden, 0] = np.nan
-    drafts = next(Imputer(model).drafts(leads_of(damaged, segment.fs)))
-    if not drafts:
+    raw_fills = next(Imputer(model).raw_fills(leads_of(damaged, segment.fs)))
+    if not raw_fills:
         return
     filled = interpolate_linear(damaged[:, 0])
-    for draft in drafts:
-        filled[draft.start : draft.stop] = draft.values
-    spans = np.array([(draft.start, draft.stop) for draft in drafts])
-    for draft, right in zip(
-        drafts, right_fills(filled, segment.signal, segment.fs, spans), strict=True
+    for raw in raw_fills:
+        filled[raw.start : raw.stop] = raw.values
+    spans = np.array([(raw.start, raw.stop) for raw in raw_fills])
+    for raw, right in zip(
+        raw_fills, right_fills(filled, segment.signal, segment.fs, spans), strict=True
     ):
-        if draft.guided == guided:
-            yield draft, segment.signal[draft.start : draft.stop], bool(right)
+        if raw.guided == guided:
+            yield raw, segment.signal[raw.start : raw.stop], bool(right)

@@ -26,7 +26,7 @@ class Scored:
     def filled(self) -> Array:
         strip = self.example.strip
         values = (completion.values for completion in self.completions)
-        return strip.painted(zip(strip.gaps[:, 0].tolist(), values, strict=True)).values
+        return strip.with_fills(zip(strip.gaps[:, 0].tolist(), values, strict=True)).values
 
     def errors(self, filled: Array | None = None) -> Array:
         example, filled = self.example, self.filled if filled is None else filled

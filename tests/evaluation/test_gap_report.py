@@ -11,6 +11,7 @@ from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.evaluation.check import check_recording
 from reservoir_ebm.evaluation.gap_report import fill_recording
+from reservoir_ebm.imputation.result import Imputation
 from reservoir_ebm.recordings import Recording, read
 from reservoir_ebm.reports.gaps import page as gap_report_page
 
@@ -41,6 +42,9 @@ class Zeros:
                 gap = Gap(lead, start, stop, 1.0, seconds, verdict)
                 fills.append(Fill(gap, values, values - 0.5, values + 0.5))
         return fills
+
+    def impute(self, signal, fs):
+        return Imputation(np.nan_to_num(signal), fs, self.fill_gaps(signal, fs))
 
 
 def recording(missing=(), suspect=(), filled=(), size=60 * FS):
@@ -122,8 +126,8 @@ def test_check_scores_only_measured_samples_and_shows_the_model_no_others():
     (score,) = check_recording(given, model, lengths_s=[0.5], gaps=12)
     never = mask_of([span for spans in unusable.values() for span in spans], len(given.signal))
     assert all(np.isnan(seen[never]).all() for seen in model.seen)
-    hidden = [spans_of(np.isnan(seen) & ~never) for seen in model.seen]
-    assert all(b[0] - a[0] >= 6 * FS for spans in hidden for a, b in pairwise(spans))
+    hidden = [spans_of(np.isnan(seen[:, 0]) & ~never) for seen in model.seen]
+    assert all(b[0] - a[0] >= 5.5 * FS for spans in hidden for a, b in pairwise(spans))
     truth = np.array([given.signal[a:b, 0] for spans in hidden for a, b in spans])
     assert truth.shape == (score.gaps, 180) == (12, 180)
     assert score.error == pytest.approx(np.abs(truth).mean())

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,7 @@ import reservoir_ebm
 from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.heads import StateSpaceHead
-from reservoir_ebm.heads.analogs.ensemble import band_means, crps
+from reservoir_ebm.heads.analogs.quantiles import band_means, crps
 from reservoir_ebm.heads.state_space.observer import Observer
 from reservoir_ebm.reservoirs import EchoStateNetwork
 from reservoir_ebm.training.samplers.examples import Example
@@ -31,14 +29,17 @@ def windows(source, count):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_hidden_samples_cannot_influence_a_fill(source, name):
-    model, hidden = reservoir_ebm.load(name).model, mask_of([[900, 950], [1500, 1510]], 3000)
-    clean, fills = source.cut(0, 3000), []
-    for leads in (clean.leads, np.where(hidden[:, None], 1e6, clean.leads)):
-        example = Example.hiding(replace(clean, leads=leads), hidden, slice(0, 3000))
-        done = model.head.complete(model.head.encode(model.reservoir, [example.strip]))
-        fills.append([np.r_[example.gain * each.values, each.above, each.energy] for each in done])
-    np.testing.assert_array_equal(np.concatenate(fills[0]), np.concatenate(fills[1]))
+def test_untrusted_samples_cannot_influence_a_fill(source, name):
+    model, signal = reservoir_ebm.load(name), source.signal[:3000].copy()
+    signal[1500:1520] = np.nan
+    untrusted = mask_of([[900, 950], [1480, 1500]], 3000)
+    signals = [signal, np.where(untrusted, -signal, signal)]
+    shielded, exposed = (
+        [model.impute(each, 100, untrusted=mask).upper[1500:1520] for each in signals]
+        for mask in (untrusted, None)
+    )
+    np.testing.assert_array_equal(*shielded)
+    assert not np.array_equal(*exposed)
 
 
 @pytest.mark.parametrize("name", ["esn_tanh_raw", "esn_softsign_pca", "lsm_rates"])

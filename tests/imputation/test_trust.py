@@ -6,7 +6,7 @@ import reservoir_ebm
 from reservoir_ebm.evaluation.metrics import right_fills
 from reservoir_ebm.heads import Completion
 from reservoir_ebm.imputation.calibration import Calibration
-from reservoir_ebm.imputation.raw_fill import Draft
+from reservoir_ebm.imputation.raw_fill import RawFill
 from reservoir_ebm.signals.ecg.beats import find_beats
 
 FS = 360
@@ -68,8 +68,8 @@ def test_draws_are_whole_beats_that_differ_and_repeat_by_seed(default_model, ste
 def test_calibration_learns_the_size_of_the_errors():
     rng, ones = np.random.default_rng(0), np.ones(32)
     sizes = np.exp(rng.uniform(-5, -1, 1500))
-    drafts = [
-        Draft(
+    raw_fills = [
+        RawFill(
             0,
             32,
             100.0,
@@ -85,13 +85,13 @@ def test_calibration_learns_the_size_of_the_errors():
     bulge = np.exp(np.sin(np.linspace(0, np.pi, 32)))  # which the raw interval lacks
     truths = [rng.normal(0, 2 * size * bulge / bulge.mean()) for size in sizes]
     calibration = Calibration()
-    assert not calibration(drafts)[:, 1].any()
-    calibration.fit(drafts, truths, sizes < 0.05)
-    scores = calibration(drafts)
+    assert not calibration(raw_fills)[:, 1].any()
+    calibration.fit(raw_fills, truths, sizes < 0.05)
+    scores = calibration(raw_fills)
     error, chance = scores.T[:2]
     np.testing.assert_allclose(error, 2 * sizes * np.sqrt(2 / np.pi), rtol=0.1)
     reach = [
-        np.exp(d.terms()[0] @ s[2:]) * d.widths[0] for d, s in zip(drafts, scores, strict=True)
+        np.exp(d.terms()[0] @ s[2:]) * d.widths[0] for d, s in zip(raw_fills, scores, strict=True)
     ]
     np.testing.assert_allclose((np.abs(truths) <= reach).mean(0), 0.9, atol=0.04)
     assert chance[sizes < 0.02].min() > 0.9

@@ -16,11 +16,11 @@ from reservoir_ebm.heads.strip import Strip
 
 POLE = 0.97  # of the high-pass filter that takes out baseline wander
 GAINS = (5.0, 8.0)  # of the filtered signal and of its difference, for a QRS of height 1
-TRUST = np.array([1.0, 0.6, 0.0])  # in a measured, a filled and a bridged sample
+SAMPLE_WEIGHT = np.array([1.0, 0.6, 0.0])  # of a measured, a filled and a bridged sample
 
 
 @dataclass(frozen=True)
-class Recall:
+class MemoryContext:
     """The strip, and the grid on which the reservoir reads it: `step` samples apart."""
 
     strip: Strip
@@ -43,14 +43,16 @@ class Recall:
         return np.concatenate([[0.0], np.cumsum(self.strip.values)])
 
     @cached_property
-    def trust(self) -> Array:
-        """(samples + 1,): the running sum of the trust in each sample."""
-        return np.concatenate([[0.0], np.cumsum(TRUST[self.strip.source])])
+    def sample_weight(self) -> Array:
+        """(samples + 1,): the running sum of the weight of each sample."""
+        return np.concatenate([[0.0], np.cumsum(SAMPLE_WEIGHT[self.strip.source])])
 
     @cached_property
-    def grid_trust(self) -> NDArray[np.int32]:
+    def grid_weight(self) -> NDArray[np.int32]:
         """(time + 1,): the same on the grid, in whole numbers."""
-        each = TRUST[self.strip.source.take((self.grid + 0.5).astype(np.int64), mode="clip")]
+        each = SAMPLE_WEIGHT[
+            self.strip.source.take((self.grid + 0.5).astype(np.int64), mode="clip")
+        ]
         return np.concatenate([[0], np.cumsum(np.round(each * FULL))]).astype(np.int32)
 
     def drive(self) -> Tensor:
@@ -65,9 +67,11 @@ class Recall:
         right = np.ceil((gaps[:, 1] - 0.5 + half - self.grid[0]) / self.step - 1e-6)
         return np.clip(np.stack([left, right], 1), 0, len(self.grid) - 1).astype(np.int64)
 
-    def trust_between(self, starts: Array, stops: Array) -> Array:
-        """The mean trust in each span of samples; none in what lies outside the strip."""
-        first, last = (self.trust.take(at.astype(np.int64), mode="clip") for at in (starts, stops))
+    def weight_between(self, starts: Array, stops: Array) -> Array:
+        """The mean weight of each span of samples; none in what lies outside the strip."""
+        first, last = (
+            self.sample_weight.take(at.astype(np.int64), mode="clip") for at in (starts, stops)
+        )
         return (last - first) / np.maximum(stops.astype(np.int64) - starts.astype(np.int64), 1)
 
 

@@ -10,18 +10,19 @@ from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.analogs.ensemble import crps
+from reservoir_ebm.heads.analogs.quantiles import crps
 from reservoir_ebm.heads.base import Head
 from reservoir_ebm.heads.memory.completions import completions
-from reservoir_ebm.heads.memory.context import Recall
+from reservoir_ebm.heads.memory.context import MemoryContext
+from reservoir_ebm.heads.memory.ensemble import Ensemble
 from reservoir_ebm.heads.memory.matching import KeysAt, Matcher
 from reservoir_ebm.heads.memory.search import by_axis
-from reservoir_ebm.heads.memory.weighting import Plan, Weigher
+from reservoir_ebm.heads.memory.weighting import CandidateWeighting
 from reservoir_ebm.heads.strip import Completion, Strip
 from reservoir_ebm.reservoirs import Reservoir
 
 # Each strip with its states, (2, time, units); the backward ones are in backward order.
-Encoded = list[tuple[Recall, Tensor]]
+Encoded = list[tuple[MemoryContext, Tensor]]
 
 LOSS_FLOOR = 0.003
 GAPS_AT_ONCE = 64
@@ -53,7 +54,7 @@ class MemoryHead(Head[Encoded]):
         if reach_s < 1 or passes < 1:
             raise InputError("head.reach_s and head.passes must be at least 1")
         self.matcher = Matcher(rank, candidates, round(reach_s * fs), hidden)
-        self.weigher = Weigher(rank, hidden)
+        self.weigher = CandidateWeighting(rank, hidden)
 
     def start(
         self, reservoir: Reservoir, batches: Sequence[tuple[Sequence[Strip], Sequence[Array]]]
@@ -67,21 +68,21 @@ class MemoryHead(Head[Encoded]):
 
     def encode(self, reservoir: Reservoir, strips: Sequence[Strip]) -> Encoded:
         device = self.matcher.metric.device
-        recalls = [self._recall(strip) for strip in strips]
-        return [(recall, reservoir(recall.drive().to(device))) for recall in recalls]
+        contexts = [self._context(strip) for strip in strips]
+        return [(context, reservoir(context.drive().to(device))) for context in contexts]
 
     def losses(
         self, features: Encoded, truths: Sequence[Array], generator: torch.Generator
     ) -> dict[str, Tensor]:
         """The CRPS of the weighted members, as a log so that noisy records do not dominate."""
         scores = []
-        for (recall, states), truth in zip(features, truths, strict=True):
-            gaps = recall.strip.gaps
-            plan = self._plan(recall, gaps, *self._keys(states))
+        for (context, states), truth in zip(features, truths, strict=True):
+            gaps = context.strip.gaps
+            ensemble = self._ensemble(context, gaps, *self._keys(states))
             jitter = torch.rand(len(gaps), self.scored_samples, generator=generator).numpy()
             share = (np.arange(self.scored_samples) + 0.999 * jitter) / self.scored_samples
             places = np.floor(gaps[:, :1] + share * np.diff(gaps))
-            _, members, weights = plan.at(places)
+            _, members, weights = ensemble.at(places)
             wanted = torch.as_tensor(truth[places.astype(np.int64)]).to(members)
             scores.append(crps(members, weights, wanted).mean(1))
         by_gap = torch.stack([(score + LOSS_FLOOR).log().mean() for score in scores]).mean()
@@ -92,23 +93,23 @@ class MemoryHead(Head[Encoded]):
     def complete(self, features: Encoded) -> list[Completion]:
         return [
             completion
-            for recall, states in features
-            for completion in self._complete(recall, *self._keys(states), members=False)
+            for context, states in features
+            for completion in self._complete(context, *self._keys(states), members=False)
         ]
 
     @torch.no_grad()
     def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
         """Projects the states as they are made, so that they are never stored."""
-        recall, projection = self._recall(strip), self.matcher.projection()
-        drive = recall.drive().to(projection.device)
+        context, projection = self._context(strip), self.matcher.projection()
+        drive = context.drive().to(projection.device)
         rows = [reservoir.project(drive[[way]], projection[way])[0] for way in (0, 1)]
-        return self._complete(recall, _by_axis(rows), partial(_keys_at, rows, None), members)
+        return self._complete(context, _by_axis(rows), partial(_keys_at, rows, None), members)
 
     def drive(self, strip: Strip) -> Tensor:
-        return self._recall(strip).drive()[0]
+        return self._context(strip).drive()[0]
 
-    def _recall(self, strip: Strip) -> Recall:
-        return Recall(strip, strip.fs / self.fs)
+    def _context(self, strip: Strip) -> MemoryContext:
+        return MemoryContext(strip, strip.fs / self.fs)
 
     def _keys(self, states: Tensor) -> tuple[NDArray[np.float32], KeysAt]:
         projection = self.matcher.projection()
@@ -117,21 +118,27 @@ class MemoryHead(Head[Encoded]):
         )
         return keys, partial(_keys_at, states.unbind(), projection)
 
-    def _plan(
-        self, recall: Recall, gaps: NDArray[np.int64], keys: NDArray[np.float32], keys_at: KeysAt
-    ) -> Plan:
-        matches = self.matcher(recall, gaps, keys, keys_at)
-        return self.weigher(recall, gaps, matches, self.matcher.views)
+    def _ensemble(
+        self,
+        context: MemoryContext,
+        gaps: NDArray[np.int64],
+        keys: NDArray[np.float32],
+        keys_at: KeysAt,
+    ) -> Ensemble:
+        matches = self.matcher(context, gaps, keys, keys_at)
+        return self.weigher(context, gaps, matches, self.matcher.match_side)
 
     def _complete(
-        self, recall: Recall, keys: NDArray[np.float32], keys_at: KeysAt, members: bool
+        self, context: MemoryContext, keys: NDArray[np.float32], keys_at: KeysAt, members: bool
     ) -> list[Completion]:
-        gaps = recall.strip.gaps
+        gaps = context.strip.gaps
         order = np.argsort(np.diff(gaps)[:, 0], kind="stable")
         done: list[Completion] = []
         for first in range(0, len(gaps), GAPS_AT_ONCE):
-            plan = self._plan(recall, gaps[order[first : first + GAPS_AT_ONCE]], keys, keys_at)
-            done += completions(plan, members)
+            ensemble = self._ensemble(
+                context, gaps[order[first : first + GAPS_AT_ONCE]], keys, keys_at
+            )
+            done += completions(ensemble, members)
         return [done[place] for place in np.argsort(order)]
 
 

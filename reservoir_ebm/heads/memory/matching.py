@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from reservoir_ebm.heads.memory.context import Recall
+from reservoir_ebm.heads.memory.context import MemoryContext
 from reservoir_ebm.heads.memory.search import search
 from reservoir_ebm.reservoirs import principal_axes
 
 WHITENED = 128  # principal axes of the states on which the metric is learned
 CROWD_S = 0.25
-CONTEXT = 7
+GAP_FEATURES = 7
 FLOOR = 1e-5
 
 # Steps (gaps, candidates, 2) -> the key at each, and its rate of change: (..., 2, rank) each.
@@ -25,15 +25,16 @@ KeysAt = Callable[[Tensor], tuple[Tensor, Tensor]]
 class Matches:
     """`shifts` and `energy` are (gaps, candidates, 2), for the two ends; shifts are in samples.
 
-    `mismatch` (gaps, candidates, 2, rank) is what the energy squares, `context` (gaps, CONTEXT)
-    describes the gap, and `ends` (gaps, 2) are the positions at which the shifts hold.
+    `mismatch` (gaps, candidates, 2, rank) is what the energy squares, `gap_features` (gaps,
+    GAP_FEATURES) describes the gap, and `ends` (gaps, 2) are the positions at which the shifts
+    hold.
     """
 
     shifts: Tensor
     found: Tensor
     mismatch: Tensor
     energy: Tensor
-    context: Tensor
+    gap_features: Tensor
     ends: NDArray[np.float64]
 
 
@@ -45,16 +46,16 @@ class Matcher(nn.Module):
     """
 
     whitening: Tensor
-    views: Tensor
+    match_side: Tensor
 
     def __init__(self, rank: int, candidates: Sequence[int], reach: int, hidden: int) -> None:
         super().__init__()
         self.rank, self.counts, self.reach = rank, np.array(candidates), reach
         self.register_buffer("whitening", torch.empty(0))
-        views = torch.arange(3).repeat_interleave(torch.tensor(list(candidates)))
-        self.register_buffer("views", views, persistent=False)
+        match_side = torch.arange(3).repeat_interleave(torch.tensor(list(candidates)))
+        self.register_buffer("match_side", match_side, persistent=False)
         self.metric = nn.Parameter(torch.empty(0))
-        self.settings = perceptron(CONTEXT, hidden, 4 * rank + 6)
+        self.settings = perceptron(GAP_FEATURES, hidden, 4 * rank + 6)
 
     def start(self, states: Tensor) -> None:
         """Whiten (2, rows, units) training states, and start from their leading axes."""
@@ -72,29 +73,39 @@ class Matcher(nn.Module):
         return self.whitening @ self.metric
 
     def forward(
-        self, recall: Recall, gaps: NDArray[np.int64], keys: NDArray[np.float32], keys_at: KeysAt
+        self,
+        context: MemoryContext,
+        gaps: NDArray[np.int64],
+        keys: NDArray[np.float32],
+        keys_at: KeysAt,
     ) -> Matches:
         """`keys` (2, rank, time) serve the search, and `keys_at` the gradient."""
         device = self.metric.device
-        context = torch.as_tensor(_context(recall, gaps), dtype=torch.float32, device=device)
-        sides = context[:, None, 3:5]
-        axes, timing, rest = self.settings(context).split([2 * self.rank, 2 * self.rank, 6], -1)
+        gap_features = torch.as_tensor(
+            _gap_features(context, gaps), dtype=torch.float32, device=device
+        )
+        sides = gap_features[:, None, 3:5]
+        axes, timing, rest = self.settings(gap_features).split(
+            [2 * self.rank, 2 * self.rank, 6], -1
+        )
         axes, timing = (each.view(-1, 1, 2, self.rank).exp() for each in (axes, timing))
-        anchors = recall.anchors(gaps)
+        anchors = context.anchors(gaps)
         weights = (axes.square() * sides[..., None])[:, 0].detach().cpu().numpy()
         whole, found = (
             torch.from_numpy(each).to(device)
-            for each in search(keys, recall.grid_trust, anchors, weights, self.reach, self.counts)
+            for each in search(keys, context.grid_weight, anchors, weights, self.reach, self.counts)
         )
         own = torch.from_numpy(anchors).to(device)[:, None]
         key, slope = keys_at(torch.cat([own, own + whole], 1))
         difference, slope = key[:, 1:] - key[:, :1], slope[:, 1:]
-        settings = rest.view(-1, 3, 2)[:, self.views]
-        nudge = _nudge(difference * timing, slope * timing, whole, sides, settings, context)
-        mismatch = (difference + nudge[..., None] * slope) * axes * sides[..., None]
-        shifts = (whole + nudge.double()) * recall.step
+        settings = rest.view(-1, 3, 2)[:, self.match_side]
+        subsample_shift = _subsample_shift(
+            difference * timing, slope * timing, whole, sides, settings, gap_features
+        )
+        mismatch = (difference + subsample_shift[..., None] * slope) * axes * sides[..., None]
+        shifts = (whole + subsample_shift.double()) * context.step
         energy = mismatch.square().sum(-1) + FLOOR
-        return Matches(shifts, found, mismatch, energy, context, recall.grid[anchors])
+        return Matches(shifts, found, mismatch, energy, gap_features, context.grid[anchors])
 
 
 def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -105,9 +116,9 @@ def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), last)
 
 
-def _context(recall: Recall, gaps: NDArray[np.int64]) -> NDArray[np.float64]:
+def _gap_features(context: MemoryContext, gaps: NDArray[np.int64]) -> NDArray[np.float64]:
     """Log length and its square, log rate, whether each side is there, and how whole it is."""
-    fs, (start, stop) = recall.strip.fs, gaps.T
+    fs, (start, stop) = context.strip.fs, gaps.T
     length = np.log(np.clip((stop - start) / fs, 0.002, 6) / 0.3) / 1.5
     crowd = round(CROWD_S * fs)
     return np.stack(
@@ -115,27 +126,27 @@ def _context(recall: Recall, gaps: NDArray[np.int64]) -> NDArray[np.float64]:
             length,
             length**2 / 3,
             np.full(len(gaps), np.log(min(fs, 1200) / 300)),
-            recall.trust_between(start - 1, start) > 0.99,
-            recall.trust_between(stop, stop + 1) > 0.99,
-            2 - 2 * recall.trust_between(start - crowd, start),
-            2 - 2 * recall.trust_between(stop, stop + crowd),
+            context.weight_between(start - 1, start) > 0.99,
+            context.weight_between(stop, stop + 1) > 0.99,
+            2 - 2 * context.weight_between(start - crowd, start),
+            2 - 2 * context.weight_between(stop, stop + crowd),
         ],
         1,
     )
 
 
-def _nudge(
+def _subsample_shift(
     difference: Tensor,
     slope: Tensor,
     whole: Tensor,
     sides: Tensor,
     settings: Tensor,
-    context: Tensor,
+    gap_features: Tensor,
 ) -> Tensor:
     """The steps, (gaps, candidates, 2), that best align both ends without much stretching."""
     size = difference.square().sum(-1) + FLOOR
     pull, curve = ((each * slope).sum(-1) * sides / size for each in (difference, slope))
-    spring = (settings[..., 0] - 2 - 2 * context[:, :1]).clamp(max=5).exp()
+    spring = (settings[..., 0] - 2 - 2 * gap_features[:, :1]).clamp(max=5).exp()
     curve = curve + (settings[..., 1:] - 4).exp()
     tension = spring * (whole[..., 1] - whole[..., 0])
     left, right = tension - pull[..., 0], -tension - pull[..., 1]

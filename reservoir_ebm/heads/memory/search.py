@@ -11,7 +11,7 @@ Totals = NDArray[np.int32]
 
 NEAREST = 12  # a smaller shift finds only the gap itself
 OTHER_END = 0.05  # the weight of the far end, for a candidate that matches one end
-FULL = 10  # the trust in a measured step; whole numbers keep long running totals exact
+FULL = 10  # the weight of a measured step; whole numbers keep long running totals exact
 FLOOR = 1e-6
 
 
@@ -23,14 +23,20 @@ def warp_scale(steps: float) -> float:
 
 @compiled
 def search(
-    keys: Array32, trust: Totals, anchors: Indices, axes: Array32, reach: int, counts: Indices
+    keys: Array32,
+    sample_weight: Totals,
+    anchors: Indices,
+    axes: Array32,
+    reach: int,
+    counts: Indices,
 ) -> tuple[Indices, NDArray[np.bool_]]:
     """The best shifts of each gap's two ends, (gaps, candidates, 2), and which of them are real.
 
-    `keys` (2, rank, time) are the projected forward and backward states, `trust` (time + 1,) the
-    running total of how far each step is measured, `anchors` (gaps, 2) the steps just outside
-    each gap, and `axes` (gaps, 2, rank) the weight of each key. The first `counts[0]` candidates
-    match both ends, and may be stretched to do so; the next match the left end, then the right.
+    `keys` (2, rank, time) are the projected forward and backward states, `sample_weight` (time +
+    1,) the running total of how far each step is measured, `anchors` (gaps, 2) the steps just
+    outside each gap, and `axes` (gaps, 2, rank) the weight of each key. The first `counts[0]`
+    candidates match both ends, and may be stretched to do so; the next match the left end, then the
+    right.
     """
     size = keys.shape[2]
     shifts = np.zeros((len(anchors), counts.sum(), 2), np.int64)
@@ -44,37 +50,37 @@ def search(
         left = _distances(keys[0], axes[gap, 0], start, low, span)
         right = _distances(keys[1], axes[gap, 1], stop, low - warp, span + 2 * warp)
         stretch = (1 + (np.arange(-warp, warp + 1) / scale) ** 2).astype(np.float32)
-        toll = _toll(trust, start + 1, stop, low, span, reach)
+        penalty = _penalty(sample_weight, start + 1, stop, low, span, reach)
         cost = np.empty(span, np.float32)
         slot = 0
-        for view in range(3):
-            if view == 0:
+        for side in range(3):
+            if side == 0:
                 cost[:] = 1e20
                 for step in range(2 * warp + 1):
                     moved, factor = right[step:], stretch[step]
                     for at in range(span):
                         cost[at] = min(cost[at], (left[at] + moved[at]) * factor)
             else:
-                near, far = (left, right[warp:]) if view == 1 else (right[warp:], left)
+                near, far = (left, right[warp:]) if side == 1 else (right[warp:], left)
                 for at in range(span):
                     cost[at] = near[at] + np.float32(OTHER_END) * far[at]
             for at in range(span):
-                cost[at] *= toll[at]
+                cost[at] *= penalty[at]
             barred = np.zeros(span, np.bool_)
             barred[max(0, -low - NEAREST) : -low + NEAREST + 1] = True
             for taken in range(slot):
                 at = shifts[gap, taken, 0] - low
                 if found[gap, taken] and abs(shifts[gap, taken, 1] - low - at) <= APART:
                     barred[max(0, at - APART) : at + APART + 1] = True
-            for rank, at in enumerate(local_minima(cost, barred, counts[view])):
-                bend = 0
-                if view == 0:
+            for rank, at in enumerate(local_minima(cost, barred, counts[side])):
+                stretched_by = 0
+                if side == 0:
                     costs = (left[at] + right[at : at + 2 * warp + 1]) * stretch
-                    bend = int(np.argmin(costs)) - warp
+                    stretched_by = int(np.argmin(costs)) - warp
                 shifts[gap, slot + rank, 0] = low + at
-                shifts[gap, slot + rank, 1] = low + at + bend
+                shifts[gap, slot + rank, 1] = low + at + stretched_by
                 found[gap, slot + rank] = True
-            slot += counts[view]
+            slot += counts[side]
     return shifts, found
 
 
@@ -102,21 +108,23 @@ def _distances(keys: Array32, axes: Array32, anchor: int, low: int, span: int) -
 
 
 @compiled
-def _toll(trust: Totals, start: int, stop: int, low: int, span: int, reach: int) -> Array32:
+def _penalty(
+    sample_weight: Totals, start: int, stop: int, low: int, span: int, reach: int
+) -> Array32:
     """A factor on each shift's cost, for being far away and for what it lacks."""
     steps, first = max(stop - start, 1), start + low
-    begin, end = max(0, -first), min(span + steps, len(trust) - first)
+    begin, end = max(0, -first), min(span + steps, len(sample_weight) - first)
     totals = np.empty(span + steps, np.int32)
-    totals[:begin], totals[end:] = trust[0], trust[-1]
-    inside, stored = totals[begin:], trust[first + begin :]
+    totals[:begin], totals[end:] = sample_weight[0], sample_weight[-1]
+    inside, stored = totals[begin:], sample_weight[first + begin :]
     for at in range(end - begin):
         inside[at] = stored[at]
-    toll, after = np.empty(span, np.float32), totals[steps:]
+    penalty, after = np.empty(span, np.float32), totals[steps:]
     for at in range(span):
         share = np.float32(after[at] - totals[at]) / np.float32(FULL * steps) + np.float32(0.02)
         distance = np.abs(np.float32(low + at)) / np.float32(2 * reach)
-        toll[at] = (np.float32(1) + distance) / (share * share * share)
-    return toll
+        penalty[at] = (np.float32(1) + distance) / (share * share * share)
+    return penalty
 
 
 @compiled

@@ -143,20 +143,27 @@ class StateSpaceHead(Head[Encoded]):
     @torch.no_grad()
     def complete(self, features: Encoded) -> list[Completion]:
         windows, (mean, std) = features.windows, self.signal_stats.tolist()
-        bends, doubts = self._bends(features)
+        residuals, disagreements = self._residuals(features)
         low, high = self.beta.tolist()
-        bends = [bend * (low + (high - low) * _triangle(len(bend))) for bend in bends]
+        residuals = [
+            residual * (low + (high - low) * _triangle(len(residual))) for residual in residuals
+        ]
         fills = [
-            (window.line() + bend - mean) / std for window, bend in zip(windows, bends, strict=True)
+            (window.line() + residual - mean) / std
+            for window, residual in zip(windows, residuals, strict=True)
         ]
         energy = torch.zeros(len(windows), device=self.beta.device)
         for observer, track in zip(self.observers, features.tracks, strict=True):
             y = track.align_gaps([self._tensor(fill) for fill in fills])
             energy += track.gap_energy(observer, y, *track.entry(observer)) / 2
         completions = []
-        for window, bend, doubt, value in zip(windows, bends, doubts, energy.tolist(), strict=True):
-            values = window.strip.values[slice(*window.gap)] + window.stretch(bend, pinned=True)
-            width = window.stretch(std * 0.5 + doubt / 2 + np.abs(bend) / 2, pinned=False)
+        for window, residual, disagreement, value in zip(
+            windows, residuals, disagreements, energy.tolist(), strict=True
+        ):
+            values = window.strip.values[slice(*window.gap)] + window.stretch(residual, pinned=True)
+            width = window.stretch(
+                std * 0.5 + disagreement / 2 + np.abs(residual) / 2, pinned=False
+            )
             completions.append(Completion(values, width, width, value))
         return completions
 
@@ -179,15 +186,17 @@ class StateSpaceHead(Head[Encoded]):
         """Choose β_min ≤ β_max on a grid, for the lowest mean error of a gap."""
         rows = []
         for features, truths in batches:
-            for window, bend in zip(features.windows, self._bends(features)[0], strict=True):
+            for window, residual in zip(
+                features.windows, self._residuals(features)[0], strict=True
+            ):
                 wanted = window.sample(truths[window.index])[window.start : window.stop]
-                share = np.full(len(bend), 1 / len(bend))
-                rows.append([bend, wanted - window.line(), _triangle(len(bend)), share])
-        bend, wanted, triangle, share = np.concatenate(rows, axis=1)
+                share = np.full(len(residual), 1 / len(residual))
+                rows.append([residual, wanted - window.line(), _triangle(len(residual)), share])
+        residual, wanted, triangle, share = np.concatenate(rows, axis=1)
         grid = np.linspace(0, 1, BETA_GRID)
         low, high = min(
             ((low, high) for low in grid for high in grid if low <= high),
-            key=lambda b: share @ np.abs(bend * (b[0] + (b[1] - b[0]) * triangle) - wanted),
+            key=lambda b: share @ np.abs(residual * (b[0] + (b[1] - b[0]) * triangle) - wanted),
         )
         self.beta = self._tensor(np.array([low, high]))
         return {"beta_min": float(low), "beta_max": float(high)}
@@ -262,7 +271,7 @@ class StateSpaceHead(Head[Encoded]):
             terms["rollout"] = track.gap_mean((rolled - truth).abs()).mean()
         return terms
 
-    def _bends(self, features: Encoded) -> tuple[list[Array], list[Array]]:
+    def _residuals(self, features: Encoded) -> tuple[list[Array], list[Array]]:
         """Per gap: the cross-faded rollouts less the line, and how far the two disagree."""
         mean, std = self.signal_stats
         ahead, behind = (
@@ -272,15 +281,15 @@ class StateSpaceHead(Head[Encoded]):
             .numpy()
             for observer, track in zip(self.observers, features.tracks, strict=True)
         )
-        bends, doubts = [], []
+        residuals, disagreements = [], []
         for window, onward, back in zip(features.windows, ahead, behind, strict=True):
             size = window.stop - window.start
             onward, back = onward[:size], back[:size][::-1]
             left, right = window.sides
             fade = np.arange(1, size + 1) / (size + 1) if left == right else float(right)
-            bends.append((1 - fade) * onward + fade * back - window.line())
-            doubts.append(np.abs(onward - back))
-        return bends, doubts
+            residuals.append((1 - fade) * onward + fade * back - window.line())
+            disagreements.append(np.abs(onward - back))
+        return residuals, disagreements
 
 
 def _triangle(size: int) -> Array:

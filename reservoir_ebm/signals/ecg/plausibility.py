@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
 from reservoir_ebm.core.compiled import compiled
 from reservoir_ebm.core.resampling import average_at
+from reservoir_ebm.core.running import running_median
 
 FS = 200.0
 BLOCK = 400  # steps; nearly every block holds a beat
@@ -49,18 +50,11 @@ def looks_like_ecg(values: Array, present: Mask, fs: float, gaps: Spans, offset:
     peaks = power.argmax(1) + BLOCK * np.arange(count)  # each block's steepest wave
     signs = _signs(slope, smooth, peaks, seen.reshape(count, BLOCK))
     ends = np.clip((gaps - grid[0]) / step, 0, len(grid)).astype(np.int64)
-    usual = _medians(signs, np.minimum(ends.sum(1) // (2 * BLOCK), count - 1))
+    usual = running_median(signs, AROUND, MIN_BLOCKS).take(
+        ends.sum(1) // (2 * BLOCK), 0, mode="clip"
+    )
     beats = peaks[(signs >= LAXER * LEAST).all(1)]
     return (usual >= LEAST).all(1) & _between_beats(smooth, seen, beats, ends)
-
-
-def _medians(signs: Array, blocks: Indices) -> Array:
-    """Of each sign over the blocks near each of these; 0 if there are too few."""
-    padded = np.pad(signs, ((AROUND, AROUND), (0, 0)), constant_values=np.nan)
-    near = np.sort(sliding_window_view(padded, 2 * AROUND + 1, axis=0)[blocks], axis=-1)
-    asked = np.isfinite(near).sum(-1, keepdims=True)
-    medians = np.take_along_axis(near, np.maximum(asked - 1, 0) // 2, -1)
-    return np.where(asked >= MIN_BLOCKS, medians, 0)[..., 0]
 
 
 def _between_beats(smooth: Array, seen: Mask, beats: Indices, ends: Indices) -> Mask:

@@ -15,7 +15,7 @@ from reservoir_ebm.datasets.splits import STAGES, Split, require_length
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.samplers.examples import Batch, Example
 
-SHORT_S = (10.0, 30.0)
+SHORT_STRIP_S = (10.0, 30.0)
 MOST_PACKETS = 250  # gaps in one strip; a longer strip costs a slow first pass
 
 
@@ -54,14 +54,14 @@ class EpisodeSampler:
         if split.by == "random":
             raise InputError("split.by=random deals windows; long strips need time or record")
         self.parts = split.segments([segment.detected(segment.fs) for segment in segments])
-        require_length(self.parts, SHORT_S[0])
+        require_length(self.parts, SHORT_STRIP_S[0])
         self.stretches = {
-            stage: intact_stretches(self.parts[stage], SHORT_S[0]) for stage in STAGES
+            stage: intact_stretches(self.parts[stage], SHORT_STRIP_S[0]) for stage in STAGES
         }
         for stage, stretches in self.stretches.items():
             if not stretches:
                 raise InputError(
-                    f"the {stage} split has no {SHORT_S[0]:g} s without missing samples"
+                    f"the {stage} split has no {SHORT_STRIP_S[0]:g} s without missing samples"
                 )
             if self.placement != "random" and not any(len(each.beats) for each in stretches):
                 raise InputError(f"no beats were found in the {stage} split; check the lead")
@@ -80,7 +80,7 @@ class EpisodeSampler:
 
     def _example(self, stage: str, rng: Generator) -> Example:
         short = rng.random() < self.short_share
-        shortest, longest = SHORT_S if short else self.seconds
+        shortest, longest = SHORT_STRIP_S if short else self.seconds
         seconds = rng.uniform(shortest, longest)
         segment, beats_s = excerpt(self.stretches[stage], seconds, rng)
         segment = replace(segment, leads=segment.leads[:, :1])
@@ -106,7 +106,7 @@ class EpisodeSampler:
         if dense:
             hidden = masks.packets(size, fs, rng)
             gaps = spans_of(hidden)[:MOST_PACKETS]
-            return mask_of(gaps, max(gaps[-1, 1], min(size, round(SHORT_S[0] * fs))))
+            return mask_of(gaps, max(gaps[-1, 1], min(size, round(SHORT_STRIP_S[0] * fs))))
         length_s = self.gap_s or masks.any_length_s(rng, fs)
         hidden = masks.scattered(size, fs, beats, length_s, self.placement, rng)
         return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < 0.2 else hidden

@@ -44,7 +44,7 @@ class Example:
             return self.strip
         fills = model.head.fill(model.reservoir, replace(self.strip, gaps=self.context))
         starts = self.context[:, 0].tolist()
-        return self.strip.painted(zip(starts, (fill.values for fill in fills), strict=True))
+        return self.strip.with_fills(zip(starts, (fill.values for fill in fills), strict=True))
 
 
 @dataclass(eq=False)

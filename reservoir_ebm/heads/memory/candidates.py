@@ -1,0 +1,123 @@
+"""How each candidate compares with its gap, and the features by which it is weighed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reservoir_ebm.core.arrays import Spans
+from reservoir_ebm.heads.analogs.copies import read_copies
+from reservoir_ebm.heads.memory.context import MemoryContext
+from reservoir_ebm.heads.memory.ensemble import NEVER
+from reservoir_ebm.heads.memory.flanks import BINS, INNER_BINS, Bins, flank_part
+from reservoir_ebm.heads.memory.matching import Matches
+
+FEATURES = 27
+ZONES = [4, 4, 8, 8, 4, 4]  # flank bins, pooled: far, middle and near on the left, then the right
+NEAR_BINS = 8  # on each side, in which roughness is measured
+EDGE_S = 0.08  # of a candidate's flanks, checked for samples that were not measured
+ENERGY_POWER = 2.0  # before training, a candidate's weight falls as this power of its energy
+IMPUTED_PENALTY = 5.0  # on the prior log weight of a candidate of which nothing was measured
+STRETCH_SHARE, STRETCH_S = 0.04, 0.003  # a usual stretch: this share of the gap, plus this
+
+
+@dataclass(frozen=True)
+class _Log:
+    """(log(x + floor) - centre) / spread, which brings a kind of feature to about ±1."""
+
+    floor: float
+    centre: float
+    spread: float
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return ((values + self.floor).log() - self.centre) / self.spread
+
+
+ENERGY, SQUARED_ERROR = _Log(0, -3, 2), _Log(1e-6, -7, 3)
+DISTANCE_S, PRIOR, AMPLITUDE = _Log(0.5, 2.5, 1), _Log(1e-4, -4.5, 3), _Log(0.003, -3, 2)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The gap's flanks less each candidate's. Shapes begin with (gaps, candidates)."""
+
+    bins: Bins
+    bin_weight: Tensor  # (gaps, 2 BINS): 1 for a bin that was measured
+    residual: Tensor  # (..., 2 BINS)
+    level: Tensor  # (..., 2): the residual's mean on each side
+    shape: Tensor  # (..., 2, BINS): what is left of the residual, weighted
+    outline: Tensor  # (..., INNER_BINS): the candidate's contents, brought to the gap's level
+    imputed: Tensor  # (..., 3): the share not measured of its left flank, contents and right flank
+    prior: Tensor  # (gaps, 1, candidates): weights that need no training
+
+    @classmethod
+    def of(cls, context: MemoryContext, gaps: Spans, matches: Matches) -> "Comparison":
+        bins = Bins.around(gaps, context.strip.fs)
+        means = _bin_means(context, bins, matches)
+        measured = context.weight_between(bins.edges[:, :-1], bins.edges[:, 1:])
+        bin_weight = flank_part(torch.as_tensor(measured).to(means)).square()
+        residual = flank_part(means[:, :1] - means[:, 1:])
+        sided, weight = residual.unflatten(-1, (2, BINS)), bin_weight.view(-1, 1, 2, BINS)
+        level = (sided * weight).sum(-1) / (weight.sum(-1) + 1e-3)
+        shape = (sided - level[..., None]) * weight
+        across = torch.linspace(0, 1, INNER_BINS).to(means)
+        outline = means[:, 1:, BINS:-BINS] + level[..., :1].lerp(level[..., 1:], across)
+        imputed = _imputed_fractions(context, gaps, matches).to(means)
+        logits = NEVER * ~matches.found - ENERGY_POWER * matches.energy.sum(-1).log()
+        prior = (logits - IMPUTED_PENALTY * imputed[..., 1]).softmax(1).detach()[:, None]
+        return cls(bins, bin_weight, residual, level, shape, outline.detach(), imputed, prior)
+
+
+def candidate_features(
+    comparison: Comparison, matches: Matches, match_side: Tensor, gaps: Spans, fs: float
+) -> Tensor:
+    """(gaps, candidates, FEATURES). Only the energies carry a gradient."""
+    outline = comparison.outline
+    shift_s = matches.shifts.detach().to(outline) / fs
+    gap_s = torch.as_tensor(np.diff(gaps) / fs).to(outline)[:, None]
+    stretch = shift_s.diff() / (STRETCH_SHARE * gap_s + STRETCH_S)
+    return torch.cat(
+        [
+            ENERGY(matches.energy),
+            ENERGY(matches.energy.sum(-1, keepdim=True)),
+            SQUARED_ERROR(_squared_errors(comparison)),
+            stretch.square().log1p(),
+            stretch.tanh(),
+            DISTANCE_S(shift_s[..., :1].abs()),
+            PRIOR(comparison.prior.mT),
+            AMPLITUDE(outline.std(-1, correction=0, keepdim=True)),
+            3 * comparison.imputed,
+            nn.functional.one_hot(match_side, 3).to(outline).expand(len(gaps), -1, -1),
+        ],
+        -1,
+    )
+
+
+def _squared_errors(comparison: Comparison) -> Tensor:
+    """Against the flanks by zone, and in slope; against the other candidates; and in level."""
+    shape, level = comparison.shape.detach().flatten(2), comparison.level.detach()
+    zones = torch.stack([zone.square().mean(-1) for zone in shape.split(ZONES, -1)], -1)
+    near = shape[..., BINS - NEAR_BINS : BINS + NEAR_BINS].unflatten(-1, (2, NEAR_BINS))
+    roughness = near.diff().square().mean(-1)
+    oddness = comparison.outline - comparison.prior @ comparison.outline
+    thirds = oddness.square().unflatten(-1, (3, -1)).mean(-1)
+    tilt, offset = level.diff().square(), level.square().mean(-1, keepdim=True)
+    return torch.cat([zones, roughness, thirds, tilt, offset], -1)
+
+
+def _bin_means(context: MemoryContext, bins: Bins, matches: Matches) -> Tensor:
+    """(gaps, 1 + candidates, bins): the gap's own, then each candidate's."""
+    shifts = torch.cat([torch.zeros_like(matches.shifts[:, :1]), matches.shifts], 1)
+    along = np.clip((np.arange(bins.edges.shape[1]) - BINS) / INNER_BINS, 0, 1)
+    along = np.tile(along, (len(bins.edges), 1))
+    totals, _ = read_copies(context.total, context.strip.source, bins.edges, along, shifts)
+    return (totals.diff() / torch.as_tensor(np.diff(bins.edges)).to(totals)[:, None]).float()
+
+
+def _imputed_fractions(context: MemoryContext, gaps: Spans, matches: Matches) -> Tensor:
+    edge = round(EDGE_S * context.strip.fs)
+    ends = gaps[:, None] + matches.shifts.detach().round().cpu().numpy()
+    start, stop = ends[..., 0], np.maximum(ends[..., 1], ends[..., 0] + 1)
+    edges = np.stack([start - edge, start, stop, stop + edge], -1)
+    return torch.from_numpy(1 - context.weight_between(edges[..., :-1], edges[..., 1:]))
