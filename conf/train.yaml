@@ -23,7 +23,7 @@ split:
   train_minutes: null
 
 noise:
-  _target_: reservoir_ebm.datasets.noise.Noise
+  _target_: reservoir_ebm.datasets.Noise
   records: null         # a folder of WFDB noise records, such as PhysioNet's nstdb
   share: 0.2            # of the examples
   levels: [0.01, 0.15]  # its standard deviation over the ECG's range

@@ -1,3 +1,3 @@
 # Five minutes of MIT-BIH record 208, embedded.
-_target_: reservoir_ebm.datasets.public.demo
+_target_: reservoir_ebm.datasets.demo
 seconds: null

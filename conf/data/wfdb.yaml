@@ -1,5 +1,5 @@
 # Your own files: WFDB, or any other format that reservoir_ebm.read takes.
-_target_: reservoir_ebm.datasets.segments.read_segments
+_target_: reservoir_ebm.datasets.read_segments
 records: ???   # a folder, a text file that lists records relative to itself, or a list of these
 lead: 0        # a number, a name, or all
 fs: null       # for files that state no rate

@@ -1,5 +1,5 @@
 # Long strips, with fresh gaps every time.
-_target_: reservoir_ebm.training.samplers.episodes.EpisodeSampler
+_target_: reservoir_ebm.training.samplers.EpisodeSampler
 gap: ${gap}
 placement: ${placement}
 seconds: [70, 130]    # the length of a strip

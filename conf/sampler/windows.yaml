@@ -1,5 +1,5 @@
 # Short windows with one gap each. Their features are computed once and kept.
-_target_: reservoir_ebm.training.samplers.windows.WindowSampler
+_target_: reservoir_ebm.training.samplers.WindowSampler
 gap: ${gap}
 placement: ${placement}
 fs: ${head.fs}

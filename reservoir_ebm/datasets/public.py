@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from zipfile import is_zipfile
 
 import numpy as np
@@ -10,6 +9,7 @@ import platformdirs
 import sleepecg
 import wfdb
 
+from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
 
@@ -39,9 +39,8 @@ def nsrdb(
         if not is_zipfile(path):  # absent, or cut short
             record = _fetch(name, lead, start_s, seconds, url)
             path.parent.mkdir(parents=True, exist_ok=True)
-            with NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as part:
+            with atomic(path) as part:
                 np.savez(part, signal=record.p_signal, fs=record.fs)
-            Path(part.name).replace(path)  # whole or absent, even when several jobs fetch at once
         with np.load(path) as stored:
             segments.append(
                 Segment(name, name, stored["signal"], float(stored["fs"]), "mV", start_s)

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from reservoir_ebm.core.validation import check_choice, check_float, check_int
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
 
@@ -23,8 +24,10 @@ class Split:
     train_minutes: float | None = None
 
     def __post_init__(self) -> None:
-        if self.by not in ("time", "record", "random"):
-            raise InputError(f"split.by is {self.by!r}; choose time, record or random")
+        check_choice("split.by", self.by, ("time", "record", "random"))
+        check_int("split.seed", self.seed, 0)
+        if self.train_minutes is not None:
+            check_float("split.train_minutes", self.train_minutes, positive=True)
         if len(self.shares) != 3 or min(self.shares) <= 0 or abs(sum(self.shares) - 1) > 1e-6:
             raise InputError("split.shares must be three positive shares that add up to 1")
 

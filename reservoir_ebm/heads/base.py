@@ -59,6 +59,15 @@ class Head(nn.Module, Generic[Features]):
         """Choose settings on validation data, and return them to be logged."""
         return {}
 
+    @property
+    def tunes(self) -> bool:
+        """Whether it has a `tune`, for which the features of all validation data must be kept."""
+        return type(self).tune is not Head.tune
+
+    def tuned(self) -> dict[str, float]:
+        """The settings that `tune` chose, for `metrics.json`."""
+        return {}
+
     def drive(self, strip: Strip) -> Tensor:
         """(time, inputs): what the reservoir is fed, for pictures and firing rates."""
         return torch.as_tensor(strip.values, dtype=torch.float32)[:, None].expand(-1, self.inputs)

@@ -1,25 +1,39 @@
-"""What the trainer, which writes a run's folder, and the report, which reads it, agree on."""
+"""The files of a run's folder, for the trainer that writes them and the report that reads them."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from reservoir_ebm.core.atomic import atomic
+from reservoir_ebm.core.export import FORMULA, to_json
+from reservoir_ebm.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
+RUN = "run.json"  # written at the start
+METRICS = "metrics.json"  # written last, so it marks a finished run
 FAILURE = "error.txt"
-PLAN = "jobs.json"
+JOBS = "jobs.json"  # in a sweep's folder
 
 
-def flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`{"a": {"b": 1}}` becomes `{"a.b": 1}`."""
-    keys: dict[str, Any] = {}
-    for key, value in config.items():
-        keys |= flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return keys
+def write_json(path: Path, contents: dict[str, Any]) -> None:
+    with atomic(path) as part:
+        part.write_text(to_json({"format": FORMAT} | contents), "utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_text("utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged; delete it, or use a new folder") from error
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
     """Text that a spreadsheet would take for a formula gets a quote in front."""
-    safe = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-    safe.to_csv(path, index=False, float_format="%.7g")
+    table.replace(FORMULA, "'", regex=True).to_csv(path, index=False, float_format="%.7g")
+
+
+def cause_of_failure(folder: Path) -> str:
+    return (folder / FAILURE).read_text("utf-8").partition("\n")[0]

@@ -1,16 +1,17 @@
 """Reading a sweep's folder: the runs that finished, and why the others did not."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from omegaconf import OmegaConf
+import yaml
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.runs.files import FAILURE, FORMAT, PLAN, flat
+from reservoir_ebm.runs.files import FAILURE, JOBS, METRICS, RUN, cause_of_failure, read_json
+from reservoir_ebm.runs.migrations import read_record, with_patients
+from reservoir_ebm.runs.settings import by_key, flat
 
 ERRORS = ["mae", "mae_linear", "mae_ar2"]
 WINDOW = ["record", "start_s", "length_s"]
@@ -25,6 +26,7 @@ class Run:
     unit: str
     windows: pd.DataFrame
     examples: dict[str, np.ndarray]
+    spiking: bool
 
     @property
     def seeds(self) -> tuple[Any, ...]:
@@ -33,23 +35,19 @@ class Run:
         given.pop("split.seed", None)
         return self.config["seed"], self.config["split.seed"], *sorted(given.items())
 
-    @property
-    def spiking(self) -> bool:
-        return "LiquidStateMachine" in str(self.config)
-
 
 def read_runs(sweep: Path, validation: bool) -> tuple[list[Run], dict[str, str]]:
     """The finished runs anywhere under a folder, and what became of each other job."""
     if not sweep.is_dir():
         raise InputError(f"{sweep} is not a folder; give the folder of a sweep or of a run")
-    marks = ("metrics.json", "run.json", FAILURE, ".hydra")
+    marks = (METRICS, RUN, FAILURE, ".hydra")
     folders = {path.parent for mark in marks for path in sweep.rglob(mark)}
     runs, problems = [], {}
-    for plan in sweep.rglob(PLAN):
+    for listing in sweep.rglob(JOBS):
         try:
-            folders |= {plan.parent / name for name in json.loads(plan.read_text("utf-8"))["jobs"]}
+            folders |= {listing.parent / name for name in read_json(listing)["jobs"]}
         except (ValueError, KeyError, TypeError):
-            problems[plan.relative_to(sweep).as_posix()] = "unreadable: it lists no jobs"
+            problems[listing.relative_to(sweep).as_posix()] = "unreadable: it lists no jobs"
     for folder in sorted(folders):
         name = folder.relative_to(sweep).as_posix()
         try:
@@ -62,40 +60,34 @@ def read_runs(sweep: Path, validation: bool) -> tuple[list[Run], dict[str, str]]
 
 
 def _run(folder: Path, prefix: str) -> Run:
-    if not (folder / "metrics.json").exists():
+    if not (folder / METRICS).exists():
         if (folder / FAILURE).exists():
-            raise InputError("failed: " + (folder / FAILURE).read_text("utf-8").partition("\n")[0])
-        started = (folder / ".hydra").exists() or (folder / "run.json").exists()
+            raise InputError(f"failed: {cause_of_failure(folder)}")
+        started = (folder / ".hydra").exists() or (folder / RUN).exists()
         raise InputError("unfinished: running, or stopped" if started else "missing: never started")
-    metrics = json.loads((folder / "metrics.json").read_text("utf-8"))
-    if "val_mae" not in metrics:
-        raise InputError("unreadable: not a run of reservoir-ebm-train")
-    if metrics["format"] != FORMAT:
-        raise InputError(f"unreadable: it has format {metrics['format']}; upgrade reservoir-ebm")
+    try:
+        if "val_mae" not in read_json(folder / METRICS):
+            raise InputError("not a run of reservoir-ebm-train")
+        metrics = read_record(folder / METRICS)
+    except InputError as error:
+        raise InputError(f"unreadable: {error}") from error
     if f"{prefix}n" not in metrics:
         raise InputError(f"not scored on {'validation' if prefix else 'test'} data")
     config = flat(metrics["config"])
-    windows = pd.read_csv(folder / f"{prefix}windows.csv", converters={"record": str})
+    windows = pd.read_csv(
+        folder / f"{prefix}windows.csv", converters={"record": str, "patient": str}
+    )
     if len(windows) != metrics[f"{prefix}n"] or not np.isfinite(windows[ERRORS]).all(axis=None):
         raise InputError(f"unreadable: {prefix}windows.csv has lost rows or values")
     scale = (windows.risk / np.sqrt(windows.energy)).fillna(0)
     if np.allclose(scale, scale.mean(), rtol=1e-5, atol=0):  # one scale, but for the CSV's rounding
         scale = 1.0
-    windows = windows.assign(patient=_patients(windows.record, config), scale=scale)
+    windows = with_patients(windows, config).assign(scale=scale)
+    spiking = metrics.get(f"{prefix}firing_rate") is not None
     with np.load(folder / f"{prefix}examples.npz") as stored:
-        return Run(config, _overrides(folder), metrics["unit"], windows, dict(stored))
-
-
-def _patients(records: pd.Series, config: dict[str, Any]) -> pd.Series:
-    """The leads of one record, and the records of one person, are one patient."""
-    if config.get("data.lead") == "all":
-        records = records.str.partition(":")[0]
-    together = config.get("data.same_person") or ()
-    return records.replace({str(name): str(names[0]) for names in together for name in names})
+        return Run(config, _overrides(folder), metrics["unit"], windows, dict(stored), spiking)
 
 
 def _overrides(folder: Path) -> dict[str, str]:
     path = folder / ".hydra" / "overrides.yaml"
-    lines = OmegaConf.to_container(OmegaConf.load(path)) if path.exists() else None
-    parts = (str(line).lstrip("+~").partition("=") for line in lines or ())
-    return {key: value for key, _, value in parts}
+    return by_key(yaml.safe_load(path.read_bytes()) or ()) if path.exists() else {}

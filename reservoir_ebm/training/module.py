@@ -9,7 +9,6 @@ from lightning import LightningModule
 from torch import Tensor
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads import Head
 from reservoir_ebm.training.samplers.examples import Batch
 from reservoir_ebm.training.scores import Scored, scored, table
 from reservoir_ebm.zoo.build import build_model
@@ -52,10 +51,10 @@ class GapModule(LightningModule):
 
     def validation_step(self, batch: Batch, index: int) -> None:
         self._losses(batch, "val", (index,))
-        if type(self.model.head).tune is Head.tune:  # nothing to wait for, so features can go
-            self.results += self.fill(batch)
-        else:
+        if self.model.head.tunes:
             self._validated.append(batch)
+        else:  # nothing to wait for, so its features can go
+            self.results += self.fill(batch)
 
     def on_validation_epoch_end(self) -> None:
         head, batches, self._validated = self.model.head, self._validated, []

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,10 @@ from reservoir_ebm.evaluation.baselines import ar2, linear
 from reservoir_ebm.evaluation.metrics import gap_errors
 from reservoir_ebm.heads import Completion
 from reservoir_ebm.heads.strip import MEASURED
+from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.training.samplers.examples import Example
+
+KEPT_S = 1.3  # of signal on each side of a gap that is kept to be drawn
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,27 @@ class Scored:
         masked = np.where(strip.source == MEASURED, strip.values, np.nan)
         return {"linear": linear(masked, strip.fs), "ar2": ar2(masked, strip.fs)}
 
+    def around(self, index: int) -> dict[str, Any]:
+        """One gap and its surroundings in the segment's unit, as `runs.examples` draws them."""
+        example, gap, fs = self.example, self.example.strip.gaps[index], self.example.strip.fs
+        near = slice(max(0, gap[0] - round(KEPT_S * fs)), gap[1] + round(KEPT_S * fs))
+        curves = {"truth": example.truth, "fill": self.filled} | self.baselines()
+        kept = {name: example.level + example.gain * curve[near] for name, curve in curves.items()}
+        return kept | {"gap": gap - near.start, "fs": fs}
+
 
 def scored(examples: Iterable[Example], completions: Iterable[Completion]) -> list[Scored]:
     """Share a flat run of completions out among their examples."""
     rest = iter(completions)
     return [Scored(example, [next(rest) for _ in example.strip.gaps]) for example in examples]
+
+
+def firing_rate(model: Model, results: Iterable[Scored]) -> float | None:
+    """Spikes per neuron per step on these examples; None if the reservoir does not spike."""
+    device = next(model.parameters()).device
+    drives = (model.head.drive(result.example.strip)[None].to(device) for result in results)
+    rates = [rate for rate in map(model.reservoir.firing_rate, drives) if rate is not None]
+    return float(np.mean(rates)) if rates else None
 
 
 def table(results: Iterable[Scored]) -> pd.DataFrame:

@@ -3,38 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import torch
-from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning import Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.training.monitor import FillLogger
-
-
-class RelocatableCheckpoint(ModelCheckpoint):
-    """Stores its best score but no path, so that a folder can move and still be resumed."""
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"best_model_score": self.best_model_score}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if (score := state_dict["best_model_score"]) is not None:
-            self.best_model_path = self.kth_best_model_path = self.format_checkpoint_name({})
-            self.best_model_score = self.kth_value = score
-            self.best_k_models = {self.best_model_path: score}
-
-
-class Threads(Callback):
-    """Sets the count in each training process. OpenMP's threads do not survive a fork."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-
-    def setup(self, *_: Any, **__: Any) -> None:
-        torch.set_num_threads(self.count)
+from reservoir_ebm.training.callbacks import FillLogger, RelocatableCheckpoint, Threads
 
 
 def make_trainer(settings: dict[str, Any], folder: Path) -> tuple[Trainer, TensorBoardLogger]:

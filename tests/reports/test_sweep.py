@@ -23,7 +23,7 @@ PATIENTS = list("aabbccdd")  # whose means are 0.2, 0.3, 0.6 and 0.9
 def save(tmp_path):
     """Writes a finished run under `tmp_path`. `given` are its overrides, with `__` for a dot."""
 
-    def run(errors=ERRORS, columns=(), unit="mV", **given):
+    def run(errors=ERRORS, columns=(), unit="mV", firing_rate=None, **given):
         given = {key.replace("__", "."): value for key, value in given.items()}
         folder = tmp_path / f"job{len(list(tmp_path.iterdir())):02}"
         (folder / ".hydra").mkdir(parents=True)
@@ -43,7 +43,7 @@ def save(tmp_path):
             folder / "examples.npz", drive=curve, states=np.c_[curve, curve * errors[0]], **arrays
         )
         metrics = {"format": 1, "n": len(errors), "val_mae": 1, "unit": unit, "config": config}
-        (folder / "metrics.json").write_text(json.dumps(metrics))
+        (folder / "metrics.json").write_text(json.dumps(metrics | {"firing_rate": firing_rate}))
         return folder
 
     return run
@@ -58,7 +58,7 @@ def t_interval(values):
     return np.mean(values), *stats.ttest_1samp(values, 0).confidence_interval()
 
 
-def figures(row, name):
+def interval_of(row, name):
     return tuple(row[[name, f"{name}_low", f"{name}_high"]])
 
 
@@ -68,7 +68,7 @@ def test_an_interval_counts_patients_and_not_windows(save, tmp_path):
     mean, _, high = t_interval([0.2, 0.3, 0.6, 0.9])
     factor = np.exp((high - mean) / mean)
     for _, row in only_task(tmp_path).summary.iterrows():
-        assert figures(row, "mae") == pytest.approx((0.5, 0.5 / factor, 0.5 * factor))
+        assert interval_of(row, "mae") == pytest.approx((0.5, 0.5 / factor, 0.5 * factor))
         assert (row.patients, row.ratio, row.mae_linear, row.mae_ar2) == (4, 0.5, 1, 2)
 
 
@@ -78,7 +78,7 @@ def test_a_difference_is_students_paired_one_over_patients(save, tmp_path):
     save(ERRORS + np.repeat(worse, 2), model="b")
     save(ERRORS + np.repeat([0.1, -0.1, 0.2, -0.1], 2), model="c")
     rows = only_task(tmp_path).differences.set_index(["a", "b"])
-    assert figures(rows.loc["a", "b"], "mae") == pytest.approx(t_interval(np.negative(worse)))
+    assert interval_of(rows.loc["a", "b"], "mae") == pytest.approx(t_interval(np.negative(worse)))
     assert rows.share_of_b["a", "b"] == pytest.approx(-0.11 / 0.61)
     assert (rows.verdict["a", "b"], rows.verdict["a", "c"]) == ("a lower", "no clear difference")
     assert rows.mae["a", "AR(2)"] == pytest.approx(-1.5)
@@ -92,7 +92,9 @@ def test_a_difference_is_paired_by_every_kind_of_seed(save, tmp_path, key):
         save(ERRORS + seed + by, model="b", **{key: seed})
     task = only_task(tmp_path)
     assert list(task.summary.seeds) == [3, 3]
-    assert figures(task.differences.iloc[0], "mae") == pytest.approx(t_interval(np.negative(worse)))
+    assert interval_of(task.differences.iloc[0], "mae") == pytest.approx(
+        t_interval(np.negative(worse))
+    )
 
 
 def test_intervals_hold_the_truth_as_often_as_they_claim(save, tmp_path):
@@ -181,7 +183,7 @@ def test_other_windows_are_marked_and_other_units_kept_apart(save, tmp_path):
 def test_one_run_of_one_patient_is_judged_over_stretches_of_time(save):
     study = read_study(save(ERRORS, {"record": "a", "start_s": 2.5 * np.arange(8)}))
     row = study.tasks[0].differences.iloc[0]
-    assert figures(row, "mae") == pytest.approx(t_interval([-0.8, -0.7, -0.4, -0.1]))
+    assert interval_of(row, "mae") == pytest.approx(t_interval([-0.8, -0.7, -0.4, -0.1]))
     assert "With one patient" in " ".join(study.notes())
 
 
@@ -197,7 +199,7 @@ def test_each_job_that_is_left_out_is_named_with_its_reason(save, tmp_path):
     assert len(study.settings[0].runs) == 1
     assert study.problems == {
         "job01": "unreadable: windows.csv has lost rows or values",
-        "job02": "unreadable: it has format 2; upgrade reservoir-ebm",
+        "job02": "unreadable: metrics.json has format 2; upgrade reservoir-ebm",
         "job03": "failed: no beats",
         "job04": "unfinished: running, or stopped",
         "never": "missing: never started",
@@ -220,7 +222,7 @@ def test_the_command_writes_a_page_that_stands_alone_and_keeps_text_as_text(save
     name = "=<b>$\\x$\x1b[31m"
     for units in (16, 32, 64):
         save(ERRORS / units, model=name, reservoir__units=units)
-    save(model="lsm", reservoir___target_="LiquidStateMachine")
+    save(model="lsm", firing_rate=0.1)
     with pytest.raises(SystemExit, match="0"):
         main(["report", str(tmp_path)])
     out, folder = capsys.readouterr().out, tmp_path / "report"

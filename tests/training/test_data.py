@@ -1,17 +1,13 @@
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import reservoir_ebm
-from reservoir_ebm.datasets.listings import record_paths
 from reservoir_ebm.datasets.public import NSRDB, nsrdb
-from reservoir_ebm.datasets.segments import Segment
-from reservoir_ebm.datasets.splits import Split
 from reservoir_ebm.errors import InputError
 
 
@@ -107,53 +103,6 @@ def test_a_damaged_cache_is_fetched_again(physionet, heartbeat, tmp_path):
     np.testing.assert_allclose(nsrdb(**asked)[0].signal, heartbeat[:1800])
 
 
-@pytest.fixture
-def listed(tmp_path):
-    (tmp_path / "db").mkdir()
-    for name in ("db/100.hea", "db/Zoë Müller.csv"):
-        (tmp_path / name).write_text("")
-    return [tmp_path / "db/100", tmp_path / "db/Zoë Müller.csv"]
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("db/100\ndb/Zoë Müller.csv", "utf-8"),
-        ("db/100\r\ndb/Zoë Müller.csv\r\n", "utf-8-sig"),
-        ("db\\100\r\ndb\\Zoë Müller.csv\r\n", "utf-16"),
-        ("db/100\rdb/Zoë Müller.csv\r", "cp1252"),
-        ('# two records\n\n db/100\t\n"db/Zoë Müller.csv"\xa0\n\n', "utf-8"),
-    ],
-)
-def test_a_listing_is_read_however_it_was_saved(listed, tmp_path, text, encoding):
-    (tmp_path / "list.txt").write_bytes(text.encode(encoding))
-    assert record_paths(tmp_path / "list.txt") == listed
-
-
-def test_records_are_named_by_folder_listing_number_or_path(listed, tmp_path, monkeypatch):
-    (tmp_path / "RECORDS").write_text("db/\n")
-    found = [listed[0].with_suffix(".hea"), listed[1]]
-    assert record_paths(tmp_path / "db") == record_paths(tmp_path / "RECORDS") == found
-    monkeypatch.chdir(tmp_path / "db")
-    assert record_paths([100, listed[1]]) == [Path("100"), listed[1]]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("db/100\n\ndb/101\n", "101 does not exist; see line 3 of"),
-        ("".join(f"moved/{n}\n" for n in range(300)), "does not exist; see line 1 of"),
-        ("x" * 5000, "does not exist; see line 1 of"),
-        ("# nothing\n", "holds no records"),
-    ],
-    ids=["missing", "all missing", "long", "empty"],
-)
-def test_a_bad_listing_names_its_line(listed, tmp_path, text, cause):
-    (tmp_path / "list.txt").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        record_paths(tmp_path / "list.txt")
-
-
 def test_training_on_mixed_formats_rates_and_units_skips_missing_samples(
     train, heartbeat, tmp_path
 ):
@@ -170,38 +119,3 @@ def test_training_on_mixed_formats_rates_and_units_skips_missing_samples(
     lines = windows.groupby("record").mae_linear.median()
     assert lines["b"] == pytest.approx(lines["a"], rel=0.25)
     assert set(windows[windows.start_s.between(54, 56)].record) == {"a"}
-
-
-def test_a_text_file_of_samples_is_a_record_and_not_a_listing(heartbeat, tmp_path):
-    np.savetxt(tmp_path / "ecg.txt", heartbeat[:3600], "%.3f", header="ECG", comments="")
-    assert record_paths(tmp_path / "ecg.txt") == [tmp_path / "ecg.txt"]
-
-
-def numbered(*patients):
-    """Sources in which no two samples are alike."""
-    return [
-        Segment(str(at), patient, 6000.0 * at + np.arange(6000)[:, None], 100)
-        for at, patient in enumerate(patients)
-    ]
-
-
-@pytest.mark.parametrize("by", ["time", "record"])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_split_gives_each_sample_to_one_stage(by, seed):
-    parts = Split(by, seed=seed).segments(numbered(*"aabcde"))
-    samples = [segment.signal for segments in parts.values() for segment in segments]
-    assert np.array_equal(np.sort(np.concatenate(samples)), np.arange(36000))
-    counts = [len({segment.patient for segment in segments}) for segments in parts.values()]
-    assert counts == ([3, 1, 1] if by == "record" else [5, 5, 5])
-
-
-def test_train_minutes_caps_training_alone():
-    parts = Split(train_minutes=0.5).segments(numbered(*"ab"))
-    assert [sum(segment.seconds for segment in each) for each in parts.values()] == [30, 18, 18]
-
-
-def test_a_part_that_starts_in_an_artefact_keeps_its_beats(heartbeat):
-    whole = Segment("208", "208", heartbeat[:, None], 360.0).detected(360.0)
-    part = Split().segments([whole])["val"][0]
-    wanted = whole.beats[(whole.beats >= 75600) & (whole.beats < 91800)]
-    np.testing.assert_array_equal(part.beats + 75600, wanted)

@@ -201,6 +201,10 @@ class StateSpaceHead(Head[Encoded]):
         self.beta = self._tensor(np.array([low, high]))
         return {"beta_min": float(low), "beta_max": float(high)}
 
+    def tuned(self) -> dict[str, float]:
+        low, high = self.beta.tolist()
+        return {"beta_min": round(low, 3), "beta_max": round(high, 3)}
+
     def drive(self, strip: Strip) -> Tensor:
         return self._drive(self._windows([strip])[0])
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from reservoir_ebm.reports.sweep.settings import Setting
+from reservoir_ebm.runs.examples import KEYS, LINE, MODEL, TRUTH, draw_example
 
-MODEL, LINE, AR2, TRUTH = "#d55e00", "#0072b2", "#009e73", "#333333"
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -25,8 +25,6 @@ STYLE: Any = {
 WIDTH = 10.0
 UNITS_SHOWN = 10
 MOST_LINES = 10  # in a legend; there are no more colours
-AROUND_S = 0.7
-EXAMPLE = ("truth", "fill", "linear", "ar2", "gap", "fs")
 
 
 def in_unit(name: str, unit: str) -> str:
@@ -42,7 +40,7 @@ def _titles(unit: str) -> dict[str, str]:
 
 
 def errors(rows: pd.DataFrame, unit: str) -> Figure:
-    """One task's settings and baselines, each figure with its interval."""
+    """One task's settings and baselines, each metric with its interval."""
     labels = [fill(label, 46) for label in rows.setting]
     height = 0.8 + len(rows) * (0.1 + 0.15 * max(label.count("\n") + 1 for label in labels))
     figure = Figure((WIDTH, height), layout="constrained")
@@ -147,7 +145,7 @@ def fills(settings: Sequence[Setting]) -> Figure:
     for row, setting in zip(grid, settings, strict=True):
         run = setting.runs[0]
         for axes, name in zip(row, ("best", "median", "worst"), strict=True):
-            error = _fill(axes, {key: run.examples[f"{name}_{key}"] for key in EXAMPLE})
+            error = draw_example(axes, {key: run.examples[f"{name}_{key}"] for key in KEYS})
             axes.set_title(f"{name}: {error:.3g} {run.unit}", loc="right", color="0.35", pad=2)
         row[0].annotate(setting.label, (0, 1.17), xycoords="axes fraction", weight="bold")
         row[0].set_ylabel(run.unit)
@@ -155,18 +153,3 @@ def fills(settings: Sequence[Setting]) -> Figure:
         axes.set_xlabel("seconds from the gap's start")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="upper right", ncols=5)
     return figure
-
-
-def _fill(axes: Axes, example: dict[str, np.ndarray]) -> float:
-    (start, stop), truth = example["gap"], example["truth"]
-    seconds = (np.arange(len(truth)) - start) / example["fs"]
-    length = (stop - start) / example["fs"]
-    reach = min(AROUND_S, max(0.15, 2 * length))
-    near, gap = (seconds > -reach) & (seconds < length + reach), slice(max(start - 1, 0), stop + 1)
-    axes.axvspan(seconds[gap][0], seconds[gap][-1], color="0.93", label="hidden")
-    axes.plot(seconds[near], truth[near], color=TRUTH, lw=1, label="true")
-    axes.plot(seconds[gap], example["fill"][gap], color=MODEL, lw=1.6, label="fill", zorder=3)
-    axes.plot(seconds[gap], example["linear"][gap], "--", color=LINE, lw=1, label="straight line")
-    axes.plot(seconds[gap], example["ar2"][gap], ":", color=AR2, lw=1.2, label="AR(2)")
-    axes.locator_params(nbins=4)
-    return float(np.abs(example["fill"] - truth)[start:stop].mean())

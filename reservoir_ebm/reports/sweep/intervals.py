@@ -1,6 +1,6 @@
 """95% intervals that count patients and seeds, not windows.
 
-A figure is the mean over seeds. Its variance is the jackknife's, leaving out one patient at a
+A metric is the mean over seeds. Its variance is the jackknife's, leaving out one patient at a
 time, plus that of the mean over seeds. Student's t has Welch and Satterthwaite's degrees of
 freedom, so four patients or three seeds give an interval as wide as they deserve.
 """
@@ -29,8 +29,8 @@ def _spearman(error: np.ndarray, risk: np.ndarray) -> float:
     return stats.spearmanr(risk, error).statistic if np.ptp(risk) and np.ptp(error) else np.nan
 
 
-Figure = Callable[[np.ndarray, np.ndarray], float]  # of the windows' errors and one other column
-FIGURES: dict[str, tuple[Figure, str]] = {
+Metric = Callable[[np.ndarray, np.ndarray], float]  # of the windows' errors and one other column
+METRICS: dict[str, tuple[Metric, str]] = {
     "mae": (lambda error, _: error.mean(), "mae"),
     "ratio": (lambda error, line: error.mean() / line.mean(), "mae_linear"),
     "spearman": (_spearman, "risk"),
@@ -38,8 +38,8 @@ FIGURES: dict[str, tuple[Figure, str]] = {
     "auroc_energy": (_auroc, "energy"),
     "auroc_scale": (_auroc, "scale"),
 }
-# The other figures are positive, and taken in logs.
-LIMITS: dict[Figure, tuple[float, float]] = {_auroc: (0, 1), _spearman: (-1, 1)}
+# The other metrics are positive, and taken in logs.
+LIMITS: dict[Metric, tuple[float, float]] = {_auroc: (0, 1), _spearman: (-1, 1)}
 
 
 @dataclass(frozen=True)
@@ -82,37 +82,37 @@ class Clusters:
         return pd.Index(self.patients).get_indexer(windows.patient) % MOST_CLUSTERS
 
 
-def estimate(setting: Setting, figure: str) -> Estimate:
-    """One of `FIGURES`, for one setting."""
-    seeds, left_out = _resampled(setting, figure, Clusters.of(setting))
+def estimate(setting: Setting, metric: str) -> Estimate:
+    """One of `METRICS`, for one setting."""
+    seeds, left_out = _resampled(setting, metric, Clusters.of(setting))
     value = float(seeds.mean())
-    reach = _reach(left_out, seeds)
-    if limits := LIMITS.get(FIGURES[figure][0]):
-        return Estimate(value, *np.clip([value - reach, value + reach], *limits).tolist())
-    factor = float(np.exp(reach / value)) if value else np.nan
+    half_width = _half_width(left_out, seeds)
+    if limits := LIMITS.get(METRICS[metric][0]):
+        return Estimate(value, *np.clip([value - half_width, value + half_width], *limits).tolist())
+    factor = float(np.exp(half_width / value)) if value else np.nan
     return Estimate(value, value / factor, value * factor)
 
 
-def difference(a: Setting, b: Setting, figure: str) -> Estimate:
+def difference(a: Setting, b: Setting, metric: str) -> Estimate:
     """`a` less `b`, paired by patient and, where both have the same ones, by seed."""
     clusters = Clusters.of(a, b)
-    (seeds_a, out_a), (seeds_b, out_b) = (_resampled(each, figure, clusters) for each in (a, b))
+    (seeds_a, out_a), (seeds_b, out_b) = (_resampled(each, metric, clusters) for each in (a, b))
     paired = [run.seeds for run in a.runs] == [run.seeds for run in b.runs]
     seeds = [seeds_a - seeds_b] if paired else [seeds_a, seeds_b]
     value = float(seeds_a.mean() - seeds_b.mean())
-    reach = _reach(out_a - out_b, *seeds)
-    low, high = LIMITS.get(FIGURES[figure][0], (0, np.inf))
-    ends = np.clip([value - reach, value + reach], low - high, high - low)
+    half_width = _half_width(out_a - out_b, *seeds)
+    low, high = LIMITS.get(METRICS[metric][0], (0, np.inf))
+    ends = np.clip([value - half_width, value + half_width], low - high, high - low)
     return Estimate(value, *ends.tolist())
 
 
 @lru_cache(maxsize=256)
-def _resampled(setting: Setting, figure: str, clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
-    """The figure for each seed; and its mean over seeds, without each cluster in turn.
+def _resampled(setting: Setting, metric: str, clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
+    """The metric for each seed; and its mean over seeds, without each cluster in turn.
 
     A run that was scored on one cluster alone is left out with it.
     """
-    function, other = FIGURES[figure]
+    function, other = METRICS[metric]
     values = np.ma.masked_all((len(setting.runs), 1 + len(clusters)))
     for row, run in enumerate(setting.runs):
         columns = run.windows[["mae", other]].to_numpy().T
@@ -124,7 +124,7 @@ def _resampled(setting: Setting, figure: str, clusters: Clusters) -> tuple[np.nd
     return values[:, 0].filled(np.nan), values[:, 1:].mean(0).filled(np.nan)
 
 
-def _reach(left_out: np.ndarray, *seeds: np.ndarray) -> float:
+def _half_width(left_out: np.ndarray, *seeds: np.ndarray) -> float:
     """Half an interval's width. Seeds add degrees of freedom, but may not make it narrower."""
     jackknife = ((len(left_out) - 1) * float(left_out.var()), len(left_out) - 1)
     between = [(each.var(ddof=1) / len(each), len(each) - 1) for each in seeds if len(each) > 1]

@@ -1,4 +1,4 @@
-"""A sweep's results, compared. `study_page` writes them out."""
+"""A sweep's results, compared. `page` writes them out."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +8,9 @@ import pandas as pd
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.reports.sweep import tables
-from reservoir_ebm.reports.sweep.settings import INERT, Setting, settings_of
+from reservoir_ebm.reports.sweep.settings import Setting, settings_of
 from reservoir_ebm.runs.reading import read_runs
+from reservoir_ebm.runs.settings import INERT, under
 
 SPLITS = {
     "record": "Split by record: these patients are not in the training data.",
@@ -63,7 +64,7 @@ class Study:
         return [
             f"{key}={value}"
             for key, value in first.items()
-            if key not in INERT and all(other.get(key) == value for other in others)
+            if not under(key, INERT) and all(other.get(key) == value for other in others)
         ]
 
     def notes(self) -> list[str]:
@@ -103,7 +104,7 @@ def read_study(folder: Path, *, validation: bool = False) -> Study:
 
 
 def interval(row: pd.Series, name: str) -> str:
-    """A figure with its interval, as text; nothing where it is not defined."""
+    """A metric with its interval, as text; nothing where it is not defined."""
     value, low, high = (row.get(name + end, np.nan) for end in ("", "_low", "_high"))
     if np.isnan(value):
         return ""

@@ -7,9 +7,9 @@ from pathlib import PurePath
 from typing import Any
 
 from reservoir_ebm.runs.reading import Run
+from reservoir_ebm.runs.settings import INERT, under
 
-BASELINES = {"straight line": "mae_linear", "AR(2)": "mae_ar2"}
-INERT = {"threads", "test", "search", "trainer", "trainer.enable_progress_bar"}
+BASELINE_COLUMNS = {"straight line": "mae_linear", "AR(2)": "mae_ar2"}
 LONG = 24  # characters, from which a path is shown by its last part
 
 
@@ -29,7 +29,7 @@ class Setting:
     def baseline(self, name: str) -> "Setting":
         """A baseline's errors on this setting's windows."""
         runs = [
-            replace(run, windows=run.windows.assign(mae=run.windows[BASELINES[name]]))
+            replace(run, windows=run.windows.assign(mae=run.windows[BASELINE_COLUMNS[name]]))
             for run in self.runs
         ]
         return Setting(name, self.values | {"model": name}, runs)
@@ -74,14 +74,15 @@ def _seedless(node: Any) -> Any:
 
 
 def _matters(key: str) -> bool:
-    return key not in INERT and key.rpartition(".")[2] != "seed"
+    return not under(key, INERT) and key.rpartition(".")[2] != "seed"
 
 
 def _columns(runs: Sequence[Run]) -> dict[str, list[Any]]:
     """The overrides that vary; then, of the config, only what else tells two settings apart."""
     columns = {"gap": [run.config["gap"] for run in runs]}
     columns["model"] = [run.config["name"] for run in runs]
-    asked = dict.fromkeys(key for run in runs for key in run.overrides)
+    # The choice of a trainer shows in the settings that it brings.
+    asked = dict.fromkeys(key for run in runs for key in run.overrides if key != "trainer")
     everything = dict.fromkeys(key for run in runs for key in run.config)
     for key in filter(_matters, asked | everything):
         column = [_seedless(run.config.get(key, run.overrides.get(key, ""))) for run in runs]

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
-from reservoir_ebm.reports.sweep.intervals import FIGURES, Clusters, difference, estimate
-from reservoir_ebm.reports.sweep.settings import BASELINES, Setting
+from reservoir_ebm.reports.sweep.intervals import METRICS, Clusters, difference, estimate
+from reservoir_ebm.reports.sweep.settings import BASELINE_COLUMNS, Setting
 from reservoir_ebm.runs.reading import ERRORS, WINDOW
 
 ALL_PAIRS_UP_TO = 24  # settings at one gap; more are each compared with the best
@@ -21,15 +20,15 @@ def mean_error(setting: Setting) -> float:
 
 
 def summary(settings: Sequence[Setting]) -> pd.DataFrame:
-    """One row per setting: each figure with its interval, and the baselines' on its windows."""
+    """One row per setting: each metric with its interval, and the baselines' on its windows."""
     rows = []
     for setting in settings:
         row = {"setting": setting.label, **setting.values, "unit": setting.task[1]}
         row |= {"seeds": len(setting.runs), "patients": len(Clusters.of(setting).patients)}
         row["n"] = round(np.mean([len(run.windows) for run in setting.runs]))
-        for figure in FIGURES:
-            row |= estimate(setting, figure).columns(figure)
-        for name, column in BASELINES.items():
+        for metric in METRICS:
+            row |= estimate(setting, metric).columns(metric)
+        for name, column in BASELINE_COLUMNS.items():
             row |= estimate(setting.baseline(name), "mae").columns(column)
         rows.append(row)
     return pd.DataFrame(rows)
@@ -37,7 +36,7 @@ def summary(settings: Sequence[Setting]) -> pd.DataFrame:
 
 def with_baselines(rows: pd.DataFrame) -> pd.DataFrame:
     """One task's summary, with rows for the baselines: two for each set of test windows."""
-    keys = [rows[column].map("{:.5g}".format) for column in BASELINES.values()]
+    keys = [rows[column].map("{:.5g}".format) for column in BASELINE_COLUMNS.values()]
     sets = rows.groupby(keys, sort=False)
     parts = []
     for _, alike in sets:
@@ -45,7 +44,7 @@ def with_baselines(rows: pd.DataFrame) -> pd.DataFrame:
         baselines = [
             {"setting": name, "n": first.n, "patients": first.patients, "baseline": True}
             | {f"mae{end}": first[column + end] for end in ("", "_low", "_high")}
-            for name, column in BASELINES.items()
+            for name, column in BASELINE_COLUMNS.items()
         ]
         part = pd.concat([alike.assign(baseline=False), pd.DataFrame(baselines)])
         parts.append(part.assign(lowest=part.mae == part.mae.min()))
@@ -54,7 +53,9 @@ def with_baselines(rows: pd.DataFrame) -> pd.DataFrame:
 
 def differences(settings: Sequence[Setting]) -> pd.DataFrame:
     """One task's settings against each other and against the baselines, as `a` less `b`."""
-    rivals = [(setting, setting.baseline(name)) for setting in settings for name in BASELINES]
+    rivals = [
+        (setting, setting.baseline(name)) for setting in settings for name in BASELINE_COLUMNS
+    ]
     windows = {setting: _windows(setting) for setting in settings}
     rows = []
     for a, b in [*_pairs(settings), *rivals]:
@@ -83,9 +84,14 @@ def pairwise_tests(settings: Sequence[Setting]) -> pd.DataFrame:
         if _same(windows[a], windows[b])
     ]
     table = pd.DataFrame(rows, columns=["gap", "a", "b", "n", "p_raw", "dz", "cliffs_delta"])
-    table["p_holm"] = multipletests(table.p_raw, method="holm")[1] if rows else []
+    table["p_holm"] = _holm(table.p_raw.astype(float))
     table["sig"] = ["*" * sum(p < level for level in (0.05, 0.01, 0.001)) for p in table.p_holm]
     return table.sort_values("p_raw", kind="stable")
+
+
+def _holm(p: pd.Series) -> pd.Series:
+    """Holm's step-down correction: the k-th smallest of n is multiplied by n - k + 1."""
+    return (p.sort_values() * np.arange(len(p), 0, -1)).cummax().clip(upper=1)
 
 
 def _pairs(settings: Sequence[Setting]) -> Iterator[tuple[Setting, Setting]]:

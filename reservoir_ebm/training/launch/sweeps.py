@@ -12,11 +12,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from reservoir_ebm.runs.files import FAILURE, PLAN
-from reservoir_ebm.runs.folder import read_json, write_json
+from reservoir_ebm.runs.files import FAILURE, JOBS, cause_of_failure, read_json, write_json
+from reservoir_ebm.runs.settings import COSMETIC, by_key, under
 from reservoir_ebm.training.launch import search
 
-UNNAMED = {"trainer.enable_progress_bar", "search", "test"}  # they do not change the model
 LONGEST_VALUE, LONGEST_NAME = 20, 72
 
 
@@ -26,10 +25,7 @@ def job_name(overrides: Iterable[str]) -> str:
     Long values are left out; the digest at the end covers them too.
     """
     given = {"seed": "0"}  # so that a sweep can gain seeds later
-    for override in overrides:
-        key, _, value = override.lstrip("+").partition("=")
-        if key not in UNNAMED:
-            given[key] = value
+    given |= {key: value for key, value in by_key(overrides).items() if not under(key, COSMETIC)}
     digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:8]
     first = [key for key in ("model", "experiment", "gap", "seed") if key in given]
     words: list[str] = []
@@ -53,23 +49,22 @@ class Sweep(Callback):
         self.folder = Path(config.hydra.sweep.dir)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.earlier, Sweep.current = self._failed(), self
-        plan = self.folder / PLAN
-        self.planned = read_json(plan)["jobs"] if plan.exists() else {}
+        listing = self.folder / JOBS
+        self.planned = read_json(listing)["jobs"] if listing.exists() else {}
         if search.searching(config.hydra):
             search.resume(config.hydra.sweeper)
         else:
-            write_json(plan, {"jobs": self.planned | _grid(config)})
+            write_json(listing, {"jobs": self.planned | _grid(config)})
 
     def withdraw(self) -> None:
         """Forget the jobs of a command that Hydra refused."""
-        write_json(self.folder / PLAN, {"jobs": self.planned})
+        write_json(self.folder / JOBS, {"jobs": self.planned})
 
     def failures(self) -> list[str]:
         """One line for each cause of failure since the start, with the jobs that it struck."""
         causes: dict[str, list[str]] = {}
         for path, _ in sorted(self._failed() - self.earlier):
-            cause = path.read_text("utf-8").partition("\n")[0]
-            causes.setdefault(cause, []).append(path.parent.name)
+            causes.setdefault(cause_of_failure(path.parent), []).append(path.parent.name)
         return [
             f"{cause} (in {names[0]}{f' and {len(names) - 1} more' if names[1:] else ''})"
             for cause, names in causes.items()

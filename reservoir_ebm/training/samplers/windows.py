@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.core.validation import check_choice
 from reservoir_ebm.datasets.masks import centre_near, check_gap, log_uniform
 from reservoir_ebm.datasets.noise import Noise
 from reservoir_ebm.datasets.segments import Segment
@@ -41,8 +42,7 @@ class WindowSampler:
                 f"gap={gap} does not fit the training window of {window} samples; "
                 f"give at most {window - 2 * MARGIN}, or a larger window="
             )
-        if scaling not in ("local", "global"):
-            raise InputError(f"sampler.scaling is {scaling!r}; choose local or global")
+        check_choice("sampler.scaling", scaling, ("local", "global"))
         self.gap, self.placement, self.noise, self.scaling = gap, placement, noise, scaling
         self.fs, self.window, self.stride, self.batch_size = fs, window, stride, batch_size
 

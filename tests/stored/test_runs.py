@@ -11,7 +11,7 @@ import pytest
 import reservoir_ebm
 from reservoir_ebm.cli import main
 
-RUNS = sorted(path.parent for path in (Path(__file__).parent / "stored").glob("*/*/metrics.json"))
+RUNS = sorted(path.parent for path in Path(__file__).parent.glob("*/*/metrics.json"))
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")

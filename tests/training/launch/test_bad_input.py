@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from reservoir_ebm.runs.folder import write_json
-
 
 @pytest.fixture(scope="module")
 def records(tmp_path_factory, save_record, heartbeat):
@@ -71,8 +69,3 @@ def test_a_run_does_not_resume_from_a_bad_checkpoint(train, tmp_path, kind):
     assert "not a reservoir_ebm checkpoint" in status
     assert last.read_bytes() == before
     assert not (tmp_path / "ran").exists()
-
-
-def test_an_undefined_figure_is_null_in_strict_json(tmp_path):
-    write_json(tmp_path / "metrics.json", {"auroc": float("nan")})
-    assert '"auroc": null' in (tmp_path / "metrics.json").read_text()

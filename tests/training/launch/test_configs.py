@@ -1,16 +1,20 @@
 from importlib.resources import files
 
+import numpy as np
 import pytest
 from hydra import compose, initialize_config_module
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.utils import get_object
 from omegaconf import OmegaConf
 
 import reservoir_ebm.training.launch.app  # noqa: F401 (registers the resolver of job names)
 from reservoir_ebm.datasets.splits import Split
-from reservoir_ebm.reservoirs import blank_weights
+from reservoir_ebm.heads import Strip
+from reservoir_ebm.training.launch.settings import targets
 from reservoir_ebm.zoo.build import build_model
 
 CONF = files("reservoir_ebm.conf")
+WAVE = np.sin(np.arange(300) / 5)
 CHOICES = [
     f"{group}={path.name.removesuffix('.yaml')}"
     for group in ("model", "head", "data", "trainer", "experiment", "search")
@@ -28,9 +32,10 @@ def composed(*overrides):
 @pytest.mark.parametrize("choice", CHOICES)
 def test_every_config_composes_into_a_model(choice):
     settings, hydra = composed(choice)
-    with blank_weights():
-        model = build_model(settings)
-    assert model.reservoir.inputs == model.head.inputs
+    assert all(callable(get_object(target)) for target in targets(settings))
+    model = build_model(settings)
+    drive = model.head.drive(Strip.of(np.where(np.arange(300) == 150, np.nan, WAVE), 100))
+    assert model.reservoir(drive[None]).std(1).max() > 0
     Split(**settings["split"])
     group, _, name = choice.partition("=")
     if group == "model":

@@ -63,7 +63,9 @@ def test_the_metrics_are_those_of_the_windows_beside_them(finished):
             assert metrics[prefix + name] == pytest.approx(windows[name].mean())
         rho = spearmanr(windows.risk, windows.mae).statistic
         assert metrics[f"{prefix}spearman"] == pytest.approx(rho)
-        assert 0 <= metrics[f"{prefix}auroc"] <= 1
+        hard = windows.mae > windows.mae.quantile(0.75)
+        ranked_right = np.greater.outer(*(windows.risk[each].to_numpy() for each in (hard, ~hard)))
+        assert metrics[f"{prefix}auroc"] == pytest.approx(ranked_right.mean())
     with np.load(finished.folder / "examples.npz") as examples:
         error = np.abs(examples["worst_fill"] - examples["worst_truth"])
         assert error[slice(*examples["worst_gap"])].mean() == pytest.approx(windows.mae.max())
@@ -147,7 +149,7 @@ def test_the_memory_head_trains(train, save_record, heartbeat, tmp_path, capsys)
     steady = np.tile(heartbeat[180 * 360 : 182 * 360], 50)  # which any memory should fill well
     run = train(tmp_path, f"data.records={save_record(tmp_path / 'steady', steady)}", MEMORY)
     first, second = (each.value for each in events(tmp_path).Scalars("val/loss"))
-    assert first != second
+    assert second < first
     assert np.mean([bool(each.any()) for each in gradients(run)]) > 0.8
     metrics = run.contents()["metrics"]
     assert metrics["mae"] < 0.5 * metrics["mae_linear"]

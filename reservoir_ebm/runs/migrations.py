@@ -1,0 +1,55 @@
+"""What earlier releases stored, in today's terms. The stored files themselves never change.
+
+A setting that is added needs nothing here. One that is renamed or removed does.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.runs.files import FORMAT, read_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOVED = {
+    "reservoir_ebm.evaluation.sources.read_sources": "reservoir_ebm.datasets.read_segments",
+    "reservoir_ebm.training.datasets.demo": "reservoir_ebm.datasets.demo",
+    "reservoir_ebm.training.datasets.nsrdb": "reservoir_ebm.datasets.nsrdb",
+    "reservoir_ebm.training.noise.Noise": "reservoir_ebm.datasets.Noise",
+    "reservoir_ebm.training.episodes.Episodes": "reservoir_ebm.training.samplers.EpisodeSampler",
+    "reservoir_ebm.training.windows.Windows": "reservoir_ebm.training.samplers.WindowSampler",
+}
+UNRECORDED = {"version": "unrecorded"}  # the provenance of a run that has none
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """A `run.json` or `metrics.json`, as this release would have written it."""
+    record = read_json(path)
+    if record.get("format") != FORMAT:
+        raise InputError(f"{path.name} has format {record.get('format')}; upgrade reservoir-ebm")
+    return {"provenance": UNRECORDED} | record | {"config": with_moves(record["config"])}
+
+
+def with_moves(node: Any) -> Any:
+    """Settings, stored or from a user's own YAML, with each `_target_` where it is now."""
+    if isinstance(node, list):
+        return [with_moves(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    return {
+        key: MOVED.get(value, value) if key == "_target_" else with_moves(value)
+        for key, value in node.items()
+    }
+
+
+def with_patients(windows: "pd.DataFrame", config: dict[str, Any]) -> "pd.DataFrame":
+    """The first release stored no `patient`; its records' names and flat `config` tell."""
+    if "patient" in windows:
+        return windows
+    records = windows.record
+    if config.get("data.lead") == "all":
+        records = records.str.partition(":")[0]
+    together = config.get("data.same_person") or ()
+    person = {str(name): str(names[0]) for names in together for name in names}
+    return windows.assign(patient=records.replace(person))

@@ -1,0 +1,9 @@
+- data=wfdb
+- data.records=synthetic.npy
+- data.fs=100
+- reservoir.units=16
+- window=64
+- sampler.stride=256
+- trainer.max_epochs=2
+- trainer.enable_progress_bar=false
+- calibration.gaps=0

@@ -1,0 +1,69 @@
+"""Runs that the first release stored are rerun, resumed and reported by this one."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from reservoir_ebm.reports.sweep.report import read_study
+
+STORED = Path(__file__).parents[2] / "stored" / "format1"
+SHARED = """
+    data=wfdb data.records=synthetic.npy data.fs=100 reservoir.units=16
+    trainer.enable_progress_bar=false
+"""
+INTERRUPTED = "window=64 sampler.stride=256 trainer.max_epochs=2 calibration.gaps=0"
+FINISHED = """
+    model=esn_tanh_pca head.pca_min_components=8 trainer.max_epochs=1 calibration.gaps=60
+"""
+
+
+@pytest.fixture
+def copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(STORED)
+    return lambda name: shutil.copytree(STORED / name, tmp_path / name)
+
+
+def test_a_finished_run_is_skipped_and_refuses_other_settings(train, copy):
+    folder = copy("state_space")
+    assert train(folder, FINISHED, SHARED).status is None
+    for other in ("seed=1", "+trainer.accumulate_grad_batches=2"):
+        status = train(folder, f"{FINISHED} {other}", SHARED).status
+        assert "holds a run with another" in status
+        assert other.strip("+").partition("=")[0] in status
+    for name in ("run.json", "metrics.json", "checkpoints/best.ckpt"):
+        assert (folder / name).read_bytes() == (STORED / "state_space" / name).read_bytes()
+    assert not (folder / "error.txt").exists()
+
+
+def test_an_interrupted_run_ends_as_it_would_have_and_is_reported_with_others(train, copy):
+    folder = copy("interrupted")
+    copy("state_space")
+    assert train(folder, INTERRUPTED, SHARED).status is None
+    ours, theirs = (pd.read_csv(folder / name) for name in ("windows.csv", "uninterrupted.csv"))
+    pd.testing.assert_frame_equal(ours[theirs.columns], theirs, rtol=1e-3)
+    study = read_study(folder.parent)
+    assert (len(study.settings), study.problems) == (2, {})
+
+
+def test_a_resumed_run_remembers_its_best_score(train, copy):
+    checkpoints = copy("interrupted") / "checkpoints"
+    stored = torch.load(checkpoints / "last.ckpt", weights_only=True)
+    for state in stored["callbacks"].values():
+        if state["best_model_score"] is not None:
+            state["best_model_score"] *= 0  # which no later epoch can beat
+    torch.save(stored, checkpoints / "last.ckpt")
+    assert train(checkpoints.parent, INTERRUPTED, SHARED).status is None
+    best, last = (torch.load(checkpoints / f"{name}.ckpt") for name in ("best", "last"))
+    assert (best["epoch"], last["epoch"]) == (0, 1)
+
+
+def test_a_copy_of_the_first_releases_yaml_still_works(train, plain, tmp_path):
+    old = """
+        data._target_=reservoir_ebm.training.datasets.demo
+        noise._target_=reservoir_ebm.training.noise.Noise
+        sampler._target_=reservoir_ebm.training.windows.Windows
+    """
+    assert train(tmp_path, old).contents() == plain
