@@ -91,9 +91,6 @@ def evaluate(
     info(f"Records: {', '.join(segment.name for segment in evaluation.segments)}")
     if seen := evaluation.seen():
         info(f"The shipped models learned from records with these names: {', '.join(seen)}")
-    rows = getattr(evaluation, part)()
-    if (first := next(rows, None)) is None:
-        say(f"The shipped models learned from records with these names: {', '.join(seen)}")
     if not (rows := list(getattr(evaluation, part)())):
         raise InputError("these stretches hold no labelled ectopic beat and no pause")
     header = ["model", "scenario", *rows[0][2]]
