@@ -3,9 +3,13 @@ defaults:
   - folders
   - data: demo
   - trainer: cpu
+  - optimizer: adam
+  - logger: tensorboard
+  - callbacks: null
   - head: state_space
   - model: esn_tanh_raw
   - optional experiment: null
+  - schedule: null  # the head's own
   - search: null
 
 seed: 0            # draws the reservoir, the head and the order of training
@@ -15,6 +19,7 @@ placement: r_peak  # r_peak, random or mixed
 pca: false         # reduce the states before the state-space head
 threads: 1         # a result repeats exactly only with the same number
 monitor: val/mae   # what best.ckpt is lowest in
+callbacks: {}      # by name; a run adds those that write its folder
 
 split:
   by: time  # time, record or random

@@ -1,4 +1,4 @@
-# Processes on one machine share out the batches. Add trainer.accelerator=gpu for several GPUs.
+# Processes on one machine share out the batches. Add trainer.accelerator=cuda for several GPUs.
 defaults:
   - cpu
 

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.heads.strip import Completion, Strip
@@ -24,15 +26,30 @@ class Head(nn.Module, Generic[Features]):
     inputs = 1  # channels of the drive that it gives the reservoir
     reach_s = 5.0  # signal further than this from a gap does not move the fill
     passes = 1  # how often crowded gaps are filled, each time among the others' last fills
+    mixed_precision = False  # whether `losses` may run in 16 bits, if the trainer asks for that
+
+    _anchor: Tensor
 
     def __init__(self) -> None:
         super().__init__()
+        self._started = False
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)  # follows `.to()`
         self.register_load_state_dict_pre_hook(_take_stored_shapes)
 
     def start(
         self, reservoir: Reservoir, batches: Sequence[tuple[Sequence[Strip], Sequence[Array]]]
     ) -> None:
-        """Before training, size and set what is fitted in closed form, from `(strips, truths)`."""
+        """Before training, size and set what is fitted in closed form, from `(strips, truths)`.
+
+        What it learns from the data must go into parameters or buffers.
+        """
+
+    def has_started(self) -> bool:
+        """Whether it has weights, started or loaded, which another `start` would erase."""
+        return self._started
+
+    def mark_started(self) -> None:
+        self._started = True
 
     def encode(self, reservoir: Reservoir, strips: Sequence[Strip]) -> Features:
         """Run the reservoir. The result may not depend on trained weights: it is cached."""
@@ -59,7 +76,6 @@ class Head(nn.Module, Generic[Features]):
         """Choose settings on validation data, and return them to be logged."""
         return {}
 
-    @property
     def tunes(self) -> bool:
         """Whether it has a `tune`, for which the features of all validation data must be kept."""
         return type(self).tune is not Head.tune
@@ -70,11 +86,17 @@ class Head(nn.Module, Generic[Features]):
 
     def drive(self, strip: Strip) -> Tensor:
         """(time, inputs): what the reservoir is fed, for pictures and firing rates."""
-        return torch.as_tensor(strip.values, dtype=torch.float32)[:, None].expand(-1, self.inputs)
+        return self.tensor(strip.values)[:, None].expand(-1, self.inputs)
+
+    def tensor(self, values: ArrayLike | Tensor) -> Tensor:
+        """`values` in float32, on the head's device."""
+        return torch.as_tensor(values, dtype=torch.float32, device=self._anchor.device)
 
 
-def _take_stored_shapes(head: nn.Module, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
+def _take_stored_shapes(head: Head, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
     """Tensors that `start` sizes are empty until then; give them the checkpoint's shapes."""
     for name, tensor in head.state_dict(keep_vars=True).items():
-        if tensor.numel() == 0 and prefix + name in stored:
-            tensor.data = tensor.new_empty(stored[prefix + name].shape)
+        if prefix + name in stored:
+            head.mark_started()
+            if not is_lazy(tensor) and tensor.numel() == 0:
+                tensor.data = tensor.new_empty(stored[prefix + name].shape)

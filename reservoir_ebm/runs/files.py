@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 RUN = "run.json"  # written at the start
 METRICS = "metrics.json"  # written last, so it marks a finished run
+BEST, LAST = "checkpoints/best.ckpt", "checkpoints/last.ckpt"
 FAILURE = "error.txt"
 JOBS = "jobs.json"  # in a sweep's folder
 

@@ -1,38 +1,66 @@
 """Whose run a folder holds, and how far it has come. Nothing here waits for PyTorch."""
 
+import logging
 from collections.abc import Collection
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.runs.files import METRICS, RUN, write_json
+from reservoir_ebm.runs.files import LAST, METRICS, RUN, write_json
 from reservoir_ebm.runs.migrations import read_record
 from reservoir_ebm.runs.settings import changes
 
-VERSION = version("reservoir-ebm")
+FINGERPRINTS = {"data": "on other data", "code": "with another version of your own code"}
+
+log = logging.getLogger(__name__)
 
 
-def finished(folder: Path, settings: dict[str, Any], asked: Collection[str]) -> bool:
-    """Whether the folder's run has nothing left to do. Another run's folder is refused.
-
-    `asked` are the settings that the command names.
-    """
+def check_settings(
+    folder: Path, settings: dict[str, Any], version: str, asked: Collection[str]
+) -> None:
+    """Refuse the folder of a run with other settings. `asked` are those that the command names."""
     stored = read_record(folder / RUN)
-    same_release = stored["provenance"]["version"] == VERSION
+    same_release = stored["provenance"]["version"] == version
     if changed := changes(stored["config"], settings, None if same_release else asked):
         raise InputError(
             f"{folder} holds a run with another {', '.join(changed)}; use a new folder"
         )
-    longer = settings["trainer"]["max_epochs"] > stored["config"]["trainer"]["max_epochs"]
-    if longer or not (folder / METRICS).exists():
+
+
+def check_provenance(folder: Path, provenance: dict[str, str]) -> None:
+    """Refuse the folder of a run on other data or code. One with no fingerprint passes."""
+    stored = provenance | read_record(folder / RUN)["provenance"]
+    if changed := [how for name, how in FINGERPRINTS.items() if stored[name] != provenance[name]]:
+        raise InputError(f"{folder} holds a run made {' and '.join(changed)}; use a new folder")
+
+
+def finished(folder: Path, settings: dict[str, Any]) -> bool:
+    """Whether the folder's run has nothing left to do."""
+    if _longer(read_record(folder / RUN), settings) or not (folder / METRICS).exists():
         return False
     return "mae" in read_record(folder / METRICS) or not settings["test"]
 
 
-def begin(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """Mark the folder's run as under way, and return what `run.json` now says of it."""
-    record = {"config": settings, "provenance": {"version": VERSION}}
+def begin(folder: Path, settings: dict[str, Any], provenance: dict[str, str]) -> dict[str, Any]:
+    """Mark the folder's run as under way, and return what `run.json` now says of it.
+
+    A run that is given more epochs must end as a fresh one would. Under a schedule its earlier
+    epochs would have had other learning rates, so it starts again.
+    """
     (folder / METRICS).unlink(missing_ok=True)
+    if (folder / RUN).exists() and (folder / LAST).exists():
+        stored = read_record(folder / RUN)
+        if _longer(stored, settings) and settings["optimizer"]["schedule"] == "cosine":
+            epochs = stored["config"]["trainer"]["max_epochs"]
+            kept = (folder / LAST).parent.rename(folder / f"checkpoints_of_{epochs}_epochs")
+            log.info("Starting again, as the schedule spans all epochs; kept %s", kept)
+        else:
+            versions = [*stored["provenance"]["version"].split(", "), provenance["version"]]
+            provenance = provenance | {"version": ", ".join(dict.fromkeys(versions))}
+    record = {"config": settings, "provenance": provenance}
     write_json(folder / RUN, record)
     return record
+
+
+def _longer(stored: dict[str, Any], settings: dict[str, Any]) -> bool:
+    return settings["trainer"]["max_epochs"] > stored["config"]["trainer"]["max_epochs"]

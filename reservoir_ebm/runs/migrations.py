@@ -20,6 +20,8 @@ MOVED = {
     "reservoir_ebm.training.episodes.Episodes": "reservoir_ebm.training.samplers.EpisodeSampler",
     "reservoir_ebm.training.windows.Windows": "reservoir_ebm.training.samplers.WindowSampler",
 }
+# What the first release did without a setting for it, so that another choice counts as a change.
+IMPLIED: dict[str, Any] = {"callbacks": {}, "optimizer": {"_target_": "torch.optim.Adam"}}
 UNRECORDED = {"version": "unrecorded"}  # the provenance of a run that has none
 
 
@@ -28,7 +30,10 @@ def read_record(path: Path) -> dict[str, Any]:
     record = read_json(path)
     if record.get("format") != FORMAT:
         raise InputError(f"{path.name} has format {record.get('format')}; upgrade reservoir-ebm")
-    return {"provenance": UNRECORDED} | record | {"config": with_moves(record["config"])}
+    config = with_moves(record["config"])
+    if "provenance" not in record:
+        config |= {name: implied | config.get(name, {}) for name, implied in IMPLIED.items()}
+    return {"provenance": UNRECORDED} | record | {"config": config}
 
 
 def with_moves(node: Any) -> Any:

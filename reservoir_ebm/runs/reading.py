@@ -14,12 +14,14 @@ from reservoir_ebm.runs.migrations import read_record, with_patients
 from reservoir_ebm.runs.settings import by_key, flat
 
 ERRORS = ["mae", "mae_linear", "mae_ar2"]
+PROVENANCE = {"version": "version", "data": "data_fingerprint", "code": "code_fingerprint"}
 WINDOW = ["record", "start_s", "length_s"]
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`config` is flat, with dotted keys. `windows` has one row per gap, with its `patient`."""
+    """`config` is flat, with dotted keys, and ends with the run's provenance. `windows` has one
+    row per gap, with its `patient`."""
 
     config: dict[str, Any]
     overrides: dict[str, str]
@@ -73,7 +75,9 @@ def _run(folder: Path, prefix: str) -> Run:
         raise InputError(f"unreadable: {error}") from error
     if f"{prefix}n" not in metrics:
         raise InputError(f"not scored on {'validation' if prefix else 'test'} data")
-    config = flat(metrics["config"])
+    config = flat(metrics["config"]) | {
+        PROVENANCE[name]: value for name, value in metrics["provenance"].items()
+    }
     windows = pd.read_csv(
         folder / f"{prefix}windows.csv", converters={"record": str, "patient": str}
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 # Three circles, each around the last. A name covers the settings under it.
 # These change no weight, so a job's folder is not named after them:
-COSMETIC = frozenset({"test", "search", "trainer.enable_progress_bar"})
+COSMETIC = frozenset({"test", "search", "logger", "trainer.logger", "trainer.enable_progress_bar"})
 # These change only a result's last bits, so a report pools runs that differ in them:
 INERT = COSMETIC | {"threads"}
 # These may differ when a run is resumed, perhaps on another machine:

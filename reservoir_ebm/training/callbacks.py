@@ -1,10 +1,11 @@
 """The callbacks that every run has."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from lightning.pytorch.loggers import TensorBoardLogger
 from matplotlib.figure import Figure
 
@@ -34,6 +35,16 @@ class RelocatableCheckpoint(ModelCheckpoint):
             self.best_k_models = {self.best_model_path: score}
 
 
+class LastCheckpoint(Checkpoint):
+    """Saves after every epoch, validated or not, and whole or cut short."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.save_checkpoint(self.path, weights_only=False)
+
+
 class Threads(Callback):
     """Sets the count in each training process. OpenMP's threads do not survive a fork."""
 
@@ -48,18 +59,19 @@ class FillLogger(Callback):
     """Logs the firing rate each epoch, and draws the same validation gaps now and then."""
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        logger = trainer.logger
-        if not isinstance(module, GapModule) or not isinstance(logger, TensorBoardLogger):
+        if not isinstance(module, GapModule) or trainer.sanity_checking:
             return
         shown = module.results[:: max(1, len(module.results) // SHOWN)][:SHOWN]
         if (rate := firing_rate(module.model, shown)) is not None:
-            logger.log_metrics({"reservoir/firing_rate": rate}, trainer.global_step)
+            for logger in trainer.loggers:
+                logger.log_metrics({"reservoir/firing_rate": rate}, trainer.global_step)
         epochs = max(trainer.max_epochs or 1, 1)
-        if (epochs - 1 - trainer.current_epoch) % -(-epochs // PICTURES) == 0:
+        boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
+        if boards and (epochs - 1 - trainer.current_epoch) % -(-epochs // PICTURES) == 0:
             figure = Figure(figsize=(3.5 * len(shown), 2.5), dpi=80)
             figure.subplots_adjust(0.05, 0.18, 0.99, 0.97)
             for at, result in enumerate(shown, 1):
                 axes = figure.add_subplot(1, len(shown), at, xlabel="s")
                 draw_example(axes, result.around(len(result.completions) // 2))
             figure.axes[0].legend(loc="upper left", fontsize=7)
-            logger.experiment.add_figure("val/fills", figure, trainer.global_step, False)
+            boards[0].experiment.add_figure("val/fills", figure, trainer.global_step, False)

@@ -1,28 +1,30 @@
 """One Lightning module for every reservoir and head."""
 
-import math
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.training.optimizers import optimization
 from reservoir_ebm.training.samplers.examples import Batch
 from reservoir_ebm.training.scores import Scored, scored, table
-from reservoir_ebm.zoo.build import build_model
-from reservoir_ebm.zoo.checkpoint import FORMAT, FORMAT_KEY, check_format
+from reservoir_ebm.zoo.build import build_model, load_weights
+from reservoir_ebm.zoo.checkpoint import FORMAT, FORMAT_KEY, check_format, check_reloads
 
 START_BATCHES = 24  # on which a head fits its PCA, statistics and ridge start
-WARM_UP_STEPS = 10
+STOPPED_KEY = "stopped_early"  # in a checkpoint: a callback ended training here
 
 
 class GapModule(LightningModule):
     """Its settings are plain data, so that a checkpoint loads with `weights_only=True`.
 
-    `model` is as `build_model` takes it. `optimizer` holds Adam's `lr` and `weight_decay`, and a
-    `schedule`, `constant` or `cosine`.
+    `model` is as `build_model` takes it, and `optimizer` as `optimization` does.
     """
 
     def __init__(self, model: dict[str, Any], optimizer: dict[str, Any], seed: int = 0) -> None:
@@ -34,11 +36,20 @@ class GapModule(LightningModule):
         self._baselines: dict[str, float] = {}
 
     def setup(self, stage: str) -> None:
-        """A head's sizes follow from the data, and must be known before the optimiser is made."""
+        """A head's sizes follow from the data, and must be known before the optimiser is made.
+
+        A head that was loaded or trained before keeps its weights.
+        """
+        head = self.model.head
+        if head.has_started():
+            return
         batches = self.trainer.datamodule.batches("train", START_BATCHES)  # type: ignore[attr-defined]
-        self.model.head.start(
-            self.model.reservoir, [(each.strips, each.truths) for each in batches]
-        )
+        head.start(self.model.reservoir, [(each.strips, each.truths) for each in batches])
+        head.mark_started()
+        if any(map(is_lazy, head.state_dict(keep_vars=True).values())):  # a first call sizes them
+            first = Batch(batches[0].examples)
+            head.losses(first.features(self.model), first.truths, torch.Generator())
+        check_reloads(self.model, self.hparams["model"], batches[0].strips[0])
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         return self._losses(batch, "train", (self.global_step, self.global_rank))
@@ -51,13 +62,15 @@ class GapModule(LightningModule):
 
     def validation_step(self, batch: Batch, index: int) -> None:
         self._losses(batch, "val", (index,))
-        if self.model.head.tunes:
+        if self.model.head.tunes():
             self._validated.append(batch)
         else:  # nothing to wait for, so its features can go
             self.results += self.fill(batch)
 
     def on_validation_epoch_end(self) -> None:
         head, batches, self._validated = self.model.head, self._validated, []
+        if self.trainer.sanity_checking:
+            return
         tuned = head.tune([(batch.features(self.model), batch.truths) for batch in batches])
         self.results += [result for batch in batches for result in self.fill(batch)]
         if not self._baselines:
@@ -69,37 +82,38 @@ class GapModule(LightningModule):
 
     @torch.no_grad()
     def fill(self, batch: Batch) -> list[Scored]:
-        return scored(batch.examples, self.model.head.complete(batch.features(self.model)))
+        with self._precision():
+            return scored(batch.examples, self.model.head.complete(batch.features(self.model)))
 
     def configure_optimizers(self) -> Any:
-        settings = dict(self.settings)
-        schedule, steps = settings.pop("schedule"), self.trainer.estimated_stepping_batches
-        optimizer = torch.optim.Adam(self.model.head.parameters(), **settings, fused=True)
-        if schedule == "constant":
-            return optimizer
-        if schedule != "cosine":
-            raise InputError(f"optimizer.schedule is {schedule!r}; choose constant or cosine")
+        # Lightning cannot clip the gradients of a fused optimiser in mixed precision.
+        fused = self.trainer.precision == "32-true"
+        steps = self.trainer.estimated_stepping_batches
+        return optimization(self.settings, self.model.head.parameters(), steps, fused)
 
-        def share(step: int) -> float:
-            return min(1, (step + 1) / WARM_UP_STEPS) * (1 + math.cos(math.pi * step / steps)) / 2
-
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, share)
-        return {
-            "optimizer": optimizer,
-            "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
-        }
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        load = super().load_state_dict
+        return load_weights(self.model, lambda: load(state_dict, *args, **kwargs))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint[FORMAT_KEY] = FORMAT
+        may_stop = self.current_epoch + 1 >= (self.trainer.min_epochs or 0)
+        checkpoint |= {FORMAT_KEY: FORMAT, STOPPED_KEY: bool(self.trainer.should_stop) and may_stop}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         check_format(checkpoint, "the file")
 
+    def _precision(self, *, mixed: bool = False) -> AbstractContextManager[Any]:
+        """Float32; or, if `mixed`, whatever the trainer has set."""
+        return nullcontext() if mixed else torch.autocast(self.device.type, enabled=False)
+
     def _losses(self, batch: Batch, stage: str, key: tuple[int, ...]) -> Tensor:
         """Randomness follows the step, so a resumed run goes on as if it had never stopped."""
         seed = int(np.random.SeedSequence([self.seed, *key]).generate_state(1)[0])
-        generator = torch.Generator().manual_seed(seed)
-        terms = self.model.head.losses(batch.features(self.model), batch.truths, generator)
+        generator, head = torch.Generator().manual_seed(seed), self.model.head
+        with self._precision():  # features are kept, and must be those that a user's fill has
+            features = batch.features(self.model)
+        with self._precision(mixed=head.mixed_precision):
+            terms = head.losses(features, batch.truths, generator)
         if not terms["loss"].isfinite():
             raise InputError("the loss is not finite; try a lower optimizer.lr")
         named = {f"{stage}/{name}": term.detach() for name, term in terms.items()}

@@ -58,8 +58,7 @@ def scored(examples: Iterable[Example], completions: Iterable[Completion]) -> li
 
 def firing_rate(model: Model, results: Iterable[Scored]) -> float | None:
     """Spikes per neuron per step on these examples; None if the reservoir does not spike."""
-    device = next(model.parameters()).device
-    drives = (model.head.drive(result.example.strip)[None].to(device) for result in results)
+    drives = (model.head.tensor(model.head.drive(result.example.strip))[None] for result in results)
     rates = [rate for rate in map(model.reservoir.firing_rate, drives) if rate is not None]
     return float(np.mean(rates)) if rates else None
 

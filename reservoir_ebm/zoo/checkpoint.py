@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.heads import Strip
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.reservoirs import blank_weights
-from reservoir_ebm.zoo.build import build_model
+from reservoir_ebm.zoo.build import build_model, load_weights
 
 FORMAT_KEY, FORMAT = "reservoir_ebm_format", 1
 
@@ -48,10 +50,8 @@ def load_model(path: Path) -> Model:
     """The model in a checkpoint, ready to fill."""
     stored = read_checkpoint(path)
     try:
-        with blank_weights(), torch.random.fork_rng([]):
-            model = build_model(stored["hyper_parameters"]["model"])
         weights = {key.removeprefix("model."): value for key, value in stored["state_dict"].items()}
-        model.load_state_dict(weights)
+        model = _rebuilt(stored["hyper_parameters"]["model"], weights)
     except InputError as error:
         raise InputError(f"the checkpoint {path} cannot be loaded: {error}") from error
     except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
@@ -59,4 +59,34 @@ def load_model(path: Path) -> Model:
         raise InputError(f"the checkpoint {path} is corrupt: {cause}") from error
     if not all(weight.isfinite().all() for weight in weights.values()):
         raise InputError(f"the checkpoint {path} is corrupt: some weights are not finite")
+    return model
+
+
+def check_reloads(model: Model, settings: dict[str, Any], strip: Strip) -> None:
+    """Refuse a model that would fill `strip` otherwise once it is saved and loaded."""
+    problem = f"{type(model.head).__name__} would not load from a checkpoint as it was trained"
+    advice = "keep all that it learns in parameters or buffers"
+    try:
+        again = _rebuilt(settings, model.state_dict())
+    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{problem} ({' '.join(str(error).split())}); {advice}") from error
+    modes = [(module, module.training) for module in model.modules()]
+    fills = _fill(model.eval(), strip), _fill(again, strip)
+    for module, training in modes:
+        module.training = training
+    if not np.allclose(*fills, rtol=1e-3, atol=1e-3, equal_nan=True):
+        raise InputError(f"{problem}; {advice}")
+
+
+def _rebuilt(settings: dict[str, Any], weights: dict[str, Any]) -> Model:
+    with blank_weights(), torch.random.fork_rng([]):
+        model = build_model(settings)
+    load_weights(model, lambda: model.load_state_dict(weights))
     return model.eval().requires_grad_(False)
+
+
+@torch.no_grad()
+def _fill(model: Model, strip: Strip) -> np.ndarray:
+    with torch.random.fork_rng([]):  # so that a head that draws, draws the same
+        fills = model.head.fill(model.reservoir, strip)
+    return np.concatenate([[fill.values, fill.below, fill.above] for fill in fills], axis=1)

@@ -17,6 +17,11 @@ SPLITS = {
     "time": "Split by time: these patients are in the training data, at other times.",
     "random": "Split at random: these windows overlap training windows, so errors may be too low.",
 }
+UNLIKE = {
+    "version": "Runs of different releases are kept apart.",
+    "data_fingerprint": "Some runs with the same settings met other data, and are kept apart.",
+    "code_fingerprint": "Some runs with the same settings ran other code, and are kept apart.",
+}
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,8 @@ class Study:
             notes.append(f"They include the spread over {_span(rows.seeds)} seeds.")
         if rows.seeds.min() == 1:
             notes.append("With one seed, an interval leaves out the luck of the reservoir's draw.")
+        varied = {key for setting in self.settings for key in setting.values}
+        notes += [note for key, note in UNLIKE.items() if key in varied]
         if self.stage == "validation":
             notes.append("Validation data chose each checkpoint, so these errors may be too low.")
         return notes

@@ -84,7 +84,7 @@ def _columns(runs: Sequence[Run]) -> dict[str, list[Any]]:
     # The choice of a trainer shows in the settings that it brings.
     asked = dict.fromkeys(key for run in runs for key in run.overrides if key != "trainer")
     everything = dict.fromkeys(key for run in runs for key in run.config)
-    for key in filter(_matters, asked | everything):
+    for key in filter(_matters, asked | {"version": None} | everything):
         column = [_seedless(run.config.get(key, run.overrides.get(key, ""))) for run in runs]
         known = _count(*columns.values())
         varied = key in asked and key not in ("model", "name") and _count(column) > 1

@@ -1,5 +1,6 @@
 """`reservoir-ebm-train`: the Hydra app."""
 
+import re
 import sys
 
 import hydra
@@ -7,8 +8,10 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
 from reservoir_ebm.core.hydra_errors import EXPECTED, cause_of, plain_errors
+from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.launch.isolation import INTERRUPTED
 from reservoir_ebm.training.launch.job import job
+from reservoir_ebm.training.launch.settings import no_such_setting
 from reservoir_ebm.training.launch.sweeps import Sweep, job_name
 
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
@@ -31,9 +34,14 @@ def _launch() -> list[str]:
     """Run the jobs. Returns what went wrong in a sweep, beside the failures in its folders."""
     try:
         hydra.main("pkg://reservoir_ebm.conf", "train", version_base="1.3")(job)()
-    except HydraException:  # about the command line, so nothing was started
+    except HydraException as error:  # about the command line, so nothing was started
         if Sweep.current:
             Sweep.current.withdraw()
+        # Hydra would advise adding the key with a plus, which helps only inside a section.
+        if unknown := re.match(
+            r"Could not override '(\w+)'.\nTo append to your config", str(error)
+        ):
+            raise InputError(no_such_setting(unknown[1])) from error
         raise
     except Exception as error:
         if type(error).__module__.startswith(("submitit", "joblib")):

@@ -16,11 +16,12 @@ from omegaconf import DictConfig, OmegaConf
 from reservoir_ebm.core.hydra_errors import EXPECTED, cause_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.runs.files import FAILURE, METRICS, RUN, read_json
-from reservoir_ebm.runs.folder import finished
+from reservoir_ebm.runs.folder import check_provenance, check_settings, finished
+from reservoir_ebm.runs.provenance import VERSION
 from reservoir_ebm.runs.settings import by_key
 from reservoir_ebm.training.launch.isolation import run_apart
 from reservoir_ebm.training.launch.search import searching
-from reservoir_ebm.training.launch.settings import settings_of
+from reservoir_ebm.training.launch.settings import load_data, settings_of
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +33,7 @@ def job(config: DictConfig) -> float | None:
     """
     about = HydraConfig.get()
     folder, in_sweep = Path(about.runtime.output_dir), about.mode == RunMode.MULTIRUN
-    asked = by_key(about.overrides.task)
-    done = (folder / RUN).exists() and finished(folder, settings_of(config), asked)
+    done = (folder / RUN).exists() and _rerun_finished(folder, settings_of(config))
     (folder / FAILURE).unlink(missing_ok=True)
     if done:
         log.info("%s is finished already", folder.name)
@@ -53,6 +53,14 @@ def job(config: DictConfig) -> float | None:
         raise InputError(cause)  # Optuna marks the trial as failed, and goes on
     log.error("%s failed; see its %s", folder.name, FAILURE)
     return None
+
+
+def _rerun_finished(folder: Path, settings: dict[str, Any]) -> bool:
+    """Whether nothing is left to do in a folder that holds a run. Another run's is refused."""
+    check_settings(folder, settings, VERSION, by_key(HydraConfig.get().overrides.task))
+    *_, provenance = load_data(settings)
+    check_provenance(folder, provenance)
+    return finished(folder, settings)
 
 
 def _keep_config(config: DictConfig, folder: Path) -> None:

@@ -1,5 +1,7 @@
 """One run, from its settings to its folder: train, calibrate, test."""
 
+import inspect
+import shutil
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -7,21 +9,22 @@ from typing import Any
 import torch
 from hydra.utils import get_object
 from lightning import Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.datasets import Noise, Segment, Split
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.runs.files import METRICS, write_json
+from reservoir_ebm.runs.files import BEST, LAST, METRICS, write_json
 from reservoir_ebm.runs.folder import begin
 from reservoir_ebm.training.calibrate import calibrate
 from reservoir_ebm.training.datamodule import GapDataModule
-from reservoir_ebm.training.launch.settings import build, targets
-from reservoir_ebm.training.module import GapModule
+from reservoir_ebm.training.launch.settings import build, load_data, targets
+from reservoir_ebm.training.launch.trainer import make_trainer
+from reservoir_ebm.training.module import STOPPED_KEY, GapModule
 from reservoir_ebm.training.results import save_results
 from reservoir_ebm.training.samplers.examples import Batch
-from reservoir_ebm.training.trainer import make_trainer
-from reservoir_ebm.zoo.checkpoint import read_checkpoint
+from reservoir_ebm.zoo.checkpoint import check_reloads, read_checkpoint
 
 LATE_IMPORTS = ("networkx", "torch.utils.tensorboard")
 
@@ -31,23 +34,38 @@ def run(settings: dict[str, Any], folder: Path) -> None:
     torch.set_num_threads(1)  # until training has started its processes
     torch.manual_seed(settings["seed"])
     module = _module(settings)
-    segments, noise = build(settings["data"]), build(settings["noise"])
+    segments, noise, provenance = load_data(settings)
+    try:
+        split = Split(**settings["split"])
+        inspect.signature(calibrate).bind_partial(**settings["calibration"])
+    except TypeError as error:
+        raise InputError(f"the settings of the split or the calibration: {error}") from error
     sampler = build(settings["sampler"], noise=noise)
-    data = GapDataModule(segments, Split(**settings["split"]), sampler, settings["seed"])
+    data = GapDataModule(segments, split, sampler, settings["seed"])
 
-    best, last = (folder / "checkpoints" / name for name in ("best.ckpt", "last.ckpt"))
+    best, last = folder / BEST, folder / LAST
     if last.exists():
-        read_checkpoint(last)  # a damaged one is refused by name
-    trainer, logger = make_trainer(settings, folder)
-    record = begin(folder, settings)
-    _fit(trainer, module, data, last)
+        read_checkpoint(last)  # a damaged one is refused before the folder is touched
+    trainer = make_trainer(settings, folder)
+    record = begin(folder, settings, provenance)
+    if not (last.exists() and read_checkpoint(last).get(STOPPED_KEY)):
+        _fit(trainer, module, data, last)
+    if not best.exists():  # no epoch was validated
+        with atomic(best) as part:
+            shutil.copyfile(last, part)
 
     torch.set_num_threads(settings["threads"])
     _calibrate(module.cpu().eval(), (last, best), data, noise, settings)
+    check_reloads(module.model, module.hparams["model"], data.batches("val", 1)[0].strips[0])
     metrics = _score(module, data, segments, folder, settings["test"])
     numbers = {f"result/{name}": value for name, value in metrics.items() if value is not None}
-    logger.log_hyperparams(settings, numbers)
-    logger.finalize("success")
+    for logger in trainer.loggers:
+        if isinstance(logger, TensorBoardLogger):  # which shows them beside the settings
+            logger.log_hyperparams(settings, numbers)
+        else:
+            logger.log_hyperparams(settings)
+            logger.log_metrics(numbers, trainer.global_step)
+        logger.finalize("success")
     units = {segment.unit for segment in segments}
     about = {"model": settings["name"], "gap": settings["gap"], "seed": settings["seed"]}
     about["unit"] = units.pop() if len(units) == 1 else ""
@@ -63,7 +81,7 @@ def preload() -> None:
 def _module(settings: dict[str, Any]) -> GapModule:
     model = {name: settings[name] for name in ("reservoir", "head")}
     try:
-        for target in targets(model):  # a config is the user's own, so its classes are imported
+        for target in targets([model, settings["optimizer"]]):  # the user's own, so imported
             get_object(target)
         return GapModule(model, settings["optimizer"], settings["seed"])
     except (ImportError, TypeError) as error:

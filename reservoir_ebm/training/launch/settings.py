@@ -1,18 +1,28 @@
 """From Hydra's config to plain, checked settings, and from those to the objects that they name."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
 from reservoir_ebm.core.hydra_errors import cause_of
 from reservoir_ebm.core.validation import check_float, check_int
+from reservoir_ebm.datasets import Noise, Segment
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.runs.migrations import with_moves
-from reservoir_ebm.runs.settings import flat
+from reservoir_ebm.runs.provenance import provenance
+from reservoir_ebm.runs.settings import COSMETIC, by_key, flat, under
+
+# A run reads these. Any other setting counts only if an interpolation reads it.
+READ = {"name", "seed", "gap", "threads", "monitor", "test", "calibration"}
+READ |= {"data", "noise", "split", "sampler", "reservoir", "head"}
+READ |= {"trainer", "optimizer", "callbacks", "logger"}
+OFFERED = {"window", "placement", "pca", "preset"}  # by conf/train.yaml, to groups that want them
 
 _count = partial(check_int, low=1)
 CHECKS: dict[str, Callable[[str, Any], object]] = {
@@ -30,12 +40,20 @@ CHECKS: dict[str, Callable[[str, Any], object]] = {
 
 
 def settings_of(config: DictConfig) -> dict[str, Any]:
+    _refuse_unread(config)
     settings = with_moves(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     del settings["preset"]
     for key, value in flat(settings).items():
         if key in CHECKS:
             CHECKS[key](key, value)
     return settings
+
+
+def load_data(settings: dict[str, Any]) -> tuple[list[Segment], Noise, dict[str, str]]:
+    """A run's segments and noise, and its provenance."""
+    segments, noise = build(settings["data"]), build(settings["noise"])
+    computing = {key: node for key, node in settings.items() if key not in COSMETIC}
+    return segments, noise, provenance(segments, noise, targets(computing))
 
 
 def build(node: dict[str, Any], **extra: Any) -> Any:
@@ -54,3 +72,20 @@ def targets(node: Any) -> Iterator[str]:
         node = list(node.values())
     for child in node if isinstance(node, list) else ():
         yield from targets(child)
+
+
+def _refuse_unread(config: DictConfig) -> None:
+    about: Any = HydraConfig.get()
+    raw, hydra = (flat(cast(Any, OmegaConf.to_container(node))) for node in (config, about))
+    interpolations = re.findall(r"\$\{[^}]*", str([*raw.values(), *hydra.values()]))
+    read = READ | set(re.findall(r"[\w.]+", " ".join(interpolations)))
+    added = by_key(line for line in about.overrides.task if re.match(r"\+\w", line))
+    for key in raw:
+        if not under(key, read) and (key in added or not under(key, OFFERED)):
+            raise InputError(no_such_setting(key, raw))
+
+
+def no_such_setting(key: str, known: Iterable[str] = ()) -> str:
+    alike = [name for name in known if name.endswith(f".{key}")]
+    hint = f"did you mean {' or '.join(alike)}?" if alike else "--cfg job lists those there are"
+    return f"nothing reads the setting {key}; {hint}"

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
@@ -77,8 +78,9 @@ class Sweep(Callback):
 def _grid(config: DictConfig) -> dict[str, tuple[str, ...]]:
     params = config.hydra.sweeper.get("params") or {}
     lines = [f"{key}={value}" for key, value in params.items()] + list(config.hydra.overrides.task)
+    parser = OverridesParser.create(GlobalHydra.instance().config_loader())  # which glob() asks
     choices = {}
-    for override in OverridesParser.create().parse_overrides(lines):
+    for override in parser.parse_overrides(lines):
         if override.is_interval_sweep():  # Hydra refuses it next
             return {}
         key = override.get_key_element()

@@ -15,16 +15,18 @@ from reservoir_ebm.zoo.build import build_model
 
 CONF = files("reservoir_ebm.conf")
 WAVE = np.sin(np.arange(300) / 5)
+LIGHTNING = ("callbacks", "logger", "optimizer", "schedule")
+REQUIRED = ("++data.records=here", "++data.path=here", "++data.fs=100")
 CHOICES = [
     f"{group}={path.name.removesuffix('.yaml')}"
-    for group in ("model", "head", "data", "trainer", "experiment", "search")
+    for group in ("model", "head", "data", "trainer", "experiment", "search", *LIGHTNING)
     for path in sorted((CONF / group).iterdir(), key=str)
 ]
 
 
 def composed(*overrides):
     with initialize_config_module("reservoir_ebm.conf", version_base="1.3"):
-        config = compose("train", [*overrides, "++data.records=here"], return_hydra_config=True)
+        config = compose("train", [*overrides, *REQUIRED], return_hydra_config=True)
     own = OmegaConf.masked_copy(config, [key for key in config if key != "hydra"])
     return OmegaConf.to_container(own, resolve=True, throw_on_missing=True), config.hydra
 

@@ -33,6 +33,8 @@ def test_a_finished_run_is_skipped_and_refuses_other_settings(train, copy):
         status = train(folder, f"{FINISHED} {other}", SHARED).status
         assert "holds a run with another" in status
         assert other.strip("+").partition("=")[0] in status
+    for other in ("optimizer=adamw", "callbacks=early_stopping"):
+        assert "holds a run with another" in train(folder, f"{FINISHED} {other}", SHARED).status
     for name in ("run.json", "metrics.json", "checkpoints/best.ckpt"):
         assert (folder / name).read_bytes() == (STORED / "state_space" / name).read_bytes()
     assert not (folder / "error.txt").exists()

@@ -90,6 +90,13 @@ def test_a_mistyped_sweep_starts_nothing_and_leaves_no_job_owed(train, tmp_path)
     assert json.loads((tmp_path / "jobs.json").read_text())["jobs"] == {}
 
 
+def test_a_glob_lists_its_jobs(train, tmp_path):
+    train(tmp_path, "-m model=glob(lsm_*) gap=99")
+    jobs = json.loads((tmp_path / "jobs.json").read_text())["jobs"]
+    assert sorted(jobs) == sorted(path.parent.name for path in tmp_path.glob("*/error.txt"))
+    assert len(jobs) == 2
+
+
 def test_a_search_sees_validation_only_and_resumes(train, tmp_path, monkeypatch):
     line, calls = "search=esn hydra.sweeper.n_trials=3", []
 

@@ -1,0 +1,3 @@
+# Logs the learning rate at each step.
+learning_rate:
+  _target_: lightning.pytorch.callbacks.LearningRateMonitor

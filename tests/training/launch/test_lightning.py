@@ -1,0 +1,61 @@
+"""Lightning's parts as config groups, and the Trainer's own arguments."""
+
+import pandas as pd
+import pytest
+import torch
+
+import reservoir_ebm
+
+STOP = "lightning.pytorch.callbacks.EarlyStopping"
+NEVER_BETTER = "trainer.max_epochs=9 optimizer.lr=0"
+
+
+def last(folder):
+    return torch.load(folder / "checkpoints" / "last.ckpt", weights_only=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "steps"),
+    [
+        ("+trainer.fast_dev_run=true", 1),
+        ("+trainer.check_val_every_n_epoch=2", 2),
+        ("+trainer.check_val_every_n_epoch=2 trainer.max_epochs=3", 6),
+        ("+trainer.max_steps=3 trainer.max_epochs=5 +trainer.num_sanity_val_steps=1", 3),
+        ("+trainer.val_check_interval=1 +trainer.logger=false", 2),
+        ("+trainer.limit_val_batches=0 logger=none", 2),
+        ("+trainer.precision=bf16-mixed", 2),
+        ("+trainer.precision=16-mixed", 2),
+        (f"+trainer.callbacks=[{{_target_:{STOP},monitor:val/mae,patience:1}}] {NEVER_BETTER}", 4),
+    ],
+)
+def test_the_trainers_arguments_give_a_model_that_loads(train, tmp_path, line, steps):
+    assert train(tmp_path, line).status is None
+    assert last(tmp_path)["global_step"] == steps
+    assert (tmp_path / "tensorboard").exists() != ("logger" in line or "fast_dev" in line)
+    reservoir_ebm.load(tmp_path / "checkpoints" / "best.ckpt")
+
+
+def test_a_run_that_stopped_early_stays_stopped(train, tmp_path):
+    line = f"callbacks=early_stopping callbacks.early_stopping.patience=1 {NEVER_BETTER}"
+    assert train(tmp_path, f"{line} test=false").status is None
+    assert last(tmp_path)["epoch"] == 1
+    assert "mae" in train(tmp_path, line).contents()["metrics"]
+    assert last(tmp_path)["epoch"] == 1
+
+
+def test_optimizer_schedule_loggers_and_callbacks_are_groups(train, tmp_path):
+    line = """
+        optimizer=sgd optimizer.lr=0.01 schedule=step optimizer.schedule.step_size=1
+        logger=[csv,tensorboard] callbacks=[learning_rate,early_stopping] trainer.max_epochs=2
+    """
+    metrics = train(tmp_path, line).contents()["metrics"]
+    assert last(tmp_path)["optimizer_states"][0]["param_groups"][0]["momentum"] == 0.9
+    logged = pd.read_csv(tmp_path / "csv" / "version_0" / "metrics.csv")
+    assert list(logged["lr-SGD"].dropna().unique()) == pytest.approx([0.01, 0.003])
+    assert logged["result/mae"].dropna().item() == pytest.approx(metrics["mae"])
+    assert any((tmp_path / "tensorboard").glob("events*"))
+
+
+def test_a_new_key_is_taken_if_an_interpolation_reads_it(train, plain, tmp_path):
+    run = train(tmp_path, "+size=16 reservoir.units=${size}")
+    assert run.contents()["best"] == plain["best"]
