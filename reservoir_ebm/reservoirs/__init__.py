@@ -8,6 +8,7 @@ from reservoir_ebm.reservoirs.features import hilbert_features, principal_axes
 from reservoir_ebm.reservoirs.graph import TOPOLOGIES
 from reservoir_ebm.reservoirs.lsm import LiquidStateMachine, level_crossings
 from reservoir_ebm.reservoirs.network import blank_weights
+from reservoir_ebm.reservoirs.readout import RidgeReadout
 
 __all__ = [
     "TOPOLOGIES",
@@ -16,6 +17,7 @@ __all__ = [
     "LiquidStateMachine",
     "Parallel",
     "Reservoir",
+    "RidgeReadout",
     "Series",
     "blank_weights",
     "hilbert_features",

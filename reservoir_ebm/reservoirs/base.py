@@ -1,5 +1,8 @@
 """What every reservoir offers to a head."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -8,12 +11,19 @@ from reservoir_ebm.errors import InputError
 
 MAX_UNITS = 8192  # the eigenvalues of a larger graph take many minutes
 
+State = Any  # a tensor, or a tuple of states: whatever a reservoir needs to go on
+
+
+class NoState:
+    """The final state of a reservoir that keeps none. None would quietly start it anew."""
+
 
 class Reservoir(nn.Module):
-    """A fixed map from a drive to a sequence of states, each run starting from a zero state.
+    """A fixed map from a drive to a sequence of states.
 
     A new reservoir calls `super().__init__(inputs=..., units=...)`, keeps its weights in
-    buffers, and writes `reference`. The other methods follow from that one.
+    buffers, and writes `advance`, or `reference` if it need not go on from a state. The other
+    methods follow from that one. Gradients are kept if the drive or the state asks for them.
     """
 
     def __init__(self, inputs: int, units: int) -> None:
@@ -21,21 +31,56 @@ class Reservoir(nn.Module):
         self.inputs = check_int("inputs", inputs, 1)
         self.units = check_int("units", units, 1)
 
+    def advance(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
+        """`run` in plain PyTorch, on any device."""
+        name = type(self).__name__
+        if type(self).reference is Reservoir.reference:
+            raise NotImplementedError(f"{name} must define advance(drive, state) or reference")
+        if state is not None:
+            raise InputError(
+                f"{name} cannot go on from a state, as it defines only reference(drive); "
+                "define advance(drive, state)"
+            )
+        return self.reference(drive), NoState()
+
     def reference(self, drive: Tensor) -> Tensor:
-        """(batch, time, inputs) -> (batch, time, units), in plain PyTorch on any device."""
-        raise NotImplementedError(f"{type(self).__name__} must define reference(drive)")
+        """`forward` in plain PyTorch, on any device."""
+        return self.advance(self.checked(drive), None)[0]
 
-    @torch.no_grad()
+    def run(self, drive: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        """(batch, time, inputs) -> (batch, time, units) and the final state, by the fastest path.
+
+        Give that state to the next call to go on. None starts at rest.
+        """
+        drive, wanted = self.checked(drive), wants_gradient(drive, state)
+        with torch.set_grad_enabled(wanted):
+            states, state = self._run(drive, state)
+        if wanted and states.numel() and not states.requires_grad:
+            raise InputError(f"{type(self).__name__} cuts the gradient that its drive asks for")
+        return states, state
+
     def forward(self, drive: Tensor) -> Tensor:
-        """(batch, time, inputs) -> (batch, time, units), by the fastest path there is."""
-        return self.reference(self.checked(drive))
+        """(batch, time, inputs) -> (batch, time, units), from rest."""
+        return self.run(drive)[0]
 
-    @torch.no_grad()
     def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
         """`forward(drive) @ matrix`: (batch, time, inputs), (units, k) -> (batch, time, k)."""
         self.check_matrix(matrix)
         states = self(drive)
         return states @ matrix.to(states)
+
+    def feed_back(
+        self, first: Tensor, state: State, matrix: Tensor, offset: Tensor, steps: int
+    ) -> Tensor:
+        """The closed loop u[t + 1] = s[t] @ matrix + offset, from the input `first` on.
+
+        (batch, 1, inputs) -> (batch, steps, inputs): the inputs, of which `first` is the first.
+        """
+        inputs = [first]
+        for _ in range(steps - 1):
+            states, state = self.run(inputs[-1], state)
+            inputs.append(states @ matrix + offset)
+        return torch.cat(inputs, dim=1)
 
     def firing_rate(self, drive: Tensor) -> float | None:
         """Spikes per neuron per step, or None if nothing in this reservoir spikes."""
@@ -59,8 +104,37 @@ class Reservoir(nn.Module):
                 f"cannot project on {describe(matrix)}; give a tensor of shape ({self.units}, k)"
             )
 
+    def checked_state(self, state: State, *shape: int) -> Tensor:
+        """A state, or a part of one, once it is known to be a finite tensor of this shape."""
+        if not isinstance(state, Tensor) or state.shape != shape or not state.isfinite().all():
+            raise self.foreign_state(state, f"finite values of shape {shape}")
+        return state
+
+    def foreign_state(self, state: State, needed: str) -> InputError:
+        return InputError(
+            f"{type(self).__name__} got {describe(state)} as a state, and needs {needed}; "
+            "give what its run returned for the same batch"
+        )
+
     def extra_repr(self) -> str:
         return f"inputs={self.inputs}, units={self.units}"
+
+    def _run(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
+        """`advance`, or a faster way to the same result."""
+        return self.advance(drive, state)
+
+
+def wants_gradient(*values: Any) -> bool:
+    """Whether autograd is on, and any of these tensors, or of those in these tuples, needs it."""
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _tensors(values))
+
+
+def _tensors(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, tuple | list):
+        for each in value:
+            yield from _tensors(each)
 
 
 def describe(value: object) -> str:

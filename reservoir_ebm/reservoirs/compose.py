@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.reservoirs.base import Reservoir
+from reservoir_ebm.reservoirs.base import Reservoir, State
 
 Factory = Callable[..., Reservoir]
 
 
 class _Composite(Reservoir):
-    """The states of several parts, side by side."""
+    """The states of several parts, side by side. `run` carries a tuple of the parts' own."""
 
     def __init__(self, inputs: int, name: str, factories: Sequence[Factory], chained: bool) -> None:
         advice = f"{name} must list one or more reservoir factories, to call as factory(inputs=n)"
@@ -29,13 +29,14 @@ class _Composite(Reservoir):
         self.chained = chained
         self.parts = nn.ModuleList(parts)
 
-    @torch.no_grad()
     def forward(self, drive: Tensor) -> Tensor:
-        return self._join(drive, lambda part, own: part(own))
+        return self._join(drive, None, lambda part, own, _: (part(own), None))[0]
 
-    @torch.no_grad()
-    def reference(self, drive: Tensor) -> Tensor:
-        return self._join(drive, lambda part, own: part.reference(own))
+    def advance(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
+        return self._join(drive, state, lambda part, *own: part.advance(*own))
+
+    def _run(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
+        return self._join(drive, state, lambda part, *own: part.run(*own))
 
     def firing_rate(self, drive: Tensor) -> float | None:
         """The mean over the neurons of the parts that spike."""
@@ -56,11 +57,17 @@ class _Composite(Reservoir):
     def _parts(self) -> Iterator[Reservoir]:
         return (part for part in self.parts if isinstance(part, Reservoir))
 
-    def _join(self, drive: Tensor, run: Callable[[Reservoir, Tensor], Tensor]) -> Tensor:
-        states: list[Tensor] = []
-        for part in self._parts():
-            states.append(run(part, states[-1] if self.chained and states else drive))
-        return torch.cat(states, dim=2)
+    def _join(
+        self, drive: Tensor, state: State | None, run: Callable[..., tuple[Tensor, State]]
+    ) -> tuple[Tensor, State]:
+        state = (None,) * len(self.parts) if state is None else state
+        if not isinstance(state, tuple) or len(state) != len(self.parts):
+            raise self.foreign_state(state, f"a tuple of its {len(self.parts)} parts' states")
+        results: list[tuple[Tensor, State]] = []
+        for part, own in zip(self._parts(), state, strict=True):
+            results.append(run(part, results[-1][0] if self.chained and results else drive, own))
+        states, finals = zip(*results, strict=True)
+        return torch.cat(states, dim=2), finals
 
 
 class Series(_Composite):
@@ -76,7 +83,6 @@ class Parallel(_Composite):
     def __init__(self, *, inputs: int = 1, members: Sequence[Factory]) -> None:
         super().__init__(inputs, "members", members, chained=False)
 
-    @torch.no_grad()
     def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
         self.check_matrix(matrix)
         blocks = matrix.split([part.units for part in self._parts()])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,17 +11,39 @@ from torch import Tensor
 
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_choice, check_float, check_int, check_range
+from reservoir_ebm.reservoirs.base import State, wants_gradient
 from reservoir_ebm.reservoirs.network import Network
+
+SURROGATE_SLOPE = math.pi  # that of snntorch's default, the arctangent
+
+
+class LiquidState(NamedTuple):
+    """What an LSM's `run` carries. All but the last are (batch, units)."""
+
+    current: Tensor  # that the next step starts with: α i, plus the bias's share
+    potential: Tensor
+    rate: Tensor  # of use only if the output is the rates
+    spikes: Tensor
+    wait: Tensor  # the steps for which a neuron is still refractory
+    drive: Tensor  # the last input, (batch, inputs), from which the next may cross a level
 
 
 def level_crossings(drive: Tensor, levels: Tensor) -> Tensor:
     """(batch, time, inputs) -> (batch, time, inputs × levels × 2): 1 where a level is crossed.
 
-    Channels run by input, then level, then up and down. The first sample crosses nothing.
+    Channels run by input, then level, then up and down. The first sample crosses nothing. The
+    gradient is that of an arctangent in place of each step.
     """
-    above = drive[..., None] > levels
-    before = torch.cat([above[:, :1], above[:, :-1]], dim=1)
-    return torch.stack([above & ~before, before & ~above], dim=-1).flatten(2).to(drive.dtype)
+    excess = drive[..., None] - levels
+    above = (excess > 0).to(drive.dtype)
+    if wants_gradient(drive):
+        smooth = torch.atan(SURROGATE_SLOPE * excess) / math.pi
+        above = above + (smooth - smooth.detach())
+    before, after = above[:, :-1], above[:, 1:]
+    events = torch.stack([after * (1 - before), before * (1 - after)], dim=-1).flatten(2)
+    return torch.cat(
+        [events.new_zeros(len(drive), min(drive.shape[1], 1), events.shape[2]), events], dim=1
+    )
 
 
 class LiquidStateMachine(Network):
@@ -36,18 +58,18 @@ class LiquidStateMachine(Network):
     two may be ranges [low, high]. The factor 1 - α makes a weight the whole charge that a spike
     delivers, so that a liquid of spectral radius below the threshold cannot run away. The factor
     1 - β makes `bias` and `analog_scale` the potentials at which they would hold the membrane.
-    `output` picks the spikes z or the rates r. The defaults are the paper's.
+    `output` picks the spikes z or the rates r. With `encoding="spikes"` the input is spike trains,
+    and e is u itself. The defaults are the paper's.
     """
 
     levels: Tensor
-    input_weights: Tensor
     analog_weights: Tensor
     bias: Tensor
     synapse_decay: Tensor
     membrane_decay: Tensor
     rate_decay: Tensor
     _kernel_dtypes = (torch.float32, torch.float64)
-    _kernel_settings = ("threshold", "refractory", "output")
+    _kernel_settings = ("threshold", "refractory", "output", "encoding")
 
     def __init__(
         self,
@@ -69,18 +91,20 @@ class LiquidStateMachine(Network):
         output: str = "spikes",
         tau_rate: float | Sequence[float] = 5,
         analog_scale: float = 0,
+        encoding: str = "crossings",
         seed: int = 0,
     ) -> None:
         super().__init__(inputs, units, seed)
         self.threshold = check_float("threshold", threshold, positive=True)
         self.refractory = check_int("refractory", refractory, 0, 10_000)
         self.output = check_choice("output", output, ("spikes", "rates"))
+        self.encoding = check_choice("encoding", encoding, ("crossings", "spikes"))
         low, high = check_range("level_range", level_range, -math.inf, positive=False)
         levels = check_int("levels", levels, 1, 256)
         self._keep(
             "levels", np.linspace(low, high, levels) if levels > 1 else np.r_[low + high] / 2
         )
-        channels = 2 * levels * inputs
+        channels = inputs if encoding == "spikes" else 2 * levels * inputs
         self._keep(
             "input_weights", self._input_map(channels, check_float("input_scale", input_scale))
         )
@@ -97,54 +121,85 @@ class LiquidStateMachine(Network):
         signs = np.where(random_stream(self.seed, "signs").permutation(units) < exciting, 1.0, -1.0)
         self._connect(topology, density, spectral_radius, signs)
 
-    @torch.no_grad()
-    def reference(self, drive: Tensor) -> Tensor:
-        states = self._reference_spikes(drive)
-        if self.output == "rates":
-            rate = states.new_zeros(len(states), self.units)
-            for step in states.unbind(1):
-                rate = torch.lerp(step, rate, self.rate_decay)
-                step.copy_(rate)
-        return states
+    def advance(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
+        if not drive.shape[1]:
+            return self.weights.new_zeros(len(drive), 0, self.units), state
+        spikes, state = self._spike(drive, self._opening(drive, state))
+        if self.output == "spikes":
+            return spikes, state
+        rates = [state.rate]
+        for fired in spikes.unbind(1):
+            rates.append(torch.lerp(fired, rates[-1], self.rate_decay))
+        return torch.stack(rates[1:], dim=1), state._replace(rate=rates[-1])
 
+    @torch.no_grad()
     def firing_rate(self, drive: Tensor) -> float:
+        if not (drive := self.checked(drive)).numel():
+            return math.nan
         if not self._compiles(drive):
-            return float(self._reference_spikes(drive).mean())
+            return float(self._spike(drive, self._opening(drive, None))[0].mean())
         spikes = self._compiled().count_spikes(self._array(drive), torch.get_num_threads())
         return spikes / (drive.shape[0] * drive.shape[1] * self.units)
+
+    def _run(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
+        if wants_gradient(drive, state) or not self._compiles(drive):
+            return self.advance(drive, state)
+        opening = None if state is None else [*map(self._array, self._opening(drive, state))]
+        states, final = self._compiled().run(self._array(drive), opening, torch.get_num_threads())
+        return torch.from_numpy(states), LiquidState(*map(torch.from_numpy, final))
 
     def _compile(self, buffers: dict[str, NDArray]) -> Any:
         from reservoir_ebm.reservoirs.kernels.lsm import CompiledLSM  # numba is slow to import
 
-        return CompiledLSM(self.threshold, self.refractory, self.output, **buffers)
+        return CompiledLSM(self.threshold, self.refractory, self.output, self.encoding, **buffers)
 
-    @torch.no_grad()
-    def _reference_spikes(self, drive: Tensor) -> Tensor:
+    def _opening(self, drive: Tensor, state: State | None) -> LiquidState:
+        shape = len(drive), self.units
+        if state is None:
+            idle = (1 - self.synapse_decay) * (1 - self.membrane_decay) * self.bias
+            state = idle.expand(shape), *idle.new_zeros(4, *shape), drive[:, 0]
+        if not isinstance(state, tuple) or len(state) != len(LiquidState._fields):
+            raise self.foreign_state(state, "a LiquidState")
+        parts = [self.checked_state(part, *shape) for part in state[:-1]]
+        parts.append(self.checked_state(state[-1], len(drive), self.inputs))
+        return LiquidState(*(part.to(self.weights) for part in parts))
+
+    def _spike(self, drive: Tensor, state: LiquidState) -> tuple[Tensor, LiquidState]:
+        """The spikes by snntorch, whose surrogate gives their gradient. The reset has none."""
         import snntorch  # slow to import, and the compiled path has no use for it
 
-        drive = self.checked(drive).to(self.weights.dtype)
+        drive = drive.to(self.weights.dtype)
         # snntorch has no refractory period and its reset drops a step of input, so both are here.
         neurons = snntorch.Synaptic(
             alpha=self.synapse_decay,
             beta=self.membrane_decay,
             threshold=drive.new_tensor(self.threshold),
-            surrogate_disable=True,
+            surrogate_disable=not wants_gradient(drive, state),
             reset_mechanism="none",
         ).to(drive.device)
         snntorch.SpikingNeuron.instances.remove(neurons)  # or that list keeps them alive for ever
 
+        events = drive
+        if self.encoding == "crossings":
+            events = level_crossings(torch.cat([state.drive[:, None], drive], 1), self.levels)[
+                :, 1:
+            ]
         gain = 1 - self.synapse_decay
         steady = gain * (1 - self.membrane_decay)
-        outside = torch.cat([level_crossings(drive, self.levels), drive], dim=2)
         incoming = torch.cat([gain * self.input_weights.T, steady * self.analog_weights.T])
         recurrent, bias = (gain * self.recurrent_matrix().T).contiguous(), steady * self.bias
-        spikes = drive.new_empty(*drive.shape[:2], self.units)
-        fired, current, potential, wait = drive.new_zeros(4, len(drive), self.units)
-        for step, now in enumerate(outside.unbind(1)):
-            charge = torch.addmm(bias, now, incoming).addmm_(fired, recurrent)
-            over, current, potential = neurons(charge, current, potential)
+        current, potential, wait = torch.zeros_like(state.current), state.potential, state.wait
+        spikes = [state.spikes]
+        for step, now in enumerate(torch.cat([events, drive], dim=2).unbind(1)):
+            charge = torch.addmm(bias if step else state.current, now, incoming)
+            over, current, potential = neurons(
+                charge.addmm_(spikes[-1], recurrent), current, potential
+            )
             awake = 1 - wait.sign()
-            spikes[:, step] = fired = awake * over
+            spikes.append(awake * over)
+            fired = spikes[-1].detach()
             potential = potential * (awake - fired)
             wait = (wait - 1).clamp_(min=0).add_(fired, alpha=self.refractory)
-        return spikes
+        current = self.synapse_decay * current + bias
+        final = LiquidState(current, potential, state.rate, spikes[-1], wait, drive[:, -1].clone())
+        return torch.stack(spikes[1:], dim=1), final

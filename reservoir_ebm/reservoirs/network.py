@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from functools import partial
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,9 +15,10 @@ from torch import Tensor
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_choice, check_float, check_int
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.reservoirs.base import MAX_UNITS, Reservoir, describe
+from reservoir_ebm.reservoirs.base import MAX_UNITS, Reservoir, describe, wants_gradient
 from reservoir_ebm.reservoirs.graph import TOPOLOGIES, draw_edges
 
+DRAWING = {"inputs", "units", "density", "topology", "spectral_radius", "input_scale"}
 _BLANK = ContextVar("blank_weights", default=False)
 # Kept outside the modules, so that copying or pickling one carries no compiled code.
 _LAYOUTS: WeakKeyDictionary["Network", tuple[list[Any], Any]] = WeakKeyDictionary()
@@ -40,6 +42,7 @@ class Network(Reservoir):
 
     edges: Tensor
     weights: Tensor
+    input_weights: Tensor
     _kernel_dtypes: tuple[torch.dtype, ...]
     _kernel_settings: tuple[str, ...]  # attributes that the kernel reads, beside the buffers
 
@@ -48,34 +51,55 @@ class Network(Reservoir):
         self.seed = check_int("seed", seed, 0)
         self._shapes: dict[str, tuple[int, ...]] = {}
 
+    @classmethod
+    def from_weights(cls, recurrent: Any, input_weights: Any, **options: Any) -> Self:
+        """With your own W (target, source) and W_in (units, channels), neither of them rescaled.
+
+        They may be tensors, arrays or sparse. `bias` may be your own too, one value a unit; the
+        other `options` are the constructor's.
+        """
+        if unused := sorted(options.keys() & DRAWING):
+            raise InputError(f"{', '.join(unused)} would draw weights, and yours are used as given")
+        own = {"input_weights": _dense("input_weights", input_weights)}
+        if np.ndim(options.get("bias", 0)):
+            own["bias"] = _dense("bias", options.pop("bias"))
+        matrix = _dense("recurrent", recurrent)
+        if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or own["input_weights"].ndim != 2:
+            raise InputError(
+                f"the weights have shapes {matrix.shape} and {own['input_weights'].shape}; "
+                "give (units, units) and (units, channels)"
+            )
+        with blank_weights():
+            build: Any = partial(cls, units=len(matrix), **options)
+            per_input = build(inputs=1).input_weights.shape[1]
+            network = build(inputs=max(own["input_weights"].shape[1] // per_input, 1))
+        for name, values in own.items():
+            setattr(network, name, torch.from_numpy(values))
+        network.edges = torch.from_numpy(np.flatnonzero(matrix).astype(np.int32))
+        network.weights = torch.from_numpy(matrix[matrix != 0])
+        network._check_buffers()
+        return network
+
     def recurrent_matrix(self) -> Tensor:
         """W as a dense (target, source) matrix."""
         dense = self.weights.new_zeros(self.units**2)
         dense[self.edges.long()] = self.weights
         return dense.view(self.units, self.units)
 
-    @torch.no_grad()
-    def forward(self, drive: Tensor) -> Tensor:
-        if not self._compiles(drive):
-            return self.reference(drive)
-        states = self._compiled().run(self._array(drive), None, torch.get_num_threads())
-        return torch.from_numpy(states)
-
-    @torch.no_grad()
     def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
         self.check_matrix(matrix)
-        if not self._compiles(drive) or not matrix.numel():
+        drive = self.checked(drive)
+        if wants_gradient(drive, matrix) or not self._compiles(drive) or not matrix.numel():
             return super().project(drive, matrix)
         arrays = self._array(drive), self._array(matrix)
-        return torch.from_numpy(self._compiled().run(*arrays, torch.get_num_threads()))
+        return torch.from_numpy(self._compiled().project(*arrays, torch.get_num_threads()))
 
     def _compile(self, buffers: dict[str, NDArray]) -> Any:
         """The kernel's own layout of `buffers`."""
         raise NotImplementedError
 
     def _compiles(self, drive: Tensor) -> bool:
-        """Check `drive`, and say whether a kernel can take it."""
-        self.checked(drive)
+        """Whether a kernel can take `drive`."""
         if drive.device != self.weights.device:
             raise InputError(
                 f"the drive is on {drive.device} and the reservoir on {self.weights.device}; "
@@ -171,3 +195,14 @@ class Network(Reservoir):
             self.edges = self.edges.new_zeros(len(edges))
             self.weights = self.weights.new_zeros(len(edges))
         super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+def _dense(name: str, values: Any) -> NDArray[np.float32]:
+    if isinstance(values, Tensor):
+        values = values.detach().to_dense().cpu().numpy()
+    array = np.array(
+        values.toarray() if hasattr(values, "toarray") else values, np.float32, order="C"
+    )
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds NaN or infinite values")
+    return array

@@ -84,3 +84,13 @@ def test_the_reference_leaves_no_neurons_behind_in_snntorch(ecg_drive):
     before = len(snntorch.SpikingNeuron.instances)
     LiquidStateMachine(units=32).reference(ecg_drive(1, 3))
     assert len(snntorch.SpikingNeuron.instances) == before
+
+
+def test_spike_trains_drive_a_liquid_as_the_crossings_that_they_stand_for(ecg_drive):
+    lsm, drive = LiquidStateMachine(units=40), ecg_drive(2, 200)
+    fed = LiquidStateMachine.from_weights(
+        lsm.recurrent_matrix(), lsm.input_weights, encoding="spikes"
+    )
+    trains = level_crossings(drive, lsm.levels).bool()
+    assert lsm(drive).any()
+    assert torch.equal(fed.double()(trains), lsm.double()(drive))

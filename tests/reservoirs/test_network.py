@@ -2,6 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import csr_array
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.reservoirs import (
@@ -10,6 +11,7 @@ from reservoir_ebm.reservoirs import (
     LiquidStateMachine,
     blank_weights,
 )
+from reservoir_ebm.reservoirs.graph import draw_edges
 
 both = pytest.mark.parametrize("kind", [EchoStateNetwork, LiquidStateMachine])
 
@@ -112,3 +114,33 @@ def test_a_bad_drive_or_matrix_is_refused(kind):
         reservoir(torch.full((1, 9, 1), torch.nan))
     with pytest.raises(InputError, match=r"\(32, k\)"):
         reservoir.project(torch.zeros(1, 9, 1), torch.zeros(31, 4))
+
+
+@pytest.mark.parametrize(("units", "density"), [(1, 0.5), (2, 0.9), (5, 1), (30, 0.01), (200, 0.1)])
+@pytest.mark.parametrize("seed", [0, 7, 2**40])
+def test_a_random_graph_is_the_one_that_networkx_draws(units, density, seed):
+    graph = nx.fast_gnp_random_graph(units, density, seed=seed, directed=True)
+    expected = sorted(target * units + source for source, target in graph.edges)
+    assert draw_edges("random", units, density, seed).tolist() == expected
+
+
+@both
+@pytest.mark.parametrize("form", [torch.clone, np.asarray, csr_array, torch.Tensor.to_sparse])
+def test_a_users_own_weights_are_used_as_given(ecg_drive, kind, form):
+    drawn, drive = kind(inputs=2, units=40, bias=0.8, seed=5), ecg_drive(2, 80, 2)
+    matrices = map(form, (drawn.recurrent_matrix(), drawn.input_weights))
+    assert torch.equal(kind.from_weights(*matrices, bias=drawn.bias)(drive), drawn(drive))
+
+
+@pytest.mark.parametrize(
+    ("recurrent", "options", "cause"),
+    [
+        (np.eye(3)[:2], {}, r"\(units, units\)"),
+        (np.eye(4), {}, r"give it shape \(4, 1\)"),
+        (np.eye(3) + np.nan, {}, "recurrent holds NaN"),
+        (np.eye(3), {"spectral_radius": 0.5}, "used as given"),
+    ],
+)
+def test_own_weights_that_do_not_fit_are_refused(recurrent, options, cause):
+    with pytest.raises(InputError, match=cause):
+        EchoStateNetwork.from_weights(recurrent, np.ones((3, 1)), **options)

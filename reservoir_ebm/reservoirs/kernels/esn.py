@@ -56,11 +56,27 @@ class CompiledESN:
             padded(leak, 4)[order],
         )
 
-    def run(self, drive: NDArray, matrix: NDArray | None, threads: int) -> NDArray:
-        """(batch, time, inputs) -> the states, or their product with `matrix` (units, k)."""
-        pieces = _Pieces(self, drive, matrix)
-        pieces.run(threads)
-        return pieces.out.reshape(*drive.shape[:2], -1)
+    def run(self, drive: NDArray, state: NDArray, threads: int) -> NDArray:
+        """(batch, time, inputs), from `state` (batch, units) -> (batch, time, units)."""
+        return _Pieces(self, drive, state).run(threads)
+
+    def project(self, drive: NDArray, matrix: NDArray, threads: int) -> NDArray:
+        """The states from rest, times `matrix` (units, k)."""
+        return _Pieces(self, drive, None, matrix).run(threads)
+
+    def feed_back(
+        self,
+        first: NDArray,
+        state: NDArray,
+        matrix: NDArray,
+        offset: NDArray,
+        steps: int,
+        threads: int,
+    ) -> NDArray:
+        """The `steps` inputs that follow `first` (batch, 1, inputs) in a closed loop."""
+        drive = np.empty((len(first), steps, first.shape[2]), np.float32)
+        drive[:, :1], drive[:, 1:] = first, offset
+        return _Pieces(self, drive, state, matrix, closed=True).run(threads) + offset
 
     def piece_length(self, batch: int, steps: int) -> int:
         """Where to cut. It depends on the shape alone, never on the number of threads."""
@@ -77,19 +93,28 @@ class _Pieces:
 
     Each piece warms up on the `washout` steps before it. If it then opens on another state than
     its predecessor closed on, it is run again from the right one, until it meets its own earlier
-    track. So the result holds however slowly the reservoir forgets.
+    track. So the result holds however slowly the reservoir forgets. A `closed` loop, which adds
+    each projection to the next input, forgets nothing, and is never cut.
     """
 
-    def __init__(self, esn: CompiledESN, drive: NDArray, matrix: NDArray | None) -> None:
+    def __init__(
+        self,
+        esn: CompiledESN,
+        drive: NDArray,
+        state: NDArray | None,
+        matrix: NDArray | None = None,
+        closed: bool = False,
+    ) -> None:
         batch, steps, inputs = drive.shape
-        self.esn, self.drive = esn, drive.reshape(-1, inputs)
+        self.esn, self.drive, self.closed = esn, drive.reshape(-1, inputs), closed
         width = esn.units if matrix is None else matrix.shape[1]
-        self.out = for_result((batch * steps, width), np.float32)
+        self.result = for_result((batch, steps, width), np.float32)
+        self.out = self.result.reshape(-1, width)
         self.matrix = np.zeros((0, esn.units, 4), np.float32)
         if matrix is not None:
             self.matrix = padded(matrix, 1, 4).reshape(esn.units, -1, 4).transpose(1, 0, 2).copy()
 
-        length = esn.piece_length(batch, steps)
+        length = steps if closed else esn.piece_length(batch, steps)
         self.washout = esn.washout if length < steps else 0
         offsets = np.arange(0, steps, length)
         floors = np.repeat(np.arange(batch) * steps, len(offsets))
@@ -99,9 +124,10 @@ class _Pieces:
         doubling = [self.washout << n >> 2 for n in range(8)]
         self.marks = sorted({0, length, *(mark for mark in doubling if mark < length)})
         self.tracks = np.zeros((len(self.marks), len(starts), esn.units), np.float32)
+        if state is not None:
+            self.tracks[0, starts == floors] = state
 
-    def run(self, threads: int) -> None:
-        """Fill `out`."""
+    def run(self, threads: int) -> NDArray:
         floors, starts, _ = self.rows
         opening, closing = self.tracks[0], self.tracks[-1]
         run_all(partial(self._run_group, again=False), _groups(np.arange(len(starts))), threads)
@@ -109,6 +135,7 @@ class _Pieces:
         while len(wrong := later[_apart(opening[later], closing[later - 1])]):
             opening[wrong] = closing[wrong - 1]
             run_all(partial(self._run_group, again=True), _groups(wrong), threads)
+        return self.result
 
     def _run_group(self, pieces: NDArray, again: bool) -> None:
         units = self.esn.units + -self.esn.units % 4
@@ -120,14 +147,14 @@ class _Pieces:
         def advance(begin: int, end: int, out: NDArray) -> None:
             lanes = (floors, starts + begin, stops)
             self.esn.advance(
-                self.esn.wiring, self.drive, lanes, end - begin, work, self.matrix, out
+                self.esn.wiring, self.drive, lanes, end - begin, work, self.matrix, out, self.closed
             )
 
-        if again:
-            state[:] = self.tracks[0, pieces]
-        elif self.washout:
+        if self.washout and not again:
             advance(-self.washout, 0, self.out[:0])
-            self.tracks[0, pieces] = state
+            later = (starts > floors)[: len(pieces)]
+            self.tracks[0, pieces[later]] = state[later]
+        state[:] = self.tracks[0, pieces]
         for track, (begin, end) in zip(self.tracks[1:], pairwise(self.marks), strict=True):
             advance(begin, end, self.out)
             if again and not _apart(state, track[pieces]).any():

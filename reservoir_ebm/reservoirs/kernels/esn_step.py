@@ -96,12 +96,20 @@ def kernel(activation: str) -> Any:
     softsign = activation == "softsign"
 
     def advance(
-        wiring: Any, drive: Any, lanes: Any, steps: int, work: Any, matrix: Any, out: Any
+        wiring: Any,
+        drive: Any,
+        lanes: Any,
+        steps: int,
+        work: Any,
+        matrix: Any,
+        out: Any,
+        closed: bool,
     ) -> None:
         """Move `state` on by `steps`. Lane n reads and writes the rows from `starts[n]` on.
 
         Outside `floors[n]` to `stops[n]` it gets neither drive nor bias, so a zero state stays
-        zero. An empty `out` writes nothing, and an empty `matrix` projects nothing.
+        zero. An empty `out` writes nothing, and an empty `matrix` projects nothing. A
+        `closed` loop adds each step's projection to the next step's drive.
         """
         targets, ends, sources, weights, input_weights, leak = wiring
         floors, starts, stops = lanes
@@ -117,6 +125,9 @@ def kernel(activation: str) -> Any:
                         now[channel, lane] = drive[row, channel] if channel < inputs else 1
                     else:
                         now[channel, lane] = 0
+                if closed and channel < inputs:
+                    at = channel * LANES
+                    store(now, at, load(now, at, LANES) + load(projected, at, LANES))
 
             begin = 0
             for group in range(len(ends)):
@@ -143,7 +154,7 @@ def kernel(activation: str) -> Any:
             state, fresh = fresh, state
 
             last = step == steps - 1
-            if projecting and (step % 2 or last):
+            if projecting and (step % 2 or last or closed):
                 _project(state, fresh, matrix, projected)
             if (projecting and step % 2) or (len(out) and last):
                 for back in range(1 + step % 2 if projecting else 1):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.reservoirs.kernels.arrays import for_result, padded, zeros
-from reservoir_ebm.reservoirs.kernels.lsm_step import COLUMNS, TINY, WORD, kernel
+from reservoir_ebm.reservoirs.kernels.lsm_step import CARRIED, COLUMNS, TINY, WORD, kernel
 from reservoir_ebm.reservoirs.kernels.runtime import run_all
 
 DENSE_UNITS = 768  # up to here, adding a whole row of charges beats adding its nonzero ones
@@ -21,6 +21,7 @@ class CompiledLSM:
         threshold: float,
         refractory: int,
         output: str,
+        encoding: str,
         edges: NDArray,
         weights: NDArray,
         levels: NDArray,
@@ -38,6 +39,11 @@ class CompiledLSM:
         steady = gain * (1 - membrane_decay)
         target, source = np.divmod(edges, self.units)
         charges, rows = weights * gain[target], input_weights.T * gain
+        analog = analog_weights.T * steady
+        if (
+            encoding == "spikes"
+        ):  # such an input may hold counts, so it is weighed as analog ones are
+            analog, rows, levels = analog + rows, rows[:0], levels[:0]
         bounds = np.zeros(0, np.int64)
         by_source = np.argsort(source, kind="stable")
         if self.units <= DENSE_UNITS:
@@ -47,7 +53,6 @@ class CompiledLSM:
         else:
             bounds = np.searchsorted(source[by_source], np.arange(self.size + 1))
         self.events = self.size + input_weights.shape[1] + 1  # the most in one step
-        analog = analog_weights.T * steady
         constants = np.stack([synapse_decay, membrane_decay, rate_decay, bias * steady + TINY])
         self.idle_current = padded(constants[3], WORD)
         self.liquid = (
@@ -61,35 +66,52 @@ class CompiledLSM:
             output == "rates",
         )
 
-    def run(self, drive: NDArray, matrix: NDArray | None, threads: int) -> NDArray:
-        """(batch, time, inputs) -> the states, or their product with `matrix` (units, k)."""
-        batch, steps, _ = drive.shape
-        width = self.units if matrix is None else matrix.shape[1]
-        out = for_result((batch * steps, width), drive.dtype)
-        self._simulate(drive, matrix, out, threads)
-        return out.reshape(batch, steps, width)
+    def run(
+        self, drive: NDArray, state: list[NDArray] | None, threads: int
+    ) -> tuple[NDArray, list[NDArray]]:
+        """(batch, time, inputs) -> the states, and the final state as a `LiquidState` has it."""
+        out = for_result((*drive.shape[:2], self.units), drive.dtype)
+        _, carried = self._simulate(drive, state, None, out, threads)
+        return out, [*carried[:, :, : self.units].transpose(1, 0, 2), drive[:, -1].copy()]
+
+    def project(self, drive: NDArray, matrix: NDArray, threads: int) -> NDArray:
+        """The states from rest, times `matrix` (units, k)."""
+        out = for_result((*drive.shape[:2], matrix.shape[1]), drive.dtype)
+        self._simulate(drive, None, matrix, out, threads)
+        return out
 
     def count_spikes(self, drive: NDArray, threads: int) -> int:
         """The spikes of all neurons over the whole batch."""
-        return self._simulate(drive, None, np.zeros((0, 0), drive.dtype), threads)
+        return self._simulate(drive, None, None, np.zeros((0, 0, 1), drive.dtype), threads)[0]
 
-    def _simulate(self, drive: NDArray, matrix: NDArray | None, out: NDArray, threads: int) -> int:
+    def _simulate(
+        self,
+        drive: NDArray,
+        state: list[NDArray] | None,
+        matrix: NDArray | None,
+        out: NDArray,
+        threads: int,
+    ) -> tuple[int, NDArray]:
         batch, steps, inputs = drive.shape
-        rows, words = drive.reshape(-1, inputs), self.size // WORD
+        rows, out = drive.reshape(-1, inputs), out.reshape(-1, out.shape[2])
         columns = padded(np.zeros((0, 1), drive.dtype) if matrix is None else matrix, WORD, COLUMNS)
+        carried = zeros((batch, CARRIED, self.size), drive.dtype)
+        if state is None:
+            carried[:, 0], before = self.idle_current, drive[:, 0].copy()
+        else:
+            carried[:, :, : self.units], before = np.stack(state[:-1], 1), state[-1]
 
         def run_share(sequences: NDArray) -> int:
-            values = zeros((3, self.size), drive.dtype)  # currents, potentials, outputs
-            bits = np.zeros((self.refractory + 3, words), np.int64)
-            events = np.zeros(self.events, np.uint32)
+            bits = np.zeros((self.refractory + 3, self.size // WORD), np.int64)
+            events, active = np.zeros(self.events, np.uint32), np.zeros(inputs, np.uint32)
             projected = zeros(columns.shape[1:], drive.dtype)
-            work = (values, projected, events, bits[0], bits[1], bits[2:])
             spikes = 0
-            for start in sequences * steps:
-                values[:] = bits[:] = 0
-                values[0] = self.idle_current
+            for at in sequences:
+                bits[:] = 0
+                work = (carried[at], before[at], projected, events, active, *bits[:2], bits[2:])
+                start = at * steps
                 spikes += self.advance(self.liquid, rows, start, start + steps, work, columns, out)
             return spikes
 
         shares = np.array_split(np.arange(batch), min(threads, batch))
-        return sum(run_all(run_share, shares, threads))
+        return sum(run_all(run_share, shares, threads)), carried

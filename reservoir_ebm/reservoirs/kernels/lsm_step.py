@@ -20,18 +20,45 @@ from reservoir_ebm.reservoirs.kernels.simd import (
 WORD = 64  # neurons whose spikes fit the bits of one integer
 COLUMNS = 32  # of a projection, summed at once
 TINY = 1e-30  # keeps decaying values out of the denormal range, where some CPUs crawl
+CARRIED = 5  # values of a neuron in a `LiquidState`: current, potential, rate, and these two:
+SPIKES, WAIT = 3, 4
 
 
 @inlined
-def _add_crossings(drive: Any, row: int, levels: Any, first: int, events: Any, count: int) -> int:
-    """Append the input channels, numbered from `first`, that fire between two rows of `drive`."""
-    for channel in range(drive.shape[1]):
+def _add_crossings(now: Any, before: Any, levels: Any, first: int, events: Any, count: int) -> int:
+    """Append the input channels, numbered from `first`, that fire between two rows of the drive."""
+    for channel in range(len(now)):
         for level in range(len(levels)):
-            above = drive[row, channel] > levels[level]
-            was = drive[row - 1, channel] > levels[level]
+            above, was = now[channel] > levels[level], before[channel] > levels[level]
             events[count] = first + 2 * (channel * len(levels) + level) + was
             count += above != was
     return count
+
+
+@inlined
+def _resume(values: Any, events: Any, asleep: Any, history: Any) -> int:
+    """Turn the carried spikes into events, which it counts, and the waits into bits."""
+    count = 0
+    for unit in range(values.shape[1]):
+        events[count] = unit
+        count += values[SPIKES, unit] != 0
+        if values[WAIT, unit] > 0:
+            word, bit = unit // WORD, 1 << unit % WORD
+            asleep[word] |= bit
+            history[(int(values[WAIT, unit]) + 1) % len(history), word] |= bit
+    return count
+
+
+@inlined
+def _suspend(values: Any, history: Any, slot: int) -> None:
+    """The reverse of `_resume`, once the last spikes are in this `slot` of the history."""
+    zero = full(load(values, 0, WORD), 0)
+    for word in range(history.shape[1]):
+        at, waits = word * WORD, zero
+        for age in range(len(history)):
+            waits = where(history[slot - age, word], full(zero, len(history) - 1 - age), waits)
+        store(values[WAIT], at, waits)
+        store(values[SPIKES], at, where(history[slot, word], full(zero, 1), zero))
 
 
 @inlined
@@ -62,30 +89,33 @@ def kernel(dtype: str) -> Any:
     def advance(
         liquid: Any, drive: Any, start: int, stop: int, work: Any, matrix: Any, out: Any
     ) -> int:
-        """Run the rows `start` to `stop` from the state in `work`, and count the spikes.
+        """Run the rows `start` to `stop` on from the state in `work`, and count the spikes.
 
         An empty `out` writes nothing, and an empty `matrix` projects nothing.
         """
         charges, synapses, analog, constants, levels, everyone, threshold, rates = liquid
-        values, projected, events, fired, asleep, history = work
+        values, before, projected, events, active, fired, asleep, history = work
         units, width = charges.shape[1], out.shape[1]
         state, first_channel = values[2], len(charges) - 2 * len(levels) * drive.shape[1]
         zero = full(load(values, 0, WORD), 0)
         direct = len(out) > 0 and len(matrix) == 0 and width == units
-        count = spikes = slot = 0
+        count, spikes, slot = _resume(values, events, asleep, history), 0, 0
         for row in range(start, stop):
             if len(synapses[0]):
                 _deliver(synapses, events, count, values)
                 count = 0
-            if row > start:
-                count = _add_crossings(drive, row, levels, first_channel, events, count)
+            count = _add_crossings(drive[row], before, levels, first_channel, events, count)
+            before, driven = drive[row], 0
+            for channel in range(len(analog)):  # spike trains are mostly zeros
+                active[driven] = channel
+                driven += drive[row, channel] != 0
             slot = slot + 1 if slot + 1 < len(history) else 0
             for word in range(units // WORD):
                 at = word * WORD
                 current = load(values, at, WORD)
-                for channel in range(len(analog)):
-                    weights = load(analog, channel * units + at, WORD)
-                    current = current + weights * drive[row, channel]
+                for n in range(driven):
+                    weights = load(analog, active[n] * units + at, WORD)
+                    current = current + weights * drive[row, active[n]]
                 for event in range(count):
                     current = current + load(charges, events[event] * units + at, WORD)
                 # Stored as the next step will find it, so that spikes can be added in place.
@@ -103,8 +133,8 @@ def kernel(dtype: str) -> Any:
 
                 output = where(bits, full(zero, 1), zero)
                 if rates:
-                    before = load(state, at, WORD)
-                    output = output + (before - output) * load(constants, 2 * units + at, WORD)
+                    rate = load(state, at, WORD)
+                    output = output + (rate - output) * load(constants, 2 * units + at, WORD)
                     output = where(greater(output, full(zero, TINY)), output, zero)
                 if rates or not direct:
                     store(state, at, output)
@@ -121,12 +151,13 @@ def kernel(dtype: str) -> Any:
             spikes += count
 
             if len(matrix):
-                active, size = (everyone, units) if rates else (events, count)
-                _project(state, active, size, matrix, projected)
+                summed, size = (everyone, units) if rates else (events, count)
+                _project(state, summed, size, matrix, projected)
             if len(out) and not direct:
                 source = projected if len(matrix) else state
                 for column in range(width):
                     out[row, column] = source[column]
+        _suspend(values, history, slot)
         fence()
         return spikes
 

@@ -26,7 +26,7 @@ from reservoir_ebm.training.results import save_results
 from reservoir_ebm.training.samplers.examples import Batch
 from reservoir_ebm.zoo.checkpoint import check_reloads, read_checkpoint
 
-LATE_IMPORTS = ("networkx", "torch.utils.tensorboard")
+LATE_IMPORTS = ("torch.utils.tensorboard",)
 
 
 def run(settings: dict[str, Any], folder: Path) -> None:
