@@ -1,6 +1,8 @@
 """The `reservoir-ebm` command. A command imports what it needs as it runs, so help is quick."""
 
 import sys
+from contextlib import suppress
+from typing import Annotated
 
 import typer
 
@@ -21,6 +23,28 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"reservoir-ebm {version('reservoir-ebm')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(impute)
 app.command()(check)
 app.command()(evaluate)
@@ -39,5 +63,6 @@ def main(arguments: list[str] | None = None) -> None:
     except (KeyboardInterrupt, SystemExit) as stop:
         if isinstance(stop, SystemExit) and stop.code != 130:  # 130 is Typer's answer to Ctrl-C
             raise
-        error("interrupted; no partial output was left.")
+        with suppress(OSError):  # after a hang-up there is no terminal
+            error("interrupted; no partial output was left.")
         sys.exit(130)

@@ -1,6 +1,6 @@
 """Carry out the jobs of `impute`: read, fill, write, and say what was done."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 from reservoir_ebm.cli.console import error, info, reason, stages
 from reservoir_ebm.cli.interrupts import interruptible
-from reservoir_ebm.cli.jobs import STDOUT, Job
+from reservoir_ebm.cli.jobs import STDOUT, Job, Plan
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import GapReport, earlier_fills, fill_recording
-from reservoir_ebm.recordings import read
-from reservoir_ebm.recordings.formats import destination
+from reservoir_ebm.recordings import Recording, read
+from reservoir_ebm.recordings.formats import destination, readable_format
+from reservoir_ebm.recordings.leads import NoEcgError
+from reservoir_ebm.recordings.reading import read_among_others
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.recordings.writing import write_staged
 from reservoir_ebm.reports.gaps.listing import render_list
@@ -31,40 +33,55 @@ class Filler:
     fill_suspect: bool
     force: bool
     protected: Protected = field(default_factory=Protected)
+    parts: set[Path] = field(default_factory=set)  # every file of the recordings read so far
 
     @cached_property
     def imputer(self) -> "Imputer":
         return load(self.model)
 
-    def run(self, jobs: list[Job]) -> None:
+    def run(self, plan: Plan) -> None:
         """Do every job that can be done, and then raise if any could not."""
-        self.protected.add([job.path for job in jobs] + [Path(self.model)], "an input")
-        if len(jobs) == 1:
-            self._fill(jobs[0])
+        jobs = plan.jobs
+        self.protected.add(
+            [*(job.path for job in jobs), *plan.others, Path(self.model)], "an input"
+        )
+        if not plan.several:
+            self._fill(jobs[0], read)
             return
         _ = self.imputer  # a bad model would fail every job, so it stops the run at once
-        failed = []
+        failed, passed_over = [], []
         for job in jobs:
             try:
                 with interruptible():  # or Ctrl-C could pass for one bad file
-                    self._fill(job)
+                    self._fill(job, read_among_others)
+            except NoEcgError as nothing:
+                passed_over.append(str(nothing))
             except (InputError, OSError, MemoryError) as failure:
                 error(reason(failure))
                 failed.append(job.path)
-        info(f"{len(jobs) - len(failed)} of {len(jobs)} recordings written.", "bold")
+        tried = len(jobs) - len(passed_over)
+        passed_over += [_why_not(path) for path in plan.others if path not in self.parts]
+        for why in passed_over:
+            info(f"passed over: {why}", "yellow")
+        skipped = f"; {len(passed_over):,} other file{'s' * (len(passed_over) > 1)} passed over"
+        info(
+            f"{tried - len(failed)} of {tried} recordings written{skipped * bool(passed_over)}.",
+            "bold",
+        )
         if failed:
             raise InputError(f"{len(failed)} failed: {', '.join(map(str, failed))}")
 
-    def _fill(self, job: Job) -> None:
+    def _fill(self, job: Job, reader: Callable[..., Recording]) -> None:
         out = destination(job.out)[0]
         reports = [path for path in (job.json, job.html) if path and path != STDOUT]
         with Staging(self.protected, force=self.force) as staging, stages(job.path.name) as begin:
             for path in (out, *reports):  # before the work, which may take minutes
                 staging.check(path)
             begin("Reading")
-            recording = read(job.path, fs=self.fs, leads=self.leads)
+            recording = reader(job.path, fs=self.fs, leads=self.leads)
             assert recording.source is not None
             self.protected.add(recording.source.files, "an input")
+            self.parts.update(recording.source.files)
             progress = begin("Filling")
             imputer = self.imputer
             try:
@@ -80,7 +97,9 @@ class Filler:
             begin("Writing")
             left_out = write_staged(staging, out, recording, report.fills)
             if job.json and job.json != STDOUT:
-                staging.stage(job.json).write_text(render_list(report), "utf-8")
+                staging.stage(job.json).write_text(
+                    render_list(report, Path(self.model).name), "utf-8"
+                )
             if job.html:
                 from reservoir_ebm.reports.gaps.page import render_page
 
@@ -88,7 +107,7 @@ class Filler:
                 staging.stage(job.html).write_text(page, "utf-8")
         self.protected.add(staging.written, "the result of another recording")
         if job.json == STDOUT:
-            print(render_list(report), end="")
+            print(render_list(report, Path(self.model).name), end="")
         info(f"{job.path} -> {out}", "bold")
         for line in self._summary(report):
             info(f"  {line}")
@@ -127,3 +146,11 @@ class Filler:
             yield f"kept {amount('suspect span', 'kept')}, flat or clipped: {why}"
         if earlier := len(earlier_fills(recording)):
             yield f"{earlier:,} earlier fill{'s stay' if earlier > 1 else ' stays'} marked"
+
+
+def _why_not(path: Path) -> str:
+    try:
+        readable_format(path)
+    except (InputError, OSError) as refusal:
+        return str(refusal)
+    return f"{path} is not known for a recording; if it is one, name it by itself."

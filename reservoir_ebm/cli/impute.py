@@ -14,7 +14,8 @@ def impute(
         list[Path],
         typer.Argument(
             metavar="IN",
-            help="Recordings or folders of them: WFDB, EDF, BDF, .npy, or a table of text.",
+            help="Recordings or folders of them: WFDB, EDF, BDF, a table of text, .xlsx, .npy, "
+            ".mat, .acq or DICOM.",
         ),
     ],
     out: Annotated[

@@ -4,17 +4,20 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+STOPS = [n for n in signal.Signals if n.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """After Ctrl-C or SIGTERM, whatever error leaves the block is a `KeyboardInterrupt`."""
+    """After Ctrl-C, SIGTERM or a hang-up, any error from the block is a `KeyboardInterrupt`."""
     received = []
 
     def stop(number: int, _: object) -> None:
         received.append(number)
-        raise KeyboardInterrupt
+        if number == signal.SIGINT or len(received) == 1:  # a hang-up comes twice: let it clean up
+            raise KeyboardInterrupt
 
-    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    heeded = [n for n in STOPS if signal.getsignal(n) != signal.SIG_IGN]
     before = {number: signal.signal(number, stop) for number in heeded}
     try:
         yield

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings import find_recordings
-from reservoir_ebm.recordings.formats import WRITTEN, locate
+from reservoir_ebm.recordings.folders import survey
+from reservoir_ebm.recordings.formats import WRITTEN, locate, result_name
 
 STDOUT = Path("-")
 
@@ -18,18 +18,28 @@ class Job:
     html: Path | None
 
 
-def plan(inputs: list[Path], out: str, json: Path | None, html: Path | None) -> list[Job]:
+@dataclass(frozen=True)
+class Plan:
+    jobs: list[Job]
+    several: bool = False  # were asked for, even if only one was found
+    others: tuple[Path, ...] = ()  # the files in the folders that are no recordings
+
+
+def plan(inputs: list[Path], out: str, json: Path | None, html: Path | None) -> Plan:
     """One job a recording. Those in a folder keep their names, formats and subfolders."""
     folder = Path(out).expanduser()
     several = len(inputs) > 1 or _is_folder(inputs[0])
     if not several:
         into_folder = out.endswith(("/", "\\")) or folder.is_dir()
-        return [Job(inputs[0], folder / _name(inputs[0]) if into_folder else folder, json, html)]
+        return Plan(
+            [Job(inputs[0], folder / _name(inputs[0]) if into_folder else folder, json, html)]
+        )
     if folder.is_file() or (folder.suffix.lower() in WRITTEN and not folder.is_dir()):
         raise InputError(f"with several recordings, -o names a folder, and {folder} is a file.")
     if json == STDOUT:
         raise InputError("with several recordings, --json names a folder or a file, not -.")
     places: dict[Path, Path] = {}
+    others: list[Path] = []
     for given in inputs:
         if not _is_folder(given):
             places[_main_file(given)] = Path(_name(given))
@@ -38,16 +48,21 @@ def plan(inputs: list[Path], out: str, json: Path | None, html: Path | None) -> 
             raise InputError(
                 f"{folder} holds the inputs, which are never overwritten. Give -o another folder."
             )
-        nested = folder.resolve().is_relative_to(given.resolve())  # results of an earlier run
-        for path in find_recordings(given):
-            if not (nested and path.resolve().is_relative_to(folder.resolve())):
-                places[path] = path.relative_to(given)
+        inside = folder.resolve().is_relative_to(given.resolve())  # results of an earlier run
+        results = given / folder.resolve().relative_to(given.resolve()) if inside else None
+        found, rest = (
+            [path for path in paths if not (results and path.is_relative_to(results))]
+            for paths in survey(given)
+        )
+        places |= {path: path.relative_to(given).with_name(result_name(path)) for path in found}
+        others += rest
     if not places:
-        raise InputError(f"{inputs[0]} holds no recording: no {', '.join(WRITTEN)} file.")
-    return [
+        raise InputError(f"{inputs[0]} holds no recording in a format that can be read.")
+    jobs = [
         Job(path, folder / place, _report(json, place, ".json"), _report(html, place, ".html"))
         for path, place in places.items()
     ]
+    return Plan(jobs, True, tuple(others))
 
 
 def _is_folder(path: Path) -> bool:
@@ -56,17 +71,13 @@ def _is_folder(path: Path) -> bool:
 
 def _main_file(path: Path) -> Path:
     try:
-        return locate(path)[0]
+        return locate(path)
     except InputError:  # reported when its turn comes
         return path
 
 
 def _name(path: Path) -> str:
-    """The name of a recording's result: its own, with an extension that can be written."""
-    main = _main_file(path)
-    if main.suffix.lower() in WRITTEN:
-        return main.name
-    return main.name + (".edf" if main.suffix.lower() == ".rec" else ".csv")
+    return result_name(_main_file(path))
 
 
 def _report(given: Path | None, place: Path, suffix: str) -> Path | None:

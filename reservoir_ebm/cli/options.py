@@ -6,7 +6,11 @@ import typer
 
 Rate = Annotated[
     float | None,
-    typer.Option("--fs", metavar="HZ", help="Samples per second, for a file that does not say."),
+    typer.Option(
+        "--fs",
+        metavar="HZ",
+        help="Samples per second, where no header says. For one file, it overrides the timestamps.",
+    ),
 ]
 Leads = Annotated[
     list[str] | None,

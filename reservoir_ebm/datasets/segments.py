@@ -13,7 +13,7 @@ from reservoir_ebm.core.arrays import Array, Indices
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.datasets.listings import record_paths
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings import read
+from reservoir_ebm.recordings.reading import read_among_others
 from reservoir_ebm.signals.ecg.beats import find_beats
 from reservoir_ebm.signals.units import VOLTS
 
@@ -107,7 +107,7 @@ def read_segments(
     person = {str(name): str(names[0]) for names in same_person for name in names}
     segments = []
     for path in dict.fromkeys(record_paths(records)):
-        recording = read(path, fs=fs)
+        recording = read_among_others(path, fs=fs)
         size = len(recording.signal) if seconds is None else round(seconds * recording.fs)
         first = round(start_s * recording.fs)
         if first >= len(recording.signal):

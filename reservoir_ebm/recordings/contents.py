@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Signal, Spans
 from reservoir_ebm.core.spans import find_spans
-from reservoir_ebm.signals.kinds import says_ecg
+from reservoir_ebm.recordings.table.packed import PackedText
+from reservoir_ebm.signals.kinds import Kind, kind_of, says_ecg
 
 FILL_STATUSES = ("reliable", "uncertain")
 SUSPECT_STATUSES = ("flat", "clipped")
@@ -86,7 +87,13 @@ class Channel:
     marks: list[Mark] = field(default_factory=list)  # in order, and not overlapping
     is_lead: bool = False  # the file itself says so
     heading: str = ""  # of a table's column, as it was typed
+    alias: str = ""  # another name that the file gives it, such as CH2
     edf_fields: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> Kind | None:
+        """None if neither the file's marks nor the channel's name and unit say."""
+        return "ecg" if self.is_lead else kind_of(self.name, self.unit)
 
     def stretches(self) -> list[tuple[slice, AdcScale | None]]:
         """The parts that have one scale each."""
@@ -138,13 +145,22 @@ class Channel:
     def add_marks(self, marks: list[Mark]) -> None:
         self.marks = sorted(self.marks + marks, key=lambda mark: mark.start)
 
+    def bears_out(self, marks: list[Mark]) -> bool:
+        """False if marks that were kept in another file cannot be of this signal."""
+        for mark in marks:
+            values = self.values[mark.start : mark.stop]
+            empty = mark.status in ("left_open", "padding")
+            if mark.stop > len(self.values) or (
+                mark.status not in SUSPECT_STATUSES and np.any(np.isnan(values) != empty)
+            ):
+                return False
+        return True
+
     def restore_marks(self, marks: list[Mark]) -> None:
-        """Take marks read from a file: cut off the padding, and blank what stands for no sample."""
+        """Take marks read from a file, and cut off the padding."""
         for mark in marks:
             if mark.status == "padding":
                 self.values = self.values[: max(mark.start, 0)]
-            elif mark.status == "left_open":
-                self.values[max(mark.start, 0) : max(mark.stop, 0)] = np.nan
         reached = 0
         for mark in sorted(marks, key=lambda mark: mark.start):
             start, stop = max(mark.start, reached), min(mark.stop, len(self.values))
@@ -157,7 +173,7 @@ class Column(NamedTuple):
     """A table's column that is no signal: time or text, one cell per sample."""
 
     heading: str
-    cells: NDArray  # floats with NaN, or strings with "", where there is nothing
+    cells: NDArray | PackedText  # floats with NaN, or strings with "", where there is nothing
     is_time: bool
 
 
@@ -178,9 +194,12 @@ class FileContents:
     columns: list[Column] = field(default_factory=list)
     timed: bool = False  # one of `columns` gives the time of every sample
     dated: bool = False  # one of `columns` gives the start
-    names_are_sure: bool = True  # false if what was taken for a table's header may be its title
+    overruled: bool = False  # the stamps give a rate of their own, and the user another
+    counter: str = ""  # WFDB: the counter frequency and base counter, as the header has them
     by_row: bool = False  # .npy: shaped (leads, samples)
     leads: list[int] = field(default_factory=list)  # the channels in `Recording.signal`
+    asked: tuple[str, ...] = ()  # the names that the user gave for them
+    left_out: list[str] = field(default_factory=list)  # what the reader could not keep
     lacking: list[Spans] = field(default_factory=list)  # each lead's runs of NaN when it was read
     notes: list[str] = field(default_factory=list)  # what the user should hear about the reading
 

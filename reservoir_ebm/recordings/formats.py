@@ -1,4 +1,4 @@
-"""The table of formats, and which of them a path names."""
+"""The table of formats, and which of them a file has."""
 
 import re
 from collections.abc import Callable
@@ -9,63 +9,120 @@ from typing import Any
 
 from reservoir_ebm.errors import InputError
 
+OPENING_BYTES = 600
+
 
 @dataclass(frozen=True)
 class Format:
     """`reader(path, request)` gives a `FileContents`; `writer(path, contents)`, what it left out.
 
     Both are named as `module:function`, so that a format's library is imported only for its files.
+    A format with no reader is only recognised, so that it can be refused by its name.
     """
 
     name: str
-    suffixes: tuple[str, ...]
-    reader: str
+    suffixes: tuple[str, ...] = ()
+    opening: bytes = b"(?!)"  # a pattern for the first bytes, which outweighs the suffix
+    reader: str = ""
     writer: str = ""
+    result: str = ".csv"  # the suffix of its result, if its own cannot be written
     details: str = ""  # what its `FileContents.details` are, in a message
+    export: str = "CSV, EDF or WFDB"
 
     def load(self, function: str) -> Callable[..., Any]:
         return resolve_name(f"{__package__}.{function}")
 
 
 WFDB = Format(
-    "wfdb", (".hea",), "wfdb.read:read_wfdb", "wfdb.write:write_wfdb", "the header's comments"
-)
-EDF = Format(
-    "edf",
-    (".edf", ".bdf"),
-    "edf.read:read_edf",
-    "edf.write:write_edf",
-    "the patient and recording fields",
+    "WFDB",
+    (".hea",),
+    reader="wfdb.read:read_wfdb",
+    writer="wfdb.write:write_wfdb",
+    details="the header's comments",
 )
 TABLE = Format(
     "table",
     (".csv", ".tsv", ".txt"),
-    "table.read:read_table",
-    "table.write:write_table",
-    "the text around the table",
+    reader="table.read:read_table",
+    writer="table.write:write_table",
+    details="the text around the table",
 )
-FORMATS = (WFDB, EDF, Format("npy", (".npy",), "npy:read_npy", "npy:write_npy"), TABLE)
-WRITTEN = {suffix: each for each in FORMATS if each.writer for suffix in each.suffixes}
-_PAPERWORK = re.compile(r"readme|licen[cs]e|(sha\d+|md5)sums|records|annotators|changes", re.I)
+FORMATS = (
+    WFDB,
+    Format(
+        "EDF",
+        (".edf", ".bdf"),
+        rb"(0       |\xffBIOSEMI)[^\n]{160}(\d\d\D\d\d\D\d\d){2}",
+        "edf.read:read_edf",
+        "edf.write:write_edf",
+        result=".edf",
+        details="the patient and recording fields",
+    ),
+    Format("NumPy", (".npy",), rb"\x93NUMPY", "npy:read_npy", "npy:write_npy"),
+    TABLE,
+    Format("gzipped table", (".gz",), rb"\x1f\x8b", "read_only.gzipped:read_gzipped"),
+    Format(
+        "spreadsheet",
+        (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"),
+        reader="read_only.sheets:read_sheet",
+    ),
+    Format("MATLAB 7.3 (HDF5)", opening=rb"MATLAB 7\.3", export="a .mat file with save -v7"),
+    Format("MATLAB", (".mat",), rb"MATLAB 5\.0", "read_only.matlab:read_matlab"),
+    Format("Biopac", (".acq",), reader="read_only.biopac:read_biopac", result=".hea"),
+    Format("DICOM", (".dcm", ".dicom"), rb".{128}DICM", "read_only.dicom:read_dicom"),
+    Format(
+        "XML",
+        (".xml",),
+        rb"(\xef\xbb\xbf|\xff\xfe)?\s*<\0?(\?\0?x|[A-Za-z][^\n]*xmlns)",
+        export="DICOM, CSV or EDF",
+    ),
+    Format("HDF5", (".h5", ".hdf5"), rb"\x89HDF\r\n"),
+    Format("WAV", (".wav",), rb"RI?F[F6]4?.{4}WAVE"),
+    Format("SCP-ECG", (".scp",), rb".{16}SCPECG", export="DICOM, CSV or EDF"),
+    Format("ISHNE", opening=rb"ISHNE1\.0"),
+    Format("AliveCor ATC", (".atc",), rb"ALIVE\0", export="EDF"),
+    Format("PDF", (".pdf",), rb"%PDF-"),
+    Format("Parquet", (".parquet",), rb"PAR1"),
+    Format("JSON", (".json",)),
+    Format("ZIP", (".zip", ".npz"), rb"PK\x03\x04", export="the files that it holds"),
+)
+BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes}
+WRITTEN = {suffix: each for suffix, each in BY_SUFFIX.items() if each.writer}
 
 
-def locate(path: str | Path) -> tuple[Path, Format]:
-    """The file to open for `path`, and its format. What has no known extension is a table."""
+def recognise(path: Path) -> Format | None:
+    """The format that a file's first bytes or its suffix name."""
+    named = BY_SUFFIX.get(path.suffix.lower())
+    if named and named.reader and not named.writer and named.opening == TABLE.opening:
+        return named  # it has no opening of its own; a workbook's is a ZIP file's
+    with path.open("rb") as file:
+        opening = file.read(OPENING_BYTES)
+    return next((each for each in FORMATS if re.match(each.opening, opening, re.DOTALL)), named)
+
+
+def locate(path: str | Path) -> Path:
+    """The file to open for `path`: a WFDB record's header, or else the file itself."""
     path = Path(path).expanduser()
     suffix = path.suffix.lower()
-    if suffix in WRITTEN and path.is_file():
-        return path, WRITTEN[suffix]
-    headers = [Path(f"{path}.hea")]
+    headers = [] if suffix in WRITTEN and path.is_file() else [Path(f"{path}.hea")]
     if suffix in (".dat", ".mat"):
-        headers.append(path.with_suffix(".hea"))
-    for header in headers:
-        if header.is_file():
-            return header, WFDB
+        headers += [path.with_suffix(".hea"), path.with_suffix(".HEA")]
+    for candidate in [*headers, path]:
+        if candidate.is_file():
+            return candidate
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a recording in it.")
-    if not path.is_file():
-        raise InputError(f"{path} is not a file, and there is no WFDB header {path.name}.hea.")
-    return path, EDF if suffix == ".rec" else TABLE
+    raise InputError(f"{path} is not a file, and there is no WFDB header {path.name}.hea.")
+
+
+def readable_format(path: Path) -> Format:
+    """What cannot be recognised is taken for a table."""
+    found = recognise(path) or (BY_SUFFIX[".edf"] if path.suffix.lower() == ".rec" else TABLE)
+    if not found.reader:
+        raise InputError(
+            f"{path} is {found.name}, which cannot be read. Export it as {found.export}."
+        )
+    return found
 
 
 def destination(path: str | Path) -> tuple[Path, Format]:
@@ -75,7 +132,7 @@ def destination(path: str | Path) -> tuple[Path, Format]:
     if str(path) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
         raise InputError(f"{path} is not a plain file. Name one, such as filled.csv.")
     if suffix in ("", ".dat", ".hea"):
-        if not re.fullmatch(r"[-\w]+", path.stem, re.ASCII):
+        if record_name(path.stem) != path.stem or not path.stem:
             raise InputError(
                 f"{path}: the name of a WFDB record may hold only letters, digits, - and _."
             )
@@ -85,26 +142,13 @@ def destination(path: str | Path) -> tuple[Path, Format]:
     return path, WRITTEN[suffix]
 
 
-def find_recordings(folder: str | Path) -> list[Path]:
-    """Every recording in `folder` and below it, once each: a WFDB record by its main header."""
-    folder = Path(folder).expanduser()
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder.")
-    found = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in WRITTEN
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not (path.suffix.lower() == ".txt" and _PAPERWORK.fullmatch(path.stem))
-    ]
-    segments = {name for path in found if path.suffix == ".hea" for name in _segments(path)}
-    return [path for path in found if path not in segments]
+def result_name(path: Path) -> str:
+    """The name of a recording's result: its own, as far as that can be written."""
+    found = (recognise(path) if path.is_file() else None) or TABLE
+    own = found.writer and path.suffix.lower() in found.suffixes
+    name = Path(path.name if own else path.name + found.result)
+    return f"{record_name(name.stem)}.hea" if name.suffix.lower() == ".hea" else name.name
 
 
-def _segments(header: Path) -> list[Path]:
-    lines = [line.split() for line in header.read_text("latin-1").splitlines()]
-    firsts = [line[0] for line in lines if line and not line[0].startswith("#")]
-    if not firsts or "/" not in firsts[0]:
-        return []
-    return [header.parent / f"{name}.hea" for name in firsts[1:] if name != header.stem]
+def record_name(stem: str) -> str:
+    return re.sub(r"[^-\w]", "_", stem, flags=re.ASCII)

@@ -9,11 +9,17 @@ from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import Channel
-from reservoir_ebm.signals.kinds import is_not_electric, kind_of
-from reservoir_ebm.signals.units import VOLTS
+from reservoir_ebm.signals.ecg.names import ECG
+from reservoir_ebm.signals.kinds import is_not_electric
+from reservoir_ebm.signals.units import VOLTS, standard_unit
+from reservoir_ebm.signals.words import has_word
 
 FLAG_LEVELS = 4
 SLOW_CHANGES = 0.02  # a heart rate or battery level changes on fewer rows than this
+
+
+class NoEcgError(InputError):
+    """The file is sound, but holds nothing to fill."""
 
 
 def pick_leads(path: Path, channels: list[Channel], asked: Sequence[str] | None) -> list[int]:
@@ -21,16 +27,16 @@ def pick_leads(path: Path, channels: list[Channel], asked: Sequence[str] | None)
     if asked:
         return list(dict.fromkeys(n for name in asked for n in _named(path, channels, name)))
     leads = [n for n, channel in enumerate(channels) if _is_ecg(channel)]
-    if len(leads) > 1:  # "D2" may be a digital pin and "i" a row number
-        leads = [
-            n for n in leads if channels[n].scales or not _is_bookkeeping(channels[n])
-        ] or leads
-    if leads:
-        return leads
+    # "DI" may be a digital input, and "i" a row number.
+    doubtful = [n for n in leads if _is_bookkeeping(channels[n])]
+    if sure := [
+        n for n in leads if n not in doubtful or (channels[n].scales and leads != doubtful)
+    ]:
+        return sure
     left = [
         n
         for n, channel in enumerate(channels)
-        if kind_of(channel.name, channel.unit) in (None, "ecg")
+        if channel.kind in (None, "ecg")
         and not is_counter(channel.values)
         and not is_flag(channel.values)
     ]
@@ -38,14 +44,17 @@ def pick_leads(path: Path, channels: list[Channel], asked: Sequence[str] | None)
         left = [n for n in left if np.mean(steps(channels[n].values) != 0) > SLOW_CHANGES] or left
     if len(left) == 1:
         return left
+    if doubtful and not left:
+        return doubtful
     if left:
         raise InputError(
             f"{path}: no name says ECG, and it could be any of "
             f"{_listed([channels[n] for n in left])}. Say which with --lead."
         )
-    raise InputError(
-        f"{path} has no ECG: by name or by their values, {_listed(channels)} hold something else. "
-        "If one is an ECG, name it with --lead."
+    possible = [c for c in channels if not is_not_electric(c.name, c.unit)]
+    raise NoEcgError(
+        f"{path} has no ECG: by name or by their values, {_listed(channels)} hold something else."
+        + f" If {_listed(possible)} is an ECG, name it with --lead." * bool(possible)
     )
 
 
@@ -69,12 +78,11 @@ def is_flag(values: Signal) -> bool:
 
 
 def _is_ecg(channel: Channel) -> bool:
-    by_name = kind_of(channel.name, channel.unit) == "ecg"
-    return channel.is_lead or (by_name and not is_counter(channel.values))
+    return channel.is_lead or (channel.kind == "ecg" and not is_counter(channel.values))
 
 
 def _is_bookkeeping(channel: Channel) -> bool:
-    sure = channel.is_lead or channel.unit in VOLTS
+    sure = channel.is_lead or standard_unit(channel.unit) in VOLTS or has_word(ECG, channel.name)
     return not sure and is_flag(channel.values) and not np.isnan(channel.values).all()
 
 
@@ -83,7 +91,7 @@ def _named(path: Path, channels: list[Channel], name: str) -> list[int]:
     found = [n for n, c in enumerate(channels) if name == c.name] or [
         n
         for n, c in enumerate(channels)
-        if wanted in (c.name.casefold(), c.heading.casefold() or None)
+        if wanted in (c.name.casefold(), c.heading.casefold() or None, c.alias.casefold() or None)
         or c.name == f"column {wanted}"
     ]
     if not found:

@@ -1,17 +1,22 @@
 """NumPy arrays. The format holds no rate or marks, so they go beside it, in `NAME.fill.json`."""
 
 import json
+import zlib
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
 
+from reservoir_ebm.core.export import to_json
 from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.placing import place_rows, rises
+from reservoir_ebm.recordings.clock.placing import Evidence, place_rows, place_unstamped
+from reservoir_ebm.recordings.clock.timestamps import rises
 from reservoir_ebm.recordings.contents import MARK_TEXTS, Channel, FileContents, Mark, Request
 from reservoir_ebm.recordings.leads import is_counter, is_flag
 from reservoir_ebm.recordings.limits import check_size, float_type
+from reservoir_ebm.recordings.text import decode
+from reservoir_ebm.signals.units import SECONDS
 
 FORMAT_VERSION = 1
 MAX_COLUMNS = 256
@@ -23,7 +28,6 @@ def sidecar(path: Path) -> Path:
 
 def read_npy(path: Path, request: Request) -> FileContents:
     """`(samples,)`, `(samples, leads)` or `(leads, samples)`, with or without a column of time."""
-    fs = request.fs
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, SyntaxError, OverflowError, TokenError) as error:
@@ -42,23 +46,41 @@ def read_npy(path: Path, request: Request) -> FileContents:
         raise InputError(f"{path} has shape {shape}; the limit is {MAX_COLUMNS} leads.")
     columns = _columns(path, array, by_row)
     channels = [Channel(f"column {n + 1}", "", values) for n, values in enumerate(columns)]
-    contents = FileContents("npy", fs or 0.0, channels, [path], by_row=by_row)
+    contents = FileContents("NumPy", 0.0, channels, [path], by_row=by_row)
     if sidecar(path).exists():
         _read_sidecar(sidecar(path), contents)
         return contents
-    times = [c for c in channels if channels[1:] and rises(c.values) and not is_counter(c.values)]
-    if times:
-        grid = place_rows(path, times[0].values.astype(np.float64), fs=fs, width=len(channels))
-        contents.frame_rate = grid.fs
-        for channel in channels:
-            channel.values = grid.spread(channel.values)
-        grid.complete(times[0].values)
-    elif fs is None:
-        raise InputError(f"{path} holds no rate; give it with --fs.")
+    times = place_columns(path, contents, request)
     for channel in channels:
         aside = any(channel is time for time in times) or is_counter(channel.values)
-        channel.is_lead = not channels[1:] or not (aside or is_flag(channel.values))
+        flag = is_flag(channel.values) and not np.isnan(channel.values).all()
+        channel.is_lead = not channels[1:] or not (aside or flag)
     return contents
+
+
+def place_columns(
+    path: Path, contents: FileContents, request: Request, stated_fs: float | None = None
+) -> list[Channel]:
+    """Give bare columns their rate and their lost samples. Returns those that are time."""
+    channels = contents.channels
+    times = [c for c in channels if channels[1:] and rises(c.values) and not is_counter(c.values)]
+    signals = [c for c in channels if not any(c is time for time in times)]
+    evidence = Evidence(path, request.fs, stated_fs, width=len(channels))
+    evidence.signal = next((c.values for c in signals if c.kind == "ecg" or not signals[1:]), None)
+    if times:
+        stamps = times[0].values.astype(np.float64)
+        grid = place_rows(stamps, evidence, SECONDS.get(times[0].unit))
+    elif evidence.known_fs:
+        grid = place_unstamped(evidence, contents.frames)
+    else:
+        raise InputError(f"{path} holds no rate; give it with --fs.")
+    contents.frame_rate, contents.overruled = grid.fs, grid.overruled
+    contents.notes += grid.notes
+    for channel in channels:
+        channel.values = grid.spread(channel.values)
+    for time in times[:1]:
+        grid.complete(time.values)
+    return times
 
 
 def _columns(path: Path, array: np.memmap, by_row: bool) -> list[np.ndarray]:
@@ -77,7 +99,7 @@ def _columns(path: Path, array: np.memmap, by_row: bool) -> list[np.ndarray]:
 
 def _read_sidecar(path: Path, contents: FileContents) -> None:
     try:
-        saved = json.loads(path.read_text("utf-8"))
+        saved = json.loads(decode(path.read_bytes()).lstrip("\ufeff"))
         if saved["format_version"] > FORMAT_VERSION:
             raise ValueError("a later release wrote it")
         if saved["samples"] != contents.frames or not 0 < float(saved["fs"]) < np.inf:
@@ -89,6 +111,10 @@ def _read_sidecar(path: Path, contents: FileContents) -> None:
             marks = [Mark(int(m["start"]), int(m["stop"]), m["status"]) for m in about["marks"]]
             if any(mark.status not in MARK_TEXTS for mark in marks):
                 raise ValueError("a mark has an unknown status")
+            # Format 1 has no checksum, so there the marks must at least fit the gaps.
+            crc32 = about.get("crc32")
+            if not channel.bears_out(marks) or (crc32 and crc32 != _checksum(channel)):
+                raise ValueError("it is of another signal")
             channel.restore_marks(marks)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
@@ -96,6 +122,15 @@ def _read_sidecar(path: Path, contents: FileContents) -> None:
             "Put back the right one, or delete it if the array holds no fills."
         ) from error
     contents.files.append(path)
+
+
+def _checksum(channel: Channel) -> str:
+    """Of the samples in single precision, so that the array may be saved again in that."""
+    total = 0
+    for chunk in chunks(len(channel.values)):
+        values = np.nan_to_num(channel.complete(chunk)).astype("<f4")
+        total = zlib.crc32(values.tobytes(), total)
+    return f"{total:08x}"
 
 
 def write_npy(path: Path, contents: FileContents) -> list[str]:
@@ -106,7 +141,7 @@ def write_npy(path: Path, contents: FileContents) -> list[str]:
         (n, channel)
         for n, channel in enumerate(contents.channels)
         if n in contents.leads
-        or contents.format == "npy"
+        or contents.format == "NumPy"
         or (channel.is_lead and channel.per_frame == first.per_frame)
     ]
     channels = [channel for _, channel in held]
@@ -126,6 +161,7 @@ def write_npy(path: Path, contents: FileContents) -> list[str]:
             "name": channel.name,
             "unit": channel.unit,
             "ecg": channel.is_lead,
+            "crc32": _checksum(channel),
             "marks": [
                 {"start": m.start, "stop": m.stop, "status": m.status} for m in channel.marks
             ],
@@ -133,7 +169,7 @@ def write_npy(path: Path, contents: FileContents) -> list[str]:
         for channel in channels
     ]
     saved = {"format_version": FORMAT_VERSION, "fs": contents.rate(first), "samples": size}
-    sidecar(path).write_text(json.dumps(saved | {"channels": about}, indent=1), "utf-8")
+    sidecar(path).write_text(to_json(saved | {"channels": about}), "utf-8")
     kept = {n for n, _ in held}
     left_out = [f"the channel {c.name}" for n, c in enumerate(contents.channels) if n not in kept]
     if contents.annotations:

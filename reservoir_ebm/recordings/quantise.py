@@ -8,6 +8,7 @@ from reservoir_ebm.recordings.contents import AdcScale, Channel
 from reservoir_ebm.recordings.limits import extremes
 
 MAX_DECIMALS = 9
+MIN_STEPS = 50  # over the range of a lead that holds nothing but fills
 
 
 def decimals_of(channel: Channel) -> int | None:
@@ -19,6 +20,23 @@ def decimals_of(channel: Channel) -> int | None:
             places += 1
             if places > MAX_DECIMALS:
                 return None
+    return places
+
+
+def holds_fills(channel: Channel, gain: float) -> bool:
+    """False if this gain would flatten the fills of a lead that is empty, or holds one value."""
+    least, most = extremes(channel.values)
+    if least < most or all(mark.values is None for mark in channel.marks):
+        return True
+    low, high = value_range(channel, slice(0, len(channel.values)))
+    return low == high or (high - low) * abs(gain) >= MIN_STEPS
+
+
+def decimals_with_fills(channel: Channel) -> int | None:
+    """As `decimals_of`, with three more at a time until the new fills keep their shape."""
+    places = decimals_of(channel)
+    while places is not None and not holds_fills(channel, 10.0**places):
+        places += 3
     return places
 
 
@@ -57,8 +75,8 @@ def fit_scale(channel: Channel, bits: int) -> AdcScale:
     whole = slice(0, len(channel.values))
     low, high = value_range(channel, whole)
     top = 2 ** (bits - 1) - 1
-    gains = [abs(scale.gain) for scale in channel.scales[:1]]
-    if (places := decimals_of(channel)) is not None:
+    gains = [abs(scale.gain) for scale in channel.scales[:1] if holds_fills(channel, scale.gain)]
+    if (places := decimals_with_fills(channel)) is not None:
         gains.append(10.0**places)
     for gain in gains:
         if (high - low) * gain < 2 * top - 2 and max(-low, high) * gain < 2**31:

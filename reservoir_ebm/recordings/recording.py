@@ -1,13 +1,15 @@
 """The ECG leads of a file, as users and models see them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from reservoir_ebm.core.arrays import Mask, Signal
 from reservoir_ebm.core.spans import find_spans
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.contents import FileContents
+from reservoir_ebm.recordings.contents import SUSPECT_STATUSES, Channel, FileContents, Mark
+from reservoir_ebm.recordings.suspects import mark_suspects
 
 
 def _no_mask() -> Mask:
@@ -21,7 +23,8 @@ class Recording:
     `signal` is in the file's unit, and NaN where the file has no sample. `filled` is true where
     the file marks a sample as one of our fills, and `suspect` where the signal is flat or
     clipped. `source` holds the rest of the file, which `write` puts back.
-    Only `signal` and `fs` are needed to make one from an array.
+    Only `signal` and `fs` are needed to make one from an array. Its suspect samples are then
+    found as a file's are, unless `suspect` is given.
     """
 
     signal: Signal
@@ -47,26 +50,52 @@ class Recording:
         if not len(leads) == len(units) == count:
             raise InputError(f"a signal of shape {signal.shape} needs {count} names and units")
         settled = {"signal": signal, "fs": float(self.fs), "leads": leads, "units": units}
+        find_suspects = not np.size(self.suspect)
         for name in ("filled", "suspect"):
             mask = np.asarray(getattr(self, name), dtype=bool)
             if mask.size and (mask.size != signal.size or len(mask) != len(signal)):
                 raise InputError(f"`{name}` must have the signal's shape, {signal.shape}")
             settled[name] = (
-                mask.reshape(signal.shape) if mask.size else np.zeros(signal.shape, bool)
+                mask.reshape(signal.shape) if mask.size else np.zeros(signal.shape, bool, "F")
             )
         for name, value in settled.items():
             object.__setattr__(self, name, value)
+        for lead, channel in enumerate(self._marked_leads if find_suspects else []):
+            for mark in channel.marks:
+                if mark.status in SUSPECT_STATUSES:
+                    self.suspect[mark.start : mark.stop, lead] = True
 
     def suspect_spans(self, lead: int) -> list[tuple[int, int, str]]:
         """`(start, stop, cause)` of each flat or clipped stretch in one column of `signal`."""
-        mask = self.suspect[:, lead]
-        source = self.intact_source()
-        spans = []
+        mask, spans = self.suspect[:, lead], []
         for start, stop in find_spans(mask.__getitem__, len(mask)).tolist():
-            met = source.channels[source.leads[lead]].marks_in(slice(start, stop)) if source else []
-            clipped = any(mark.status == "clipped" for mark, _, _ in met)
-            spans.append((start, stop, "clipped" if clipped else "flat"))
-        return spans
+            reached = start  # what the caller flagged, and no mark explains, counts as flat
+            for mark, here, _ in self._marked_leads[lead].marks_in(slice(start, stop)):
+                if mark.status in SUSPECT_STATUSES and mark.status != "flat":
+                    first, end = start + here.start, start + here.stop
+                    spans += [(reached, first, "flat"), (first, end, mark.status)]
+                    reached = end
+            spans.append((reached, stop, "flat"))
+        return [span for span in spans if span[0] < span[1]]
+
+    @property
+    def other_channels(self) -> list[Channel]:
+        """The file's channels that are not in `signal`. `source.rate(channel)` gives a rate."""
+        source = self.intact_source()
+        return [c for n, c in enumerate(source.channels) if n not in source.leads] if source else []
+
+    @cached_property
+    def _marked_leads(self) -> list[Channel]:
+        if source := self.intact_source():
+            return [source.channels[n] for n in source.leads]
+        channels = []
+        for values, filled in zip(self.signal.T, self.filled.T, strict=True):
+            fills = find_spans(filled.__getitem__, len(filled)).tolist()
+            channels.append(
+                Channel("", "", values, marks=[Mark(a, b, "uncertain") for a, b in fills])
+            )
+            mark_suspects(channels[-1], self.fs)
+        return channels
 
     def intact_source(self) -> FileContents | None:
         """`source`, unless the signal has since been cut, resampled or given other leads."""

@@ -2,21 +2,39 @@
 
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+from filelock import FileLock
+
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.folders import Index, index_by_stem
+
+PREFIX, LOCK = ".reservoir-ebm-", ".lock"  # of a hidden folder, and the file that shows it in use
 
 
 class Protected:
-    """Files that not even `force` replaces, under whatever name, each with what it is."""
+    """What one run knows of the disk: the files that not even `force` replaces, under whatever
+    name and each with what it is; and what each folder held when the run first came to it."""
 
     def __init__(self) -> None:
         self._roles: dict[tuple[int, int], str] = {}
+        self._listings: dict[Path, Index] = {}
+
+    def listing(self, folder: Path) -> Index:
+        """On the first visit, also clears what a killed run left there."""
+        if folder not in self._listings:
+            self._listings[folder] = {}
+            with suppress(OSError):
+                self._listings[folder] = index_by_stem(folder)
+                for stage in folder.glob(f"{PREFIX}*"):
+                    _clear_if_abandoned(stage)
+        return self._listings[folder]
 
     def add(self, paths: Iterable[Path], role: str) -> None:
         self._roles |= {_identity(path): role for path in paths if path.exists()}
@@ -36,10 +54,29 @@ class Staging:
         self._force = force
         self._stages: list[tuple[Path, Path]] = []  # hidden folder, main file's place
         self._made: list[Path] = []  # folders that were not there, outermost first
+        self._locks = ExitStack()
+        self._removed: list[Path] = []
+        self._mode = 0o777  # the most that a new file may allow
         self.written: list[Path] = []
+
+    def namesakes(self, path: Path) -> list[Path]:
+        """The files beside `path` that have its stem."""
+        return [path.with_name(n) for n in self._protected.listing(path.parent).get(path.stem, [])]
+
+    def remove(self, paths: Iterable[Path]) -> None:
+        """Have these files go as the new ones come, on the terms of files that are replaced."""
+        self._removed += paths
+
+    def keep_private_as(self, paths: Iterable[Path]) -> None:
+        """Let nobody read the new files who cannot read these."""
+        for path in filter(Path.exists, paths):
+            for reading, everything in ((stat.S_IRGRP, stat.S_IRWXG), (stat.S_IROTH, stat.S_IRWXO)):
+                if not path.stat().st_mode & reading:
+                    self._mode &= ~everything
 
     def check(self, path: Path) -> None:
         """Refuse a place that may not be written to."""
+        self._protected.listing(path.parent)
         if not path.exists():
             return
         if role := self._protected.role(path):
@@ -55,10 +92,12 @@ class Staging:
         self._made += [folder for folder in reversed(path.parents) if not folder.exists()]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            folder = Path(tempfile.mkdtemp(prefix=".reservoir-ebm-", dir=path.parent))
+            folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=path.parent))
         except OSError as error:
             raise InputError(f"{path} cannot be written: {error.strerror}.") from error
         self._stages.append((folder, path))
+        with suppress(OSError, NotImplementedError):  # some shared drives have no locks
+            self._locks.enter_context(FileLock(folder / LOCK))
         return folder / path.name
 
     def __enter__(self) -> Self:
@@ -77,6 +116,7 @@ class Staging:
                 f"{self._stages[0][1]} was not written: {failure.strerror or failure}."
             ) from failure
         finally:
+            self._locks.close()
             for folder, _ in self._stages:
                 shutil.rmtree(folder, ignore_errors=True)
             for folder in [] if self.written else reversed(self._made):
@@ -89,15 +129,25 @@ class Staging:
             (new, main.with_name(new.name))
             for folder, main in self._stages
             for new in sorted(folder.iterdir(), key=lambda path: path.name == main.name)
+            if new.name != LOCK
         ]
         places = [place.parent.resolve() / place.name for _, place in moves]
+        self.keep_private_as(main for _, main in self._stages[:1])
         for (new, place), resolved in zip(moves, places, strict=True):
             if places.count(resolved) > 1:
                 raise InputError(f"{place} is named for two outputs. Give each its own name.")
             self.check(place)
             with new.open("rb+") as file:
                 os.fsync(file.fileno())
+            with suppress(OSError):  # some file systems have no modes
+                new.chmod((place if place.exists() else new).stat().st_mode & self._mode)
+        gone = {p for p in self._removed if p.exists()} - {place for _, place in moves}
+        for path in gone:
+            self.check(path)
+        asides = {path: _set_aside(self._stages[0][0] / path.name) for path in gone}
         try:
+            for path, aside in asides.items():
+                path.replace(aside)
             for new, place in moves:
                 if place.exists():
                     place.replace(_set_aside(new))
@@ -108,8 +158,23 @@ class Staging:
                     _set_aside(new).replace(place)
                 elif not new.exists():
                     place.unlink()
+            for path, aside in asides.items():
+                if aside.exists():
+                    aside.replace(path)
             raise
         self.written = [place for _, place in moves]
+
+
+def _clear_if_abandoned(stage: Path) -> None:
+    """A hidden folder is locked before anything is written to it, and a lock dies with its run."""
+    with suppress(OSError, NotImplementedError):  # in use, or another user's
+        if stage.is_symlink() or not (held := [p for p in stage.iterdir() if p.name != LOCK]):
+            return
+        with FileLock(stage / LOCK, blocking=False):
+            for old in (path for path in held if path.suffix == ".old"):
+                if not (place := stage.parent / old.stem).exists():  # killed between two moves
+                    old.replace(place)
+        shutil.rmtree(stage)
 
 
 def _set_aside(new: Path) -> Path:

@@ -2,19 +2,27 @@
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Spans
-from reservoir_ebm.core.spans import CHUNK, chunks, find_spans
+from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
+from reservoir_ebm.core.spans import CHUNK, chunks, find_spans, spans_of
 from reservoir_ebm.recordings.contents import FILL_STATUSES, AdcScale, Channel, Mark
-from reservoir_ebm.recordings.limits import extremes, nan_spans
+from reservoir_ebm.recordings.limits import nan_spans
 
 FLAT_S = 0.35  # intact, coarsely quantised ECG holds one value for up to 0.26 s
+HELD_S, HELD_SAMPLES = 0.04, 8  # the least that is flat in a lead that otherwise always moves
+NEARBY_S = 1.0  # on each side of a held value, where the lead shows how long it rests by nature
+LONGER = 4  # times as long as those rests
+NTH_LONGEST = 4  # the rest that counts, so that other dropouts nearby do not pass for rests
+ABRUPT = 3.5  # least steps: a resting lead leaves its value by one or two, a dropout by more
 RAIL_S = 0.06  # a natural peak holds the lead's extreme value for up to 0.02 s
-PILE_UP = 4  # times as many samples on a rail as on the level next to it
-APART = 0.5  # of the lead's range
+LEVELS = 24  # distinct values that are looked at, from each end of the lead's range
+STRAYS = 4  # of those, how many may be codes for "no signal", or wild samples
+PILE_UP = 4  # times as many samples on a rail as on the levels next to it
+MIN_PILE, MIN_VISITS = 6, 3  # samples on a rail, and separate times that the lead reaches it
+APART = 0.25  # of the lead's range: the signal does not run into a level this far from all others
 AT_RAIL, NEAR_RAIL = 0.1, 0.25  # shares of the way from the rail to the lead's median
 
 
-def mark_suspects(channel: Channel, fs: float, *, invalid_at_rail: bool) -> None:
+def mark_suspects(channel: Channel, fs: float, *, invalid_at_rail: bool = False) -> None:
     """Add a mark for each flat or clipped stretch of `channel` that has none.
 
     `invalid_at_rail` is for WFDB, whose code for a missing sample is also an ADC's lowest.
@@ -22,8 +30,7 @@ def mark_suspects(channel: Channel, fs: float, *, invalid_at_rail: bool) -> None
     for stretch, scale in channel.stretches():
         shifted = [Mark(h.start, h.stop, m.status) for m, h, _ in channel.marks_in(stretch)]
         part = Channel("", "", channel.values[stretch], marks=shifted)
-        found = [("clipped", spans) for spans in _on_rails(part, scale, fs)]
-        found.append(("flat", _flat(part, fs)))
+        found = [*_at_the_ends(part, scale, fs), ("flat", _flat(part, fs))]
         if invalid_at_rail and scale:
             found.append(("clipped", _invalid_at_rail(part, scale)))
         for cause, spans in found:
@@ -33,53 +40,105 @@ def mark_suspects(channel: Channel, fs: float, *, invalid_at_rail: bool) -> None
 
 
 def _flat(part: Channel, fs: float) -> Spans:
-    def same_as_next(chunk: slice) -> np.ndarray:
+    """One value, held for `FLAT_S` or for far longer than the lead holds any nearby."""
+
+    def same_as_next(chunk: slice) -> Mask:
         values = part.measured(slice(chunk.start, chunk.stop + 1))
         return values[1:] == values[:-1]
 
-    runs = find_spans(same_as_next, len(part.values) - 1, max(2, round(FLAT_S * fs) - 1))
-    runs[:, 1] += 1
-    return runs
+    def longest_rest(start: int, stop: int) -> int:
+        rests = np.diff(spans_of(same_as_next(slice(max(start - nearby, 0), stop + nearby))))
+        return 1 + int(np.sort(np.append(rests, [0] * NTH_LONGEST))[-NTH_LONGEST])
+
+    nearby, shortest = round(NEARBY_S * fs), max(HELD_SAMPLES, round(HELD_S * fs))
+    runs = find_spans(same_as_next, len(part.values) - 1, shortest - 1) + np.array([0, 1])
+    lengths = runs[:, 1] - runs[:, 0]
+    flat = lengths >= round(FLAT_S * fs)
+    for n in np.flatnonzero(~flat & ~_among_many(runs, nearby)):
+        flat[n] = lengths[n] >= LONGER * longest_rest(*runs[n]) and _is_abrupt(part, runs[n], fs)
+    return runs[flat]
 
 
-def _on_rails(part: Channel, scale: AdcScale | None, fs: float) -> list[Spans]:
-    size = len(part.values)
-    ends = np.array([extremes(part.measured(chunk)) for chunk in chunks(size)])
-    low, high = extremes(ends.ravel())
-    if not low < high:
+def _is_abrupt(part: Channel, run: Indices, fs: float) -> bool:
+    """True if the lead jumps to a held value or from it."""
+    first = max(run[0] - round(NEARBY_S * fs), 0)
+    steps = np.abs(np.diff(part.measured(slice(first, run[1] + round(NEARBY_S * fs)))))
+    edges = steps.take(run - first - 1, mode="clip")
+    return bool(np.any(edges > ABRUPT * np.min(steps, where=steps > 0, initial=np.inf)))
+
+
+def _among_many(runs: Spans, nearby: int) -> Mask:
+    """The short runs that `_flat` need not look at: enough others nearby are nearly as long."""
+    padded = np.pad(
+        runs.astype(float), ((NTH_LONGEST, NTH_LONGEST), (0, 0)), constant_values=np.nan
+    )
+    peers = np.zeros(len(runs), dtype=int)
+    for shift in range(2 * NTH_LONGEST + 1):
+        starts, stops = padded[shift : shift + len(runs)].T
+        near = (starts >= runs[:, 0] - nearby) & (stops <= runs[:, 1] + nearby)
+        peers += near & (LONGER * (stops - starts) > runs[:, 1] - runs[:, 0])
+    return peers >= NTH_LONGEST
+
+
+def _at_the_ends(part: Channel, scale: AdcScale | None, fs: float) -> list[tuple[str, Spans]]:
+    """The samples on a rail, which are `clipped`, and those on a code for "no signal".
+
+    A code such as -9999 is `flat`: unlike a rail, it says nothing of where the signal was.
+    """
+
+    def runs_on(level: float) -> Spans:
+        return find_spans(lambda chunk: part.measured(chunk) == level, len(part.values))
+
+    ends = [_outermost(part, side) for side in (-1, 1)]
+    if len(ends[0][0]) < 2:
         return []
+    strays = STRAYS if len(ends[0][0]) == LEVELS else 0  # a square wave has no levels to spare
     found = []
-    for level in (low, high):
-        runs = find_spans(lambda chunk, level=level: part.measured(chunk) == level, size, 2)  # type: ignore[misc]
-        lengths = runs[:, 1] - runs[:, 0]
-        if not len(runs):
-            continue
-        stated = (
-            scale is not None and not scale.low + 1 < scale.digital(np.array(level)) < scale.high
-        )
-        held = lengths.max() >= RAIL_S * fs
-        if stated or held:
-            found.append(runs)
-            continue
-        distance, ratio = _next_level(part, level)
-        # A natural peak ends a thinning tail. A rail holds far more than the next level, and a
-        # code for "no signal", such as -32768, stands far from all others.
-        if (ratio >= PILE_UP and np.sum(lengths >= 3) >= 3) or distance > APART * (high - low):
-            found.append(runs)
+    for (levels, counts), (opposite, _) in (ends, ends[::-1]):
+        steps, within = np.abs(np.diff(levels)), np.abs(levels[1:] - opposite[strays])
+        codes = max(np.flatnonzero((steps > within)[:strays]) + 1, default=0)
+        for level in levels[:codes]:  # the lead jumps to a code, and climbs to a tall wave
+            runs = runs_on(level)
+            beside = part.values.take(runs + np.array([-1, 0]), mode="clip")
+            climbs = ((beside - levels[codes]) / (level - levels[codes]) > 0) & (beside != level)
+            found.append(("flat", runs[~climbs.any(axis=1)]))
+        # A wild sample or two may lie beyond the rail.
+        for n in range(codes, min(codes + max(strays, 1), len(steps))):
+            if counts[n] < 2 or PILE_UP * counts[codes:n].sum() > counts[n]:
+                continue
+            runs = runs_on(levels[n])
+            if _is_rail(part, runs, counts[n:], scale, fs):
+                apart = strays and steps[n] > APART * within[n]
+                found.append(("flat" if apart else "clipped", runs))
+                break
     return found
 
 
-def _next_level(part: Channel, level: float) -> tuple[float, float]:
-    """How far away the nearest other value is, and how many times as often `level` occurs."""
-    nearest, count, on_level = np.inf, 0, 0
-    for chunk in chunks(len(part.values)):
-        distance = np.abs(part.measured(chunk) - level)
-        on_level += int(np.sum(distance == 0))
-        least = np.min(distance, where=distance > 0, initial=np.inf)
-        if least <= nearest:
-            count = np.sum(distance == least) + (count if least == nearest else 0)
-            nearest = least
-    return float(nearest), on_level / count
+def _outermost(part: Channel, side: int) -> tuple[Array, Indices]:
+    """The `LEVELS` highest values, or lowest for a `side` of -1, and how often each occurs."""
+    levels, counts = np.empty(0), np.empty(0, dtype=np.int64)
+    for chunk in chunks(len(part.values), size=CHUNK // 16):
+        inwards = -side * part.measured(chunk)
+        reach = levels[-1] if len(levels) == LEVELS else np.inf
+        new, times = np.unique(
+            inwards[(inwards <= reach) & np.isfinite(inwards)], return_counts=True
+        )
+        levels, at = np.unique(np.append(levels, new[:LEVELS]), return_inverse=True)
+        counts = np.bincount(at, np.append(counts, times[:LEVELS]))[:LEVELS].astype(np.int64)
+        levels = levels[:LEVELS]
+    return -side * levels, counts
+
+
+def _is_rail(
+    part: Channel, runs: Spans, counts: Indices, scale: AdcScale | None, fs: float
+) -> bool:
+    """`runs` are on one level. `counts` are of its samples, and of each level inwards from it."""
+    lengths, level = runs[:, 1] - runs[:, 0], part.values[runs[0, 0]]
+    held = lengths.max() >= RAIL_S * fs and _is_abrupt(part, runs[lengths.argmax()], fs)
+    stated = scale is not None and not scale.low + 1 < scale.digital(np.array(level)) < scale.high
+    # Natural peaks end a thinning tail. A rail holds all that the tail beyond it would have.
+    piled = counts[0] >= max(MIN_PILE, PILE_UP * counts[1:4].mean()) and len(runs) >= MIN_VISITS
+    return bool((stated and lengths.max() > 1) or held or piled)
 
 
 def _invalid_at_rail(part: Channel, scale: AdcScale) -> Spans:

@@ -1,7 +1,9 @@
 """From a `Recording` and its fills to a file of any format."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,8 @@ from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.spans import chunks, spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import FILL_STATUSES, Annotation, Channel, FileContents, Mark
-from reservoir_ebm.recordings.formats import FORMATS, destination
+from reservoir_ebm.recordings.folders import parts_of
+from reservoir_ebm.recordings.formats import FORMATS, WFDB, destination
 from reservoir_ebm.recordings.recording import Recording
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.signals.units import standard_unit
@@ -39,7 +42,20 @@ def write_staged(
     left_out = _convert(contents, kind.name)
     if recording.source and not recording.intact_source():
         left_out.append("all of the original file but its leads, since the signal was reshaped")
+    if kind is WFDB:
+        staging.remove(_rest_of_record(path, staging))
+    staging.keep_private_as(contents.files)
     return left_out + kind.load(kind.writer)(staging.stage(path), contents)
+
+
+def _rest_of_record(header: Path, staging: Staging) -> list[Path]:
+    """The annotations and segments of an earlier record of this name, which must not outlive it."""
+    from reservoir_ebm.recordings.wfdb.annotations import annotation_files
+
+    parts = parts_of(header)
+    parts |= {signal for part in parts if part.suffix == ".hea" for signal in parts_of(part)}
+    own = (part for part in parts if re.fullmatch(rf"{header.stem}(_layout|_\d{{4}})?", part.stem))
+    return [*annotation_files(staging.namesakes(header)), *own]
 
 
 def _with_fills(recording: Recording, fills: list[Fill]) -> FileContents:
@@ -102,12 +118,14 @@ def _add_beneath(channel: Channel, marks: list[Mark]) -> None:
 
 def _convert(contents: FileContents, kind: str) -> list[str]:
     """Recast what only the contents's own format holds, and return what has to be left out."""
-    left_out = []
+    left_out = list(contents.left_out)
+    if contents.counter and kind != "WFDB":
+        left_out.append("the counter frequency and base counter")
     if contents.details and (kind != contents.format or kind == "table"):
         if any(set(line.split()) - {"X", "Startdate"} for line in contents.details):
             left_out.append(next(f.details for f in FORMATS if f.name == contents.format))
         contents.details = []
-    if contents.annotation_files and kind != "wfdb":
+    if contents.annotation_files and kind != "WFDB":
         from reservoir_ebm.recordings.wfdb.annotations import decode_annotation_files
 
         contents.annotations, failed = decode_annotation_files(contents)
@@ -115,18 +133,17 @@ def _convert(contents: FileContents, kind: str) -> list[str]:
     if kind != "table":
         contents.annotations = list(contents.annotations)
         for column in contents.columns[contents.timed :]:
-            if column.is_time and not np.count_nonzero(column.cells[1:]):
+            if column.is_time and not any(islice(column.cells, 1, None)):
                 continue  # only the start, which is kept
-            if column.is_time or kind == "npy":
+            if column.is_time or kind == "NumPy":
                 left_out.append(f"the column {column.heading}")
                 continue
-            changes = np.flatnonzero(np.append(True, column.cells[1:] != column.cells[:-1]))
-            changes = changes[column.cells[changes] != ""]
+            cells = column.cells[:]
+            changes = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]) & (cells != ""))
             if len(changes) > max(100, 10 * contents.frames / contents.frame_rate):
                 left_out.append(f"the column {column.heading}, whose text changes too often")
                 continue
             contents.annotations += [
-                Annotation(row / contents.frame_rate, None, column.cells[row])
-                for row in changes.tolist()
+                Annotation(row / contents.frame_rate, None, cells[row]) for row in changes.tolist()
             ]
     return left_out

@@ -12,14 +12,18 @@ Kind = Literal["ecg", "ppg", "pressure", "respiration", "eeg", "other"]
 _NOT_ELECTRIC: dict[Kind, str] = {
     "ppg": r"pleth\w*|ppg",
     "pressure": r"\w*pressure|druck|n?[ai]?bp|art|pap|cvp|icp",
-    "respiration": r"resp\w*|\w*flow|co 2",
+    "respiration": r"resp\w*|breath\w*|atm(?:ung)?|\w*flow|co 2",
     "other": r"acc(?:el\w*|[xyz])?|gyr\w*|mag(?:net\w*|[xyz])?|s[pa]o 2|temp(?:erat\w*)?|batt\w*"
     r"|pulse|eda|gsr|hr|rri?|^[agm] ?[xyz]$",
 }
 _ELECTRIC: dict[Kind, str] = {"eeg": r"eeg", "other": r"emg|eog"}
 _ABOUT_A_SIGNAL = (
     r"hr|bpm|rate|rri?|ibi|hrv|quality|sqi|status|flags?|off|valid|peaks?|beats?|onsets?|offsets?"
-    r"|phase|markers?|events?|labels?|annotations?|index|counter|seq|gain|edr|impedance|contact"
+    r"|phase|markers?|events?|labels?|annotations?|index|counter|seq|gain|edr|triggers?|impedance|contact"
+)
+_PLAIN = (
+    r"ch|chan|channel|column|raw|filtered|value|val|data|signal|samples?|counts?|voltage|amplitude"
+    r"|exg|cardiac|chest|limb|left|right|modified|mod|ml|mcl|cm|cc|cs|mv|uv|l[al]|r[al]|[dnrxyz]"
 )
 _OTHER_UNITS = r"m?g|m/s.*|mmhg|cmh2o|k?pa|%|bpm|1?/min|deg.*|°.*|dps|rad/s|k?ohms?|l/\w+|m?s"
 _TIME = (
@@ -58,6 +62,14 @@ def _named(patterns: dict[Kind, str], name: str) -> Kind | None:
 
 
 def is_impersonal(name: str) -> bool:
-    """True if every word is one that signals are named with, so that none can be a person's."""
-    plain = rf"{ECG}|{LEAD}|{WORD_FOR_LEAD}|\d+|ch|channel|column|raw|value|signal|sample|count"
-    return all(re.fullmatch(plain, word) or len(word) <= 2 for word in words(name).split())
+    """True if a name says what its channel is and no more, so that it cannot be a person's.
+
+    Initials, and numbers that could be a date or a patient's, do not pass.
+    """
+    parts = words(name).split()
+    numbers = [part for part in parts if part.isdigit()]
+    known = rf"{ECG}|{LEAD}|{WORD_FOR_LEAD}|{_PLAIN}|\d\d?"
+    lone_letter = re.fullmatch(r"[a-z](?: \d\d?)?", words(name))  # as in A0
+    plain = all(re.fullmatch(known, part) and len(part) < 20 for part in parts)
+    unusual = re.search(r"\w心[电電]|心[电電](?![图圖]?\b)", name)
+    return bool(lone_letter or (plain and parts and len(numbers) <= 2 and not unusual))

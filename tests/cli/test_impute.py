@@ -1,3 +1,4 @@
+import html
 import json
 import signal
 import subprocess
@@ -8,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reservoir_ebm import read
+from reservoir_ebm import read, write
 from reservoir_ebm.cli import filling
 from reservoir_ebm.core.spans import spans_of
+from reservoir_ebm.recordings import find_recordings
 
 
 def gaps(path):
@@ -124,13 +126,16 @@ def test_a_refusal_names_its_cause_and_changes_nothing(line, message, run, damag
 
 
 @pytest.mark.parametrize("inputs", ["in.csv", "."])
-@pytest.mark.parametrize("seen_as", [KeyboardInterrupt, SystemError, OSError])
+@pytest.mark.parametrize(
+    ("stop", "seen_as"),
+    [("SIGTERM", KeyboardInterrupt), ("SIGINT", SystemError), ("SIGHUP", OSError)],
+)
 def test_an_interruption_leaves_nothing_whatever_a_library_makes_of_it(
-    inputs, seen_as, run, damaged, tmp_path, monkeypatch
+    inputs, stop, seen_as, run, damaged, tmp_path, monkeypatch
 ):
     def interrupt(*_):
         try:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(getattr(signal, stop, signal.SIGTERM))
         except KeyboardInterrupt:
             raise seen_as from None
 
@@ -147,8 +152,54 @@ def test_a_name_stays_text_and_the_page_names_no_patient(run, damaged):
     assert "=ECG <b>[red]\\x1b[2J x" in result.err
     assert Path("out.csv").read_text().startswith("time,'=ECG")
     page = Path("page.html").read_text("utf-8")
-    assert "=ECG &lt;b&gt;[red]" in page
-    assert not any(secret in page for secret in ("Ann", "1961-02-03"))
+    assert not any(secret in page for secret in ("Ann", "1961-02-03", "[red]"))
+
+
+@pytest.mark.parametrize(
+    ("heading", "option", "shown"),
+    [
+        ("Doe_Jane_1961-04-02", "", "lead 1"),
+        ("ECG JD (Doe)", "", "lead 1"),
+        ("ECG_19610402", "", "lead 1"),
+        ("ECG Lead II [mV]", "", "ECG Lead II"),
+        ("<b>strap", "--lead <B>strap", "<b>strap"),
+    ],
+)
+def test_reports_name_a_lead_only_by_what_it_is_or_as_the_user_did(
+    heading, option, shown, run, damaged
+):
+    damaged(heading=heading)
+    listed = run(f"impute in.csv -o out.csv --json - --html page.html {option}").out
+    page = Path("page.html").read_text("utf-8")
+    assert json.loads(listed)["leads"] == [shown]
+    assert f"<span>{html.escape(shown)}</span>" in page
+    assert not any(secret in listed + page for secret in ("Doe", "JD ", "19610402"))
+
+
+def test_the_list_says_which_version_and_model_made_it(run, damaged):
+    damaged()
+    listed = json.loads(run("impute in.csv -o out.csv --json -").out)
+    assert listed["model"] == "default"
+    assert run("--version").out == f"reservoir-ebm {listed['version']}\n"
+
+
+def test_a_folder_run_takes_all_that_it_can_read_and_lists_the_rest(run, damaged):
+    recording = read(damaged("ward/a.log"))
+    for name in ("b.edf", "c.hea", "d.npy"):
+        write(f"ward/{name}", recording)
+    Path("ward/b.edf").rename("ward/b.rec")
+    Path("ward/c.hea").rename("ward/c.1.hea")
+    Path("ward/c.fill").rename("ward/c.1.fill")
+    Path("ward/e.xml").write_text("<?xml version='1.0'?>")
+    Path("ward/n.hea").write_text("n 1 0.0166 50\nn.dat 16 10/bpm 16 0 0 0 0 HR\n")
+    Path("ward/n.dat").write_bytes(bytes(100))
+    result = run("impute ward -o out --fs 500")
+    assert result.code == 0
+    assert "4 of 4 recordings written; 2 other files passed over" in result.err
+    assert "e.xml is XML" in result.err
+    assert "n.hea has no ECG" in result.err
+    results = {path.name: read(path).fs for path in find_recordings("out")}
+    assert results == dict.fromkeys(["a.log.csv", "b.rec.edf", "c_1.hea", "d.npy"], 360)
 
 
 def test_help_and_the_list_of_models_import_nothing_heavy():

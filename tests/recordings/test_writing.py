@@ -1,6 +1,10 @@
 """What holds for every format."""
 
 import errno
+import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +14,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import Recording, find_recordings, limits, read, write
+from reservoir_ebm.recordings.staging import Protected, Staging
 
 SUFFIXES = [".csv", ".tsv", ".hea", ".edf", ".bdf", ".npy"]
 SPANS = st.lists(st.tuples(st.integers(0, 899), st.integers(1, 200)), max_size=5)
@@ -234,3 +240,52 @@ def test_a_folder_lists_each_recording_once(beats, tmp_path):
         write(tmp_path / name, Recording(beats, 360))
     (tmp_path / "README.txt").write_text("Three recordings")
     assert [path.name for path in find_recordings(tmp_path)] == ["a.hea", "b.npy", "c.EDF"]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("nothing", [np.nan, 0.0])
+def test_a_lead_that_holds_nothing_can_be_read_and_filled_whole(suffix, nothing, beats, tmp_path):
+    signal = np.column_stack([beats, np.full(3000, nothing)])
+    write(tmp_path / f"a{suffix}", Recording(signal, 250, ("I", "III"), ("mV", "mV")))
+    derived = Fill(Gap(1, 0, 3000, 0.0, 0.0, "reliable"), -beats, -beats, -beats)
+    for other in SUFFIXES:
+        write(tmp_path / f"b{other}", read(tmp_path / f"a{suffix}"), [derived])
+        again = read(tmp_path / f"b{other}")
+        assert again.filled.mean(axis=0).tolist() == [0, 1]
+        np.testing.assert_allclose(again.signal, np.column_stack([beats, -beats]), atol=1e-3)
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+def test_stale_marks_do_not_erase_a_new_array(format_1, beats, tmp_path):
+    path, marks = tmp_path / "a.npy", tmp_path / "a.fill.json"
+    write(path, Recording(np.where(mask_of([(5, 9)], 3000), np.nan, beats), 360))
+    if format_1:
+        marks.write_text(marks.read_text().replace("crc32", "unknown"))
+    np.save(path, np.load(path).astype(np.float32))
+    assert read(path).fs == json.loads(marks.read_text())["fs"]
+    np.save(path, beats if format_1 else -np.load(path))
+    with pytest.raises(InputError, match="another signal"):
+        read(path)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="modes are POSIX's")
+@pytest.mark.parametrize("private", ["in.csv", "out.hea"])
+def test_a_result_is_as_private_as_its_input_and_as_what_it_replaces(private, beats, tmp_path):
+    write(tmp_path / "in.csv", Recording(beats, 360))
+    (tmp_path / "out.hea").touch()
+    (tmp_path / private).chmod(0o600)
+    write(tmp_path / "out", read(tmp_path / "in.csv"), force=True)
+    assert {path.stat().st_mode & 0o077 for path in tmp_path.glob("out.*")} == {0}
+
+
+def test_the_next_run_clears_what_a_killed_one_left_but_not_a_live_one(beats, tmp_path):
+    code = (
+        "import os, pathlib, sys; from reservoir_ebm.recordings.staging import Protected, Staging\n"
+        "Staging(Protected()).stage(pathlib.Path(sys.argv[1])).write_text('signal'); os._exit(9)"
+    )
+    with Staging(Protected()) as live:
+        live.stage(tmp_path / "live.csv").write_text("signal")
+        subprocess.run([sys.executable, "-c", code, tmp_path / "killed.csv"], check=False)
+        assert len(list(tmp_path.iterdir())) == 2
+        write(tmp_path / "next.csv", Recording(beats, 360))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["live.csv", "next.csv"]

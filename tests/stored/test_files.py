@@ -43,7 +43,7 @@ def test_a_filled_file_opens_with_its_samples_and_marks_and_keeps_them(suffix, t
 
 def test_a_new_list_holds_every_key_of_a_stored_one(default_model):
     recording = Recording(MEASURED, 100, ("II", "chest"), ("mV", "mV"))
-    new = json.loads(render_list(fill_recording(recording, default_model)))
+    new = json.loads(render_list(fill_recording(recording, default_model), "default"))
     assert all(new[key] == LISTED[key] for key in LISTED if key != "gaps")
     first, stored = new["gaps"][0], LISTED["gaps"][0]
     assert first.keys() >= stored.keys()

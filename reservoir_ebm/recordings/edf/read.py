@@ -1,6 +1,7 @@
 """EDF, EDF+ and BDF, with the breaks of a discontinuous file put back."""
 
 import contextlib
+import datetime as dt
 import math
 import re
 import warnings
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.placing import MAX_STEP_BACK_S
+from reservoir_ebm.recordings.clock.grid import MAX_STEP_BACK_S
 from reservoir_ebm.recordings.contents import (
     FILL_STATUSES,
     LEAD_TEXT,
@@ -25,11 +26,16 @@ from reservoir_ebm.recordings.contents import (
     Mark,
     Request,
 )
+from reservoir_ebm.recordings.edf.annotations import REJECT_TEXT, channel_keys
+from reservoir_ebm.recordings.edf.header import read_header
 from reservoir_ebm.recordings.limits import check_size, float_type
+from reservoir_ebm.recordings.text import decode, encoding_of
 
 _File = Any  # Edf or Bdf, whose shared base edfio keeps private
 _Signal = edfio.EdfSignal | edfio.BdfSignal
 _ONSET = re.compile(rb"[+-]\d+\.?\d*")
+_ANNOTATION_LIST = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d+\.?\d*))?\x14([^\0]*)")
+_START = slice(168, 184)
 
 
 def read_edf(path: Path, _: Request) -> FileContents:
@@ -44,28 +50,16 @@ def read_edf(path: Path, _: Request) -> FileContents:
             raise InputError(f"{path} is truncated, damaged or no EDF file ({reason}).") from error
 
 
-def channel_keys(labels: list[str]) -> list[str]:
-    """How a mark names each channel: by label, and by its turn too if labels repeat."""
-    return [
-        f"{label}#{labels[: n + 1].count(label)}" if labels.count(label) > 1 else label
-        for n, label in enumerate(labels)
-    ]
-
-
 def _read(path: Path) -> FileContents:
-    with path.open("rb") as file:
-        opening = file.read(256)
-    if not opening.startswith((b"0 ", b"\xffBIOSEMI")):
-        raise InputError(f"{path} is no EDF or BDF file: it does not start as one does.")
-    promised, record_s = int(opening[236:244]), float(opening[244:252])
-    check_size(path, promised * record_s, 0, 0)
-    reader = edfio.read_bdf if opening[0] == 255 else edfio.read_edf
-    edf: _File = reader(path, header_encoding="latin-1")
-    records = edf.num_data_records
+    header, promised, notes = read_header(path)
+    reader = edfio.read_bdf if header[0] == 255 else edfio.read_edf
+    mended = header + path.read_bytes()[len(header) :] if notes else path
+    edf: _File = reader(mended, header_encoding="latin-1")
+    records, record_s = edf.num_data_records, edf.data_record_duration
     if records < promised:
-        raise InputError(
-            f"{path} is truncated: it holds {records:,} of its {promised:,} data records. "
-            "Copy it again."
+        notes.append(
+            f"the file is truncated: {records:,} of its {promised:,} data records are whole, "
+            "and were read"
         )
     if not (edf.signals and records and record_s > 0):
         raise InputError(f"{path} holds no samples.")
@@ -79,8 +73,8 @@ def _read(path: Path) -> FileContents:
     dtype = float_type(int(samples), max(s.high - s.low + abs(s.baseline) for s in scales))
     channels = [
         Channel(
-            signal.label.strip() or f"column {n + 1}",
-            signal.physical_dimension.strip().replace("\xc2\xb5", "\xb5"),
+            _text(signal.label) or f"column {n + 1}",
+            _text(signal.physical_dimension),
             _values(signal, record_s, delays, dtype),
             signal.samples_per_data_record // frames,
             [scale],
@@ -89,14 +83,53 @@ def _read(path: Path) -> FileContents:
         for n, (signal, scale) in enumerate(zip(edf.signals, scales, strict=True))
     ]
     frame_rate = float(f"{frames / record_s:.8g}")  # a record's duration has no more digits
-    contents = FileContents("edf", frame_rate, channels, [path], record_frames=frames)
-    contents.details = [edf.local_patient_identification, edf.local_recording_identification]
-    with contextlib.suppress(ValueError):  # anonymised
-        contents.date = edf.startdate
-    with contextlib.suppress(ValueError, OverflowError):
-        contents.time = edf.starttime
-    _sort_annotations(edf, contents)
+    contents = FileContents("EDF", frame_rate, channels, [path], record_frames=frames)
+    contents.notes += notes
+    contents.details = [
+        _text(edf.local_patient_identification),
+        _text(edf.local_recording_identification),
+    ]
+    annotations, offset_s = _annotations(edf)
+    _set_start(edf, header[_START], offset_s, contents)
+    _sort_annotations(edf, annotations, contents)
     return contents
+
+
+def _text(field: str) -> str:
+    return decode(field.encode("latin-1")).strip()
+
+
+def _annotations(edf: _File) -> tuple[list[Annotation], float]:
+    """In seconds from the first sample; and how long after the header's start that one is.
+
+    edfio refuses them all for one byte that is not UTF-8.
+    """
+    content = b"\0".join(signal.digital.tobytes() for signal in edf._annotation_signals)
+    offset_s = float(first[0]) if (first := _ONSET.match(content)) else 0.0
+    lists = [found for found in _ANNOTATION_LIST.findall(content) if found[2].strip(b"\x14")]
+    encoding = encoding_of(b"\n".join(texts for _, _, texts in lists).replace(b"\x14", b" "))
+    annotations = [
+        Annotation(round(float(onset) - offset_s, 12), float(lasting) if lasting else None, text)
+        for onset, lasting, texts in lists
+        for text in filter(None, texts.decode(encoding).split("\x14"))
+    ]
+    return sorted(annotations, key=lambda annotation: annotation.onset_s), offset_s
+
+
+def _set_start(edf: _File, fields: bytes, offset_s: float, contents: FileContents) -> None:
+    try:
+        day, month, year, *time = map(int, re.findall(rb"\d\d?", fields))
+        start = dt.datetime(year + (1900 if year >= 85 else 2000), month, day)
+        with contextlib.suppress(ValueError):  # EDF+ gives the century
+            start = dt.datetime.combine(edf.recording.startdate, dt.time())
+        hours, minutes, seconds = time
+        start += dt.timedelta(hours=hours, minutes=minutes, seconds=seconds + offset_s)
+    except (ValueError, OverflowError):
+        contents.notes.append("the header's start is no date and time, and was not read")
+        return
+    contents.time = start.time()
+    if not contents.details[1].startswith("Startdate X"):  # anonymised
+        contents.date = start.date()
 
 
 def _delays(path: Path, edf: _File, sample_s: float) -> NDArray[np.float64]:
@@ -150,32 +183,38 @@ def _scale(signal: _Signal) -> AdcScale:
 
 
 def _fields(signal: _Signal) -> dict[str, str]:
-    return {"transducer": signal.transducer_type, "prefiltering": signal.prefiltering}
+    return {"transducer": _text(signal.transducer_type), "prefiltering": _text(signal.prefiltering)}
 
 
-def _sort_annotations(edf: _File, contents: FileContents) -> None:
+def _sort_annotations(edf: _File, annotations: list[Annotation], contents: FileContents) -> None:
     """Part our marks from the file's own annotations."""
     keys = channel_keys([channel.name for channel in contents.channels])
     marks: dict[str, list[Mark]] = {key: [] for key in keys}
     rates = {key: s.sampling_frequency for key, s in zip(keys, edf.signals, strict=True)}
-    leads = set()
-    for onset, duration, text in edf.annotations:
+    leads, renamed = set(), set()
+    for onset, duration, text in annotations:
         words, _, key = text.partition("@@")
         if words == LEAD_TEXT:
             leads.add(key)
+            continue
+        if words == REJECT_TEXT:
             continue
         if words not in MARK_STATUSES:
             contents.annotations.append(Annotation(onset, duration, text))
             continue
         status = MARK_STATUSES[words]
         if key not in keys and status in FILL_STATUSES:
-            contents.notes.append(
-                f"a fill is marked on {key!r}, which is gone; taken for every channel"
-            )
+            renamed.add(key)
         for named in [key] if key in keys else keys * (status in FILL_STATUSES):
             start, stop = (round(at * rates[named]) for at in (onset, onset + (duration or 0)))
             marks[named].append(Mark(start, stop, status))
-    contents.notes = list(dict.fromkeys(contents.notes))
+    contents.notes += [
+        f"a fill is marked on {key!r}, which is gone; taken for every channel"
+        for key in sorted(renamed)
+    ]
     for key, channel in zip(keys, contents.channels, strict=True):
+        for mark in marks[key]:
+            if mark.status == "left_open":  # EDF has no missing sample
+                channel.values[max(mark.start, 0) : max(mark.stop, 0)] = np.nan
         channel.restore_marks(marks[key])
-        channel.is_lead = key in leads or (bool(channel.marks) and not contents.notes)
+        channel.is_lead = key in leads or (bool(channel.marks) and not renamed)

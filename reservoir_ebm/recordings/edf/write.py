@@ -1,13 +1,13 @@
 """Write EDF+C or BDF+C, as laid down at edfplus.info.
 
 edfio is not used for this: it refuses lengths and rates that do not divide exactly in floating
-point, and names that are not ASCII; it rounds the physical limits again, which moves the gain;
-and it holds two more copies of the recording.
+point, and it rounds the physical limits again, which moves the gain.
+It also holds two more copies of the recording.
 """
 
 import datetime as dt
 import math
-from collections import defaultdict
+import re
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -25,12 +25,23 @@ from reservoir_ebm.recordings.contents import (
     FileContents,
     Mark,
 )
-from reservoir_ebm.recordings.edf.read import channel_keys
+from reservoir_ebm.recordings.edf.annotations import REJECT_TEXT, channel_keys, pack
+from reservoir_ebm.recordings.edf.header import SIGNAL_FIELDS
 from reservoir_ebm.recordings.limits import extremes
-from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note
-from reservoir_ebm.recordings.text import to_ascii
+from reservoir_ebm.recordings.quantise import (
+    fit_scale,
+    holds_fills,
+    rounding_error,
+    rounding_note,
+    value_range,
+)
+from reservoir_ebm.recordings.text import respelling_notes, to_ascii
 
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
+_DATE = rf"\d\d-(?:{'|'.join(_MONTHS)})-\d{{4}}"
+_PATIENT = re.compile(rf"\S+ [MFX] (?:X|{_DATE}) \S.*")
+_RECORDING = re.compile(rf"Startdate (?:X|{_DATE}) (\S+ \S+ \S.*)")
+YEARS = range(1985, 2085)  # that the header's two digits can stand for
 
 
 class _Signal(NamedTuple):
@@ -53,14 +64,14 @@ def write_edf(path: Path, contents: FileContents) -> list[str]:
         ):
             left_out.append(f"the channel {channel.name}, which has too many empty cells to mark")
             continue
-        label = to_ascii(channel.name)[:16].strip()
-        if label != channel.name:
-            left_out.append(f"the full name of {channel.name}, which is now {label!r}")
+        label, unit = to_ascii(channel.name)[:16].strip(), to_ascii(channel.unit)[:8]
+        left_out += respelling_notes(channel, label, unit)
         signals.append(_Signal(channel, label, *_calibrate(channel, 8 * width, left_out), missing))
     frames, record_s = _record_size(contents)
     records = -(-contents.frames // frames)
-    texts = _annotation_texts(contents, signals, records * frames, frames, record_s)
     offset = Decimal(contents.time.microsecond if contents.time else 0) / 10**6
+    annotations = _annotations(contents, signals, records * frames, frames / float(record_s))
+    texts = pack(annotations, float(offset), float(record_s), records)
     longest = (
         len(f"+{offset + records * record_s:f}") + 3 + max(map(len, texts.values()), default=0)
     )
@@ -110,28 +121,47 @@ def _eight(value: float) -> str:
 def _calibrate(
     channel: Channel, bits: int, left_out: list[str]
 ) -> tuple[AdcScale, tuple[str, str]]:
-    """The scale that the header will state: the channel's own, if eight characters can say it."""
+    """The scale that the header will state.
+
+    It moves the measured values least, then has room for the fills, and then is the channel's own.
+    """
     whole, top = slice(0, len(channel.values)), 2 ** (bits - 1)
+    measured, ends = np.array(extremes(channel.values)), np.array(value_range(channel, whole))
+
+    def cost(stated: AdcScale) -> tuple[float, bool]:
+        filled = [extremes(mark.values) for mark in channel.marks if mark.values is not None]
+        digital = stated.digital(np.ravel(filled))
+        cut_off = np.any((digital < stated.low) | (digital > stated.high))
+        flattened = not holds_fills(channel, stated.gain)
+        return rounding_error(channel, whole, stated), bool(cut_off or flattened)
+
     own = [s for s in channel.scales if not channel.scales[1:] and -top <= s.low < s.high < top]
-    ends = np.nan_to_num(extremes(channel.values))
     choices = [
-        (rounding_error(channel, whole, stated), stated, limits)
+        (cost(stated), stated, limits)
         for stated, limits in map(_stated, own)
-        if np.abs(stated.digital(ends) + 0.5).max() < top
+        if not np.any(np.abs(stated.digital(measured) + 0.5) >= top)
     ]
-    if not choices or choices[0][0]:
-        stated, limits = _refitted(channel, bits, ends)
-        choices.append((rounding_error(channel, whole, stated), stated, limits))
-    error, stated, limits = min(choices, key=lambda choice: choice[0])
+    if not choices or any(choices[0][0]):
+        for scale in [*(_widened(s, ends, top) for s in own), fit_scale(channel, bits)]:
+            stated, limits = _restated(scale, ends)
+            choices.append((cost(stated), stated, limits))
+    (error, cramped), stated, limits = min(choices, key=lambda choice: choice[0])
+    if cramped:
+        left_out.append(f"what fills of {channel.name} hold beyond its scale; .csv keeps it")
     remedy = ".bdf keeps more, and .csv all" if bits == 16 else ".csv keeps them"
     left_out += rounding_note(channel, error, remedy)
     return stated, limits
 
 
-def _refitted(channel: Channel, bits: int, ends: np.ndarray) -> tuple[AdcScale, tuple[str, str]]:
-    scale = fit_scale(channel, bits)
+def _widened(scale: AdcScale, ends: np.ndarray, top: int) -> AdcScale:
+    """The same steps over all the codes that there are, with `ends` in their middle."""
+    middle = round(scale.digital(ends).mean())
+    return AdcScale(scale.gain, scale.baseline - middle, -top, top - 1)
+
+
+def _restated(scale: AdcScale, ends: np.ndarray) -> tuple[AdcScale, tuple[str, str]]:
     # Any codes beyond the data may serve as limits: take those whose values are shortest to write.
-    used = scale.digital(ends)
+    used = np.sort(scale.digital(ends))
     margin = (used[1] - used[0]) // 2 + 1  # room for fills that overshoot
     low, high = max(used[0] - margin, scale.low), min(used[1] + margin, scale.high)
     low = _roundest(scale, np.arange(low, max(low - 10_000, scale.low) - 1, -1))
@@ -175,33 +205,44 @@ def _record_size(contents: FileContents) -> tuple[int, Decimal]:
     return frames, Decimal(_eight(frames / contents.frame_rate))
 
 
-def _annotation_texts(
-    contents: FileContents, signals: list[_Signal], all_frames: int, frames: int, record_s: Decimal
-) -> dict[int, bytes]:
-    """The annotation lists of each data record that has any. A mark names its channel after @@."""
+def _annotations(
+    contents: FileContents, signals: list[_Signal], all_frames: int, frame_rate: float
+) -> list[Annotation]:
+    """The file's own, and our marks, each of which names its channel after @@."""
     annotations = list(contents.annotations)
     for key, signal in zip(channel_keys([s.label for s in signals]), signals, strict=True):
         channel = signal.channel
-        fs = frames * channel.per_frame / float(record_s)
-        marks = [mark for mark in channel.marks if mark.status != "left_open"] + signal.missing
         if any(channel is contents.channels[n] for n in contents.unnamed_leads()):
             annotations.append(Annotation(0, None, f"{LEAD_TEXT}@@{key}"))
-        marks.append(Mark(len(channel.values), all_frames * channel.per_frame, "padding"))
+        padding = Mark(len(channel.values), all_frames * channel.per_frame, "padding")
+        empty = [*signal.missing, padding]
+        marks = [mark for mark in channel.marks if mark.status != "left_open"] + empty
+        texts = [(m, MARK_TEXTS[m.status]) for m in marks] + [(m, REJECT_TEXT) for m in empty]
+        fs = frame_rate * channel.per_frame
         annotations += [
-            Annotation(m.start / fs, (m.stop - m.start) / fs, f"{MARK_TEXTS[m.status]}@@{key}")
-            for m in marks
-            if m.start < m.stop
+            Annotation(mark.start / fs, (mark.stop - mark.start) / fs, f"{text}@@{key}")
+            for mark, text in texts
+            if mark.start < mark.stop
         ]
-    offset = contents.time.microsecond / 1e6 if contents.time else 0
-    texts: dict[int, bytes] = defaultdict(bytes)
-    for onset, duration, text in sorted(annotations, key=lambda annotation: annotation.onset_s):
-        timing = np.format_float_positional(onset + offset, 9, trim="-", sign=True)
-        if duration is not None:
-            timing += "\x15" + np.format_float_positional(duration, 9, trim="-")
-        text = "".join(" " if letter < " " else letter for letter in text)
-        record = min(max(int(onset // float(record_s)), 0), all_frames // frames - 1)
-        texts[record] += f"{timing}\x14{text}\x14\0".encode()
-    return texts
+    return annotations
+
+
+def _identification(contents: FileContents, left_out: list[str]) -> tuple[str, str, dt.date]:
+    """The patient and recording fields in EDF+'s form, with any free text last; and the date."""
+    date, given = contents.date, contents.details or ["", ""]
+    if date and date.year not in YEARS:
+        left_out.append(f"the start date, since EDF has only {YEARS[0]} to {YEARS[-1]}")
+        date = None
+    started = f"{date.day:02}-{_MONTHS[date.month - 1]}-{date.year}" if date else "X"
+    patient, recording = map(to_ascii, given)
+    if [patient, recording] != given:
+        left_out.append("the letters of the patient or recording field that are not ASCII")
+    patient = patient if _PATIENT.fullmatch(patient) else f"X X X X {patient}"
+    rest = found[1] if (found := _RECORDING.fullmatch(recording)) else f"X X X {recording}"
+    recording = f"Startdate {started} {rest}"
+    if max(len(patient), len(recording)) > 80:
+        left_out.append("the end of the patient or recording field")
+    return patient, recording, date or dt.date(YEARS[0], 1, 1)
 
 
 def _header(
@@ -214,15 +255,7 @@ def _header(
     room: int,
     left_out: list[str],
 ) -> bytes:
-    date = contents.date
-    started = f"{date.day:02}-{_MONTHS[date.month - 1]}-{date.year}" if date else "X"
-    patient, recording = contents.details or ("X X X X", f"Startdate {started} X X X")
-    if not recording.startswith("Startdate "):  # plain EDF: its free text goes after EDF+'s fields
-        patient, recording = f"X X X X {patient}", f"Startdate {started} X X X {recording}"
-        if max(len(patient), len(recording)) > 80:
-            left_out.append("the end of the patient or recording field")
-    if date is None or not 1985 <= date.year <= 2084:
-        date = dt.date(1985, 1, 1)
+    patient, recording, date = _identification(contents, left_out)
     fields = [
         ("0" if kind == "EDF" else "\xffBIOSEMI", 8),
         (patient, 80),
@@ -238,12 +271,12 @@ def _header(
     rows = [
         (
             label,
-            channel.edf_fields.get("transducer", ""),
+            to_ascii(channel.edf_fields.get("transducer", "")),
             to_ascii(channel.unit),
             *limits,
             scale.low,
             scale.high,
-            channel.edf_fields.get("prefiltering", ""),
+            to_ascii(channel.edf_fields.get("prefiltering", "")),
             frames * channel.per_frame,
             "",
         )
@@ -251,6 +284,6 @@ def _header(
     ]
     top = 2**15 if kind == "EDF" else 2**23
     rows.append((f"{kind} Annotations", "", "", "-1", "1", -top, top - 1, "", room, ""))
-    for n, size in enumerate((16, 80, 8, 8, 8, 8, 8, 80, 8, 32)):
+    for n, size in enumerate(SIGNAL_FIELDS):
         fields += [(row[n], size) for row in rows]
     return "".join(str(value).ljust(size)[:size] for value, size in fields).encode("latin-1")

@@ -2,34 +2,56 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from reservoir_ebm.core.spans import CHUNK
+from reservoir_ebm.core.arrays import Mask
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.limits import check_size
-from reservoir_ebm.recordings.table.layout import NO_VALUE, NUMBER, PACKED, Layout, plain_digits
-from reservoir_ebm.recordings.text import open_text
+from reservoir_ebm.recordings.table.header import Header
+from reservoir_ebm.recordings.table.headings import says_counter, split_heading
+from reservoir_ebm.recordings.table.layout import (
+    NO_VALUE,
+    NUMBER,
+    PACKED,
+    SPACES,
+    Layout,
+    is_value,
+    plain_digits,
+)
+from reservoir_ebm.recordings.table.packed import TEXT, PackedText
+from reservoir_ebm.recordings.table.text import STRAY_QUOTE, TableText
+from reservoir_ebm.signals.kinds import kind_of, says_time
 
-TEXT = np.dtypes.StringDType()
-BLOCK_CELLS = 1 << 19
+BLOCK_CELLS, BLOCK_ROWS = 1 << 19, 1 << 16
+FIRST_WORDS = 200
 SPARE_COLUMNS = 2  # for a remark at the end of a row
 LONG_COUNT = re.compile(r"\d{16,19}")  # nanoseconds, which a float64 would round
 
+Lines = range | NDArray[np.int32]  # the number of each row's line
 
-@dataclass
+
+@dataclass(eq=False)
 class Cells:
-    """One column: `numbers` is NaN on the rows that are empty or in `word_rows`."""
+    """One column: `numbers` is NaN on the rows that are empty or in `word_rows`.
+
+    A column of stamps that are written as text is `packed`, and its words are its other cells.
+    """
 
     numbers: NDArray[np.float64]
     word_rows: NDArray[np.int64]
     words: NDArray
     position: int
+    packed: PackedText | None = None
+    alias: str = ""
     heading: str = ""
     name: str = ""
     unit: str = ""
@@ -47,84 +69,153 @@ class Cells:
                 real &= self.words != word
         return real
 
-    def text(self) -> NDArray:
-        """Every row as text. If all are words, this is `words` itself and no copy."""
-        if len(self.words) == len(self.numbers):
-            return self.words
-        cells = np.zeros(len(self.numbers), TEXT)
-        rows = np.flatnonzero(~np.isnan(self.numbers))
-        cells[rows] = [repr(number).removesuffix(".0") for number in self.numbers[rows].tolist()]
-        cells[self.word_rows] = self.words
+    def text(self) -> PackedText:
+        """Every row as text."""
+        return self.packed or PackedText(
+            map(self._text, chunks(len(self.numbers), size=BLOCK_ROWS))
+        )
+
+    def _text(self, rows: slice) -> NDArray:
+        numbers, cells = self.numbers[rows], np.zeros(rows.stop - rows.start, TEXT)
+        held = np.flatnonzero(~np.isnan(numbers))
+        cells[held] = [repr(number).removesuffix(".0") for number in numbers[held].tolist()]
+        words = slice(*np.searchsorted(self.word_rows, [rows.start, rows.stop]))
+        cells[self.word_rows[words] - rows.start] = self.words[words]
         return cells
+
+    def first_words(self) -> list[str]:
+        """Of a column that is mostly text; none of another."""
+        if self.packed:
+            return list(islice(filter(None, self.packed), FIRST_WORDS))
+        return self.words[:FIRST_WORDS].tolist() if len(self.words) > self.count else []
 
     def clear(self) -> None:
         """Let go of the cells, to free their memory."""
         self.numbers, self.word_rows = np.empty(0), np.empty(0, np.int64)
         self.words = np.empty(0, TEXT)
 
-    def keep(self, rows: NDArray[np.bool_]) -> None:
-        """Drop the other rows."""
-        kept = rows[self.word_rows]
+    def keep(self, rows: Mask, index: Mask | slice) -> None:
+        """Drop the other rows. `index` picks the same ones, and as a slice saves a copy."""
         if len(self.word_rows):
-            self.word_rows, self.words = (
-                (np.cumsum(rows) - 1)[self.word_rows[kept]],
-                self.words[kept],
-            )
-        self.numbers = self.numbers[rows] if self.count else np.broadcast_to(np.nan, rows.sum())
+            kept, dropped = rows[self.word_rows], np.flatnonzero(~rows)
+            word_rows, self.words = self.word_rows[kept], self.words[kept]
+            self.word_rows = word_rows - np.searchsorted(dropped, word_rows)
+        if self.packed:
+            self.packed = PackedText(block[rows[some]] for some, block in self.packed.blocks())
+        self.numbers = self.numbers[index] if self.count else np.broadcast_to(np.nan, rows.sum())
         self.__post_init__()
 
 
-def read_cells(path: Path, layout: Layout, named: int, sparse: dict[int, str]) -> list[Cells]:
-    """The columns that hold anything or are among the `named` first. Empty lines are rows too.
+def read_columns(
+    text: TableText, layout: Layout, header: Header, sparse: dict[int, str]
+) -> list[Cells]:
+    """The columns that hold anything or have a heading. Empty lines are rows too.
 
     The `sparse` columns are read as words, and the word given for each as nothing.
     """
+    named = max((n + 1 for n, heading in enumerate(header.headings) if heading), default=0)
+    columns = _parse(text, layout, named, sparse)
+    for n, cells in enumerate(columns):
+        cells.heading = header.headings[n] if n < named else ""
+        cells.alias = header.aliases[n] if n < len(header.aliases) else ""
+        cells.name, cells.unit = split_heading(cells.heading)
+        cells.name = cells.name or f"column {n + 1}"
+        if not cells.unit and n < len(header.units) and header.units[n] not in ("", "-", "unit"):
+            cells.unit, cells.heading = header.units[n], ""
+    _refuse_shifts(text.path, layout, columns, len(header.headings) * bool(named))
+    return [c for c in columns if c.count or len(c.words) or c.packed or c.heading]
+
+
+def _refuse_shifts(path: Path, layout: Layout, columns: list[Cells], names: int) -> None:
+    """Refuse rows, or a header, whose cells may stand over or under the wrong columns."""
+
+    def refuse(odd: Mask, problem: str) -> None:
+        if odd.any():
+            raise InputError(
+                f"{path}, line {odd.argmax() + len(layout.above) + 1} has {problem}. "
+                "Check its separators and decimal marks."
+            )
+
+    for cells in columns[names:] if names else []:
+        if cells.count:
+            refuse(~np.isnan(cells.numbers), "more numbers than the header has names")
+    usual = int(np.median([len(row) for row in layout.sample if row] or [1]))
+    last = columns[max(usual, names) - 1]
+    if layout.separator == SPACES and last.position >= 2 and last.count > len(last.numbers) / 2:
+        lacking = np.isnan(last.numbers) & ~np.isnan(columns[1].numbers)
+        lacking[last.word_rows] = False
+        refuse(lacking, "too few values, and spaces do not say which is missing")
+    first = columns[0].name
+    may_be_label = kind_of(first) is None and not (says_time(first) or says_counter(first))
+    unfilled = not last.count and kind_of(last.name) not in (None, "other")
+    if names == max(map(len, layout.sample)) + 1 and may_be_label and unfilled:
+        raise InputError(
+            f"{path}: its header has {names} names over {names - 1} columns. Remove {first!r} if "
+            f"that is the row's label, or else {last.name!r}."
+        )
+
+
+def _parse(text: TableText, layout: Layout, named: int, sparse: dict[int, str]) -> list[Cells]:
     width = max(named, *map(len, layout.sample), 1)
-    long = {
-        n
-        for row in layout.sample[:200]
-        for n, cell in enumerate(row)
-        if LONG_COUNT.fullmatch(cell) or PACKED.fullmatch(cell)
-    }
-    as_text = long | set(sparse)
+    check_size(text.path, 0, text.lines * width, text.lines * width)
+    stamped = {n for n in layout.filled_columns if _holds_text_stamps(layout, n)}
+    columns = [_Growing(text.lines) for _ in range(width + SPARE_COLUMNS)]
+    for above, block in text.blocks(len(layout.above), layout.quote):
+        for frame in _frames(text.path, layout, above, block, len(columns), stamped, sparse):
+            for n, (_, column) in enumerate(frame.items()):
+                if n in stamped:
+                    columns[n].add_stamps([cell.strip() for cell in column.fillna("").tolist()])
+                else:
+                    columns[n].add(*_convert(column, layout.quote, as_text=n in sparse))
+    return [column.cells(n) for n, column in enumerate(columns)]
+
+
+def _holds_text_stamps(layout: Layout, n: int) -> bool:
+    def is_one(cell: str) -> bool:
+        too_long = LONG_COUNT.fullmatch(cell) or PACKED.fullmatch(cell)
+        return is_value(cell) and bool(too_long or not NUMBER.fullmatch(plain_digits(cell)))
+
+    cells = [row[n] for row in layout.sample[:FIRST_WORDS] if n < len(row) and row[n]]
+    return 2 * sum(map(is_one, cells)) > len(cells)
+
+
+def _frames(
+    path: Path,
+    layout: Layout,
+    above: int,
+    block: str,
+    width: int,
+    stamped: set[int],
+    sparse: dict[int, str],
+) -> Iterator[pd.DataFrame]:
     try:
-        with open_text(path) as file, warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
-            lines = 1 + sum(text.count("\n") for text in iter(partial(file.read, CHUNK), ""))
-            check_size(path, 0, lines * width, lines * width)
-            columns = [_Growing(lines) for _ in range(width + SPARE_COLUMNS)]
-            file.seek(0)
-            for _ in layout.above:
-                file.readline()
-            for frame in pd.read_csv(
-                file,
+            yield from pd.read_csv(
+                BytesIO(block.encode()),
                 sep=layout.separator,
                 quotechar=layout.quote,
                 decimal=layout.decimal,
                 header=None,
-                names=range(len(columns)),
+                names=range(width),
                 index_col=False,
-                dtype=dict.fromkeys(as_text, object),
+                dtype=dict.fromkeys(stamped | set(sparse), object),
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
-                na_values={n: ["", sparse.get(n, "")] for n in range(len(columns))},
+                na_values={n: ["", sparse.get(n, "")] for n in range(width)},
                 low_memory=False,
-                chunksize=BLOCK_CELLS // len(columns),
-            ):
-                for n, (_, column) in enumerate(frame.items()):
-                    columns[n].add(*_convert(column, as_text=n in as_text))
-    except (pd.errors.ParserError, pd.errors.ParserWarning, UnicodeError) as error:
+                chunksize=BLOCK_CELLS // width,
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         reason = re.sub(
             r"(?:line|row) (\d+)",
-            lambda found: f"line {int(found[1]) + len(layout.above) + found[0].startswith('r')}",
+            lambda found: f"line {int(found[1]) + above + found[0].startswith('r')}",
             str(error).rpartition("error: ")[2].strip(),
         )
         raise InputError(
             f"{path} is not one even table ({reason}). Check its separators and quotes."
         ) from error
-    joined = (column.cells(n) for n, column in enumerate(columns))
-    return [cells for cells in joined if cells.position < named or cells.count or len(cells.words)]
 
 
 class _Growing:
@@ -134,6 +225,14 @@ class _Growing:
         self.room, self.rows, self.word_count = room, 0, 0
         self.numbers: NDArray[np.float64] | None = None
         self.word_rows, self.words = np.empty(0, np.int64), np.empty(0, TEXT)
+        self.packed = PackedText()
+
+    def add_stamps(self, cells: list[str]) -> None:
+        self.packed.append(cells)
+        at = [n for n, cell in enumerate(cells) if cell[:1].isalpha() and not is_value(cell)]
+        self.add(
+            np.full(len(cells), np.nan), np.array(at, int), np.array([cells[n] for n in at], TEXT)
+        )
 
     def add(self, numbers: NDArray, at: NDArray, words: NDArray) -> None:
         if self.numbers is None and not np.isnan(numbers).all():
@@ -150,10 +249,16 @@ class _Growing:
     def cells(self, position: int) -> Cells:
         numbers = np.broadcast_to(np.nan, self.rows) if self.numbers is None else self.numbers
         words = slice(self.word_count)
-        return Cells(numbers[: self.rows], self.word_rows[words], self.words[words], position)
+        return Cells(
+            numbers[: self.rows],
+            self.word_rows[words],
+            self.words[words],
+            position,
+            self.packed or None,
+        )
 
 
-def _convert(column: pd.Series, *, as_text: bool) -> tuple[NDArray, NDArray, NDArray]:
+def _convert(column: pd.Series, quote: str, *, as_text: bool) -> tuple[NDArray, NDArray, NDArray]:
     """A block's numbers, and the rows and text of its other cells."""
     if column.dtype.kind in "fiu":
         numbers = column.to_numpy(np.float64, copy=True)
@@ -161,7 +266,7 @@ def _convert(column: pd.Series, *, as_text: bool) -> tuple[NDArray, NDArray, NDA
         numbers[at] = np.nan
         return numbers, at, np.full(len(at), "inf", TEXT)
     codes, distinct = pd.factorize(column)
-    texts = [str(cell).strip() for cell in distinct.tolist()] + [""]
+    texts = [str(cell).strip().replace(STRAY_QUOTE, quote) for cell in distinct.tolist()] + [""]
     values = np.array([np.nan if as_text else to_number(text) for text in texts])
     cells = np.array(texts, TEXT)
     at = np.flatnonzero((np.isnan(values) & (cells != ""))[codes])

@@ -1,33 +1,33 @@
-"""What the lines above a table say: names, units, the rate and the start."""
+"""What the lines above a table say of its columns: their names and units."""
 
 import re
 from dataclasses import dataclass
 
 from reservoir_ebm.core.export import FORMULA
+from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.table.headings import split_heading
 from reservoir_ebm.recordings.table.layout import (
-    DATE,
     ONE_COLUMN,
     SPACES,
-    TIME_OF_DAY,
     Layout,
     is_value,
 )
+from reservoir_ebm.recordings.table.settings import Sidecar, stated_rate
 from reservoir_ebm.signals.kinds import is_impersonal, says_ecg, says_time
-from reservoir_ebm.signals.units import SECONDS, VOLTS, is_unit, standard_unit
+from reservoir_ebm.signals.units import VOLTS, is_unit, standard_unit
+from reservoir_ebm.signals.words import words
 
+NEAR = 8  # lines above the data, among which its headings are
 _KEY = re.compile(
     r"(?i)\W*(?:(?:patient|subject|first|last)\W*)?"
     r"(?:name|patient|subject|lead|ableitung|units?|einheit|unit[eéà]|unidad|eenheid|device|dob|.*birth.*|geburt.*)\W*"
 )
-_AMOUNT = r"(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
-_BETWEEN = r"""(?:\W*(?:in )?(?:k?hz|sps|m?s)\b)?[\s"':=,;|\])]*"""
-_RATE_KEY = (
-    r"sampl\w*[\s_-]*(?:rate|freq\w*)|\bfs\b|\bs_?rate|\bsfreq|abtast(?:rate|frequenz)|messrate"
-    r"|[eé]chantillonnage|muestreo|^\W*(?:rate|frequency)\b"
+# The first cell of a row that has one cell more than the table has columns, or that ends in = or :
+_NAMES_LABEL = re.compile(
+    r"(?:channel|signal|column|lead|sensor|kanal)(?:s|e| (?:title|name|label)s?)|channel|kanal"
+    r"|titles?|labels?|names|"
 )
-_INTERVAL_KEY = r"sampl\w*[\s_-]*(?:interval|period)|^\W*interval|^\W*delta[\s_]?[tx]\b"
-_FILTER = re.compile(r"(?i)filt|notch|mains|pass|cut|band|\b[hl]pf?\b|power|heart|pulse")
+_UNITS_LABEL = re.compile(r"units?(?: names?)?|einheit(?:en)?")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Header:
     headings: list[str]
     units: list[str]  # from a row of their own, or from the text above
     rest: list[str]  # the other lines that hold anything
+    aliases: tuple[str, ...] = ()  # the headings, where the lines above give better names
 
 
 def from_text(cell: str) -> str:
@@ -46,42 +47,116 @@ def find_header(layout: Layout) -> Header:
     lines = [
         line for line in layout.above if re.search(r"\w", line) and not line.startswith("sep=")
     ]
+    labelled = {n: found for n, line in enumerate(lines) if (found := _labelled(layout, line))}
+    headings, units, used = _heading_rows(layout, lines, set(labelled))
+    rest = [line for n, line in enumerate(lines) if n not in used]
     width = layout.filled_columns[-1] + 1
-    rows = {n: _cells(layout, lines[n]) for n in range(max(0, len(lines) - 8), len(lines))}
+    cells = [cell.strip(" \"'") for line in rest for cell in re.split(r"[,;:=\t]", line)]
+    if not _known(headings):
+        named = [row for label, row in labelled.values() if _NAMES_LABEL.fullmatch(label)]
+        named += [[cell] for cell in cells if width == 1 and says_ecg(cell) and is_impersonal(cell)]
+        headings = named[-1] if named else headings or _listed_names(rest, width)
+    if described := _described_channels(rest, len([*filter(None, headings)])):
+        lead_in = len([*filter(None, headings)]) - len(described)
+        names, units = (list(each) for each in zip(*described, strict=True))
+        return Header(headings[:lead_in] + names, [""] * lead_in + units, rest, tuple(headings))
+    units = units or _labelled_units(list(labelled.values()), width)
+    if not any(units):
+        volts = {standard_unit(cell) for cell in cells if cell != "v"} & set(VOLTS)
+        units = [*volts] * width if len(volts) == 1 and width <= 2 else []
+    if len(headings) == width - 1 > 1 and _numbers_its_rows(layout):  # as R does
+        headings = ["", *headings]
+    return Header([from_text(heading) for heading in headings], units, rest)
+
+
+def named_by(sidecar: Sidecar, header: Header, layout: Layout) -> Header:
+    """The header, with the sidecar's names if the table has none."""
+    if header.headings or not sidecar.headings:
+        return header
+    if (width := max(map(len, layout.sample))) != len(sidecar.headings):
+        raise InputError(
+            f"{sidecar.files[-1]} names {len(sidecar.headings)} columns, but its table has "
+            f"{width}. Correct it."
+        )
+    return Header(sidecar.headings, [standard_unit(unit) for unit in sidecar.units], header.rest)
+
+
+def _heading_rows(
+    layout: Layout, lines: list[str], labelled: set[int]
+) -> tuple[list[str], list[str], set[int]]:
+    """The names and units that stand right over the columns, and the lines that hold them."""
+    near = set(range(max(0, len(lines) - NEAR), len(lines))) - labelled
+    rows = {n: _cells(layout, lines[n]) for n in sorted(near)}
     rows = {n: row for n, row in rows.items() if _could_head(row, layout, lines[n])}
-    if layout.separator != ONE_COLUMN and width == 1:  # pairs of a key and a value head nothing
-        rows = {
-            n: row
-            for n, row in rows.items()
-            if n == len(lines) - 1 and not any(row[1:2] and is_unit(cell) for cell in row)
-        }
+    if layout.separator != ONE_COLUMN and layout.filled_columns == [0]:
+        # Pairs of a key and a value head nothing.
+        last = rows.get(len(lines) - 1, [])
+        rows = {len(lines) - 1: last} if last and not (last[1:] and any(map(is_unit, last))) else {}
     last_key = max(
         (n for n, line in enumerate(lines) if _KEY.fullmatch(_cells(layout, line)[0])), default=-1
     )
     rows = {n: row for n, row in rows.items() if n > last_key or _known(row)}
-    headings: list[str] = []
-    units: list[str] = []
-    used = set()
-    if rows:
-        best = max(rows, key=lambda n: (_known(rows[n]), not _are_units(rows[n]), n))
-        names_a_lead = any(says_ecg(split_heading(cell)[0]) for cell in rows[best])
-        if best < len(lines) - 3 and not names_a_lead:
-            best = max(rows)
-        numbered = all(cell.isdigit() for cell in rows[best] if cell)  # by pandas
-        headings, used = [] if numbered else rows[best], {best}
-        for n, row in rows.items():
-            if n > best and _are_units(row):
-                units, used = [standard_unit(cell.strip("[]()")) for cell in row], used | {n}
-    rest = [line for n, line in enumerate(lines) if n not in used]
-    headings = headings or _listed_names(rest, width)
-    cells = [cell.strip(" \"'") for line in rest for cell in re.split(r"[,;:=\t]", line)]
-    if not headings and width == 1:
-        named = [cell for cell in cells if says_ecg(cell) and is_impersonal(cell)]
-        headings = named[-1:]
-    if not units:
-        volts = {standard_unit(cell) for cell in cells if cell != "v"} & set(VOLTS)
-        units = [*volts] * width if len(volts) == 1 and width <= 2 else []
-    return Header([from_text(heading) for heading in headings], units, rest)
+    if not rows:
+        return [], [], set()
+    best = max(
+        rows, key=lambda n: (_known(rows[n]), not _are_numbers(rows[n]), not _are_units(rows[n]), n)
+    )
+    if best < len(lines) - 3 and not any(says_ecg(split_heading(cell)[0]) for cell in rows[best]):
+        best = max(rows)
+    below = [n for n, row in rows.items() if n > best and _are_units(row)]
+    units = [standard_unit(cell.strip("[]()")) for n in below[-1:] for cell in rows[n]]
+    return [] if _are_numbers(rows[best]) else rows[best], units, {best, *below}
+
+
+def _labelled(layout: Layout, line: str) -> tuple[str, list[str]] | None:
+    """The words of a row's label, such as `ChannelTitle=`, and its other cells by column.
+
+    A label stands over the column of time if there is one, and else to the left of them all.
+    """
+    first, *cells = layout.split(line) or [""]
+    while cells and not cells[-1]:
+        cells.pop()
+    label, spare = words(first), layout.width - len(cells)
+    is_label = _NAMES_LABEL.fullmatch(label) or _UNITS_LABEL.fullmatch(label)
+    if first.endswith("=") or (first.endswith(":") and is_label):
+        return (label, [""] * spare + cells) if spare in (0, 1) else ("setting", [])
+    return (label, cells) if first and is_label and not spare and len(cells) > 1 else None
+
+
+def _labelled_units(rows: list[tuple[str, list[str]]], width: int) -> list[str]:
+    """From a row of units, and where that has none from a row of ranges, such as `10.000 mV`."""
+    units = [""] * width
+    for label, row in sorted(rows, key=lambda each: each[0] != "range"):
+        if label == "range" or _UNITS_LABEL.fullmatch(label):
+            given = [cell.rpartition(" ")[2] if label == "range" else cell for cell in row]
+            units = [
+                standard_unit(new.strip("*")) or old for new, old in zip(given, units, strict=False)
+            ]
+    return units
+
+
+def _described_channels(lines: list[str], columns: int) -> list[tuple[str, str]]:
+    """The names and units that follow a line such as `2 channels`, each on a line of its own."""
+    lines = [line.strip(" \t,;") for line in lines]
+    for n, line in enumerate(lines):
+        count = int(found[1]) if (found := re.fullmatch(r"(\d+) channels?", line)) else 0
+        below = lines[n + 1 : n + 1 + 2 * count]
+        if (
+            count
+            and columns - count in (0, 1)
+            and len(below) == 2 * count
+            and any(map(is_unit, below[1::2]))
+        ):
+            return list(zip(below[::2], map(standard_unit, below[1::2]), strict=True))
+    return []
+
+
+def _numbers_its_rows(layout: Layout) -> bool:
+    return [row[0] for row in layout.sample[:3] if row] == ["1", "2", "3"]
+
+
+def _are_numbers(row: list[str]) -> bool:
+    return all(cell.isdigit() for cell in row if cell)
 
 
 def _cells(layout: Layout, line: str) -> list[str]:
@@ -102,7 +177,11 @@ def _could_head(row: list[str], layout: Layout, line: str) -> bool:
     if line == layout.above[-1] and layout.separator != SPACES and _known(row) > 1:
         return True  # even if it is too short, which is refused as it would shift the columns
     keyed = _KEY.fullmatch(row[0]) and not (_known(row) and sum(map(bool, row)) > 2)
-    if len(row) <= last or keyed or line.count('"') > 2 * len(row):
+    if (
+        len(row) <= last - (len(row) > 1 and _numbers_its_rows(layout))
+        or keyed
+        or line.count('"') > 2 * len(row)
+    ):
         return False
     if layout.separator == ONE_COLUMN:
         return re.search(r"[,;:=\t]", row[0]) is None and stated_rate([line]) is None
@@ -112,7 +191,7 @@ def _could_head(row: list[str], layout: Layout, line: str) -> bool:
         stated_rate([line]) and row[-1][:1].isdigit()
     ):
         return False
-    return bool(row[last]) or _are_units(row)
+    return bool(row[min(last, len(row) - 1)]) or _are_units(row)
 
 
 def _known(row: list[str]) -> int:
@@ -140,37 +219,3 @@ def _listed_names(lines: list[str], width: int) -> list[str]:
         if len(found := re.findall(r'"([^"]*)"', listing)) == width:
             return found
     return []
-
-
-def stated_rate(lines: list[str]) -> float | None:
-    """The rate in Hz, if the lines give just one."""
-    named, bare = set(), set()
-    for line in lines:
-        for amount, kilo in re.findall(rf"(?i)(?:{_RATE_KEY}){_BETWEEN}{_AMOUNT}\s*(khz)?", line):
-            named.add(_hertz(amount, kilo))
-        every = re.search(rf"(?i)(?:{_INTERVAL_KEY}){_BETWEEN}{_AMOUNT}\W*(\w+)", line)
-        every = every or re.search(rf"(?i){_AMOUNT}\s*(\w+)/sample", line)
-        if every and (unit := standard_unit(every[2])) in SECONDS:
-            seconds = float(every[1].replace(",", ".")) * SECONDS[unit]
-            named.add(round(1 / seconds, 6) if seconds else 0.0)
-        if not _FILTER.search(line):
-            hertz = rf"(?i)(?<![\d.-]){_AMOUNT}\s*(k?)(?:hz|hertz|гц|赫兹|sps|samples/s)"
-            bare |= {_hertz(*found) for found in re.findall(hertz, line)}
-    rates = {rate for rate in named if rate > 0} or {rate for rate in bare if rate >= 99}
-    return rates.pop() if len(rates) == 1 else None
-
-
-def _hertz(amount: str, kilo: str) -> float:
-    if re.fullmatch(r"[12][.,]\d{3}", amount) and not kilo:  # no ECG is taken at 1.000 Hz
-        return float(re.sub(r"\D", "", amount))
-    return float(amount.replace(",", ".")) * (1000 if kilo else 1)
-
-
-def stated_start(lines: list[str]) -> str | None:
-    """The date and time of a line that gives the start of the recording."""
-    for line in lines:
-        if re.search(r"(?i)birth|geburt|naiss|nacim|export|print|\bend|stop", line):
-            continue
-        if (date := DATE.search(line)) and (time := TIME_OF_DAY.search(line, date.end())):
-            return f"{date[0]} {time[0]}"
-    return None

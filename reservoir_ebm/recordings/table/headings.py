@@ -38,6 +38,11 @@ def says_counter(name: str) -> bool:
     return has_word(_COUNTER, name) and not says_time(name)
 
 
+def says_device_counter(name: str) -> bool:
+    """True for `nSeq` or `Sample Index`, and false for `index` or `row`."""
+    return says_counter(name) and has_word(r"samples?|n?seq\w*|count(?:er)?|frame|packet", name)
+
+
 def join_heading(name: str, unit: str) -> str:
     """The reverse of `split_heading`."""
     return f"{name} [{unit}]" if unit and unit != name else name

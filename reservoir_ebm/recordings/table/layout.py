@@ -5,22 +5,27 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from functools import cached_property
+
+import numpy as np
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.table.headings import split_heading
-from reservoir_ebm.recordings.text import open_text
+from reservoir_ebm.recordings.table.text import IN_ONE_ROW, MAX_LINE, TableText
 from reservoir_ebm.signals.kinds import says_ecg, says_time
 
 HEAD_LINES = 1500
 TITLE_LINES = 20  # within which a header shows that the numbers above it were no data
+UNLIKE = 5  # times the range of the next few samples
 MAX_COLUMNS = 1024
-MAX_LINE = 100_000
+MAX_DAMAGED = 0.1  # share of lines with control codes, in a file that is text all the same
 ONE_COLUMN, SPACES = "\x1f", r"\s+"
 
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 NO_VALUE = re.compile(r"(?i)|[-+]?(?:nan|inf\w*)|na|n/a|null|none|missing|[-?.!*]+|#[A-Z/0]+[!?]?")
+RULE = re.compile(r"[-=_*]{3,}")  # drawn under a header
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x19]")
+_MANY_IN_A_CELL = re.compile(r"""["\[](?: ?[-+]?[\d.]+[,; ]){20}""")
 TIME_OF_DAY = re.compile(r"(\d+):(\d\d)(?::(\d\d))?(?:([.,:])(\d+))?(?:\s*([AaPp])\.?[Mm]\b\.?)?")
 DATE = re.compile(
     r"(?<!\d)\d{1,4}([-/. ])(?:\d\d?|[^\W\d]{3,9})\1\d{1,4}|[^\W\d]{3,9}\.? \d\d?, \d{4}"
@@ -44,6 +49,11 @@ class Layout:
     above: list[str]  # the lines before the data
     sample: list[list[str]]  # the first rows of data, in cells
     filled_columns: list[int]  # those that hold numbers or times
+
+    @cached_property
+    def width(self) -> int:
+        """Up to the last column in which the first rows hold anything."""
+        return 1 + max((n for row in self.sample for n, cell in enumerate(row) if cell), default=0)
 
     def split(self, line: str) -> list[str]:
         return split(line, self.separator, self.quote)
@@ -71,15 +81,12 @@ def is_value(cell: str) -> bool:
     return len(cell) < 64 and any(form.fullmatch(cell) for form in (NUMBER, _STAMP, DATE, PACKED))
 
 
-def find_layout(path: Path) -> Layout:
-    lines = _head(path)
-    if any(re.search(r"[\0-\x08\x0e-\x19]", line) for line in lines):
-        raise InputError(
-            f"{path} is binary, not a table of text. Export it as CSV, EDF or WFDB; "
-            "a WFDB .dat needs its .hea beside it."
-        )
+def find_layout(text: TableText) -> Layout:
+    path, lines = text.path, _head(text)
     body = [line for line in lines if re.search(r"\d", line)]
     body = body[len(body) // 2 :][-300:]
+    if body and _MANY_IN_A_CELL.search(body[-1]):
+        raise InputError(f"{path} {IN_ONE_ROW}")
     quote = (
         "'"
         if sum(line.count("'") > 1 and '"' not in line for line in body) > len(body) / 2
@@ -88,7 +95,7 @@ def find_layout(path: Path) -> Layout:
     separator = _separator(body, quote)
     rows = [split(line, separator, quote) for line in body]
     if max(map(len, rows), default=0) > MAX_COLUMNS:
-        raise InputError(f"{path} has over {MAX_COLUMNS} columns. Put each sample on its own row.")
+        raise InputError(f"{path} has over {MAX_COLUMNS} columns, or {IN_ONE_ROW}")
     tally = Counter(n for row in rows for n, cell in enumerate(row) if is_value(cell))
     columns = sorted(n for n, count in tally.items() if count >= max(tally.values()) / 2)
     if not columns or max(tally.values()) < len(rows) / 2:
@@ -109,17 +116,23 @@ def find_layout(path: Path) -> Layout:
     return Layout(separator, quote, decimal, lines[:first], cells[first:], columns)
 
 
-def _head(path: Path) -> list[str]:
+def _head(text: TableText) -> list[str]:
     """The first lines: enough of them to hold some data, however many are empty."""
+    block = next(text.raw_blocks(), "").lstrip("\ufeff").removesuffix("\n")
     lines, with_digits = [], 0
-    with open_text(path) as file:
-        for line in islice(iter(lambda: file.readline(MAX_LINE), ""), 100 * HEAD_LINES):
-            if len(line) == MAX_LINE and "\0" not in line:
-                raise InputError(f"{path} has a very long line. Put each sample on its own row.")
-            lines.append(line.rstrip("\n").lstrip("\ufeff"))
-            with_digits += "\0" in line or any(map(str.isdigit, line))
-            if with_digits == HEAD_LINES:
-                break
+    for line in block.split("\n", 100 * HEAD_LINES)[: 100 * HEAD_LINES]:
+        lines.append(line)
+        if (with_digits := with_digits + any(map(str.isdigit, line))) == HEAD_LINES:
+            break
+    damaged = [_CONTROL.search(line) is not None for line in lines]
+    if np.mean(damaged) > MAX_DAMAGED:
+        raise InputError(
+            f"{text.path} is binary, not a table of text. Export it as CSV, EDF or WFDB; "
+            "a WFDB .dat needs its .hea beside it."
+        )
+    lines = ["" if "\0" in line else line for line in lines]
+    if max(map(len, lines)) > MAX_LINE:
+        raise InputError(f"{text.path} {IN_ONE_ROW}")
     return lines
 
 
@@ -171,7 +184,9 @@ def _first_row(rows: list[list[str]], columns: list[int]) -> int:
         return first - 1
     if first == 0 and len(rows[0]) == 1 < len(columns):
         return 1  # a log that begins part of the way through a line
-    return first + _numbers_the_columns(rows[first], rows[first + 1 : first + 9])
+    if _numbers_the_columns(rows[first], rows[first + 1 : first + 9]) and any(data[first + 1 :]):
+        return data.index(True, first + 1)
+    return first
 
 
 def _in_columns(row: list[str], columns: list[int]) -> list[str]:
@@ -183,7 +198,9 @@ def _is_data(row: list[str], columns: list[int]) -> bool:
     values = sum(map(is_value, cells))
     if not values:
         is_setting = len(columns) == 1 and any(row[: columns[0]])
-        return not is_setting and all(cell and NO_VALUE.fullmatch(cell) for cell in cells)
+        return not (is_setting or RULE.fullmatch(cells[0])) and all(
+            cell and NO_VALUE.fullmatch(cell) for cell in cells
+        )
     if len(row) <= columns[-1] and not NUMBER.fullmatch(cells[0]):
         return False  # a date as the title
     no_words = all(is_value(c) or NO_VALUE.fullmatch(c) or re.search(r"\d[.,]\d", c) for c in cells)
@@ -203,7 +220,16 @@ def _is_misspelt(row: list[str], columns: list[int]) -> bool:
 
 
 def _numbers_the_columns(row: list[str], below: list[list[str]]) -> bool:
-    """True for `0,1,2`, which pandas writes over columns that have no names."""
-    numbers = [cell for cell in row if cell]
-    counts_up = bool(numbers) and len(row) > 1 and numbers == list(map(str, range(len(numbers))))
-    return counts_up and (not row[0] or any("." in cell for some in below for cell in some))
+    """True for `0,1,2` or `Time,1,2`, if the rows below show that these are no samples."""
+    numbers = [cell for cell in row if NUMBER.fullmatch(cell)]
+    counts_up = any(numbers == [str(n + first) for n in range(len(numbers))] for first in (0, 1))
+    if not (numbers and counts_up and len(row) > 1):
+        return False
+    if not is_value(row[0]):
+        return len(numbers) > 1 or not row[0] or says_time(row[0])
+    at = row.index(numbers[-1])
+    under = [some[at] for some in below if some[at:] and NUMBER.fullmatch(some[at])]
+    if len(numbers) < 2 or not under or not all(cell.lstrip("+-").isdigit() for cell in under):
+        return len(numbers) > 1 and bool(under)
+    values = [int(cell) for cell in under]
+    return abs(values[0] - int(numbers[-1])) > UNLIKE * (max(values) - min(values) + 1)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.placing import SampleGrid
+from reservoir_ebm.recordings.clock.grid import SampleGrid
 from reservoir_ebm.recordings.contents import FILL_STATUSES, SUSPECT_STATUSES, Mark
-from reservoir_ebm.recordings.table.cells import Cells, to_number
+from reservoir_ebm.recordings.table.cells import Cells, Lines, to_number
 from reservoir_ebm.recordings.table.headings import split_heading
 from reservoir_ebm.signals.words import words
 
@@ -48,7 +48,7 @@ def _nearest(position: int, wanted: list[bool]) -> int | None:
 
 
 def read_marks(
-    path: Path, companions: dict[str, Cells], grid: SampleGrid, lines: NDArray[np.integer]
+    path: Path, companions: dict[str, Cells], grid: SampleGrid, lines: Lines
 ) -> list[Mark]:
     """The marks, from columns that were read as words and with no word for a measured sample."""
     column = companions["fill"]

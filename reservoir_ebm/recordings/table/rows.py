@@ -1,21 +1,98 @@
 """Rows that are not what a row should be: the next sample, once, of every channel."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.arrays import Mask, Signal
+from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.placing import is_last_digit
+from reservoir_ebm.recordings.clock.timestamps import is_last_digit
 from reservoir_ebm.recordings.leads import steps
-from reservoir_ebm.recordings.table.cells import Cells
+from reservoir_ebm.recordings.limits import extremes
+from reservoir_ebm.recordings.table.cells import Cells, Lines
 from reservoir_ebm.recordings.table.headings import says_channel
+from reservoir_ebm.recordings.table.time import TimeColumn
 from reservoir_ebm.signals.kinds import says_ecg
 
 HEAD = 5000  # rows that show how a table is built
 MAX_PACKET = 128  # rows
 MAX_LABELS = 64
+MAX_TOTALS = 5  # rows below the last stamp
+MAX_WORDS = 100_000
+NEXT = 50  # rows that show what the samples near a row are like
+
+
+def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> NDArray[np.bool_]:
+    """Which rows are samples, and not empty lines, remarks or a footer."""
+    numbered = np.zeros(len(columns[0].numbers), dtype=bool)
+    for cells in columns:
+        numbered |= ~np.isnan(cells.numbers)
+    if times and (stamped := ~np.isnan(times[0].stamps.timestamps)).sum() > numbered.sum() / 2:
+        rows = numbered | stamped
+        for time in times:  # a word below the last stamp heads a row of totals
+            worded = time.cells.word_rows[time.cells.real_words()]
+            last = len(rows) - 1 - np.isnan(time.stamps.timestamps[::-1]).argmin()
+            below = worded[worded > last]
+            if numbered[below].sum() <= MAX_TOTALS:
+                rows[below] = False
+        return _without_counts(rows, columns, unstamped=not stamped[rows.argmax()])
+    held = numbered.copy()
+    for cells in columns:
+        no_value = np.flatnonzero(~cells.real_words())
+        ruled = np.strings.startswith(cells.words[no_value], "---")
+        held[cells.word_rows[no_value[~ruled]]] = True
+    if not held.any():
+        raise InputError(f"{path} holds no samples.")
+    runs = spans_of(held)
+    if len(runs) > 2 and np.mean(runs[:, 1] - runs[:, 0] == 1) > 0.9:
+        raise InputError(
+            f"{path} is double-spaced. With no time column, each blank line would be a missing "
+            "sample. Remove the blank lines."
+        )
+    held[runs[0, 0] : runs[-1, 1]] = True
+    return _without_counts(held, columns, unstamped=False)
+
+
+def _without_counts(rows: Mask, columns: list[Cells], *, unstamped: bool) -> Mask:
+    """Drop a first row that holds the number of samples, which some programs put there."""
+    top, below = int(rows.argmax()), np.count_nonzero(rows) - 1
+    for cells in columns:
+        first, (low, high) = cells.numbers[top], extremes(cells.numbers[top + 1 :][:NEXT])
+        counts = (
+            abs(first - below) <= 1
+            and below > NEXT
+            and not 2 * low - high <= first <= 2 * high - low
+        )
+        if counts or (unstamped and first % 1 == 0 and first > 10 * max(-low, high)):
+            rows[top] = False
+    return rows
+
+
+def repeated_headers(
+    path: Path, first: Cells, above: list[list[str]], timestamps: Signal | None, lines: Lines
+) -> NDArray[np.int64]:
+    """The rows that begin as a line above the table does. Refuses a second recording."""
+    keys = {row[0] for row in above if row and re.search(r"[^\W\d]{2}", row[0])}
+    found = [n for n, word in enumerate(first.words[:MAX_WORDS].tolist()) if word in keys]
+    rows = first.word_rows[found]
+    for row in rows[:MAX_LABELS].tolist():
+        if timestamps is None:
+            is_new = len(set(first.words[found].tolist())) > 1  # settings, and not only headings
+        else:
+            is_new = extremes(timestamps[row:][:NEXT])[0] < extremes(timestamps[:row][-NEXT:])[0]
+        if (
+            is_new
+            and np.isfinite(first.numbers[:row]).any()
+            and np.isfinite(first.numbers[row:]).any()
+        ):
+            raise InputError(
+                f"{path}, line {lines[row]}: a second block begins here, with a time of its own. "
+                "Save each block as a file of its own."
+            )
+    return rows
 
 
 def refuse_stacked(path: Path, columns: list[Cells]) -> None:
@@ -59,6 +136,8 @@ def refuse_packets(path: Path, columns: list[Signal]) -> None:
 def copies(timestamps: Signal, columns: list[Cells]) -> NDArray[np.intp]:
     """The rows that were sent twice, in time and values, if those are all that hold time back."""
     none = np.empty(0, dtype=np.intp)
+    if np.count_nonzero(timestamps[1:] <= timestamps[:-1]) > len(timestamps) / 4:
+        return none
     if np.all(timestamps[1:] > timestamps[:-1]) or not len(usual := steps(timestamps)):
         return none
     reached = np.fmax.accumulate(np.nan_to_num(timestamps, nan=-np.inf))
@@ -82,5 +161,5 @@ def first_out_of_order(timestamps: Signal) -> int | None:
     """The first row that is earlier than the one above, if the stamps are even once sorted."""
     if not (back := timestamps[1:] < timestamps[:-1]).any():
         return None
-    moves = steps(np.sort(timestamps))
+    moves = steps(np.sort(timestamps[max(back.argmax() - HEAD, 0) :][: 2 * HEAD]))
     return int(back.argmax()) + 1 if moves.min() > 0.9 * np.median(moves) else None

@@ -3,33 +3,35 @@
 import datetime as dt
 import re
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from reservoir_ebm.core.spans import chunks
-from reservoir_ebm.recordings.clock.placing import SampleGrid
-from reservoir_ebm.recordings.table.cells import LONG_COUNT, TEXT
+from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.spans import CHUNK, chunks
+from reservoir_ebm.recordings.clock.grid import SampleGrid
+from reservoir_ebm.recordings.limits import extremes
+from reservoir_ebm.recordings.table.cells import LONG_COUNT
 from reservoir_ebm.recordings.table.layout import DATE, PACKED, TIME_OF_DAY, is_value
+from reservoir_ebm.recordings.table.packed import TEXT, PackedText
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?( ?(?:Z|[-+]\d\d(?::?\d\d)?))?")
-_BLOCK = 1 << 17
+DAY_S = 86400
+TURN_S = 5  # the longest step over the turn of a minute that still shows it
+TURNS = (2.0**16, 2.0**24, 2.0**31, 2.0**32)  # of a device's timer
 
 
 @dataclass(frozen=True)
 class Stamps:
     """A time column as numbers, NaN on a row that has none, and the first of them as a date."""
 
-    timestamps: NDArray[np.float64]
+    timestamps: Signal
     unit_s: float | None
     date: dt.date | None = None
     time: dt.time | None = None
     doubtful_date: str = ""  # could be day first or month first
-
-    def of_rows(self, rows: NDArray[np.bool_]) -> "Stamps":
-        return replace(self, timestamps=self.timestamps[rows])
 
 
 def is_stamp(cell: str) -> bool:
@@ -37,11 +39,11 @@ def is_stamp(cell: str) -> bool:
     return bool(whole or (is_value(cell) and TIME_OF_DAY.search(cell)))
 
 
-def parse_stamps(cells: NDArray) -> Stamps:
+def parse_stamps(cells: PackedText) -> Stamps:
     """Parse a column of text, some of which `is_stamp`."""
     first = next(cell for cell in cells if is_stamp(cell))
     if PACKED.fullmatch(first) and not (DATE.match(first) and ":" in first):
-        cells = np.array([_unpacked(cell) for cell in cells.tolist()], TEXT)
+        cells = PackedText(np.array([*map(_unpacked, b.tolist())], TEXT) for _, b in cells.blocks())
         first = _unpacked(first)
     if LONG_COUNT.fullmatch(first):
         origin = int(first)
@@ -57,6 +59,43 @@ def parse_stamps(cells: NDArray) -> Stamps:
 def _unpacked(cell: str) -> str:
     found = PACKED.fullmatch(cell)
     return "{}-{}-{}T{}:{}:{}.{:0<3}".format(*found.groups()) if found else ""
+
+
+def recoded(numbers: Signal) -> Stamps | None:
+    """Numbers that are time, but not as they stand: `hhmmss`, or a count that wraps round."""
+    low, high = extremes(numbers)
+    head = numbers[:CHUNK][np.isfinite(numbers[:CHUNK])]
+    for per_second in (1, 1000, 10**6):
+        if low >= 0 and high < 240_000 * per_second and _is_sexagesimal(head / per_second):
+            seconds = _from_sexagesimal(numbers / per_second)
+            start = dt.datetime.min + dt.timedelta(seconds=seconds[np.isfinite(seconds).argmax()])
+            return Stamps(_unwrapped(seconds, DAY_S), 1.0, None, start.time())
+    turn = 2.0 ** np.ceil(np.log2(high - low + 1))
+    if turn in TURNS and not np.any(head % 1) and np.any(np.diff(numbers) < -0.95 * turn):
+        return Stamps(_unwrapped(numbers, turn), None)
+    return None
+
+
+def _from_sexagesimal(numbers: Signal) -> Signal:
+    return numbers // 10_000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
+
+
+def _is_sexagesimal(numbers: Signal) -> bool:
+    """True if seconds and minutes stay below 60, and a minute turns with next to no pause."""
+    if np.any(numbers % 100 >= 60) or np.any(numbers // 100 % 100 >= 60):
+        return False
+    turns = np.diff(_from_sexagesimal(numbers))[np.diff(numbers // 100) != 0] % DAY_S
+    return bool(len(turns) and len(turns) < len(numbers) / 100 + 1 and np.median(turns) < TURN_S)
+
+
+def _unwrapped(times: Signal, turn: float) -> Signal:
+    times, last = times.copy(), np.nan
+    for chunk in chunks(len(times)):
+        known = np.flatnonzero(~np.isnan(times[chunk])) + chunk.start
+        moves = np.diff(times[known], prepend=last)
+        times[known] += turn * np.cumsum(np.floor(np.nan_to_num(0.25 - moves / turn)).clip(0))
+        last = times[known[-1]] if len(known) else last
+    return times
 
 
 def epoch_start(count: float) -> tuple[dt.date | None, dt.time | None]:
@@ -88,16 +127,16 @@ def complete_stamps(cells: NDArray, grid: SampleGrid) -> bool:
     return True
 
 
-def _iso_seconds(cells: NDArray, first: str) -> NDArray[np.float64]:
+def _iso_seconds(cells: PackedText, first: str) -> NDArray[np.float64]:
     origin = pd.to_datetime(first, format="ISO8601", utc=True)
     seconds = np.empty(len(cells))
-    for chunk in chunks(len(cells), size=_BLOCK):
-        times = pd.to_datetime(cells[chunk].tolist(), format="ISO8601", utc=True, errors="coerce")
+    for chunk, block in cells.blocks():
+        times = pd.to_datetime(block.tolist(), format="ISO8601", utc=True, errors="coerce")
         seconds[chunk] = (times - origin) / pd.Timedelta(seconds=1)
     return seconds
 
 
-def _times_of_day(cells: NDArray, first: str) -> Stamps:
+def _times_of_day(cells: PackedText, first: str) -> Stamps:
     seconds, days = np.full(len(cells), np.nan), np.zeros(len(cells), dtype=np.int32)
     dates: dict[str, int] = {}
     dated = DATE.search(first) is not None
@@ -107,19 +146,17 @@ def _times_of_day(cells: NDArray, first: str) -> Stamps:
             if dated:
                 date = DATE.search(cell[: found.start()] + " " + cell[found.end() :])
                 days[row] = dates.setdefault(date[0] if date else "", len(dates))
-    known = np.flatnonzero(~np.isnan(seconds))
+    opening_s = seconds[np.isfinite(seconds).argmax()]
     opening = TIME_OF_DAY.search(first)
-    by_the_clock = bool(opening and (opening[3] or dated)) and 0 <= seconds[known[0]] < 86400
+    by_the_clock = bool(opening and (opening[3] or dated)) and 0 <= opening_s < 86400
     time = None
-    if by_the_clock and (dated or seconds[known[0]] > 0):
-        time = (dt.datetime.min + dt.timedelta(seconds=seconds[known[0]])).time()
+    if by_the_clock and (dated or opening_s > 0):
+        time = (dt.datetime.min + dt.timedelta(seconds=opening_s)).time()
     readings = _read_dates(list(dates))
     if readings:
         seconds += np.array([(date - readings[0][0]).days for date in readings[0]])[days] * 86400.0
     else:  # midnight, or the hour where a spreadsheet shows only minutes and seconds
-        turn = 86400 if by_the_clock else 3600
-        moves = np.diff(seconds[known], prepend=seconds[known[0]])
-        seconds[known] += turn * np.cumsum(moves < -0.75 * turn)
+        seconds = _unwrapped(seconds, DAY_S if by_the_clock else 3600)
     if len({reading[0] for reading in readings}) == 1:
         return Stamps(seconds, 1.0, readings[0][0], time)
     return Stamps(seconds, 1.0, None, time, next(iter(dates), ""))

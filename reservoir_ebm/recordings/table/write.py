@@ -14,10 +14,11 @@ from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.export import as_text
 from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.recordings.contents import Channel, FileContents
-from reservoir_ebm.recordings.quantise import decimals_of, rounding_error, value_range
+from reservoir_ebm.recordings.quantise import decimals_with_fills, rounding_error, value_range
 from reservoir_ebm.recordings.table.headings import join_heading, split_heading
 from reservoir_ebm.recordings.table.layout import is_value
 from reservoir_ebm.recordings.table.marks import COMPANIONS, MEASURED_WORD
+from reservoir_ebm.recordings.table.packed import PackedText
 
 _ROWS = 1 << 15
 _HARMLESS = re.compile(r"\w[-+:./\w ]*")
@@ -29,41 +30,51 @@ def write_table(path: Path, contents: FileContents) -> list[str]:
     """Write the file, and return what it could not hold."""
     lead = contents.channels[contents.leads[0]]
     fs, size = contents.rate(lead), len(lead.values)
+    # A table that had rows between the lead's gets them back. No other recording gains any.
+    fastest = max(c.per_frame for c in contents.channels) if contents.format == "table" else 0
+    per_frame = fastest or lead.per_frame
+    spacing = per_frame // lead.per_frame
     left_out = []
     parts: list[tuple[list[str], Maker]] = []
+
+    def add(headings: list[str], make: Maker, every: int = spacing) -> None:
+        parts.append((headings, make if every == 1 else partial(_spaced, make, every)))
+
     if not contents.timed:
-        parts.append((["time [s]"], partial(_seconds, fs)))
-    parts += [([c.heading], partial(_column, c.cells)) for c in contents.columns if c.is_time]
+        add(["time [s]"], partial(_seconds, fs * spacing), 1)
+    for column in (column for column in contents.columns if column.is_time):
+        add([column.heading], partial(_column, column.cells))
     for channel in contents.channels:
         heading = channel.heading or join_heading(channel.name, channel.unit)
-        every, uneven = divmod(lead.per_frame, channel.per_frame)
-        if uneven or (every > 1 and channel.marks):
+        every, uneven = divmod(per_frame, channel.per_frame)
+        if uneven or (every != spacing and channel.marks):
             left_out.append(f"the channel {channel.name}, whose rate does not fit the rows")
-        elif channel.is_lead and every == 1:
+        elif channel.is_lead and every == spacing:
             stem = split_heading(heading)[0]
             headings = [heading, *(f"{stem}_{kind}" for kind in COMPANIONS)]
-            parts.append((headings, partial(_lead, channel, _places(channel), _on_grid(channel))))
+            add(headings, partial(_lead, channel, _places(channel), _on_grid(channel)))
         else:
-            parts.append(([heading], partial(_other, channel, every, _on_grid(channel))))
-    parts += [([c.heading], partial(_column, c.cells)) for c in contents.columns if not c.is_time]
+            add([heading], partial(_other, channel, _on_grid(channel)), every)
+    for column in (column for column in contents.columns if not column.is_time):
+        add([column.heading], partial(_column, column.cells))
     if contents.annotations:
         notes: dict[int, list[str]] = defaultdict(list)
         for annotation in contents.annotations:
             row = min(max(round(annotation.onset_s * fs), 0), size - 1)
             notes[row].append(annotation.with_duration())
-        parts.append(
-            (["annotation"], partial(_sparse, {n: "; ".join(t) for n, t in notes.items()}))
-        )
+        add(["annotation"], partial(_sparse, {n: "; ".join(t) for n, t in notes.items()}))
     if contents.time and not contents.dated:
         start = (
             dt.datetime.combine(contents.date, contents.time) if contents.date else contents.time
         )
         if start != dt.time():
-            parts.append((["start"], partial(_sparse, {0: start.isoformat()})))
+            add(["start"], partial(_sparse, {0: start.isoformat()}))
     with path.open("w", encoding="utf-8", newline="") as file:
         separator = "," if path.suffix.lower() == ".csv" else "\t"
         file.write(separator.join(_text(h) for headings, _ in parts for h in headings) + "\n")
-        for rows in chunks(size, size=_ROWS):  # `csv` would search every number for quotes
+        for rows in chunks(
+            size * spacing, size=_ROWS
+        ):  # `csv` would search every number for quotes
             columns = (cells for _, make in parts for cells in make(rows))
             file.write("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n")
     return left_out
@@ -87,8 +98,8 @@ def _seconds(fs: float, rows: slice) -> list[list[str]]:
     return [list(map(repr, (np.arange(rows.start, rows.stop) / fs).round(7).tolist()))]
 
 
-def _column(cells: NDArray, rows: slice) -> list[list[str]]:
-    if cells.dtype.kind == "f":
+def _column(cells: NDArray | PackedText, rows: slice) -> list[list[str]]:
+    if isinstance(cells, np.ndarray):
         times = cells[rows]  # each its own, so `_numbers` would save nothing
         if np.all((np.abs(times) < 2**53) & (times % 1 == 0)):
             return [list(map(str, times.astype(np.int64).tolist()))]
@@ -122,7 +133,7 @@ def _places(channel: Channel) -> int:
     """Decimal places for a fill: those of the measured values, so that they stay on one grid."""
     low, high = value_range(channel, slice(0, len(channel.values)))
     fine = 5 - int(np.floor(np.log10((high - low) or 1)))
-    measured = decimals_of(channel)
+    measured = decimals_with_fills(channel)
     return fine if measured is None else measured
 
 
@@ -141,9 +152,15 @@ def _lead(channel: Channel, places: int, on_grid: bool, rows: slice) -> list[lis
     return [_numbers(values), statuses, lower, upper]
 
 
-def _other(channel: Channel, every: int, on_grid: bool, rows: slice) -> list[list[str]]:
-    """A slower channel has a value on every `every`th row."""
+def _other(channel: Channel, on_grid: bool, rows: slice) -> list[list[str]]:
+    return [_numbers(_values(channel, on_grid, rows))]
+
+
+def _spaced(make: Maker, every: int, rows: slice) -> list[list[str]]:
+    """Columns that have a cell on every `every`th row."""
     own = slice(-(-rows.start // every), -(-rows.stop // every))
-    values = np.full(rows.stop - rows.start, np.nan)
-    values[own.start * every - rows.start :: every] = _values(channel, on_grid, own)
-    return [_numbers(values)]
+    columns = []
+    for cells in make(own):
+        columns.append([""] * (rows.stop - rows.start))
+        columns[-1][own.start * every - rows.start :: every] = cells
+    return columns

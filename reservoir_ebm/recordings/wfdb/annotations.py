@@ -4,6 +4,7 @@ import errno
 import math
 import re
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -17,38 +18,34 @@ from reservoir_ebm.recordings.contents import (
     MARK_STATUSES,
     MARK_TEXTS,
     Annotation,
+    Channel,
     FileContents,
     Mark,
 )
-from reservoir_ebm.recordings.formats import WRITTEN, locate
+from reservoir_ebm.recordings.folders import namesakes
+from reservoir_ebm.recordings.formats import locate
+from reservoir_ebm.recordings.text import decode
+from reservoir_ebm.recordings.wfdb.header import read_header
 
 FILL_COMMENT = "reservoir-ebm: the annotator 'fill' marks every sample that was not measured"
 BEAT_SYMBOLS = "NLRBAaJSVrFejnE/fQ?"
 _END = b"\0\0"  # closes every annotation file
-_NOT_ANNOTATIONS = {
-    *WRITTEN,
-    ".dat",
-    ".mat",
-    ".zip",
-    ".gz",
-    ".tar",
-    ".xlsx",
-    ".npz",
-    ".wav",
-    ".rec",
-}
+_PROOF = "reservoir-ebm: marks of the signal "  # and its fingerprint; wfdb hides it from users
+_LAST_LABEL, _SKIP, _AUX = 49, 59, 63  # the codes in a word's top six bits
 # wfdb loops for ever on a definition that it does not know.
 _ODD_DEFINITION = re.compile(rb"\xfc## (?!time resolution: \d|annotation type def|end of def)")
 
 
-def read_annotation_files(header: Path, contents: FileContents) -> None:
+def annotation_files(neighbours: Iterable[Path]) -> list[Path]:
+    """Those of a record's neighbours that are annotations, by what they hold."""
+    return [p for p in neighbours if p.suffix not in ("", ".dat", ".mat") and _holds_annotations(p)]
+
+
+def read_annotation_files(header: Path, contents: FileContents, fingerprint: str) -> None:
     """Keep the record's own annotation files as they are, and restore our marks from `.fill`."""
-    for path in sorted(header.parent.iterdir()):
-        if path.stem != header.stem or path.suffix.lower() in _NOT_ANNOTATIONS:
-            continue
-        if path.suffix and path not in contents.files and _ends_as_annotations_do(path):
-            contents.annotation_files[path.suffix[1:]] = path.read_bytes()
-            contents.files.append(path)
+    for path in annotation_files(p for p in namesakes(header) if p not in contents.files):
+        contents.annotation_files[path.suffix[1:]] = path.read_bytes()
+        contents.files.append(path)
     ours = FILL_COMMENT in contents.details
     for n, channel in enumerate(contents.channels):
         channel.is_lead = f"{LEAD_TEXT} {n}" in contents.details
@@ -56,25 +53,33 @@ def read_annotation_files(header: Path, contents: FileContents) -> None:
     fill = header.with_suffix(".fill")
     if not ours and not fill.exists():
         return
-    marks = _decode(contents.annotation_files.pop("fill", None))
-    try:
-        if marks is None:
-            raise ValueError
-        _restore(marks, contents)
-    except (ValueError, KeyError, IndexError) as error:
+    content = contents.annotation_files.pop("fill", b"")
+    if (marks := _marks(_decode(content), contents)) is None:
         raise InputError(
             f"{fill} is missing or damaged, and only it says which samples of {header.name} were "
             "filled. Put it back, or start again from the original recording."
-        ) from error
+        )
+    # Format 1 has no fingerprint, only the header's comment.
+    proved = f"{_PROOF}{fingerprint}".encode() in content if _PROOF.encode() in content else ours
+    if not proved or not all(map(Channel.bears_out, contents.channels, marks)):
+        raise InputError(
+            f"{fill} marks the fills of another signal than that of {header.name}. Put back the "
+            "right one. If the record holds no fills, delete it and the header's comment on it."
+        )
+    for channel, some in zip(contents.channels, marks, strict=True):
+        channel.restore_marks(some)
+        channel.is_lead |= any(mark.status != "padding" for mark in some)
 
 
 def read_beats(path: str | Path, fs: float) -> tuple[Indices, NDArray[np.str_]]:
     """The sample and symbol of each beat in a record's `.atr`, in a signal at `fs` Hz."""
-    record = locate(path)[0].with_suffix("")
+    record = locate(path).with_suffix("")
     if not Path(f"{record}.atr").is_file():
         raise InputError(f"{record}.atr does not exist, so the record has no reference beats.")
-    found = wfdb.rdann(str(record.absolute()), "atr")
-    samples = np.rint(found.sample * fs / found.fs).astype(np.int64)
+    if (found := _decode(Path(f"{record}.atr").read_bytes())) is None:
+        raise InputError(f"{record}.atr is damaged, or holds no annotations.")
+    ticks_per_s = found.fs or read_header(Path(f"{record}.hea")).fs
+    samples = np.rint(found.sample * fs / ticks_per_s).astype(np.int64)
     symbols = np.array(found.symbol, dtype=str)
     beats = np.isin(symbols, list(BEAT_SYMBOLS))
     return samples[beats], symbols[beats]
@@ -88,7 +93,7 @@ def decode_annotation_files(contents: FileContents) -> tuple[list[Annotation], l
             failed.append(f"the annotation file .{extension}, which cannot be decoded")
             continue
         for sample, symbol, note in zip(found.sample, found.symbol, found.aux_note, strict=True):
-            note = note.rstrip("\0").encode("latin-1").decode(errors="replace")
+            note = note and decode(note.rstrip("\0").encode("latin-1"))
             text = note if symbol == '"' else f"{symbol} {note}".strip()
             annotations.append(
                 Annotation(int(sample) / (found.fs or contents.frame_rate), None, text)
@@ -96,13 +101,15 @@ def decode_annotation_files(contents: FileContents) -> tuple[list[Annotation], l
     return annotations, failed
 
 
-def write_annotation_files(header: Path, contents: FileContents, marks: list[list[Mark]]) -> None:
+def write_annotation_files(
+    header: Path, contents: FileContents, marks: list[list[Mark]], fingerprint: str
+) -> None:
     """Write the record's own annotations, and `(` and `)` on each mark's first and last sample."""
     for extension, content in contents.annotation_files.items():
         header.with_suffix(f".{extension}").write_bytes(content)
     marked = [c.per_frame for c, some in zip(contents.channels, marks, strict=True) if some]
     per_frame = math.lcm(*marked)
-    events = []
+    events = [(0, '"', 0, _PROOF + fingerprint)]
     for n, (channel, some) in enumerate(zip(contents.channels, marks, strict=True)):
         timestamps = per_frame // channel.per_frame
         for mark in some:
@@ -123,9 +130,6 @@ def _aux(annotation: Annotation) -> str:
 def _write(
     header: Path, extension: str, events: list[tuple[int, str, int, str]], fs: float
 ) -> None:
-    if not events:
-        header.with_suffix(f".{extension}").write_bytes(_END)
-        return
     samples, symbols, channels, notes = zip(*sorted(events), strict=True)
     wfdb.wrann(
         header.stem,
@@ -138,20 +142,29 @@ def _write(
         write_dir=str(header.parent),
     )
     # wfdb writes through NumPy, which can miss that the last of a file did not fit.
-    if not _ends_as_annotations_do(header.with_suffix(f".{extension}")):
+    if not _holds_annotations(header.with_suffix(f".{extension}")):
         raise OSError(errno.ENOSPC, "the disk is full")
 
 
-def _ends_as_annotations_do(path: Path) -> bool:
+def _holds_annotations(path: Path) -> bool:
+    """True if the file is a chain of annotations, of which the end mark is the last."""
     if not path.is_file() or (size := path.stat().st_size) % 2 or not size:
         return False
     with path.open("rb") as file:
         file.seek(size - 2)
-        return file.read() == _END
+        if file.read() != _END:
+            return False
+    words, at = np.fromfile(path, "<u2").astype(np.uint16).data, 0
+    while at < len(words) and words[at]:
+        code, length = divmod(words[at], 1024)
+        if _LAST_LABEL < code < _SKIP:
+            return False
+        at += 3 if code == _SKIP else 1 + (length + 1) // 2 if code == _AUX else 1
+    return at < len(words) and not any(words[at:])
 
 
-def _decode(content: bytes | None) -> wfdb.Annotation | None:
-    if content is None or _ODD_DEFINITION.search(content):
+def _decode(content: bytes) -> wfdb.Annotation | None:
+    if not content or _ODD_DEFINITION.search(content):
         return None
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "record.ann").write_bytes(content)
@@ -161,21 +174,23 @@ def _decode(content: bytes | None) -> wfdb.Annotation | None:
             return None
 
 
-def _restore(found: wfdb.Annotation, contents: FileContents) -> None:
+def _marks(found: wfdb.Annotation | None, contents: FileContents) -> list[list[Mark]] | None:
+    """Each channel's marks, or None if these annotations are not whole marks of ours."""
+    if found is None:
+        return None
     marks: list[list[Mark]] = [[] for _ in contents.channels]
     opened = {}
-    for tick, symbol, n, note in zip(
-        found.sample, found.symbol, found.chan, found.aux_note, strict=True
-    ):
-        sample = round(
-            tick * contents.rate(contents.channels[n]) / (found.fs or contents.frame_rate)
-        )
-        if symbol == "(":
-            opened[n] = sample
-        else:
-            marks[n].append(Mark(opened.pop(n), sample + 1, MARK_STATUSES[note]))
-    if opened:
-        raise ValueError("a mark has no end")
-    for channel, some in zip(contents.channels, marks, strict=True):
-        channel.restore_marks(some)
-        channel.is_lead |= any(mark.status != "padding" for mark in some)
+    try:
+        for tick, symbol, n, note in zip(
+            found.sample, found.symbol, found.chan, found.aux_note, strict=True
+        ):
+            per_tick = contents.rate(contents.channels[n]) / (found.fs or contents.frame_rate)
+            if symbol == "(":
+                opened[n] = round(tick * per_tick)
+            else:
+                marks[n].append(
+                    Mark(opened.pop(n), round(tick * per_tick) + 1, MARK_STATUSES[note])
+                )
+    except LookupError:
+        return None
+    return None if opened else marks

@@ -1,23 +1,24 @@
 """WFDB records: single or multi-segment, at one rate or several, in any format that wfdb reads."""
 
-import re
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import wfdb
+
+# The public readers take the header only from a file, by their own narrow patterns.
+from wfdb.io._signal import _rd_segment
 
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents, Request
+from reservoir_ebm.recordings.folders import namesakes
 from reservoir_ebm.recordings.limits import check_size, float_type
 from reservoir_ebm.recordings.wfdb.annotations import read_annotation_files
+from reservoir_ebm.recordings.wfdb.header import Header, SignalLine, fingerprint, read_header
 
+MAX_MISCOUNT_S = 0.1  # by which a header may overstate the length of a whole signal file
+# Goes into the result's header, whose own checksums are right.
+DAMAGE_COMMENT = "reservoir-ebm: the original failed its checksum, so may be damaged: "
 # Bits of a sample, and bytes that it takes in the file (0 if compressed), by signal format.
 _FORMATS = {
     "8": (32, 1),
@@ -37,156 +38,188 @@ _FORMATS = {
 
 
 class _Segment(NamedTuple):
-    path: Path  # the header, as the user knows it
-    record: str  # the name under which wfdb can read it
-    header: wfdb.Record
+    path: Path
+    header: Header
     first_frame: int
 
 
 def read_wfdb(path: Path, _: Request) -> FileContents:
-    with ExitStack() as cleanup:
-        record, header = _open(path, cleanup)
-        files = [path]
-        if isinstance(header, wfdb.MultiRecord):
-            starts = np.cumsum([0, *header.seg_len]).tolist()
-            segments = []
-            for name, start, length in zip(header.seg_name, starts, header.seg_len, strict=False):
-                if name != "~":
-                    files.append(path.with_name(f"{name}.hea"))
-                    segments.append(_Segment(files[-1], *_open(files[-1], cleanup), start))
-                    segments[-1].header.sig_len = length
-            frames = starts[-1]
-        else:
-            segments = [_Segment(path, record, header, 0)]
-            header.sig_len = frames = header.sig_len or _frames_held(segments[0])
-        if not segments or not all(getattr(s.header, "file_name", None) for s in segments):
-            raise InputError(f"{path} lists no signals, or has a segment that lists none.")
-        channels = _empty_channels(path, segments, frames, float(header.fs))
-        by_name = getattr(header, "layout", "fixed") == "variable"
-        for segment in segments:
-            if segment.header.sig_len:
-                _load(segment, channels, by_name)
-                files += [path.parent / name for name in set(segment.header.file_name) - {"~"}]
-    contents = FileContents(
-        "wfdb", float(header.fs), channels, files, header.base_date, header.base_time
+    header = read_header(path)
+    contents = FileContents("WFDB", header.fs, [], [path], header.date, header.time)
+    contents.counter, contents.notes = header.counter, header.notes
+    segments, frames = [] if header.segments else [_Segment(path, header, 0)], 0
+    for name, length in header.segments:
+        if name != "~":
+            contents.files.append(_beside(path, f"{name}.hea"))
+            segments.append(_Segment(contents.files[-1], read_header(contents.files[-1]), frames))
+            segments[-1].header.frames = length
+        frames += length
+    if not segments or not all(segment.header.signals for segment in segments):
+        raise InputError(f"{path} lists no signals, or has a segment that lists none.")
+    by_name = bool(header.segments) and not header.segments[0][1]  # the first is a layout
+    width = sum(line.per_frame for line in segments[0].header.signals)
+    claimed = sum(segment.header.frames for segment in segments)
+    check_size(
+        path, max(frames, claimed) / header.fs, max(frames, claimed) * width, claimed * width
     )
+    for segment in segments[by_name:]:
+        contents.files += _find_signal_files(segment, contents.notes)
+        _settle_length(segment, contents.notes)
+    contents.channels = _empty_channels(segments, frames or header.frames)
+    damaged = [name for s in segments[by_name:] for name in _load(s, contents.channels, by_name)]
     comments = [line for s in segments if s.header is not header for line in s.header.comments]
     contents.details = list(
         dict.fromkeys(header.comments + comments) if comments else header.comments
     )
-    read_annotation_files(path, contents)
+    contents.details += [DAMAGE_COMMENT + ", ".join(dict.fromkeys(damaged))] * bool(damaged)
+    contents.notes += [
+        f"{line.removeprefix(DAMAGE_COMMENT)}: the samples do not match the checksum that was "
+        "recorded with them, so some may be damaged; copy the record again if you can"
+        for line in contents.details
+        if line.startswith(DAMAGE_COMMENT)
+    ]
+    read_annotation_files(path, contents, fingerprint([segment.header for segment in segments]))
     return contents
 
 
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    """wfdb and its FLAC decoder raise errors of every kind on a damaged record."""
-    try:
-        yield
-    except (InputError, OSError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(f"{path} is damaged or is no WFDB record ({error}).") from error
+def _beside(header: Path, name: str) -> Path:
+    """The file that a header names, wherever on its first machine that was."""
+    given = PureWindowsPath(name)  # which knows both kinds of slash
+    below = [] if given.anchor or ".." in given.parts else [header.parent.joinpath(*given.parts)]
+    return next((path for path in below if path.is_file()), header.with_name(given.name or "~"))
 
 
-def _open(path: Path, cleanup: ExitStack) -> tuple[str, wfdb.Record]:
-    """Read a header, by way of a mended copy if wfdb would refuse or misread it."""
-    text = path.read_text("latin-1")
-    mended = re.sub("(\xc2?\xb5|\xce\xbc)V", "uV", text)  # wfdb drops the µ, which leaves volts
-    with _blaming(path):
-        # The CinC challenges put the date first, and spell it their own way.
-        if found := re.match(r"((?:\S+[ \t]+){4})(\d+-\w+-\d+[ \t]+[\d:]+)", mended):
-            start = pd.Timestamp(found[2]).strftime("%H:%M:%S %d/%m/%Y")
-            mended = found[1] + start + mended[found.end() :]
-        if mended == text and path.suffix == ".hea":
-            record = str(path.absolute().with_suffix(""))
-            return record, wfdb.rdheader(record)
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        (folder / "copy.hea").write_text(mended, "latin-1")
-        header = wfdb.rdheader(str(folder / "copy"))
-        for name in set(getattr(header, "file_name", None) or []) - {"~"}:
-            shutil.copyfile(_signal_file(path, name), folder / name)
-        return str(folder / "copy"), header
-
-
-def _signal_file(path: Path, name: str) -> Path:
-    if not (path.parent / name).is_file():
-        raise InputError(
-            f"{path} needs the signal file {name}, which is missing. Put it beside it."
-        )
-    return path.parent / name
-
-
-def _frames_held(segment: _Segment) -> int:
-    """The frames that the signal files have room for; the header's count if all are compressed."""
-    header = segment.header
-    held = []
-    for name in set(header.file_name or []) - {"~"}:
-        inside = [n for n, other in enumerate(header.file_name) if other == name]
-        if (code := header.fmt[inside[0]]) not in _FORMATS:
-            raise InputError(f"{segment.path}: {code} is not a WFDB signal format.")
-        size = _signal_file(segment.path, name).stat().st_size - (
-            header.byte_offset[inside[0]] or 0
-        )
-        if frame_bytes := _FORMATS[code][1] * sum(header.samps_per_frame[n] for n in inside):
-            held.append(max(0, int(size / frame_bytes + 1e-6)))
-    return min(held, default=header.sig_len or 0)
-
-
-def _empty_channels(path: Path, segments: list[_Segment], frames: int, fs: float) -> list[Channel]:
-    layout = segments[0].header
-    if not fs > 0 or not all(layout.samps_per_frame):
-        raise InputError(f"{path} gives a rate of 0 Hz. Correct the header.")
-    if len(layout.file_name) != layout.n_sig:
-        raise InputError(f"{path} is truncated: it lists too few or too many signals.")
-    width = sum(layout.samps_per_frame)
-    held = sum(segment.header.sig_len for segment in segments)
-    check_size(path, frames / fs, frames * width, held * width)
-    largest = 0
-    for segment in segments:
-        if (there := _frames_held(segment)) < segment.header.sig_len:
-            raise InputError(
-                f"{segment.path} promises {segment.header.sig_len:,} samples, but its signal file "
-                f"is truncated at {there:,}. Copy it again, or correct the header."
+def _find_signal_files(segment: _Segment, notes: list[str]) -> list[Path]:
+    """Give each signal line the path of its file, from the header's folder."""
+    path, found = segment.path, {}
+    names = dict.fromkeys(line.file for line in segment.header.signals if line.file != "~")
+    for name in names:
+        file = _beside(path, name)
+        if not file.is_file() and len(names) == 1:  # renamed with its header
+            file = next(
+                (p for p in namesakes(path) if p.suffix.lower() == file.suffix.lower()), file
             )
-        for code, baseline in zip(segment.header.fmt, segment.header.baseline, strict=True):
-            largest = max(largest, 2 ** _FORMATS.get(code, (0,))[0] + abs(baseline))
-    dtype = float_type(frames * width, largest)
+        if not file.is_file():
+            raise InputError(
+                f"{path} needs the signal file {file.name}, which is missing. Put it beside it."
+            )
+        found[name] = file.relative_to(path.parent).as_posix()
+        if found[name] != name:
+            notes.append(f"the header names {name}, which is not there; {file.name} was read")
+    for line in segment.header.signals:
+        line.file = found.get(line.file, line.file)
+    return [path.parent / name for name in found.values()]
+
+
+def _settle_length(segment: _Segment, notes: list[str]) -> None:
+    """Hold the header's count of frames against the room in its signal files."""
+    header, rooms = segment.header, []
+    for name in {line.file for line in header.signals} - {"~"}:
+        inside = [line for line in header.signals if line.file == name]
+        if unknown := {line.format for line in inside} - set(_FORMATS):
+            raise InputError(f"{segment.path}: {unknown.pop()} is not a WFDB signal format.")
+        size = (segment.path.parent / name).stat().st_size - inside[0].offset
+        if frame_bytes := _FORMATS[inside[0].format][1] * sum(line.per_frame for line in inside):
+            rooms.append(max(0, int(size / frame_bytes + 1e-6)))
+    held = min(rooms, default=header.frames)  # a compressed file does not show it
+    if header.frames - held > MAX_MISCOUNT_S * header.fs:
+        raise InputError(
+            f"{segment.path} promises {header.frames:,} samples, but its signal file "
+            f"is truncated at {held:,}. Copy it again, or correct the header."
+        )
+    skew = max(line.skew for line in header.signals)
+    if header.frames and not 0 <= held - header.frames <= skew + header.fs:
+        notes.append(
+            f"the header counts {header.frames:,} samples and the signal file holds {held:,}; "
+            f"{min(header.frames, held):,} were read"
+        )
+    header.frames = min(header.frames or held, held)
+    width = sum(line.per_frame for line in header.signals)
+    check_size(
+        segment.path, header.frames / header.fs, header.frames * width, header.frames * width
+    )
+
+
+def _empty_channels(segments: list[_Segment], frames: int) -> list[Channel]:
+    layout = segments[0].header.signals
+    largest = max(
+        2 ** _FORMATS.get(line.format, (0,))[0] + abs(line.baseline)
+        for segment in segments
+        for line in segment.header.signals
+    )
+    dtype = float_type(frames * sum(line.per_frame for line in layout), largest)
     return [
-        Channel(name or f"column {n + 1}", "", np.full(frames * count, np.nan, dtype), count)
-        for n, (name, count) in enumerate(zip(layout.sig_name, layout.samps_per_frame, strict=True))
+        Channel(
+            line.name or f"column {n + 1}",
+            line.unit,
+            np.full(frames * line.per_frame, np.nan, dtype),
+            line.per_frame,
+        )
+        for n, line in enumerate(layout)
     ]
 
 
-def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> None:
-    header = segment.header
-    places = {channel.name: channel for channel in channels}
-    with _blaming(segment.path):
-        targets = [places[name] for name in header.sig_name] if by_name else channels
-        for n, channel in zip(range(header.n_sig), targets, strict=True):
-            if channel.scales and channel.unit != header.units[n]:
-                raise ValueError(f"the unit of {channel.name} changes between segments")
-            channel.unit = header.units[n]
-            scale = _scale(header, n)
-            if not channel.scales:
-                channel.scales.append(scale)
-            elif channel.scales[-1]._replace(start=0) != scale:
-                channel.scales.append(scale._replace(start=segment.first_frame * channel.per_frame))
-        # Format 8 holds differences, and wfdb reads a header with no length only as a whole.
-        whole = "8" in header.fmt or wfdb.rdheader(segment.record).sig_len is None
-        size = header.sig_len if whole else 4 * CHUNK // sum(header.samps_per_frame) + 1
-        for chunk in chunks(header.sig_len, size=size):
-            stop = None if whole else chunk.stop
-            record = wfdb.rdrecord(segment.record, chunk.start, stop, smooth_frames=False)
-            for channel, values in zip(targets, record.e_p_signal, strict=True):
+def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> list[str]:
+    """Put a segment's samples into the channels. Returns those that fail their checksum."""
+    header, places = segment.header, {channel.name: channel for channel in channels}
+    try:
+        targets = [places[line.name] for line in header.signals] if by_name else channels
+        pairs = [pair for pair in zip(header.signals, targets, strict=True) if pair[0].file != "~"]
+        scales = [_add_scale(channel, line, segment.first_frame) for line, channel in pairs]
+        lines, sums = [line for line, _ in pairs], np.zeros(len(pairs), dtype=np.int64)
+        differences = any(line.format == "8" for line in lines)  # can only be summed from the start
+        size = (
+            header.frames if differences else 4 * CHUNK // sum(s.per_frame for s in header.signals)
+        )
+        for chunk in chunks(header.frames, size=size + 1):
+            for n, digital in enumerate(_digital(segment, lines, chunk)):
+                line, channel = pairs[n]
+                sums[n] += digital.sum(dtype=np.int64)
+                values = scales[n].physical(digital)
+                values[digital == -(2 ** (_FORMATS[line.format][0] - 1))] = np.nan
                 at = (segment.first_frame + chunk.start) * channel.per_frame
-                channel.values[at : at + (chunk.stop - chunk.start) * channel.per_frame] = values
+                channel.values[at : at + len(values)] = values
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # wfdb and its FLAC decoder raise every kind on a damaged record
+        raise InputError(f"{segment.path} is damaged or is no WFDB record ({error}).") from error
+    return [
+        channel.name
+        for (line, channel), total in zip(pairs, sums.tolist(), strict=True)
+        if line.checksum and not line.skew and (total - line.checksum) % 2**16
+    ]
 
 
-def _scale(header: wfdb.Record, n: int) -> AdcScale:
-    if not 1e-30 < abs(header.adc_gain[n]) < 1e30:
-        raise ValueError(f"a gain of {header.adc_gain[n]} is impossible")
-    bits = _FORMATS[header.fmt[n]][0]
-    half, zero = 2 ** (min(header.adc_res[n] or bits, bits) - 1), header.adc_zero[n] or 0
-    low, high = max(zero - half, -(2 ** (bits - 1))), min(zero + half, 2 ** (bits - 1)) - 1
-    return AdcScale(float(header.adc_gain[n]), header.baseline[n], low, high)
+def _digital(segment: _Segment, lines: list[SignalLine], frames: slice) -> list[np.ndarray]:
+    return _rd_segment(
+        file_name=[line.file for line in lines],
+        dir_name=str(segment.path.parent.absolute()),
+        pn_dir=None,
+        fmt=[line.format for line in lines],
+        n_sig=len(lines),
+        sig_len=segment.header.frames,
+        byte_offset=[line.offset for line in lines],
+        samps_per_frame=[line.per_frame for line in lines],
+        skew=[line.skew for line in lines],
+        init_value=[line.first for line in lines],
+        sampfrom=frames.start,
+        sampto=frames.stop,
+        channels=list(range(len(lines))),
+        ignore_skew=False,
+    )
+
+
+def _add_scale(channel: Channel, line: SignalLine, first_frame: int) -> AdcScale:
+    if not 1e-30 < abs(line.gain) < 1e30:
+        raise ValueError(f"a gain of {line.gain} is impossible")
+    if line.per_frame != channel.per_frame or (channel.scales and channel.unit != line.unit):
+        raise ValueError(f"the unit or rate of {channel.name} changes between segments")
+    channel.unit, bits = line.unit, _FORMATS[line.format][0]
+    half, top = 2 ** (min(line.bits or bits, bits) - 1), 2 ** (bits - 1)
+    low, high = max(line.zero - half, -top), min(line.zero + half, top) - 1
+    scale = AdcScale(line.gain, line.baseline, low, high)
+    if not channel.scales:
+        channel.scales.append(scale)
+    elif channel.scales[-1]._replace(start=0) != scale:
+        channel.scales.append(scale._replace(start=first_frame * channel.per_frame))
+    return scale

@@ -1,7 +1,7 @@
 """Write a WFDB record in format 16, or 32 where the codes need it.
 
-wfdb writes the headers and annotations. The signal file is only the codes in order, and is
-written here in pieces, because wfdb's writer makes several 64-bit copies of the whole record.
+wfdb writes only the annotations. It would make several 64-bit copies of the signal, and its
+headers can hold neither a layout segment, two channels with one name, nor a letter such as ü.
 """
 
 from fractions import Fraction
@@ -9,14 +9,20 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import wfdb
 
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import LEAD_TEXT, AdcScale, Channel, FileContents, Mark
-from reservoir_ebm.recordings.quantise import fit_scale, rounding_error, rounding_note, value_range
-from reservoir_ebm.recordings.text import to_ascii
+from reservoir_ebm.recordings.quantise import (
+    fit_scale,
+    holds_fills,
+    rounding_error,
+    rounding_note,
+    value_range,
+)
+from reservoir_ebm.recordings.text import respelling_notes, to_ascii
 from reservoir_ebm.recordings.wfdb.annotations import FILL_COMMENT, write_annotation_files
+from reservoir_ebm.recordings.wfdb.header import Header, SignalLine, fingerprint, write_header
 
 MAX_CHANNELS = 256  # an annotation names its channel in one byte
 
@@ -28,7 +34,7 @@ def write_wfdb(path: Path, contents: FileContents) -> list[str]:
     left_out: list[str] = []
     scales = [_scales(channel, left_out) for channel in contents.channels]
     bits = max(_bits(c, some) for c, some in zip(contents.channels, scales, strict=True))
-    if contents.format == "wfdb" and any(
+    if contents.format == "WFDB" and any(
         s.high - s.low >= 2**16 for c in contents.channels for s in c.scales
     ):
         bits = 32  # so that the header can still state the ADC's resolution
@@ -38,36 +44,34 @@ def write_wfdb(path: Path, contents: FileContents) -> list[str]:
         for s in some
     }
     bounds = list(pairwise([*sorted(cuts), contents.frames]))
-    leads = [f"{LEAD_TEXT} {n}" for n in contents.unnamed_leads()]
-    opening = {
-        "fs": contents.frame_rate,
-        "n_sig": len(contents.channels),
-        "base_time": contents.time,
-        "base_date": contents.date if contents.time else None,
-        "comments": [*map(to_ascii, contents.details), *leads, FILL_COMMENT],
-    }
+    comments = [*contents.details, *(f"{LEAD_TEXT} {n}" for n in contents.unnamed_leads())]
+    header = Header(
+        contents.frame_rate, contents.frames, contents.counter, contents.date, contents.time
+    )
+    header.comments = [*comments, FILL_COMMENT]
+    if contents.date and not contents.time:
+        left_out.append("the start date, which has no time of day")
     if len(bounds) == 1:
-        _write_segment(path, contents, scales, bits, bounds[0], opening)
+        header.signals = _write_signals(path, contents, scales, bits, bounds[0])
+        headers = [header]
     else:  # the gain changes on the way, which only a multi-segment record can say
         parts = {f"{path.stem}_layout": (0, 0)}
         parts |= {f"{path.stem}_{n + 1:04d}": frames for n, frames in enumerate(bounds)}
-        for name, frames in parts.items():
-            fields = {"fs": contents.frame_rate, "n_sig": len(contents.channels)}
-            _write_segment(path.with_stem(name), contents, scales, bits, frames, fields)
-        whole = wfdb.MultiRecord(
-            record_name=path.stem,
-            sig_len=contents.frames,
-            seg_name=list(parts),
-            seg_len=[stop - start for start, stop in parts.values()],
-            **opening,
-        )
-        whole.n_seg = len(parts)
-        whole.wrheader(str(path.parent))
+        headers = []
+        for name, (start, stop) in parts.items():
+            signals = _write_signals(path.with_stem(name), contents, scales, bits, (start, stop))
+            headers.append(Header(contents.frame_rate, stop - start, signals=signals))
+            write_header(path.with_stem(name), headers[-1])
+            header.segments.append((name, stop - start))
+        header.signals = headers[0].signals
+    write_header(path, header)
+    for channel, line in zip(contents.channels, header.signals, strict=True):
+        left_out += respelling_notes(channel, line.name, line.unit)
     marks = []
     for channel in contents.channels:
         padding = Mark(len(channel.values), contents.frames * channel.per_frame, "padding")
         marks.append(channel.marks + [padding] * (padding.start < padding.stop))
-    write_annotation_files(path, contents, marks)
+    write_annotation_files(path, contents, marks, fingerprint(headers))
     if len({channel.name for channel in contents.channels}) < len(contents.channels) and bounds[1:]:
         left_out.append("which of two channels with one name is which; write .edf or .csv")
     return left_out
@@ -76,7 +80,8 @@ def write_wfdb(path: Path, contents: FileContents) -> list[str]:
 def _scales(channel: Channel, left_out: list[str]) -> list[AdcScale]:
     """The channel's own scales, if WFDB can state them and they still hold its values."""
     own = [(part, _with_whole_baseline(scale)) for part, scale in channel.stretches() if scale]
-    if own and not any(rounding_error(channel, part, scale) for part, scale in own):
+    fine = all(holds_fills(channel, scale.gain) for _, scale in own[:1])
+    if own and fine and not any(rounding_error(channel, part, scale) for part, scale in own):
         return [scale for _, scale in own]
     scale = fit_scale(channel, 32)
     error = rounding_error(channel, slice(0, len(channel.values)), scale)
@@ -102,14 +107,14 @@ def _bits(channel: Channel, scales: list[AdcScale]) -> int:
     return 16
 
 
-def _write_segment(
+def _write_signals(
     path: Path,
     contents: FileContents,
     all_scales: list[list[AdcScale]],
     bits: int,
     frames: tuple[int, int],
-    opening: dict,
-) -> None:
+) -> list[SignalLine]:
+    """Write one segment's signal file, and return what its header is to say of it."""
     channels, (start, stop) = contents.channels, frames
     scales = [
         next(scale for scale in reversed(some) if scale.start <= start * channel.per_frame)
@@ -131,29 +136,22 @@ def _write_segment(
                     sums[n] += int(codes.sum(dtype=np.int64))
                     block.append(codes.reshape(-1, count))
                 file.write(np.hstack(block).tobytes())
-    resolutions = [min((scale.high - scale.low).bit_length(), bits) for scale in scales]
-    header = wfdb.Record(
-        record_name=path.stem,
-        sig_len=stop - start,
-        file_name=[f"{path.stem}.dat" if stop else "~"] * len(channels),
-        fmt=[str(bits)] * len(channels),
-        samps_per_frame=[channel.per_frame for channel in channels],
-        adc_gain=[scale.gain for scale in scales],
-        baseline=[int(scale.baseline) for scale in scales],
-        units=[_unit(channel.unit) for channel in channels],
-        adc_res=resolutions,
-        adc_zero=[(scale.low + scale.high + 1) // 2 for scale in scales],
-        init_value=firsts,
-        checksum=[(total + 2**15) % 2**16 - 2**15 for total in sums],
-        block_size=[0] * len(channels),
-        sig_name=[to_ascii(channel.name) for channel in channels],
-        **opening,
-    )
-    # Not `wrheader`, whose checks refuse a layout segment and two channels with one name.
-    record_fields, signal_fields = header.get_write_fields()
-    if all(channel.per_frame == 1 for channel in channels):
-        del signal_fields["samps_per_frame"]
-    header.wr_header_file(record_fields, signal_fields, str(path.parent))
+    return [
+        SignalLine(
+            file=f"{path.stem}.dat" if stop else "~",
+            format=str(bits),
+            per_frame=channel.per_frame,
+            gain=scale.gain,
+            baseline=int(scale.baseline),
+            unit=_unit(channel.unit),
+            bits=min((scale.high - scale.low).bit_length(), bits),
+            zero=(scale.low + scale.high + 1) // 2,
+            first=first,
+            checksum=(total + 2**15) % 2**16 - 2**15,
+            name=to_ascii(channel.name),
+        )
+        for channel, scale, first, total in zip(channels, scales, firsts, sums, strict=True)
+    ]
 
 
 def _unit(unit: str) -> str:

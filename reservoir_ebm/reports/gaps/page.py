@@ -14,8 +14,7 @@ from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.evaluation.gap_report import Finding, GapReport, earlier_fills
 from reservoir_ebm.imputation import plot
 from reservoir_ebm.recordings import Recording
-from reservoir_ebm.signals.kinds import is_impersonal
-from reservoir_ebm.signals.units import VOLTS
+from reservoir_ebm.reports.gaps.labels import lead_labels, unit_labels
 
 MAX_DRAWN = 5000
 WIDTH, HEIGHT = 1000, 300  # of every drawing, in its own units
@@ -39,7 +38,7 @@ class _Span:
 def render_page(report: GapReport, model: str) -> str:
     """The page, for a report that the named model made."""
     recording = report.recording
-    scale, labels = plot.heights(recording.signal), _labels(recording)
+    scale, labels = plot.heights(recording.signal), lead_labels(recording)
     ranked = sorted(
         report.findings,
         key=lambda f: plot.distrust(f.verdict, f.expected_error / scale[f.lead], f.stop - f.start),
@@ -59,22 +58,13 @@ def render_page(report: GapReport, model: str) -> str:
         seconds=len(recording.signal) / recording.fs,
         ticks=_ticks(len(recording.signal) / recording.fs),
         labels=labels,
-        units=[unit if unit in VOLTS else "" for unit in recording.units],
+        units=unit_labels(recording),
         earlier=sum(span.kind == "earlier" for some in spans for span in some),
         overviews=[_overview(recording, n, ranked, spans[n]) for n in range(len(labels))],
         cards=(_card(recording, finding, spans[finding.lead]) for finding in ranked[:MAX_DRAWN]),
         undrawn=len(ranked[MAX_DRAWN:]),
         box=f"0 0 {WIDTH} {HEIGHT}",
     )
-
-
-def _labels(recording: Recording) -> list[str]:
-    """What was taken for a table's header may be its title, and so hold a person's name."""
-    sure = recording.source is None or recording.source.names_are_sure
-    return [
-        name if sure or is_impersonal(name) else f"lead {n + 1}"
-        for n, name in enumerate(recording.leads)
-    ]
 
 
 def _spans(report: GapReport) -> list[list[_Span]]:

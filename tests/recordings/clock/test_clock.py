@@ -5,16 +5,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.placing import place_rows
+from reservoir_ebm.recordings.clock.placing import Evidence, place_rows
 
 
 def lose(stamps, *spans):
     return np.delete(stamps, [n for start, stop in spans for n in range(start, stop)])
 
 
-def found(stamps, **options):
-    grid = place_rows(Path("x.csv"), np.asarray(stamps, dtype=float), **options)
+def found(stamps, unit_s=None, **evidence):
+    grid = place_rows(np.asarray(stamps, dtype=float), Evidence(Path("x.csv"), **evidence), unit_s)
     return grid.fs, [(gap.start, gap.stop) for gap in grid.gaps()]
 
 
@@ -107,3 +108,53 @@ def test_whole_seconds_give_a_rate_but_cannot_place_a_gap():
     assert found(lose(stamps, (2400, 2650))) == (250, [(2400, 2650)])
     with pytest.raises(InputError, match="too coarse to say where"):
         found(lose(stamps, (2450, 2550)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("packet", "delay_s"), [(25, 0.02), (25, 0.03), (10, 0.008), (73, 0.1)])
+def test_packets_lost_under_jitter_are_found_whole(seed, packet, delay_s):
+    rng, n = np.random.default_rng(seed), np.arange(400 * packet)
+    arrivals = np.arange(1, 401) * packet / 250 + rng.exponential(delay_s, 400)
+    spans = [(at * packet, (at + count) * packet) for at, count in [(50, 1), (170, 3), (300, 1)]]
+    fs, gaps = found(lose(np.maximum.accumulate(arrivals)[n // packet], *spans), 1.0)
+    assert fs == pytest.approx(250, rel=2e-3)
+    assert np.diff(gaps).tolist() == np.diff(spans).tolist()
+    np.testing.assert_allclose(gaps, spans, atol=2 * packet)
+
+
+def test_a_stall_that_is_made_up_for_is_no_gap():
+    arrivals = np.arange(300) / 10 + np.random.default_rng(0).exponential(0.01, 300)
+    arrivals[100:120] = arrivals[120] - np.arange(20, 0, -1) / 1000
+    assert found(np.repeat(arrivals, 25), 1.0) == (250, [])
+
+
+@pytest.mark.parametrize("given", [None, 360])
+@pytest.mark.parametrize("pace", [0.1, 0.4, 0.7])
+def test_the_signal_tells_bursts_from_evenly_lost_packets(given, pace, heartbeat):
+    n = np.arange(9000)
+    stamps = lose((n // 30 * 30 + n % 30 * pace) / 360, (3000, 3900))
+    signal = lose(heartbeat[:9000], (3000, 3900))
+    assert found(stamps, 1.0, signal=signal, fs=given) == (360, [(3000, 3900)])
+    kept = n % 30 < 30 * pace
+    fs, gaps = found(n[kept] / 360, 1.0, signal=heartbeat[:9000][kept], fs=given)
+    assert (fs, len(gaps)) == (360, 299)
+
+
+def test_bursts_that_nothing_tells_from_losses_ask_for_the_rate():
+    n = np.arange(9000)
+    with pytest.raises(InputError, match=r"lost or stamped in bursts.*--fs"):
+        found((n // 30 * 30 + n % 30 / 2) / 360, 1.0)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.25])
+def test_heavy_loss_under_jitter_does_not_move_the_rate(share):
+    rng = np.random.default_rng(0)
+    arrivals = np.arange(300) / 10 + rng.uniform(0, 0.04, 300)
+    kept = (rng.random(300) > share) | (np.abs(np.arange(300) - 150) > 140)
+    fs, gaps = found(np.repeat(arrivals[kept], 25), 1.0)
+    assert (fs, gaps) == (250, [tuple(span) for span in 25 * spans_of(~kept)])
+
+
+def test_packets_that_wait_for_a_slot_are_not_lost(heartbeat):
+    slots = np.ceil(np.arange(600) * 0.05 / 0.045) * 0.045
+    assert found(np.repeat(slots, 18).round(3), 1.0, signal=heartbeat[:10800]) == (360, [])

@@ -1,7 +1,10 @@
 import datetime as dt
+from dataclasses import replace
 
 import edfio
+import mne
 import numpy as np
+import pyedflib
 import pytest
 import wfdb
 
@@ -153,7 +156,6 @@ def test_a_fill_stays_marked_when_another_tool_renames_its_lead(beats, tmp_path,
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: data[:-700], "truncated: it holds 10 of its 12"),
         (lambda data: data[:700], "truncated"),
         (lambda data: data[:100], "truncated"),
         (lambda data: b"time,ecg\n" * 99, "no EDF or BDF"),
@@ -172,3 +174,78 @@ def test_a_damaged_file_is_refused_with_its_cause(change, message, save):
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(InputError, match=message):
         read(path)
+
+
+@pytest.mark.parametrize(
+    ("at", "field"),
+    [(0, b"0\xa0"), (1, b"\0" * 7), (184, b"0       "), (236, b"        "), (244, b"1,0")],
+)
+def test_a_header_that_is_slightly_off_is_read_with_a_note(at, field, save):
+    path = save()
+    whole, content = read(path), path.read_bytes()
+    path.write_bytes(content[:at] + field + content[at + len(field) :])
+    np.testing.assert_array_equal(read(path).signal, whole.signal)
+    assert "mended" in read(path).source.notes[0]
+
+
+def test_the_whole_records_of_a_truncated_file_are_read(save):
+    path = save()
+    whole = read(path)
+    path.write_bytes(path.read_bytes()[:-700])
+    np.testing.assert_array_equal(read(path).signal, whole.signal[:2500])
+    assert "truncated: 10 of its 12" in read(path).source.notes[0]
+
+
+def test_an_annotation_in_latin_1_is_read(save):
+    path = save()
+    path.write_bytes(path.read_bytes().replace(" ü".encode(), "  ü".encode("latin-1")))
+    assert read(path).source.annotations == [(1.5, 2.0, "Schwindel,  übel")]
+
+
+@pytest.mark.parametrize("suffix", KINDS)
+@pytest.mark.parametrize(
+    ("date", "details"),
+    [
+        (dt.date(2024, 3, 9), ["Müller, Jürgen", "Startdate unknown"]),
+        (dt.date(1979, 3, 9), ["7 F 02-MAY-1951 Ann", "Startdate 09-MAR-1979 a b c"]),
+        (dt.date(2131, 3, 9), []),
+    ],
+)
+def test_peers_open_what_we_write_and_mne_rejects_open_gaps(suffix, date, details, save, tmp_path):
+    recording, out = read(save(suffix, late_s=2)), tmp_path / f"out{suffix}"
+    recording.source.date, recording.source.details = date, details
+    other = recording.other_channels[0]
+    other.name, other.unit = "Temp [°C]", "breaths/min"
+    left_out = " ".join(write(out, replace(recording, leads=("Dérivation II",), units=("µV",))))
+    assert all(words in left_out for words in ("Dérivation II", "breaths/min"))
+    assert ("start date" in left_out) == (date.year != 2024)
+    with pyedflib.EdfReader(str(out)) as peer:
+        assert (peer.getLabel(1), peer.getPhysicalDimension(1)) == ("Derivation II", "uV")
+        np.testing.assert_allclose(peer.readSignal(1)[:2500], recording.signal[:2500, 0], atol=1e-9)
+    raw = mne.io.read_raw(out, verbose="error")
+    kept = raw.get_data(reject_by_annotation="NaN", verbose="error")[1]
+    np.testing.assert_array_equal(np.isnan(kept), np.isnan(recording.signal[:, 0]))
+
+
+def test_a_crowd_of_marks_does_not_swell_every_record(beats, tmp_path, fill):
+    signal, fills = np.resize(beats, 150_000), [fill(0, n, n + 1) for n in range(500, 750, 2)]
+    write(tmp_path / "out.edf", Recording(signal, 250), fills)
+    assert (tmp_path / "out.edf").stat().st_size < 1.25 * 2 * len(signal)
+    assert np.flatnonzero(read(tmp_path / "out.edf").filled).tolist() == list(range(500, 750, 2))
+
+
+def test_a_fill_may_lie_beyond_the_rail_of_the_adc(beats, tmp_path, fill):
+    clipped = edfio.EdfSignal(
+        beats.clip(-1, 0.1).round(2),
+        250,
+        label="ECG",
+        physical_range=(-1, 0.1),
+        digital_range=(-100, 10),
+    )
+    edfio.Edf([clipped]).write(tmp_path / "in.edf")
+    recording = read(tmp_path / "in.edf")
+    assert write(tmp_path / "out.edf", recording, [fill(0, 0, 11)]) == []
+    after = read(tmp_path / "out.edf").signal[:, 0]
+    np.testing.assert_allclose(
+        after, np.r_[np.linspace(0.1, 0.2, 11), recording.signal[11:, 0]], atol=1e-9
+    )

@@ -3,10 +3,14 @@
 import datetime as dt
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.signal import resample_poly
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import read, write
+from reservoir_ebm.recordings.reading import read_among_others
+from reservoir_ebm.recordings.table import text as table_text
 
 GAP = range(1000, 1100)
 START = dt.datetime(2024, 3, 9, 23, 59, 55)
@@ -117,6 +121,48 @@ TIMED = {
     "log begun within a line": ("12", lambda n, v: f"{100000 + 4 * n},{v}"),
     "beat labels": ("time,ecg,type", lambda n, v: f"{n / 250},{v},{'NV'[n // 200 % 2]}"),
     "typographic minus": ("time,ecg", lambda n, v: f"{n / 250},{v}".replace("-", "−")),
+    "hhmmss": ("time,ecg", lambda n, v: f"{at(n):%H%M%S.%f},{v}"),
+    "hhmmss and milliseconds": (
+        "t,ecg",
+        lambda n, v: f"{at(n + 9 * 10**6):%H%M%S%f}"[:-3] + f",{v}",
+    ),
+    "timer that wraps": ("millis,ecg", lambda n, v: f"{(60000 + 4 * n) % 65536},{v}"),
+    "rule under the header": ("time,ecg\n----,---", lambda n, v: f"{n / 250},{v}"),
+    "column numbers under the header": ("time,ecg\n1,2", lambda n, v: f"{n / 250},{v}"),
+    "counts under the header": ("time,ecg\n2900,2900", lambda n, v: f"{n / 250},{v}"),
+    "numbered channels": ("Time,1", lambda n, v: f"{at(n):%H:%M:%S.%f},{v}"),
+    "label over the time": (
+        "ChannelTitle=\tFlow\tECG\nRange=\t2 V\t10 mV",
+        lambda n, v: f"{n / 250}\t{np.sin(n):.3f}\t{v}",
+    ),
+    "label left of the time": (
+        "Channels,time,ECG,Breath",
+        lambda n, v: f"{n / 250},{v},{np.sin(n):.3f}",
+    ),
+    "R's own header": ('"time" "ecg"', lambda n, v: f'"{n + 1}" {n / 250} {v}'),
+    "digital input": ("time,DI,D2,A1", lambda n, v: f"{n / 250},0,{n // 900 % 2},{v}"),
+    "stray quotes": (
+        "time,ecg,note",
+        lambda n, v: f"{n / 250},{v}," + {5: '"dizzy', 6: '5" patch', 700: 'well"'}.get(n, ""),
+    ),
+    "remark on two lines": (
+        "time,ecg,note",
+        lambda n, v: f"{n / 250},{v}," + '"sat up,\nthen stood"' * (n == 1700),
+    ),
+    "faster channel": (
+        "time,ecg,emg",
+        lambda n, v: f"{n / 250},{v},{np.sin(n):.3f}\n{(n + 0.5) / 250},,{np.cos(n):.3f}",
+    ),
+    "rows of another sensor": (
+        "time,ecg,acc",
+        lambda n, v: f"{n / 250},{v}," + f"\n{(n + 0.25) / 250},,{np.cos(n):.3f}" * (n % 5 == 0),
+    ),
+    "counter and no time": ("Fs=250\nnSeq,ecg", lambda n, v: f"{n % 256},{v}"),
+    "packet counter and no time": ("Fs=250\npacket,ecg", lambda n, v: f"{n // 20 % 64},{v}"),
+    "counter beside made-up time": (
+        "time,seq,ecg",
+        lambda n, v: f"{(n if n < 1000 else n - 100) / 250},{n % 256},{v}",
+    ),
     "sample numbers": ("Sampling rate: 250 Hz\nsample,ecg", lambda n, v: f"{n},{v}"),
 }
 
@@ -143,6 +189,18 @@ UNTIMED = {
     "interval": ("Interval=\t0.004 s\nECG", str, "-"),
     "per sample": ("4 msec/sample\nECG", str, '""'),
     "fs": ("% fs = 250", str, "NaN"),
+    "front matter": ("---\nFs: 250\nChannels:\n- name: ECG\n---", str, "nan"),
+    "count on top": ("Fs: 250\nECG\n3000", str, "nan"),
+    "labelled rows": (
+        "Interval=\t4 ms\nChannelTitle=\tECG\tBreath\nRange=\t10 mV\t2 V",
+        lambda v: f"{v}\t{v * v:.3f}",
+        "NaN\t0.5",
+    ),
+    "described channels": (
+        "4 msec/sample\n2 channels\nResp\nVolts\nECG (.5 - 35 Hz)\nmV\nCH1\tCH2\n3000\t3000",
+        lambda v: f"{v * v:.3f}\t{v}",
+        "0.5\t",
+    ),
     "words": ("fs=250\nvalue", str, "leads off"),
 }
 
@@ -214,7 +272,7 @@ def test_a_byte_order_mark_does_not_cost_the_first_sample(encoding, beats, table
 def test_a_letter_far_into_the_file_settles_its_encoding(beats, table):
     rows = [f"{n / 250},{v},{'x' * 400}" for n, v in enumerate(beats)]
     path = table("\n".join(["time,ecg,note", *rows, "12,0.1,übel"]), "cp1252")
-    assert read(path).source.columns[-1].cells[-1] == "übel"
+    assert read(path).source.columns[-1].cells[-1:] == ["übel"]
 
 
 def test_remarks_repeated_headers_and_totals_are_no_samples(beats, expected, table):
@@ -375,6 +433,18 @@ def test_leads_are_picked_by_name_or_by_option(beats, table):
         ("time,of,value", lambda n, v: f"{n / 250},{'ecg' if n % 5 else 'acc'},{v}", "take turns"),
         ('"time,ecg"', lambda n, v: f'"{n / 250},{v}"', "quoted as one cell"),
         ("time,ecg", lambda n, v: f"{n / 250},{v}" if n < 2999 else "1", "may be truncated"),
+        ("fs=250\nBlock,ECG,Breath", lambda n, v: f"{v},{np.sin(n):.3f}", "3 names over 2"),
+        ("fs=250\necg", lambda n, v: f"{v}" + "\0" * 512 * (n == 2000), "line 2003.*NUL"),
+        (
+            "fs=250\necg",
+            lambda n, v: f"{v}" + "\nfs=250\necg" * (n == 9),
+            "line 13: a second block",
+        ),
+        ("time,ecg", lambda n, v: f"{n},{v}", "may count rows"),
+        ("time,ecg", lambda n, v: f"{n / 250 + max(n - 1500, 0) / 250},{v}", "the rate changes"),
+        ("fs=500\ntime [s],ecg", lambda n, v: f"{n / 250},{v}", "states 500 Hz, but its time"),
+        ("time1,ecg,time2,emg", lambda n, v: f"{n / 250},{v},{n / 1000},{v}", "rates of their own"),
+        ("date,signal", lambda n, v: '2024-03-09,"' + f"{n}," * 40 + '"', "one cell"),
         ("Dear diary", lambda n, v: "nothing today", "no column of numbers"),
         ("", lambda n, v: f"\0\x01{v}", "binary"),
     ],
@@ -391,6 +461,56 @@ def test_a_file_with_no_rows_to_speak_of_is_refused(text, table):
         read(table(text))
 
 
-def test_a_rate_that_contradicts_the_file_is_refused(beats, table):
+def test_a_given_rate_overrides_the_stamps_but_not_the_header(beats, expected, table, tmp_path):
+    recording = read(table(timed(beats)), fs=500)
+    np.testing.assert_array_equal(recording.signal, expected)
+    write(tmp_path / "out.csv", recording)
+    assert recording.fs == read(tmp_path / "out.csv").fs == 500
+    assert read_among_others(table(timed(beats)), fs=500).fs == 250
     with pytest.raises(InputError, match="250 Hz, but --fs says 500"):
-        read(table(timed(beats)), fs=500)
+        read(table(timed(beats, "settings below the header")), fs=500)
+
+
+def test_a_time_in_steps_of_one_is_milliseconds_only_if_a_resting_heart_says_so(steady, table):
+    fast = resample_poly(steady[:3600], 1000, 360)
+    path = table("time,ecg\n" + "\n".join(f"{n},{v:.3f}" for n, v in enumerate(fast)))
+    assert (read(path).fs, read(path, fs=800).fs) == (1000, 800)
+    with pytest.raises(InputError, match="--fs"):
+        read(table("time,ecg\n" + "\n".join(f"{n},{v:.3f}" for n, v in enumerate(fast[::2]))))
+
+
+@pytest.mark.parametrize("shift_s", [0.4, -2, 3600])
+@pytest.mark.parametrize("turn", [256, 10**6])
+def test_a_counter_shows_a_jump_to_be_a_clock_correction(shift_s, turn, beats, table, tmp_path):
+    rows = (f"{n / 250 + shift_s * (n > 1500):.3f},{n % turn},{v}" for n, v in enumerate(beats))
+    recording = read(table("time,sample,ecg\n" + "\n".join(rows)))
+    assert "clock" in recording.source.notes[0]
+    write(tmp_path / "out.csv", recording)
+    for each in (recording, read(tmp_path / "out.csv")):
+        assert each.fs == 250
+        np.testing.assert_array_equal(each.signal[:, 0], beats)
+
+
+@pytest.mark.parametrize("kind", ["faster channel", "rows of another sensor"])
+def test_a_channel_at_another_rate_keeps_its_values(kind, beats, table, tmp_path):
+    given = pd.read_csv(table(timed(beats, kind))).iloc[:, -1].dropna()
+    assert write(tmp_path / "out.csv", read(table(timed(beats, kind)))) == []
+    assert pd.read_csv(tmp_path / "out.csv").iloc[:, -1].dropna().tolist() == given.tolist()
+
+
+@pytest.mark.parametrize("row", [20, 2000])
+def test_rows_under_a_block_of_nuls_are_a_gap(row, beats, gaps_of, table):
+    lines = [f"{n / 250},{value}\n" for n, value in enumerate(beats)]
+    start, stop = (len("".join(lines[:at])) + 3 for at in (row, row + 40))
+    text = "".join(lines)
+    path = table("time,ecg\n" + text[:start] + "\0" * (stop - start) + text[stop:] + "\0" * 4096)
+    assert gaps_of(read(path).signal[:, 0]) == [[row, row + 41]]
+
+
+@pytest.mark.parametrize("kind", ["iso", "date and time apart", "stray quotes", "faster channel"])
+def test_blocks_of_any_size_give_the_same_table(kind, beats, table, tmp_path, monkeypatch):
+    path = table(timed(beats, kind))
+    write(tmp_path / "whole.csv", read(path))
+    monkeypatch.setattr(table_text, "BLOCK", 9000)
+    write(tmp_path / "blocks.csv", read(path))
+    assert (tmp_path / "blocks.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()

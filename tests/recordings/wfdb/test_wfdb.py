@@ -1,4 +1,6 @@
 import datetime as dt
+import os
+import zipfile
 
 import numpy as np
 import pytest
@@ -204,3 +206,86 @@ def test_beats_are_counted_in_samples_of_the_lead_not_in_frames(tmp_path, beats)
     wfdb.wrann("rec", "atr", np.array([10, 20, 30]), ["N", "+", "V"], write_dir=str(tmp_path))
     samples, symbols = read_beats(tmp_path / "rec", read(tmp_path / "rec").fs)
     assert (samples.tolist(), symbols.tolist()) == ([40, 120], ["N", "V"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "note"),
+    [
+        ("200.0(0)/mV", "2.0E+02/mV", ""),
+        ("200.0(0)/mV", "200,0(0)/mV", ""),
+        ("/mmHg", "/deg.C", ""),
+        (" 3000", " 0", ""),
+        (" 3000", "", ""),
+        (" 3000", " 3001", "counts 3,001"),
+        (" 3000", " 3000 2024", "no date"),
+        (" 3000", " 3000 10:00:00 19/03/202", "no date"),
+        ("rec 2", "\ufeffexports/my.rec 2", ""),
+        ("rec.dat", "C:\\exports\\rec.dat", "rec.dat was read"),
+        ("rec.dat", "before_renaming.dat", "rec.dat was read"),
+        (" ", "\t ", ""),
+        ("\n", "\r\n\r\n", ""),
+    ],
+)
+def test_a_header_that_is_unusual_or_slightly_off_gives_the_same_signal(
+    old, new, note, save, beats
+):
+    header = save().with_suffix(".hea")
+    assert old in header.read_text()
+    header.write_bytes(header.read_text().replace(old, new).encode())
+    recording = read(header)
+    np.testing.assert_array_equal(recording.signal[:, 0], beats)
+    assert [channel.name for channel in recording.other_channels] == ["ABP"]
+    assert [note in said for said in recording.source.notes] == [True] * bool(note)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_comments_and_the_counter_come_back(encoding, save, tmp_path):
+    header = save().with_suffix(".hea")
+    text = header.read_text().replace(" 360 ", " 360/720(5) ") + "# Müller, 3 µg/kg\n"
+    header.write_bytes(text.encode(encoding))
+    assert write(tmp_path / "out", read(header)) == []
+    assert "# Müller, 3 µg/kg\n" in (tmp_path / "out.hea").read_text("utf-8")
+    assert (peer(tmp_path / "out").counter_freq, peer(tmp_path / "out").base_counter) == (720, 5)
+
+
+def test_a_wrong_checksum_is_told_and_a_fresh_one_does_not_hide_it(save, tmp_path):
+    path = save(fmt="16")
+    with path.with_suffix(".dat").open("r+b") as file:
+        file.write(b"\x07\0")
+    write(tmp_path / "out", read(path))
+    for record in (path, tmp_path / "out"):
+        (note,) = read(record).source.notes
+        assert note.startswith("II: the samples do not match the checksum")
+
+
+def test_only_annotations_travel_with_a_record_and_those_of_a_replaced_one_go(save, tmp_path):
+    path = save()
+    wfdb.wrann("rec", "mine", np.array([77, 2900]), ["N", "V"], write_dir=str(tmp_path))
+    for size, suffix in enumerate([".docx", ".odt"]):  # one is of even length
+        with zipfile.ZipFile(path.with_suffix(suffix), "w") as letter:
+            letter.writestr("text", "Dear Ann" + " " * size)
+    write(tmp_path / "filled" / "out", read(path))
+    suffixes = {file.suffix for file in (tmp_path / "filled").iterdir()}
+    assert suffixes == {".hea", ".dat", ".fill", ".mine"}
+    (tmp_path / "filled" / "out.txt").write_text("kept")
+    write(tmp_path / "filled" / "out", read(save("other")), force=True)
+    suffixes = {file.suffix for file in (tmp_path / "filled").iterdir()}
+    assert suffixes == {".hea", ".dat", ".fill", ".txt"}
+
+
+def test_marks_are_refused_beside_another_signal_but_outlive_the_comments(save, tmp_path, fill):
+    write(tmp_path / "out", read(save()), [fill(0, 5, 9)])
+    header = tmp_path / "out.hea"
+    header.write_text(header.read_text().partition("#")[0])
+    assert read(header).filled.sum() == 4
+    with pytest.raises(InputError, match="another signal"):
+        read(save("out", gain=100.0))
+
+
+def test_a_folder_is_listed_once_however_many_records_are_read(save, tmp_path, monkeypatch):
+    records, listed, listdir = [save(f"r{n}") for n in range(3)], [], os.listdir
+    os.utime(tmp_path, (0, 0))
+    monkeypatch.setattr(os, "listdir", lambda folder: listed.append(folder) or listdir(folder))
+    for record in records:
+        read(record)
+    assert listed.count(tmp_path) == 1

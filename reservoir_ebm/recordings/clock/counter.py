@@ -1,0 +1,54 @@
+"""A device's count of its samples or packets, which shows what was lost whatever the time says."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.spans import CHUNK
+from reservoir_ebm.recordings.clock.grid import Rows
+from reservoir_ebm.recordings.leads import is_counter
+from reservoir_ebm.recordings.limits import extremes
+
+MAX_PACKET = 256  # rows
+EVEN = 0.8  # share of packets that have the usual length
+RESTART = 0.25  # of a turn: a longer skip to the lowest count is a new start, of unknown length
+
+
+@dataclass(frozen=True)
+class Counter:
+    """At least `lost[k]` samples are missing just before row `before[k]`.
+
+    It wraps round every `turn` samples, if that is not 0, so whole turns may be lost unseen.
+    """
+
+    name: str
+    turn: int
+    before: Rows
+    lost: Rows
+
+
+def read_counter(name: str, values: Signal, *, of_packets: bool) -> Counter | None:
+    """None unless the values go up by one with each row or, if allowed, each packet of rows."""
+    if not is_counter(values):
+        return None
+    rows = np.flatnonzero(np.isfinite(values) & np.append(True, values[1:] != values[:-1]))
+    lengths = np.diff(rows[:CHUNK])
+    packet = int(np.median(lengths))
+    if np.mean(lengths == packet) < EVEN or packet > (MAX_PACKET if of_packets else 1):
+        return None
+    rows = rows[packet > 1 :].astype(np.int32)  # the file may start within a packet
+    moves = np.diff(values[rows])
+    low, high = extremes(values)
+    turn = high - low + 1 if np.any(back := moves < 0) else 0
+    if turn and np.mean(moves[back] == 1 - turn) < 0.5:
+        return None  # it counts from some event, and not round and round
+    moves[back] += turn
+    odd = np.flatnonzero((moves != 1) | (np.diff(rows) != packet))
+    lost = moves[odd] * packet - (rows[odd + 1] - rows[odd])
+    restarts = back[odd] & (values[rows[odd + 1]] == low) & (moves[odd] > RESTART * turn)
+    # One garbled count makes two skips, which add up to a whole turn.
+    garbled = (np.diff(odd) == 1) & (lost[1:] + lost[:-1] == turn * packet)
+    real = (lost > 0) & ~np.append(garbled, False) & ~np.append(False, garbled) if len(odd) else odd
+    lost[restarts] = 0
+    return Counter(name, int(turn) * packet, rows[odd + 1][real], lost[real].astype(np.int64))

@@ -1,0 +1,91 @@
+"""Which files of a folder are recordings, and which belong to one."""
+
+import os
+import re
+import time
+from collections import defaultdict
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.formats import WFDB, locate, recognise
+from reservoir_ebm.recordings.text import decode
+from reservoir_ebm.recordings.wfdb.header import read_header
+
+SETTLED_S = 2.0  # the coarsest clock of a file system: a folder may change unseen within it
+TABLE_BYTES, TABLE_LINES = 1 << 15, 100  # of a file with no known suffix, and of numbers in them
+_PAPERWORK = re.compile(
+    r"(readme|licen[cs]e|(sha\d+|md5)sums|records|annotators|changes)(\.txt)?|~\$.*", re.I
+)
+
+Index = dict[str, list[str]]
+
+
+def find_recordings(folder: str | Path) -> list[Path]:
+    """Every recording in `folder` and below it, once each: a WFDB record by its main header."""
+    return survey(folder)[0]
+
+
+def survey(folder: str | Path) -> tuple[list[Path], list[Path]]:
+    """The recordings in `folder` and below it, and the other files that no header names."""
+    folder = Path(folder).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder.")
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not any(p.startswith(".") for p in path.relative_to(folder).parts)
+    ]
+    parts = {part for path in files if path.suffix.lower() == ".hea" for part in parts_of(path)}
+    recordings: list[Path] = []
+    others: list[Path] = []
+    for path in (path for path in files if path not in parts):
+        (recordings if _is_recording(path) else others).append(path)
+    return recordings, others
+
+
+def parts_of(header: Path) -> set[Path]:
+    """The segments' headers and the signal files that a WFDB header names."""
+    with suppress(InputError, OSError):  # which is reported when the record is read
+        found = read_header(header)
+        names = [f"{name}.hea" for name, _ in found.segments] + [s.file for s in found.signals]
+        return {header.parent / name for name in names} - {header}
+    return set()
+
+
+def index_by_stem(folder: Path) -> Index:
+    index = defaultdict(list)
+    for name in os.listdir(folder):  # noqa: PTH208, since a `Path` for each is most of the cost
+        index[name.rpartition(".")[0] or name].append(name)
+    return index
+
+
+def namesakes(path: Path) -> list[Path]:
+    """The files beside `path` that differ from it in their suffix. A folder is listed only once."""
+    status = path.parent.stat()
+    if abs(time.time() - status.st_mtime) < SETTLED_S:
+        index = index_by_stem(path.parent)
+    else:
+        index = _settled_index(path.parent.absolute(), status.st_ino, status.st_ctime_ns)
+    return [path.with_name(name) for name in sorted(index.get(path.stem, [])) if name != path.name]
+
+
+@lru_cache(maxsize=4)
+def _settled_index(folder: Path, *_version: int) -> Index:
+    return index_by_stem(folder)
+
+
+def _is_recording(path: Path) -> bool:
+    if _PAPERWORK.fullmatch(path.name) or locate(path) != path:
+        return False
+    try:
+        if found := WFDB if path.suffix.lower() == ".hea" else recognise(path):
+            return bool(found.reader)
+        with path.open("rb") as file:
+            opening = file.read(TABLE_BYTES)
+    except OSError:
+        return True  # so that reading it says why it cannot be
+    binary = b"\0\0" in opening or b"\x01" in opening
+    rows = [] if binary else re.findall(r"""(?m)^["'\[ \t]*[-+]?\.?\d""", decode(opening))
+    return len(rows) >= TABLE_LINES

@@ -1,0 +1,1 @@
+"""Formats that are read and not written, each through its own library."""

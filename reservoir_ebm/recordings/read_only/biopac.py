@@ -1,0 +1,59 @@
+"""Biopac's AcqKnowledge files."""
+
+import logging
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+from bioread import biopac
+from bioread.reader import Reader
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.contents import AdcScale, Annotation, Channel, FileContents, Request
+
+SEGMENT_MARK = "apnd"
+_AFTER_THE_SAMPLES = re.compile("journal|marker")
+
+
+def read_biopac(path: Path, _: Request) -> FileContents:
+    logging.getLogger("bioread").setLevel(logging.CRITICAL)  # its errors are reported below
+    try:
+        with path.open("rb") as file:
+            reader = Reader.read(file)
+        found = reader.datafile
+        errors = [e for e in reader.read_errors if not _AFTER_THE_SAMPLES.search(e)]
+        if errors or found is None or not all(c.loaded for c in found.channels):
+            raise ValueError(*errors[:1])
+        divider = math.lcm(*(channel.frequency_divider for channel in found.channels))
+        channels = [_channel(n, channel, divider) for n, channel in enumerate(found.channels)]
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # bioread raises every kind on a damaged file
+        raise InputError(
+            f"{path} is truncated, damaged or no AcqKnowledge file ({str(error)[:80]})."
+        ) from error
+    contents = FileContents("Biopac", found.samples_per_second / divider, channels, [path])
+    contents.left_out += ["the journal"] * bool(found.journal)
+    contents.notes += ["the markers or the journal cannot be read"] * bool(reader.read_errors)
+    for marker in found.event_markers or []:
+        onset_s = marker.sample_index / found.samples_per_second
+        contents.annotations.append(
+            Annotation(onset_s, None, marker.text or marker.type or "event")
+        )
+        if marker.type_code == SEGMENT_MARK and onset_s:
+            contents.notes.append(
+                f"acquisition was stopped and started again at {onset_s:g} s. The file joins the "
+                "two segments, and so does the result: an interval across that time is not real"
+            )
+    return contents
+
+
+def _channel(n: int, given: biopac.Channel, divider: int) -> Channel:
+    values = np.array(given.data, dtype=np.float64)
+    values[np.isinf(values)] = np.nan
+    channel = Channel(given.name.strip() or f"column {n + 1}", given.units.strip(), values)
+    channel.per_frame, channel.alias = divider // given.frequency_divider, f"CH{given.order_num}"
+    if given.dtype.kind == "i" and (step := given.raw_scale_factor):
+        channel.scales = [AdcScale(1 / step, -given.raw_offset / step, -(2**15), 2**15 - 1)]
+    return channel

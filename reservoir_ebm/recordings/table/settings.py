@@ -1,0 +1,90 @@
+"""What is stated of a table: in the lines above it, or in a BIDS sidecar."""
+
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.table.layout import DATE, TIME_OF_DAY
+from reservoir_ebm.recordings.text import decode
+from reservoir_ebm.signals.units import SECONDS, standard_unit
+
+_AMOUNT = r"(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
+_BETWEEN = r"""(?:\W*(?:in )?(?:k?hz|sps|m?s)\b)?[\s"':=,;|\])]*"""
+_RATE_KEY = (
+    r"sampl\w*[\s_-]*(?:rate|freq\w*)|\bfs\b|\bs_?rate|\bsfreq|abtast(?:rate|frequenz)|messrate"
+    r"|[eé]chantillonnage|muestreo|^\W*(?:rate|frequency)\b"
+)
+_INTERVAL_KEY = r"sampl\w*[\s_-]*(?:interval|period)|^\W*interval|^\W*delta[\s_]?[tx]\b"
+_FILTER = re.compile(r"(?i)filt|notch|mains|pass|cut|band|\b[hl]pf?\b|power|heart|pulse")
+INHERITED_FROM = 4  # folders: a table's own, its session's, its subject's and the data set's
+
+
+class Sidecar(NamedTuple):
+    files: list[Path]
+    fs: float | None
+    headings: list[str]
+    units: list[str]
+
+
+def read_sidecar(table: Path) -> Sidecar | None:
+    stem = table.name.removesuffix(".gz").rpartition(".")[0]
+    files = [table.with_name(f"{stem}.json")]
+    if stem.startswith("sub-"):  # one with fewer parts in its name holds for every table with them
+        parts = stem.split("_")
+        files = [
+            path
+            for folder in reversed(table.absolute().parents[:INHERITED_FROM])
+            for path in sorted(folder.glob(f"*{parts[-1]}.json"), key=lambda p: len(p.name))
+            if set(path.stem.split("_")) <= set(parts)
+        ]
+    files = [path for path in files if path.is_file()]
+    texts = {path: decode(path.read_bytes()).lstrip("\ufeff") for path in files}
+    texts = {p: t for p, t in texts.items() if '"SamplingFrequency"' in t or '"Columns"' in t}
+    if not texts:
+        return None
+    try:
+        fields = {key: value for text in texts.values() for key, value in json.loads(text).items()}
+        headings = [str(name) for name in fields.get("Columns", [])]
+        units = [str(fields.get(name, {}).get("Units", "")) for name in headings]
+        fs = float(fields["SamplingFrequency"]) if "SamplingFrequency" in fields else None
+        if fs is not None and not 0 < fs < float("inf"):
+            raise ValueError(f"a rate of {fs:g} Hz")
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{[*texts][-1]} is no BIDS sidecar ({error}). Correct it.") from error
+    return Sidecar(list(texts), fs, headings, units)
+
+
+def stated_rate(lines: list[str]) -> float | None:
+    """The rate in Hz, if the lines give just one."""
+    named, bare = set(), set()
+    for line in lines:
+        for amount, kilo in re.findall(rf"(?i)(?:{_RATE_KEY}){_BETWEEN}{_AMOUNT}\s*(khz)?", line):
+            named.add(_hertz(amount, kilo))
+        every = re.search(rf"(?i)(?:{_INTERVAL_KEY}){_BETWEEN}{_AMOUNT}\W*(\w+)", line)
+        every = every or re.search(rf"(?i){_AMOUNT}\s*(\w+)/sample", line)
+        if every and (unit := standard_unit(every[2])) in SECONDS:
+            seconds = float(every[1].replace(",", ".")) * SECONDS[unit]
+            named.add(round(1 / seconds, 6) if seconds else 0.0)
+        if not _FILTER.search(line):
+            hertz = rf"(?i)(?<![\d.-]){_AMOUNT}\s*(k?)(?:hz|hertz|гц|赫兹|sps|samples/s)"
+            bare |= {_hertz(*found) for found in re.findall(hertz, line)}
+    rates = {rate for rate in named if rate > 0} or {rate for rate in bare if rate >= 99}
+    return rates.pop() if len(rates) == 1 else None
+
+
+def _hertz(amount: str, kilo: str) -> float:
+    if re.fullmatch(r"[12][.,]\d{3}", amount) and not kilo:  # no ECG is taken at 1.000 Hz
+        return float(re.sub(r"\D", "", amount))
+    return float(amount.replace(",", ".")) * (1000 if kilo else 1)
+
+
+def stated_start(lines: list[str]) -> str | None:
+    """The date and time of a line that gives the start of the recording."""
+    for line in lines:
+        if re.search(r"(?i)birth|geburt|naiss|nacim|export|print|\bend|stop", line):
+            continue
+        if (date := DATE.search(line)) and (time := TIME_OF_DAY.search(line, date.end())):
+            return f"{date[0]} {time[0]}"
+    return None

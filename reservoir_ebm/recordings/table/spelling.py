@@ -1,0 +1,48 @@
+"""Numbers that are spelled so that they would be misread."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.limits import extremes
+from reservoir_ebm.recordings.table.cells import Cells, Lines
+from reservoir_ebm.recordings.table.layout import Layout
+
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+")
+
+
+def check_spelling(path: Path, layout: Layout, cells: Cells, lines: Lines) -> None:
+    """Refuse numbers that would be misread, or taken for missing samples and painted over."""
+    words = cells.words[:100_000].tolist()
+    odd = {word: row for row, word in reversed(list(enumerate(words))) if re.search(r"\d", word)}
+    if len(odd) > max(5, len(lines) / 10_000):
+        word = min(odd, key=odd.__getitem__)
+        raise InputError(
+            f"{path}, line {lines[cells.word_rows[odd[word]]]}: {word[:40]!r} in the column "
+            f"{cells.name!r} is not a plain number, nor are many more. Save the column as numbers, "
+            "with no units, brackets or thousands separators and the minus sign in front, "
+            "or dates as 2024-03-09 10:00:00.004."
+        )
+    sample = [row[cells.position] for row in layout.sample if cells.position < len(row)]
+    marked = [cell for cell in sample if re.search(r"\d[.,]\d", cell)]
+    bare = [cell for cell in sample if re.fullmatch(r"[-+]?\d{2,3}", cell)]
+    if marked and len(bare) > len(sample) / 20 and all(map(_GROUPED.fullmatch, marked)):
+        row = next(n for n, some in enumerate(layout.sample) if marked[0] in some)
+        line, cell = len(layout.above) + 1 + row, marked[0]
+    elif bare and not marked and len(late := _could_be_thousands(cells.numbers)):
+        line, cell = lines[late[0]], f"{cells.numbers[late[0]]:.3f}"
+    else:
+        return
+    raise InputError(
+        f"{path}, line {line}: {cell!r} in the column {cells.name!r} could hold a decimal mark "
+        "or a thousands separator. Save the numbers with no thousands separators."
+    )
+
+
+def _could_be_thousands(numbers: np.ndarray) -> np.ndarray:
+    """The rows of a few small fractions in a column of whole numbers that stop short of 1,000."""
+    rows = np.flatnonzero(numbers % 1 > 0)
+    sizes, largest = np.abs(numbers[rows]), np.abs(extremes(numbers)).max()
+    return rows if 500 < largest < 1000 and np.all((sizes > 1) & (sizes < 100)) else rows[:0]
