@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 import reservoirpy.nodes
 import scipy.signal
@@ -22,6 +23,9 @@ from reservoir_ebm.evaluation.held_out import held_out
 from reservoir_ebm.evaluation.scorecard import filler, trials
 from reservoir_ebm.evaluation.trial import Filler
 from reservoir_ebm.reservoirs import EchoStateNetwork, LiquidStateMachine
+from reservoir_ebm.reservoirs.kernels import simd
+from reservoir_ebm.reservoirs.kernels.arrays import zeros
+from reservoir_ebm.reservoirs.kernels.esn_step import LANES
 
 
 def cpu_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -53,12 +57,38 @@ def reservoirpy_twin(esn: EchoStateNetwork) -> reservoirpy.nodes.Reservoir:
     )
 
 
+@numba.njit
+def _sweeps(values: Any, count: int) -> None:
+    """Eight independent sums, each term of which is one load from the nearest cache."""
+    a = b = c = d = e = f = g = h = weight = simd.load(values, 0, LANES)
+    for _ in range(count):
+        for at in range(0, len(values), 8 * LANES):
+            a = a + weight * simd.load(values, at, LANES)
+            b = b + weight * simd.load(values, at + LANES, LANES)
+            c = c + weight * simd.load(values, at + 2 * LANES, LANES)
+            d = d + weight * simd.load(values, at + 3 * LANES, LANES)
+            e = e + weight * simd.load(values, at + 4 * LANES, LANES)
+            f = f + weight * simd.load(values, at + 5 * LANES, LANES)
+            g = g + weight * simd.load(values, at + 6 * LANES, LANES)
+            h = h + weight * simd.load(values, at + 7 * LANES, LANES)
+    simd.store(values, 0, a + b + c + d + e + f + g + h)
+
+
+def peak_links(rounds: int) -> float:
+    """The most loads with a multiply-add that a core does in a second: one for each connection."""
+    values, count = zeros([256 * LANES], np.float32), 20_000
+    _sweeps(values, 1)
+    return len(values) * count / cpu_seconds({"": lambda: _sweeps(values, count)}, rounds)[""]
+
+
 def kernels(args: argparse.Namespace) -> None:
     """The compiled ESN and LSM against reservoirpy and batched PyTorch and snntorch loops."""
     torch.set_num_threads(1)
+    peak = peak_links(args.rounds)
     rows = [
-        "| Units | Sequences × steps | ESN | reservoirpy | PyTorch loop | LSM | snntorch loop |",
-        "|---:" * 7 + "|",
+        "| Units | Sequences × steps | Limit | ESN "
+        "| reservoirpy | PyTorch loop | LSM | snntorch loop |",
+        "|---:" * 8 + "|",
     ]
     for units in args.units:
         esn, lsm = EchoStateNetwork(units=units), LiquidStateMachine(units=units)
@@ -86,7 +116,7 @@ def kernels(args: argparse.Namespace) -> None:
                 }
                 seconds = cpu_seconds(jobs, args.rounds)
             speed = {name: np.prod(work[name].shape) / seconds[name] / 1e6 for name in runs}
-            cells = [str(units), f"{sequences} × {steps}"]
+            cells = [str(units), f"{sequences} × {steps}", f"{peak / len(esn.edges) / 1e6:.3g}"]
             for ours, peers in [("esn", ["peer", "torch"]), ("lsm", ["snntorch"])]:
                 cells.append(f"{speed[ours]:.3g}")
                 cells += [f"{speed[p]:.2g} ({speed[ours] / speed[p]:.0f}×)" for p in peers]

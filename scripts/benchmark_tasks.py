@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -96,11 +97,12 @@ def scored(solve: Callable[..., np.ndarray], data: Data, *more: Any) -> tuple[fl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--units", type=int, nargs="+", default=[100, 300])
-    parser.add_argument("--steps", type=int, nargs="+", default=[5000, 50_000], help="to train on")
+    parser.add_argument("--steps", type=int, nargs="+", default=[5000, 20_000], help="to train on")
     parser.add_argument("--forecasts", type=int, default=16, help="of Mackey-Glass")
     parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", module="reservoirpy")  # of the smallest ridges
     print("Medians over seeds. reservoirpy has the best of five ridges, whose search is not timed.")
     print("| Task | Units | Steps | NRMSE | reservoirpy's | CPU ms | reservoirpy's | Ratio |")
     print("|---" + "|---:" * 7 + "|")

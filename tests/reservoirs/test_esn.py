@@ -36,6 +36,8 @@ def test_agrees_with_reservoirpy_given_the_same_weights(ecg_drive, options, func
         ({}, 17, 1024),
         (SPREAD, 3, 255),
         ({"units": 37, "inputs": 5, "topology": "scale_free", "bias": 1}, 33, 20),
+        ({"units": 803, "density": 0.01, "bias": 1}, 2, 9),  # three blocks of sources
+        ({"units": 400, "density": 0.05}, 16, 4),
         ({"units": 7, "density": 1}, 2, 1),
         ({"units": 1, "spectral_radius": 0, "leak": 1}, 1, 2),
     ],

@@ -8,16 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.reservoirs.kernels.arrays import for_result, padded, zeros
-from reservoir_ebm.reservoirs.kernels.esn_step import LANES, kernel
+from reservoir_ebm.reservoirs.kernels.esn_step import GROUP, LANES, kernel
 from reservoir_ebm.reservoirs.kernels.runtime import run_all
 
 SEAM_TOLERANCE = 5e-6  # how far a piece may start from where the one before it ended
 WASHOUT_DECAY = 14  # time constants of the slowest leak
+BLOCK = 384  # sources that are read in one sweep over the units: 24 KiB, which stay in the cache
 MAX_GROUPS = 8  # bounds the repairs for a reservoir that does not forget
 
 
 class CompiledESN:
-    """An ESN's float32 weights, packed four units at a time."""
+    """An ESN's float32 weights, packed a group of units at a time.
+
+    The sources are taken in blocks. Each block lists every unit, in its own order.
+    """
 
     def __init__(
         self,
@@ -32,28 +36,28 @@ class CompiledESN:
         self.units = len(leak)
         self.washout = math.ceil(WASHOUT_DECAY / max(float(leak.min()), 1e-12))
 
-        # Four units share a loop as long as their longest list of links, so group them by that.
+        self.size = self.units + -self.units % GROUP
+
         by_target = np.argsort(edges, kind="stable")
         target, source = np.divmod(edges[by_target], self.units)
-        degree = np.bincount(target, minlength=-(-self.units // 4) * 4)
-        order = np.argsort(degree, kind="stable")
-        lengths = degree[order[3::4]]
-        ends = np.cumsum(lengths)
-        group, seat = np.divmod(np.argsort(order)[target], 4)
-        link = (ends - lengths)[group] + np.arange(len(edges)) - (degree.cumsum() - degree)[target]
-        sources = np.zeros((ends[-1], 4), np.int64)
-        packed = zeros(sources.shape, np.float32)
-        sources[link, seat], packed[link, seat] = source, weights[by_target]
-
+        count = -(-self.units // BLOCK)
+        blocks = source * count // self.units
+        orders, lengths, sources, packed = zip(
+            *(
+                _pack(target[own], source[own], weights[by_target[own]], self.size)
+                for own in (blocks == block for block in range(count))
+            ),
+            strict=True,
+        )
         dense = np.column_stack([input_weights, bias]) if bias.any() else input_weights
-        dense = padded(dense, 4, 1)[order]
+        dense = padded(dense, GROUP, 1)[orders[0]]
         self.wiring = (
-            order * LANES,
-            ends,
-            (sources * LANES // 2) @ (1 << np.arange(0, 64, 16)),
-            packed,
-            dense.reshape(len(ends), 4, -1).transpose(0, 2, 1).copy(),
-            padded(leak, 4)[order],
+            np.concatenate(orders) * LANES,
+            np.concatenate(lengths).cumsum(),
+            (np.concatenate(sources).reshape(-1, 4) * LANES // 2) @ (1 << np.arange(0, 64, 16)),
+            padded(np.concatenate(packed), 1, 1),
+            dense.reshape(self.size // GROUP, GROUP, -1).transpose(0, 2, 1).copy(),
+            padded(leak, GROUP),
         )
 
     def run(self, drive: NDArray, state: NDArray, threads: int) -> NDArray:
@@ -83,7 +87,7 @@ class CompiledESN:
         if batch >= LANES:
             return steps
         # Another group of lanes, for another thread, is worth it once washout is a small share.
-        groups = min(max(batch * steps // (LANES * 6 * self.washout), 1), MAX_GROUPS)
+        groups = min(max(batch * steps // (LANES * 12 * self.washout), 1), MAX_GROUPS)
         length = -(-steps // (groups * LANES // batch))
         return length if length + self.washout < 0.8 * steps else steps
 
@@ -138,7 +142,7 @@ class _Pieces:
         return self.result
 
     def _run_group(self, pieces: NDArray, again: bool) -> None:
-        units = self.esn.units + -self.esn.units % 4
+        units = self.esn.size
         shapes = [(units,), (units,), (self.drive.shape[1] + 1,), (2, 4 * len(self.matrix)), ()]
         work = tuple(zeros((*shape, LANES), np.float32) for shape in shapes)
         state = work[0][: self.esn.units, : len(pieces)].T
@@ -160,6 +164,23 @@ class _Pieces:
             if again and not _apart(state, track[pieces]).any():
                 return
             track[pieces] = state
+
+
+def _pack(target: NDArray, source: NDArray, weights: NDArray, size: int) -> tuple[NDArray, ...]:
+    """Links sorted by target -> the units' order, each group's length, its sources and weights.
+
+    A group's loop is as long as its longest list of links, so units are ordered by that.
+    """
+    degree = np.bincount(target, minlength=size)
+    order = np.argsort(degree, kind="stable")
+    lengths = degree[order[GROUP - 1 :: GROUP]]
+    group, seat = np.divmod(np.argsort(order)[target], GROUP)
+    link = (lengths.cumsum() - lengths)[group] + np.arange(len(target))
+    link -= (degree.cumsum() - degree)[target]
+    sources = np.zeros((lengths.sum(), GROUP), np.int64)
+    packed = np.zeros(sources.shape, np.float32)
+    sources[link, seat], packed[link, seat] = source, weights
+    return order, lengths, sources, packed
 
 
 def _groups(pieces: NDArray) -> list[NDArray]:

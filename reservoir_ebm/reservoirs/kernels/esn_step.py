@@ -1,9 +1,9 @@
-"""The ESN's inner loops. Each SIMD lane runs its own sequence, and four units advance together."""
+"""The ESN's inner loops. Each SIMD lane runs its own sequence, and several units advance together."""
 
 from functools import cache
 from typing import Any
 
-from reservoir_ebm.reservoirs.kernels.runtime import compile_variant, inlined
+from reservoir_ebm.reservoirs.kernels.runtime import AVX512, compile_variant, inlined
 from reservoir_ebm.reservoirs.kernels.simd import (
     absolute,
     fence,
@@ -19,7 +19,8 @@ from reservoir_ebm.reservoirs.kernels.simd import (
     transposed,
 )
 
-LANES = 16  # one cache line of floats; 256 units of them fill half of a 32 KiB cache
+LANES = 16  # one cache line of floats
+GROUP = 8 if AVX512 else 4  # units that share a loop; their sums must fit the registers
 
 
 @inlined
@@ -46,6 +47,24 @@ def _add_four(sums: Any, weights: Any, at: int, zero: Any, a: Any, b: Any, c: An
     """
     w = spread_fours(tile(load(weights, at, 4), LANES) + zero)
     return sums[0] + w[0] * a, sums[1] + w[1] * b, sums[2] + w[2] * c, sums[3] + w[3] * d
+
+
+@inlined
+def _add_links(sums: Any, weights: Any, sources: Any, quad: int, zero: Any, state: Any) -> Any:
+    """Add one link to each of four sums."""
+    four = peek(sources, quad)  # four 16-bit offsets, counted in pairs of floats
+    a = load(state, (four & 0xFFFF) * 2, LANES)
+    b = load(state, (four >> 16 & 0xFFFF) * 2, LANES)
+    c = load(state, (four >> 32 & 0xFFFF) * 2, LANES)
+    d = load(state, (four >> 48 & 0xFFFF) * 2, LANES)
+    return _add_four(sums, weights, quad * 4, zero, a, b, c, d)
+
+
+@inlined
+def _load_four(values: Any, targets: Any, at: int) -> Any:
+    a, b = load(values, peek(targets, at), LANES), load(values, peek(targets, at + 1), LANES)
+    c, d = load(values, peek(targets, at + 2), LANES), load(values, peek(targets, at + 3), LANES)
+    return a, b, c, d
 
 
 @inlined
@@ -115,7 +134,7 @@ def kernel(activation: str) -> Any:
         floors, starts, stops = lanes
         state, fresh, now, projected, zeros = work
         inputs, zero = drive.shape[1], load(zeros, 0, LANES)
-        channels = input_weights.shape[1]
+        groups, channels, _ = input_weights.shape
         projecting, copying = len(out) > 0 and len(matrix) > 0, len(out) > 0 and len(matrix) == 0
         for step in range(steps):
             for channel in range(channels):
@@ -129,28 +148,36 @@ def kernel(activation: str) -> Any:
                     at = channel * LANES
                     store(now, at, load(now, at, LANES) + load(projected, at, LANES))
 
-            begin = 0
+            begin = written = 0
             for group in range(len(ends)):
-                if copying and step and group % 4 == 0:
-                    # The last step goes out bit by bit, so that memory works while we compute.
-                    _write(state, 4 * group, out, starts, stops, step - 1)
-                sums = (zero, zero, zero, zero)
-                for channel in range(channels):
-                    u, at = load(now, channel * LANES, LANES), (group * channels + channel) * 4
-                    sums = _add_four(sums, input_weights, at, zero, u, u, u, u)
+                # The last step goes out bit by bit, so that memory works while we compute.
+                if copying and step and written * len(ends) <= group * len(state):
+                    _write(state, written, out, starts, stops, step - 1)
+                    written += LANES
+                first = GROUP * group
+                low = high = (zero, zero, zero, zero)
+                if group < groups:  # the first block of sources starts the sums
+                    for channel in range(channels):
+                        u = load(now, channel * LANES, LANES)
+                        at = (group * channels + channel) * GROUP
+                        low = _add_four(low, input_weights, at, zero, u, u, u, u)
+                        if GROUP > 4:
+                            high = _add_four(high, input_weights, at + 4, zero, u, u, u, u)
+                else:
+                    low = _load_four(fresh, targets, first)
+                    if GROUP > 4:
+                        high = _load_four(fresh, targets, first + 4)
                 for link in range(begin, ends[group]):
-                    four = peek(sources, link)  # four 16-bit offsets, counted in pairs of floats
-                    a = load(state, (four & 0xFFFF) * 2, LANES)
-                    b = load(state, (four >> 16 & 0xFFFF) * 2, LANES)
-                    c = load(state, (four >> 32 & 0xFFFF) * 2, LANES)
-                    d = load(state, (four >> 48 & 0xFFFF) * 2, LANES)
-                    sums = _add_four(sums, weights, link * 4, zero, a, b, c, d)
-                begin = ends[group]
-                for n in range(4):
-                    at = peek(targets, 4 * group + n)
-                    old = load(state, at, LANES)
-                    new = _softsign(sums[n]) if softsign else _tanh(sums[n])
-                    store(fresh, at, old + (new - old) * peek(leak, 4 * group + n))
+                    low = _add_links(low, weights, sources, GROUP // 4 * link, zero, state)
+                    if GROUP > 4:
+                        high = _add_links(high, weights, sources, 2 * link + 1, zero, state)
+                begin, sums = ends[group], low + high
+                for n in range(GROUP):
+                    store(fresh, peek(targets, first + n), sums[n])
+            for unit in range(len(state)):
+                old, total = load(state, unit * LANES, LANES), load(fresh, unit * LANES, LANES)
+                new = _softsign(total) if softsign else _tanh(total)
+                store(fresh, unit * LANES, old + (new - old) * peek(leak, unit))
             state, fresh = fresh, state
 
             last = step == steps - 1

@@ -7,10 +7,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite.binding import get_host_cpu_features
+from numba.core import config
 
 from reservoir_ebm.core.compiled import OPTIONS, compiled
 
 Job = TypeVar("Job")
+
+_FEATURES: Any = getattr(config, "CPU_FEATURES", None)  # NUMBA_CPU_FEATURES, if it is set
+AVX512 = "+avx512f" in (get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
 
 # numba notices a change only in a kernel's own file, so the shared files go into its cache's name.
 _SHARED = b"".join(
