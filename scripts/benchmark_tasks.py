@@ -83,23 +83,21 @@ def peer(data: Data, units: int, settings: dict[str, Any], seed: int, ridge: flo
 
 
 def scored(solve: Callable[..., np.ndarray], data: Data, *more: Any) -> tuple[float, float]:
-    """The root mean square error over the truth's standard deviation, and the least CPU time."""
-    seconds: list[float] = []
-    while len(seconds) < 2:
-        start = time.process_time()
-        predicted = solve(data, *more)
-        seconds.append(time.process_time() - start)
+    """The root mean square error over the truth's standard deviation, and the CPU time."""
+    start = time.process_time()
+    predicted = solve(data, *more)
+    seconds = time.process_time() - start
     kept = np.s_[:, WASHOUT if NARMA in more else 0 :]
     error = np.sqrt(np.square(predicted - data[-1])[kept].mean()) / data[-1][kept].std()
-    return float(error), min(seconds)
+    return float(error), seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--units", type=int, nargs="+", default=[100, 300])
-    parser.add_argument("--steps", type=int, nargs="+", default=[5000, 20_000], help="to train on")
+    parser.add_argument("--steps", type=int, nargs="+", default=[5000, 50_000], help="to train on")
     parser.add_argument("--forecasts", type=int, default=16, help="of Mackey-Glass")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=9)
     args = parser.parse_args()
     torch.set_num_threads(1)
     warnings.filterwarnings("ignore", module="reservoirpy")  # of the smallest ridges
@@ -112,6 +110,7 @@ def main() -> None:
             tuning, *trials = (make(args, seed) for seed in range(args.seeds + 1))
             for units in args.units:
                 with threadpool_limits(1):
+                    ours(tuning, units, settings, 0)  # compiling is not timed
                     ridge = min(
                         PEER_RIDGES, key=lambda r: scored(peer, tuning, units, settings, 0, r)[0]
                     )

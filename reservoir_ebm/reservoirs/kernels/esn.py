@@ -14,6 +14,7 @@ from reservoir_ebm.reservoirs.kernels.runtime import run_all
 SEAM_TOLERANCE = 5e-6  # how far a piece may start from where the one before it ended
 WASHOUT_DECAY = 14  # time constants of the slowest leak
 BLOCK = 384  # sources that are read in one sweep over the units: 24 KiB, which stay in the cache
+WASHOUTS_A_PIECE, STEPS_A_PIECE = 12, 2048  # the least for which more than one group is run
 MAX_GROUPS = 8  # bounds the repairs for a reservoir that does not forget
 
 
@@ -87,7 +88,8 @@ class CompiledESN:
         if batch >= LANES:
             return steps
         # Another group of lanes, for another thread, is worth it once washout is a small share.
-        groups = min(max(batch * steps // (LANES * 12 * self.washout), 1), MAX_GROUPS)
+        worthwhile = max(WASHOUTS_A_PIECE * self.washout, STEPS_A_PIECE)
+        groups = min(max(batch * steps // (LANES * worthwhile), 1), MAX_GROUPS)
         length = -(-steps // (groups * LANES // batch))
         return length if length + self.washout < 0.8 * steps else steps
 
