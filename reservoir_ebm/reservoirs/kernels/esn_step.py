@@ -1,4 +1,4 @@
-"""The ESN's inner loops. Each SIMD lane runs its own sequence, and several units advance together."""
+"""The ESN's inner loops. Each SIMD lane runs its own sequence, and units advance in groups."""
 
 from functools import cache
 from typing import Any

@@ -47,6 +47,10 @@ def _launch() -> list[str]:
         if type(error).__module__.startswith(("submitit", "joblib")):
             cause = cause_of(error).partition("\n")[0]
             return [f"the launcher lost a job, which a rerun will make up: {cause}"]
+        if str(error).startswith("Config group override"):  # Hydra's plain ValueError
+            raise InputError(
+                "a config group takes a name, as in logger=none; --help lists them"
+            ) from error
         if not _failures():
             raise
         return [cause_of(error)] * isinstance(error, EXPECTED)  # Optuna fails if all trials do

@@ -29,6 +29,7 @@ def records(tmp_path_factory, save_record, heartbeat):
         ("split.train_minutes=0", "split.train_minutes is 0"),
         ("model=esn_relu", "Could not find 'model/esn_relu'"),
         ("+reservoir.colour=red", "unexpected keyword argument 'colour'"),
+        ("logger=false", "as in logger=none"),
         ("lr=5", "nothing reads the setting lr"),
         ("+lr=5", "nothing reads the setting lr; did you mean optimizer.lr?"),
         ("++ckpt_path=x", "nothing reads the setting ckpt_path"),
