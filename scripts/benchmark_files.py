@@ -1,6 +1,6 @@
 """Time and peak memory of the whole `reservoir-ebm impute` command, on one thread.
 
-    python scripts/benchmark_files.py [--formats edf hea csv] [--only start day fortnight]
+    python scripts/benchmark_files.py [--formats edf hea csv] [--only start day fortnight folder]
 
 The recordings are the embedded ECG, repeated and resampled, with gaps of 0.1 to 2 s.
 Needs about 2 GB of temporary disk, and Linux or macOS.
@@ -11,11 +11,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+TIMED_RECORDS = 100
 
 
 class Case(NamedTuple):
@@ -76,12 +79,39 @@ def impute(case: Case, suffix: str, repeats: int = 1) -> Cost:
         return min(cost(code, *arguments) for _ in range(repeats))
 
 
+def ms_a_record(records: int) -> float:
+    """To read a WFDB record and write it to another folder, when both folders hold so many."""
+    import numpy as np
+
+    from reservoir_ebm import Recording, read
+    from reservoir_ebm.recordings.staging import Protected, Staging
+    from reservoir_ebm.recordings.writing import write_staged
+
+    def put(path: Path, recording: Recording) -> None:
+        with Staging(run) as staging:
+            write_staged(staging, path, recording, [])
+
+    with tempfile.TemporaryDirectory() as folder:
+        given, filled, run = Path(folder, "in"), Path(folder, "out"), Protected()
+        for n in range(TIMED_RECORDS + 1):
+            put(given / f"r{n}", Recording(np.sin(np.arange(5000) / 9).round(3), 500))
+        filled.mkdir()
+        for n, side, suffix in product(range(records), (given, filled), ("hea", "dat")):
+            (side / f"other{n}.{suffix}").touch()
+        os.utime(given, (0, 0))
+        run, times = Protected(), []
+        for n in range(TIMED_RECORDS + 1):  # the first lists the folders, once for all records
+            put(filled / f"r{n}", read(given / f"r{n}"))
+            times.append(time.process_time())
+    return 1000 * (times[-1] - times[0]) / TIMED_RECORDS
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
     parser.add_argument(
         "--formats", nargs="+", default=["edf", "hea"], choices=["edf", "bdf", "hea", "npy", "csv"]
     )
-    parts = ["start", "day", "fortnight"]
+    parts = ["start", "day", "fortnight", "folder"]
     parser.add_argument("--only", nargs="+", default=parts, choices=parts)
     options = parser.parse_args()
     impute(Case(30 / 3600, 1, 250, 3), "npy")  # compiles the kernels, if need be
@@ -92,6 +122,9 @@ def main() -> None:
             flush=True,
         )
 
+    if "folder" in options.only:
+        few, many = ms_a_record(1000), ms_a_record(10_000)
+        print(f"hea  a record: {few:.1f} ms among 1,000, {many:.1f} ms among 10,000", flush=True)
     for suffix in options.formats:
         if "start" in options.only:
             short = impute(Case(30 / 3600, 1, 250, 3), suffix, repeats=3)

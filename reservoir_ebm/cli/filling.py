@@ -42,9 +42,7 @@ class Filler:
     def run(self, plan: Plan) -> None:
         """Do every job that can be done, and then raise if any could not."""
         jobs = plan.jobs
-        self.protected.add(
-            [*(job.path for job in jobs), *plan.others, Path(self.model)], "an input"
-        )
+        self.protected.add([*(job.path for job in jobs), Path(self.model)], "an input")
         if not plan.several:
             self._fill(jobs[0], read)
             return

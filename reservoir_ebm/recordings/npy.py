@@ -10,7 +10,8 @@ import numpy as np
 from reservoir_ebm.core.export import to_json
 from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.placing import Evidence, place_rows, place_unstamped
+from reservoir_ebm.recordings.clock.evidence import Evidence
+from reservoir_ebm.recordings.clock.placing import place_rows, place_unstamped
 from reservoir_ebm.recordings.clock.timestamps import rises
 from reservoir_ebm.recordings.contents import MARK_TEXTS, Channel, FileContents, Mark, Request
 from reservoir_ebm.recordings.leads import is_counter, is_flag
@@ -99,7 +100,7 @@ def _columns(path: Path, array: np.memmap, by_row: bool) -> list[np.ndarray]:
 
 def _read_sidecar(path: Path, contents: FileContents) -> None:
     try:
-        saved = json.loads(decode(path.read_bytes()).lstrip("\ufeff"))
+        saved = json.loads(decode(path.read_bytes()))
         if saved["format_version"] > FORMAT_VERSION:
             raise ValueError("a later release wrote it")
         if saved["samples"] != contents.frames or not 0 < float(saved["fs"]) < np.inf:

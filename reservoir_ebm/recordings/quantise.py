@@ -16,7 +16,7 @@ def decimals_of(channel: Channel) -> int | None:
     places = 0
     for chunk in chunks(len(channel.values)):
         values = channel.measured(chunk)
-        while not _same(np.round(values.astype(np.float64), places), values):
+        while not _same(_rounded(values, places), values):
             places += 1
             if places > MAX_DECIMALS:
                 return None
@@ -38,6 +38,11 @@ def decimals_with_fills(channel: Channel) -> int | None:
     while places is not None and not holds_fills(channel, 10.0**places):
         places += 3
     return places
+
+
+def _rounded(values: Signal, places: int) -> Signal:
+    with np.errstate(over="ignore"):
+        return np.round(values.astype(np.float64), places)
 
 
 def _same(rounded: Signal, values: Signal) -> bool:

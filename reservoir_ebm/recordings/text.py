@@ -1,44 +1,41 @@
 """From bytes to text, and from text to the ASCII that headers hold."""
 
-import math
 from io import TextIOWrapper
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-import charset_normalizer
 from anyascii import anyascii
+from bs4 import UnicodeDammit
 
 from reservoir_ebm.recordings.contents import Channel
 from reservoir_ebm.signals.units import standard_unit
 
-# Tables and headers have too few letters to tell more code pages apart by.
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+# Tried in turn, unless there is a byte order mark. A table has too few letters for a guess.
+ENCODINGS = ["utf-8", "cp1252", "latin-1"]
 HEAD_BYTES = 1 << 23
 
 
 def encoding_of(content: bytes) -> str:
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=ENCODINGS, threshold=math.inf
-    ).best()
-    assert match is not None  # any bytes are Latin-1
-    return match.encoding
+    # Given nothing, it would log that it failed.
+    return str(UnicodeDammit(content or b" ", user_encodings=ENCODINGS).original_encoding)
+
+
+def decode(content: bytes) -> str:
+    return content.decode(encoding_of(content)).lstrip("\ufeff")
 
 
 def open_text(file: Path | BinaryIO) -> TextIO:
     binary = file.open("rb") if isinstance(file, Path) else file
-    encoding = encoding_of(binary.read(HEAD_BYTES))
+    head = binary.read(HEAD_BYTES) + binary.readline(HEAD_BYTES)
     binary.seek(0)
-    return TextIOWrapper(binary, encoding, errors="replace")
+    whole_letters = head + b"\0" * (len(head) % 2)  # of UTF-16 too
+    return TextIOWrapper(binary, encoding_of(whole_letters), errors="replace")
 
 
 def to_ascii(text: str) -> str:
     """`"Dérivation [°C]"` -> `"Derivation [degC]"`, on one line."""
     plain = anyascii(text.replace("μ", "u"))  # as a Greek letter it would be m, and μV mV
     return "".join(letter if letter.isprintable() else " " for letter in plain).strip()
-
-
-def decode(content: bytes) -> str:
-    return content.decode(encoding_of(content))
 
 
 def respelling_notes(channel: Channel, name: str, unit: str) -> list[str]:

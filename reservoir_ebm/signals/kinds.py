@@ -19,7 +19,8 @@ _NOT_ELECTRIC: dict[Kind, str] = {
 _ELECTRIC: dict[Kind, str] = {"eeg": r"eeg", "other": r"emg|eog"}
 _ABOUT_A_SIGNAL = (
     r"hr|bpm|rate|rri?|ibi|hrv|quality|sqi|status|flags?|off|valid|peaks?|beats?|onsets?|offsets?"
-    r"|phase|markers?|events?|labels?|annotations?|index|counter|seq|gain|edr|triggers?|impedance|contact"
+    r"|phase|markers?|events?|labels?|annotations?|index|counter|seq|gain|edr|triggers?|impedance"
+    r"|contact|(?:fill|lower|upper)$"
 )
 _PLAIN = (
     r"ch|chan|channel|column|raw|filtered|value|val|data|signal|samples?|counts?|voltage|amplitude"

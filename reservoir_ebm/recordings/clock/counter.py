@@ -7,7 +7,7 @@ import numpy as np
 from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.recordings.clock.grid import Rows
-from reservoir_ebm.recordings.leads import is_counter
+from reservoir_ebm.recordings.leads import is_counter, steps
 from reservoir_ebm.recordings.limits import extremes
 
 MAX_PACKET = 256  # rows
@@ -28,27 +28,35 @@ class Counter:
     lost: Rows
 
 
-def read_counter(name: str, values: Signal, *, of_packets: bool) -> Counter | None:
-    """None unless the values go up by one with each row or, if allowed, each packet of rows."""
-    if not is_counter(values):
+def read_counter(name: str, values: Signal, *, is_named: bool) -> Counter | None:
+    """None unless the values go up by one with each row.
+
+    A column that is named as a counter may go up by any one stride, with each packet of rows.
+    """
+    moves = steps(values)
+    stride = float(np.median(moves[moves != 0])) if is_named and moves.any() else 1.0
+    if stride < 1 or stride % 1 or not is_counter(values[:CHUNK] / stride):
         return None
     rows = np.flatnonzero(np.isfinite(values) & np.append(True, values[1:] != values[:-1]))
     lengths = np.diff(rows[:CHUNK])
     packet = int(np.median(lengths))
-    if np.mean(lengths == packet) < EVEN or packet > (MAX_PACKET if of_packets else 1):
+    if np.mean(lengths == packet) < EVEN or packet > (MAX_PACKET if is_named else 1):
         return None
     rows = rows[packet > 1 :].astype(np.int32)  # the file may start within a packet
     moves = np.diff(values[rows])
     low, high = extremes(values)
-    turn = high - low + 1 if np.any(back := moves < 0) else 0
-    if turn and np.mean(moves[back] == 1 - turn) < 0.5:
-        return None  # it counts from some event, and not round and round
-    moves[back] += turn
-    odd = np.flatnonzero((moves != 1) | (np.diff(rows) != packet))
-    lost = moves[odd] * packet - (rows[odd + 1] - rows[odd])
+    turn = 0.0
+    if np.any(back := moves < 0):
+        turn = high - low + stride if stride == 1 else 2 ** np.ceil(np.log2(high - low))
+        if np.mean(moves[back] + turn == stride) < 0.5:
+            return None  # it counts from some event, and not round and round
+        moves[back] += turn
+    odd = np.flatnonzero((moves != stride) | (np.diff(rows) != packet))
+    lost = np.rint(moves[odd] / stride * packet) - (rows[odd + 1] - rows[odd])
     restarts = back[odd] & (values[rows[odd + 1]] == low) & (moves[odd] > RESTART * turn)
+    turn = round(turn / stride * packet)
     # One garbled count makes two skips, which add up to a whole turn.
-    garbled = (np.diff(odd) == 1) & (lost[1:] + lost[:-1] == turn * packet)
+    garbled = (np.diff(odd) == 1) & (lost[1:] + lost[:-1] == turn)
     real = (lost > 0) & ~np.append(garbled, False) & ~np.append(False, garbled) if len(odd) else odd
     lost[restarts] = 0
-    return Counter(name, int(turn) * packet, rows[odd + 1][real], lost[real].astype(np.int64))
+    return Counter(name, int(turn), rows[odd + 1][real], lost[real].astype(np.int64))

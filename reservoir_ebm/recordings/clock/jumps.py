@@ -31,6 +31,7 @@ SHORT = 6  # stamps, which leave a level unsure
 COMBED, MAX_TURNS = 300, 600  # stamps and packets, in which the packets' beat is looked for
 SEARCHED = 0.25  # on each side of the median step, as a share of it
 CLEAR = 3.0  # times the strength that chance gives
+HUGE = 1e15  # fits single precision, and is refused as too long
 REACHES = (0.1, 0.3, 1.0)  # of the horizon, while the period is refined
 
 
@@ -134,7 +135,7 @@ def _excess(rows: Rows, times: Signal, period: float) -> Array32:
     excess = np.empty(len(rows) - 1, np.float32)
     for chunk in chunks(len(excess)):
         ends = slice(chunk.start, chunk.stop + 1)
-        excess[chunk] = np.diff(times[ends]) / period - np.diff(rows[ends])
+        excess[chunk] = (np.diff(times[ends]) / period - np.diff(rows[ends])).clip(-HUGE, HUGE)
     return excess
 
 
@@ -165,7 +166,9 @@ def _is_steady(excess: Array32) -> bool:
 def _under_jitter(rows: Rows, times: Signal, period: float, horizon: int, late: float) -> Jumps:
     offsets = np.empty(len(rows), np.float32)
     for chunk in chunks(len(rows)):
-        offsets[chunk] = (times[chunk] - times[0]) / period - (rows[chunk] - rows[0])
+        offsets[chunk] = ((times[chunk] - times[0]) / period).clip(-HUGE, HUGE) - (
+            rows[chunk] - rows[0]
+        )
     cuts = _set_backs(offsets, horizon)
     for cut in cuts:
         offsets[cut + 1 :] += offsets[cut] - offsets[cut + 1]

@@ -4,42 +4,40 @@ The witnesses are the stamps, a counter, a rate that the file or the user states
 Stamps may be rounded, repeated through a packet, given on only some rows, or taken on arrival.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
-
 import numpy as np
 
 from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.continuity import breaks_at, runs_on
-from reservoir_ebm.recordings.clock.counter import Counter
+from reservoir_ebm.recordings.clock.continuity import breaks_at
+from reservoir_ebm.recordings.clock.evidence import (
+    ECG_RATES,
+    Evidence,
+    agree,
+    are_no_losses,
+    guess_unit,
+    hold_to_the_header,
+    period_of_bursts,
+)
 from reservoir_ebm.recordings.clock.grid import (
     FS_TOLERANCE,
     MAX_STEP_BACK_S,
     UNITS_S,
-    RateConflictError,
     Rows,
     SampleGrid,
 )
 from reservoir_ebm.recordings.clock.jumps import Jumps, find_jumps, mean_period, without_usual
 from reservoir_ebm.recordings.clock.timestamps import (
-    MIN_PAUSES,
     change_of_rate,
-    find_bursts,
     fit_period,
-    is_even,
     new_stamps,
 )
 from reservoir_ebm.recordings.limits import check_size
-from reservoir_ebm.signals.ecg.signs import HEART_RATES, RESTING_HEART_RATES, rough_heart_rate
 
-ECG_RATES = (99.0, 2020.0)
-NOMINAL = 0.05  # how far a device may run from the rate that it states
+ANY_RATES = (10.0, 50_000.0)  # beyond which the stamps, and not the recording, are at fault
 HORIZON_S = 10.0  # within which a late packet is made up for
 COARSE_S = 0.1  # between stamps, which then cannot say where in that time rows are missing
-SURELY_BURSTS, MAYBE_BURSTS = 4.0, 1.25  # the whole time over that within the bursts
+UNIX_FROM = 1e9
 MAX_DOUBT = 2e-4  # by which a rate is moved to a rounder one
 NO_ROWS = np.empty(0, dtype=np.int64)
 
@@ -48,33 +46,13 @@ class TooCoarseError(InputError):
     """The stamps cannot place the rows, though with a known rate the rows can do without them."""
 
 
-@dataclass
-class Evidence:
-    """What is known of a file's rows besides their stamps. `fs` is the user's rate."""
-
-    path: Path
-    fs: float | None = None
-    stated_fs: float | None = None
-    counter: Counter | None = None
-    signal: Signal | None = None
-    width: int = 1  # channels
-    where: Callable[[int], str] = field(default=lambda row: f"row {row + 1}")
-
-    @property
-    def known_fs(self) -> float | None:
-        return self.fs or self.stated_fs
-
-    def refusal(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, {self.where(row)}: {problem}")
-
-
 def place_unstamped(evidence: Evidence, size: int) -> SampleGrid:
     """Rows are even, but for what a counter shows to be lost."""
     if (fs := evidence.known_fs) is None:
         raise InputError(
             f"{evidence.path} has no time column and states no one rate; give the rate with --fs."
         )
-    _hold_to_the_header(evidence, None)
+    hold_to_the_header(evidence, None)
     if not (counter := evidence.counter) or not len(counter.before):
         return SampleGrid(fs, 1.0, NO_ROWS, NO_ROWS)
     notes = [
@@ -97,7 +75,7 @@ def place_rows(timestamps: Signal, evidence: Evidence, unit_s: float | None = No
         counted = _places(rows, evidence.counter.before, evidence.counter.lost)
     if (period := mean_period(counted, times)) <= 0:
         raise _backwards(evidence, rows[np.argmax(np.diff(times) < 0) + 1], len(timestamps))
-    unit_s = unit_s or _unit(evidence, period, notes)
+    unit_s = unit_s or guess_unit(evidence, period, times[0] > UNIX_FROM, notes)
     ran_back = _check_order(evidence, rows, times, unit_s, len(timestamps), notes)
     if not evidence.fs and (row := change_of_rate(counted, times)) is not None:
         raise evidence.refusal(row, "near here the rate changes. Split the file where it does.")
@@ -105,15 +83,17 @@ def place_rows(timestamps: Signal, evidence: Evidence, unit_s: float | None = No
     rough_fs = evidence.known_fs or 1 / (period * unit_s)
     horizon = max(8, round(HORIZON_S * rough_fs * len(rows) / len(timestamps)))
     jumps = find_jumps(counted, times, period, horizon)
-    if _are_no_losses(evidence, rows, jumps):
+    if are_no_losses(evidence, rows, jumps):
         jumps, in_bursts = without_usual(counted, times, jumps, horizon), True
     before, lost, corrections = _losses(evidence, rows, jumps, notes)
     rate = _rate(_places(rows, before, lost), times, jumps, corrections, period, unit_s, evidence)
     before, lost = _checked(evidence, len(timestamps), evidence.fs or rate, before, lost)
     _refuse_coarse(evidence, rows, jumps, rate)
-    _hold_to_the_header(evidence, rate)
+    hold_to_the_header(evidence, rate)
+    if not (evidence.fs or ANY_RATES[0] <= rate <= ANY_RATES[1]):
+        raise InputError(f"{path}: its time says {rate:.6g} Hz. Give the true rate with --fs.")
 
-    overridden = evidence.fs is not None and not _agree(evidence.fs, rate, FS_TOLERANCE)
+    overridden = evidence.fs is not None and not agree(evidence.fs, rate, FS_TOLERANCE)
     if overridden:
         notes.append(f"the time says {rate:.6g} Hz; --fs {evidence.fs:g} was taken instead")
     if jumps.delay > 2 and not evidence.counter:
@@ -128,88 +108,17 @@ def place_rows(timestamps: Signal, evidence: Evidence, unit_s: float | None = No
     return SampleGrid(fs, unit_s, before, lost, plain and timed, overruled, tuple(notes))
 
 
-def _agree(rate: float, other: float, tolerance: float = NOMINAL) -> bool:
-    return abs(rate / other - 1) <= tolerance
-
-
 def _anchors(
     timestamps: Signal, evidence: Evidence, unit_s: float | None
 ) -> tuple[Rows, Signal, bool]:
     """The rows whose stamp is news, those stamps, and whether they are the first of bursts."""
     rows, times = new_stamps(timestamps)
-    if overall := _period_of_bursts(rows, times, evidence, unit_s):
+    if overall := period_of_bursts(rows, times, evidence, unit_s):
         news = np.append(True, np.abs(np.diff(times)) > overall * np.diff(rows))
         rows, times = rows[news], times[news]
     if len(rows) > 4 and rows[1] - rows[0] < np.median(np.diff(rows[:CHUNK])):
         rows, times = rows[1:], times[1:]  # the file starts part of the way through a stamp
     return rows, times, bool(overall)
-
-
-def _period_of_bursts(
-    rows: Rows, times: Signal, evidence: Evidence, unit_s: float | None
-) -> float | None:
-    """The period if rows were stamped as they came in bursts; None if such pauses are losses."""
-    if not (bursts := find_bursts(rows, times)):
-        return None
-    if known := evidence.known_fs:
-        for unit in [unit_s] if unit_s else UNITS_S:
-            off = [abs(period * unit * known - 1) for period in (bursts.brisk, bursts.overall)]
-            if min(off) < NOMINAL:
-                return bursts.overall if off[1] < off[0] else None
-    whole: bool | None
-    if evidence.counter:
-        whole = bool(np.isin(bursts.starts, evidence.counter.before).mean() < 0.5)
-    else:
-        signal = evidence.signal
-        whole = None if signal is None else runs_on(signal, bursts.starts, bursts.pause)
-    ratio = bursts.overall / bursts.brisk
-    if (
-        whole is None
-        and MAYBE_BURSTS < ratio < SURELY_BURSTS
-        and not known
-        and is_even(bursts.starts)
-    ):
-        raise evidence.refusal(
-            bursts.starts[0],
-            "the time pauses here and evenly after, so rows were either lost or stamped in bursts. "
-            "Give the true rate with --fs.",
-        )
-    return bursts.overall if whole or (whole is None and ratio >= SURELY_BURSTS) else None
-
-
-def _unit(evidence: Evidence, period: float, notes: list[str]) -> float:
-    """Seconds in a unit of the stamps, for a column that does not say."""
-    path, known = evidence.path, evidence.known_fs
-    rates = {unit_s: 1 / (period * unit_s) for unit_s in UNITS_S}
-    unit_s = next((u for u, rate in rates.items() if ECG_RATES[0] <= rate <= ECG_RATES[1]), None)
-    may_count_rows = _agree(period, 1, 1e-6)
-    if known:
-        fits = unit_s and (not may_count_rows or _agree(rates[unit_s], known, 1e-6))
-        return unit_s if unit_s and fits else 1 / (period * known)
-    if unit_s is None:
-        raise InputError(
-            f"{path}: its time moves by {period:g} a row, which in no unit of time is 100 to "
-            "2000 Hz. Give the rate with --fs."
-        )
-    if evidence.signal is None:
-        return unit_s
-    beats = rough_heart_rate(evidence.signal, rates[unit_s])
-    if may_count_rows:
-        if not RESTING_HEART_RATES[0] <= beats <= RESTING_HEART_RATES[1]:
-            raise InputError(
-                f"{path}: its time goes up by 1 a row, so it may count rows and not milliseconds. "
-                "Give the rate with --fs."
-            )
-        notes.append(
-            f"the time goes up by 1 a row. It was taken for milliseconds, by which the heart beats "
-            f"about {beats:.0f} times a minute; if it counts rows, give the rate with --fs"
-        )
-    elif beats < HEART_RATES[0] or beats > HEART_RATES[1]:
-        raise InputError(
-            f"{path}: its time has no unit, and at {rates[unit_s]:.6g} Hz the heart would beat "
-            f"{beats:.0f} times a minute. Give the rate with --fs."
-        )
-    return unit_s
 
 
 def _check_order(
@@ -222,28 +131,21 @@ def _check_order(
         return False
     counter = evidence.counter
     counted_on = counter and not np.isin(back, counter.before).any()
-    overridden = evidence.fs and len(back) <= 1 + size // 1000 and back[-1] < size - 1
-    if not (counted_on or overridden):
-        raise _backwards(evidence, back[0], size)
+    is_rare = len(back) <= 1 + size // 1000 and back[-1] < size - 1
+    if not (counted_on or (evidence.fs and is_rare)):
+        raise _backwards(evidence, back[0], size, is_rare)
     notes.append(f"the clock is set back at {evidence.where(back[0])}; rows are taken in order")
     return True
 
 
-def _backwards(evidence: Evidence, row: int, size: int) -> InputError:
+def _backwards(evidence: Evidence, row: int, size: int, is_rare: bool = False) -> InputError:
     remedy = (
         "It is the last, so the file may be truncated. Copy it again, or remove that row."
         if row == size - 1
         else "Sort the rows by time, or split the file there."
     )
+    remedy += " If only the clock was set back, give the rate with --fs." * bool(is_rare)
     return evidence.refusal(row, f"time runs backwards. {remedy}")
-
-
-def _are_no_losses(evidence: Evidence, rows: Rows, jumps: Jumps) -> bool:
-    """True for many jumps at which the signal runs on, as when packets wait for a link's slots."""
-    by_habit = len(jumps.at) >= MIN_PAUSES and (jumps.in_step or is_even(jumps.at))
-    if not by_habit or evidence.signal is None:
-        return False
-    return bool(runs_on(evidence.signal, rows[jumps.at + 1], int(np.median(jumps.lost))))
 
 
 def _losses(
@@ -311,10 +213,10 @@ def _rate(
         if whole.period and whole.scatter <= (3 if jumps.in_step else 1.1) * scatter:
             fitted, _, doubt = whole
     rate = 1 / ((fitted or period) * unit_s)
-    if evidence.stated_fs and _agree(evidence.stated_fs, rate, doubt):
+    if evidence.stated_fs and agree(evidence.stated_fs, rate, doubt):
         return evidence.stated_fs
     doubt = min(max(doubt, 1e-9), MAX_DOUBT * (10 if jumps.delay > 2 else 1))
-    return next((r for n in range(16) if _agree(r := round(rate, n), rate, doubt)), rate)
+    return next((r for n in range(16) if agree(r := round(rate, n), rate, doubt)), rate)
 
 
 def _checked(
@@ -337,18 +239,3 @@ def _refuse_coarse(evidence: Evidence, rows: Rows, jumps: Jumps, rate: float) ->
             "but the time is too coarse to say where. Export it with milliseconds, or take the "
             "rows as even with --fs."
         )
-
-
-def _hold_to_the_header(evidence: Evidence, stamped_fs: float | None) -> None:
-    """A stated rate gives way only to the stamps and the user together."""
-    path, fs, stated = evidence.path, evidence.fs, evidence.stated_fs
-    if not stated or (fs and _agree(fs, stated, FS_TOLERANCE)):
-        return
-    if stamped_fs and not _agree(stamped_fs, stated):
-        if not (fs and _agree(fs, stamped_fs, FS_TOLERANCE)):
-            raise InputError(
-                f"{path} states {stated:g} Hz, but its time says {stamped_fs:.6g} Hz. "
-                "Give the right one of the two with --fs."
-            )
-    elif fs and not (stamped_fs and _agree(fs, stamped_fs, FS_TOLERANCE)):
-        raise RateConflictError.of(path, stated, fs)

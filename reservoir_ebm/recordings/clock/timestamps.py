@@ -115,5 +115,5 @@ def fit_period(rows: Rows, times: Signal, cuts: Rows) -> Fit:
         misses = np.abs(y - x * period)
         scatter = float(np.sqrt(weight @ misses**2 / weight.sum()))
         fit = Fit(period, scatter, scatter / float(np.abs(weight * y).max()))
-        weight = 1.0 * (misses <= max(STRAY * np.median(misses[x != 0]), period))
+        weight[:] = misses <= max(STRAY * np.median(misses[x != 0]), period)
     return fit

@@ -30,6 +30,7 @@ from reservoir_ebm.recordings.table.layout import (
 from reservoir_ebm.recordings.table.packed import TEXT, PackedText
 from reservoir_ebm.recordings.table.text import STRAY_QUOTE, TableText
 from reservoir_ebm.signals.kinds import kind_of, says_time
+from reservoir_ebm.signals.words import has_word
 
 BLOCK_CELLS, BLOCK_ROWS = 1 << 19, 1 << 16
 FIRST_WORDS = 200
@@ -94,6 +95,15 @@ class Cells:
         self.numbers, self.word_rows = np.empty(0), np.empty(0, np.int64)
         self.words = np.empty(0, TEXT)
 
+    def lift_words(self, rows: Mask) -> bool:
+        """Move words up into the nearest of `rows`. False if some find no room there."""
+        kept = np.flatnonzero(rows)
+        above = kept[np.maximum(np.searchsorted(kept, self.word_rows, "right") - 1, 0)]
+        real = self.real_words()
+        self.word_rows, first = np.unique(above[real], return_index=True)
+        self.words = self.words[real][first]
+        return len(first) == np.count_nonzero(real)
+
     def keep(self, rows: Mask, index: Mask | slice) -> None:
         """Drop the other rows. `index` picks the same ones, and as a slice saves a copy."""
         if len(self.word_rows):
@@ -147,7 +157,10 @@ def _refuse_shifts(path: Path, layout: Layout, columns: list[Cells], names: int)
         refuse(lacking, "too few values, and spaces do not say which is missing")
     first = columns[0].name
     may_be_label = kind_of(first) is None and not (says_time(first) or says_counter(first))
-    unfilled = not last.count and kind_of(last.name) not in (None, "other")
+    is_remark = kind_of(last.name) == "other" or has_word(
+        r"notes?|comments?|remarks?|text", last.name
+    )
+    unfilled = not (last.count or len(last.words) or is_remark) and names > 2
     if names == max(map(len, layout.sample)) + 1 and may_be_label and unfilled:
         raise InputError(
             f"{path}: its header has {names} names over {names - 1} columns. Remove {first!r} if "

@@ -120,7 +120,14 @@ def _labelled(layout: Layout, line: str) -> tuple[str, list[str]] | None:
     is_label = _NAMES_LABEL.fullmatch(label) or _UNITS_LABEL.fullmatch(label)
     if first.endswith("=") or (first.endswith(":") and is_label):
         return (label, [""] * spare + cells) if spare in (0, 1) else ("setting", [])
-    return (label, cells) if first and is_label and not spare and len(cells) > 1 else None
+    if spare or len(cells) < 2:
+        return None
+    if first and is_label:
+        return label, cells
+    # Any word may label the names, if no row has room for it and they are known for names.
+    no_room = len(cells) == max(map(len, layout.sample)) and _known(cells)
+    could_label = first[-1:] in ("", ":") or label in ("signal", "name")
+    return ("names", cells) if no_room and could_label and not _known([first]) else None
 
 
 def _labelled_units(rows: list[tuple[str, list[str]]], width: int) -> list[str]:

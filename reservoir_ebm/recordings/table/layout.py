@@ -23,7 +23,7 @@ ONE_COLUMN, SPACES = "\x1f", r"\s+"
 
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 NO_VALUE = re.compile(r"(?i)|[-+]?(?:nan|inf\w*)|na|n/a|null|none|missing|[-?.!*]+|#[A-Z/0]+[!?]?")
-RULE = re.compile(r"[-=_*]{3,}")  # drawn under a header
+RULE = re.compile(r"[-=_*]+")  # drawn under a header
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x19]")
 _MANY_IN_A_CELL = re.compile(r"""["\[](?: ?[-+]?[\d.]+[,; ]){20}""")
 TIME_OF_DAY = re.compile(r"(\d+):(\d\d)(?::(\d\d))?(?:([.,:])(\d+))?(?:\s*([AaPp])\.?[Mm]\b\.?)?")

@@ -1,31 +1,49 @@
-"""Tables in which the ECG is on only some rows, because another channel has another rate."""
+"""Tables in which the ECG is on only some rows, between those of other channels or of events."""
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Mask, Signal
-from reservoir_ebm.core.spans import CHUNK, spans_of
+from reservoir_ebm.core.arrays import Mask, Signal, Spans
+from reservoir_ebm.core.spans import CHUNK, mask_of, spans_of
 from reservoir_ebm.recordings.clock.grid import SampleGrid
 
 MIN_TURNS = 20
 EVEN = 0.9  # share of the lead's runs, and of the blanks between them, that have the usual length
 
 
-def own_rows(leads: list[Signal], others: list[Signal]) -> Mask | None:
-    """The rows of the leads, if they take even turns with rows of the other channels."""
+def own_rows(leads: list[Signal], others: list[Signal], timestamps: Signal | None) -> Mask | None:
+    """The rows of the leads, or None if every row is one, with a sample or with a gap."""
     held = np.logical_or.reduce([~np.isnan(values) for values in leads])
+    if held.all():
+        return None
+    if _take_turns(held, others):
+        return held
+    if timestamps is None or not len(extra := _squeezed_in(held, timestamps)):
+        return None
+    return ~mask_of(extra, len(held))
+
+
+def _take_turns(held: Mask, others: list[Signal]) -> bool:
     runs = spans_of(held[:CHUNK])
     if len(runs) < MIN_TURNS:
-        return None
+        return False
     lengths, blanks = runs[:, 1] - runs[:, 0], runs[1:, 0] - runs[:-1, 1]
     if any(np.mean(np.abs(each - np.median(each)) <= 1) < EVEN for each in (lengths, blanks)):
-        return None
-    between = runs[:-1, 1]
-    on_blanks = max((np.mean(~np.isnan(values[between])) for values in others), default=0)
-    return (
-        held
-        if np.median(lengths) == 1 or (on_blanks > EVEN and _only_there(others, held))
-        else None
-    )
+        return False
+    on_blanks = max((np.mean(~np.isnan(values[runs[:-1, 1]])) for values in others), default=0)
+    return bool(np.median(lengths) == 1 or (on_blanks > EVEN and _only_there(others, held)))
+
+
+def _squeezed_in(held: Mask, timestamps: Signal) -> Spans:
+    """The runs of other rows, such as events, that even stamps leave no time for."""
+    moves = np.diff(timestamps[:CHUNK][held[:CHUNK]])
+    blanks = spans_of(~held)
+    blanks = blanks[(blanks[:, 0] > 0) & (blanks[:, 1] < len(held))]
+    if (
+        not len(moves)
+        or not np.mean(np.abs(moves - (period := np.median(moves))) < period / 4) > EVEN
+    ):
+        return blanks[:0]
+    return blanks[timestamps[blanks[:, 1]] - timestamps[blanks[:, 0] - 1] < 1.5 * period]
 
 
 def _only_there(others: list[Signal], held: Mask) -> bool:

@@ -8,10 +8,10 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Mask, Signal
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.clock.evidence import Evidence
 from reservoir_ebm.recordings.clock.grid import SampleGrid
 from reservoir_ebm.recordings.clock.jumps import mean_period
 from reservoir_ebm.recordings.clock.placing import (
-    Evidence,
     TooCoarseError,
     place_rows,
     place_unstamped,
@@ -211,14 +211,19 @@ def _place(
     """The leads' grid, and by position the channels that have rows of their own."""
     clock = table.clock
     rest = {cells.position: cells.numbers for cells in signals if cells not in ecg and cells.count}
-    own = own_rows([cells.numbers for cells in ecg], list(rest.values()))
+    own = own_rows(
+        [cells.numbers for cells in ecg],
+        list(rest.values()),
+        clock.stamps.timestamps if clock else None,
+    )
     if own is None:
         evidence.signal = max(leads, key=lambda cells: cells.count).numbers
         if not is_ours:  # which has a row for every sample
             evidence.counter = find_counter([c for c in table.columns if c not in ecg], table.times)
         return _grid(clock, evidence, len(table.lines)), {}
-    if any(np.any(~own[c.word_rows[c.real_words()]]) for c in table.columns if c not in ecg):
-        contents.left_out.append("the text on rows that hold no ECG")
+    texts = [c for c in table.columns if len(c.words) and not (c.count or c.packed or is_ours)]
+    if [cells for cells in texts if not cells.lift_words(own)]:
+        contents.left_out.append("some of the text on rows that hold no ECG")
     row_fs, evidence.stated_fs = evidence.stated_fs, None
     timestamps = clock.stamps.timestamps if clock else np.arange(len(own), dtype=float)
     table.keep(own)

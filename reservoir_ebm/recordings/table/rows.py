@@ -42,7 +42,7 @@ def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> ND
     held = numbered.copy()
     for cells in columns:
         no_value = np.flatnonzero(~cells.real_words())
-        ruled = np.strings.startswith(cells.words[no_value], "---")
+        ruled = np.strings.startswith(cells.words[no_value], "--")
         held[cells.word_rows[no_value[~ruled]]] = True
     if not held.any():
         raise InputError(f"{path} holds no samples.")
@@ -57,8 +57,10 @@ def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> ND
 
 
 def _without_counts(rows: Mask, columns: list[Cells], *, unstamped: bool) -> Mask:
-    """Drop a first row that holds the number of samples, which some programs put there."""
+    """Drop a first row that holds each column's count or rate, which some programs put there."""
     top, below = int(rows.argmax()), np.count_nonzero(rows) - 1
+    firsts = [cells.numbers[top] for cells in columns if cells.count]
+    odd_one = unstamped or (len(firsts) > 1 and len(set(firsts)) == 1)
     for cells in columns:
         first, (low, high) = cells.numbers[top], extremes(cells.numbers[top + 1 :][:NEXT])
         counts = (
@@ -66,7 +68,7 @@ def _without_counts(rows: Mask, columns: list[Cells], *, unstamped: bool) -> Mas
             and below > NEXT
             and not 2 * low - high <= first <= 2 * high - low
         )
-        if counts or (unstamped and first % 1 == 0 and first > 10 * max(-low, high)):
+        if counts or (odd_one and first % 1 == 0 and first > 10 * max(-low, high)):
             rows[top] = False
     return rows
 

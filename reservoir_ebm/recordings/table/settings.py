@@ -40,7 +40,7 @@ def read_sidecar(table: Path) -> Sidecar | None:
             if set(path.stem.split("_")) <= set(parts)
         ]
     files = [path for path in files if path.is_file()]
-    texts = {path: decode(path.read_bytes()).lstrip("\ufeff") for path in files}
+    texts = {path: decode(path.read_bytes()) for path in files}
     texts = {p: t for p, t in texts.items() if '"SamplingFrequency"' in t or '"Columns"' in t}
     if not texts:
         return None

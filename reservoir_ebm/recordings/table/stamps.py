@@ -66,8 +66,8 @@ def recoded(numbers: Signal) -> Stamps | None:
     low, high = extremes(numbers)
     head = numbers[:CHUNK][np.isfinite(numbers[:CHUNK])]
     for per_second in (1, 1000, 10**6):
-        if low >= 0 and high < 240_000 * per_second and _is_sexagesimal(head / per_second):
-            seconds = _from_sexagesimal(numbers / per_second)
+        if low >= 0 and _is_sexagesimal(head / per_second % 10**6):  # a date may come first
+            seconds = _from_sexagesimal(numbers / per_second % 10**6)
             start = dt.datetime.min + dt.timedelta(seconds=seconds[np.isfinite(seconds).argmax()])
             return Stamps(_unwrapped(seconds, DAY_S), 1.0, None, start.time())
     turn = 2.0 ** np.ceil(np.log2(high - low + 1))
@@ -82,7 +82,11 @@ def _from_sexagesimal(numbers: Signal) -> Signal:
 
 def _is_sexagesimal(numbers: Signal) -> bool:
     """True if seconds and minutes stay below 60, and a minute turns with next to no pause."""
-    if np.any(numbers % 100 >= 60) or np.any(numbers // 100 % 100 >= 60):
+    if (
+        np.any(numbers % 100 >= 60)
+        or np.any(numbers // 100 % 100 >= 60)
+        or np.any(numbers >= 240_000)
+    ):
         return False
     turns = np.diff(_from_sexagesimal(numbers))[np.diff(numbers // 100) != 0] % DAY_S
     return bool(len(turns) and len(turns) < len(numbers) / 100 + 1 and np.median(turns) < TURN_S)

@@ -14,7 +14,9 @@ BLOCK = 1 << 22  # letters
 MAX_LINE = 100_000
 STRAY_QUOTE = "\ue000"  # stands for a quote that opens no cell, while the text is parsed
 MAX_CELL_LINES = 5
+_PADDING = re.compile(r"""(?:(?<=[^\W\d])\0{1,64}|(?<!\0)\0)(?=[,;\t"\n])""")  # that ends a cell
 IN_ONE_ROW = "holds many samples in one row or one cell. Put each sample on its own row."
+_NUMBER_CELL = re.compile(r"[,;\t][-+]?\d[\d.]*(?:[,;\t]|$)")
 _ROW = re.compile(r"""\W*[-+]?\d[^,;\t| ]*(?:[,;\t| ]|$)""")
 
 
@@ -35,7 +37,8 @@ class TableText:
                 rest = "" if block.endswith("\n") else file.readline(MAX_LINE)
                 if len(rest) == MAX_LINE and "\0" not in rest:
                     raise InputError(f"{self.path} {IN_ONE_ROW}")
-                yield block + rest
+                block += rest
+                yield _PADDING.sub("", block) if "\0" in block else block
 
     @cached_property
     def lines(self) -> int:
@@ -68,7 +71,8 @@ def _quotes_within_lines(block: str, quote: str) -> str:
             continue
         below = lines[n + 1 : n + MAX_CELL_LINES]
         end = next((at + 1 for at, line in enumerate(below) if line.count(quote) % 2), 0)
-        if end and not any(_ROW.match(line) for line in below[:end]):
+        whole_row = _NUMBER_CELL.search(lines[n].rpartition(quote)[2])
+        if end and not (whole_row or any(map(_ROW.match, below[:end]))):
             lines[n : n + end + 1] = [" ".join(lines[n : n + end + 1]), *["\0"] * end]
             joined = True
         else:

@@ -105,11 +105,15 @@ def _joined(whole: TimeColumn, part: TimeColumn) -> TimeColumn:
     return replace(whole, stamps=stamps, is_index=False, is_recoded=True)
 
 
-def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool]:
-    moves = int(np.count_nonzero(steps(time.stamps.timestamps)))
-    fineness = round(moves / min(len(time.cells.numbers), CHUNK), 1)
+def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool, bool]:
+    moves = steps(time.stamps.timestamps)
+    fineness = round(np.count_nonzero(moves) / min(len(time.cells.numbers), CHUNK), 1)
+    usable = bool(moves.any()) and not time.is_index
+    may_count_rows = (
+        usable and not time.stamps.unit_s and not time.stamps.time and np.median(moves) == 1
+    )
     named = says_time(time.cells.name) or time.is_text
-    return moves > 0 and not time.is_index, fineness, named, time.stamps.time is None
+    return usable, fineness, not may_count_rows, named, time.stamps.time is None
 
 
 def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
@@ -151,7 +155,7 @@ def find_counter(columns: list[Cells], times: list[TimeColumn]) -> Counter | Non
         named = says_device_counter(cells.name)
         may_count = named or kind_of(cells.name) is None or says_counter(cells.name)
         if cells.count > 1 and may_count and cells not in clocks:
-            counter = read_counter(cells.name, cells.numbers, of_packets=named)
+            counter = read_counter(cells.name, cells.numbers, is_named=named)
             if counter and (named or counter.turn):
                 return counter
     return None

@@ -53,9 +53,7 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
-    lines = [
-        line.strip("\ufeff\x1a\0 \t") for line in re.split("[\r\n]", decode(path.read_bytes()))
-    ]
+    lines = [line.strip("\x1a\0 \t") for line in re.split("[\r\n]", decode(path.read_bytes()))]
     fields = [line for line in lines if line and not line.startswith("#")]
     try:
         name, signals, *rest = fields[0].split()

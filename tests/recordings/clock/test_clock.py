@@ -7,7 +7,8 @@ import pytest
 
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.placing import Evidence, place_rows
+from reservoir_ebm.recordings.clock.evidence import Evidence
+from reservoir_ebm.recordings.clock.placing import place_rows
 
 
 def lose(stamps, *spans):

@@ -145,6 +145,21 @@ TIMED = {
         "time,ecg,note",
         lambda n, v: f"{n / 250},{v}," + {5: '"dizzy', 6: '5" patch', 700: 'well"'}.get(n, ""),
     ),
+    "padded with NUL": ("time,ecg,note", lambda n, v: f"{n / 250},{v},ok\0\0\0"),
+    "date and hhmmss": ("t,ecg", lambda n, v: f"{at(n):%y%m%d%H%M%S.%f}"[:-3] + f",{v}"),
+    "row number called time": (
+        "time,timestamp,ecg",
+        lambda n, v: f"{n if n < 1000 else n - 100},{1.7e9 + n / 250:.3f},{v}",
+    ),
+    "first sample of each packet": ("Fs=250\npacket,ecg", lambda n, v: f"{n // 20 * 20},{v}"),
+    "events on rows of their own": (
+        "time,ecg,event",
+        lambda n, v: f"{n / 250},{v}," + f"\n{n / 250 + 0.001},,button" * (n in (50, 1234)),
+    ),
+    "stray quotes in front": (
+        "note,time,ecg",
+        lambda n, v: {1700: '"a', 1702: 'b"'}.get(n, "") + f",{n / 250},{v}",
+    ),
     "remark on two lines": (
         "time,ecg,note",
         lambda n, v: f"{n / 250},{v}," + '"sat up,\nthen stood"' * (n == 1700),
@@ -190,6 +205,8 @@ UNTIMED = {
     "per sample": ("4 msec/sample\nECG", str, '""'),
     "fs": ("% fs = 250", str, "NaN"),
     "front matter": ("---\nFs: 250\nChannels:\n- name: ECG\n---", str, "nan"),
+    "any label": ("fs=250\nTrace:,Belt,ECG\n-,-", lambda v: f"{v * v:.3f},{v}", "0.5,"),
+    "rates on top": ("fs=250\nBelt,ECG\n250,250", lambda v: f"{v * v:.3f},{v}", "0.5,"),
     "count on top": ("Fs: 250\nECG\n3000", str, "nan"),
     "labelled rows": (
         "Interval=\t4 ms\nChannelTitle=\tECG\tBreath\nRange=\t10 mV\t2 V",
@@ -440,6 +457,7 @@ def test_leads_are_picked_by_name_or_by_option(beats, table):
             lambda n, v: f"{v}" + "\nfs=250\necg" * (n == 9),
             "line 13: a second block",
         ),
+        ("time [s],ecg", lambda n, v: f"{n},{v}", "says 1 Hz.*--fs"),
         ("time,ecg", lambda n, v: f"{n},{v}", "may count rows"),
         ("time,ecg", lambda n, v: f"{n / 250 + max(n - 1500, 0) / 250},{v}", "the rate changes"),
         ("fs=500\ntime [s],ecg", lambda n, v: f"{n / 250},{v}", "states 500 Hz, but its time"),
@@ -514,3 +532,15 @@ def test_blocks_of_any_size_give_the_same_table(kind, beats, table, tmp_path, mo
     monkeypatch.setattr(table_text, "BLOCK", 9000)
     write(tmp_path / "blocks.csv", read(path))
     assert (tmp_path / "blocks.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("head", range(4000, 4006, 2))
+def test_a_letter_that_the_head_cuts_does_not_change_the_encoding(
+    encoding, head, beats, table, monkeypatch
+):
+    monkeypatch.setattr("reservoir_ebm.recordings.text.HEAD_BYTES", head)
+    rows = (f"{n / 250},{value},{'安静' * 9}".replace("-", "−") for n, value in enumerate(beats))
+    recording = read(table("time,ECG (µV),note\n" + "\n".join(rows), encoding))
+    assert recording.units == ("uV",)
+    np.testing.assert_array_equal(recording.signal[:, 0], beats)
