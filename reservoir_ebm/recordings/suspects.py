@@ -5,7 +5,7 @@ import numpy as np
 from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
 from reservoir_ebm.core.spans import CHUNK, chunks, find_spans, spans_of
 from reservoir_ebm.recordings.contents import FILL_STATUSES, AdcScale, Channel, Mark
-from reservoir_ebm.recordings.limits import nan_spans
+from reservoir_ebm.recordings.limits import extremes, nan_spans
 
 FLAT_S = 0.35  # intact, coarsely quantised ECG holds one value for up to 0.26 s
 HELD_S, HELD_SAMPLES = 0.04, 8  # the least that is flat in a lead that otherwise always moves
@@ -13,10 +13,11 @@ NEARBY_S = 1.0  # on each side of a held value, where the lead shows how long it
 LONGER = 4  # times as long as those rests
 NTH_LONGEST = 4  # the rest that counts, so that other dropouts nearby do not pass for rests
 ABRUPT = 3.5  # least steps: a resting lead leaves its value by one or two, a dropout by more
+VISIBLE = 0.01  # of the range nearby: the same, where the steps are very fine
 RAIL_S = 0.06  # a natural peak holds the lead's extreme value for up to 0.02 s
 LEVELS = 24  # distinct values that are looked at, from each end of the lead's range
 STRAYS = 4  # of those, how many may be codes for "no signal", or wild samples
-PILE_UP = 4  # times as many samples on a rail as on the levels next to it
+PILE_UP = 2.5  # times as many samples on a rail as on the levels next to it, chance aside
 MIN_PILE, MIN_VISITS = 6, 3  # samples on a rail, and separate times that the lead reaches it
 APART = 0.25  # of the lead's range: the signal does not run into a level this far from all others
 AT_RAIL, NEAR_RAIL = 0.1, 0.25  # shares of the way from the rail to the lead's median
@@ -62,9 +63,10 @@ def _flat(part: Channel, fs: float) -> Spans:
 def _is_abrupt(part: Channel, run: Indices, fs: float) -> bool:
     """True if the lead jumps to a held value or from it."""
     first = max(run[0] - round(NEARBY_S * fs), 0)
-    steps = np.abs(np.diff(part.measured(slice(first, run[1] + round(NEARBY_S * fs)))))
-    edges = steps.take(run - first - 1, mode="clip")
-    return bool(np.any(edges > ABRUPT * np.min(steps, where=steps > 0, initial=np.inf)))
+    nearby = part.measured(slice(first, run[1] + round(NEARBY_S * fs)))
+    steps, (low, high) = np.abs(np.diff(nearby)), extremes(nearby)
+    least = max(ABRUPT * np.min(steps, where=steps > 0, initial=np.inf), VISIBLE * (high - low))
+    return bool(np.any(steps.take(run - first - 1, mode="clip") > least))
 
 
 def _among_many(runs: Spans, nearby: int) -> Mask:
@@ -137,7 +139,8 @@ def _is_rail(
     held = lengths.max() >= RAIL_S * fs and _is_abrupt(part, runs[lengths.argmax()], fs)
     stated = scale is not None and not scale.low + 1 < scale.digital(np.array(level)) < scale.high
     # Natural peaks end a thinning tail. A rail holds all that the tail beyond it would have.
-    piled = counts[0] >= max(MIN_PILE, PILE_UP * counts[1:4].mean()) and len(runs) >= MIN_VISITS
+    usual = counts[1:4].mean()
+    piled = counts[0] >= max(MIN_PILE, PILE_UP * usual + 2 * usual**0.5) and len(runs) >= MIN_VISITS
     return bool((stated and lengths.max() > 1) or held or piled)
 
 

@@ -13,6 +13,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import AdcScale, Annotation, Channel, FileContents, Request
 
 SEGMENT_MARK = "apnd"
+MAX_VALUE = 1e15
 _AFTER_THE_SAMPLES = re.compile("journal|marker")
 
 
@@ -36,6 +37,14 @@ def read_biopac(path: Path, _: Request) -> FileContents:
     contents = FileContents("Biopac", found.samples_per_second / divider, channels, [path])
     contents.left_out += ["the journal"] * bool(found.journal)
     contents.notes += ["the markers or the journal cannot be read"] * bool(reader.read_errors)
+    for channel in channels:  # the last, partial frame can come back as stray bytes
+        if len(absurd := np.flatnonzero(np.abs(channel.values) > MAX_VALUE)):
+            channel.values[absurd] = np.nan
+            channel.values[max(absurd[0], len(channel.values) - channel.per_frame) :] = np.nan
+            contents.notes.append(
+                f"{channel.name} holds values that nothing measures, from sample {absurd[0]:,}; "
+                "they were read as missing, and other channels may be damaged there too"
+            )
     for marker in found.event_markers or []:
         onset_s = marker.sample_index / found.samples_per_second
         contents.annotations.append(
@@ -51,7 +60,6 @@ def read_biopac(path: Path, _: Request) -> FileContents:
 
 def _channel(n: int, given: biopac.Channel, divider: int) -> Channel:
     values = np.array(given.data, dtype=np.float64)
-    values[np.isinf(values)] = np.nan
     channel = Channel(given.name.strip() or f"column {n + 1}", given.units.strip(), values)
     channel.per_frame, channel.alias = divider // given.frequency_divider, f"CH{given.order_num}"
     if given.dtype.kind == "i" and (step := given.raw_scale_factor):

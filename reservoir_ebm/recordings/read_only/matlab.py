@@ -50,7 +50,11 @@ def read_matlab(path: Path, request: Request) -> FileContents:
     kept = {name: matrix for name, matrix in signals.items() if len(matrix) == size}
     channels = [c for name, matrix in kept.items() for c in _channels(name, matrix, variables)]
     contents = FileContents("MATLAB", 0.0, channels, [path])
-    contents.left_out += [f"the variable {name}" for name in variables if name not in kept]
+    contents.left_out += [
+        f"the variable {name}"
+        for name in variables
+        if name not in kept and not re.fullmatch(_RATE, words(_leaf(name)))
+    ]
     times = place_columns(path, contents, request, _stated_rate(variables))
     contents.channels = [c for c in channels if not any(c is time for time in times)]
     contents.columns = [Column(time.name, time.values, True) for time in times]

@@ -88,6 +88,8 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     aside = {position for some in companions.values() for position in some.values()}
     columns = read_columns(text, layout, header, dict.fromkeys(aside, MEASURED_WORD))
     times = find_times(path, [cells for cells in columns if cells.position not in aside])
+    if text.zeroed_lines and not times:
+        raise _zeroed(text)
     aside |= {time.cells.position for time in times}
     others = [cells for cells in columns if cells.position not in aside]
     top = len(layout.above) + 1
@@ -116,7 +118,10 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     evidence.where = lambda row: f"line {table.lines[row]}"
     grid, at_other_rates = _place(table, evidence, leads, signals, ecg, bool(companions), contents)
     if text.zeroed_lines:
-        _account_for_zeros(path, text.zeroed_lines[0], grid, table, contents)
+        if not len(grid.before):
+            raise _zeroed(text)
+        line = text.zeroed_lines[0]
+        contents.notes.append(f"line {line} is damaged by NUL bytes; the rows lost there are a gap")
     contents.frame_rate, contents.overruled = grid.fs, grid.overruled
     contents.notes += grid.notes
     add_times(contents, times, grid, header.rest)
@@ -253,13 +258,8 @@ def _grid(clock: TimeColumn | None, evidence: Evidence, size: int) -> SampleGrid
     return place_unstamped(evidence, size)
 
 
-def _account_for_zeros(
-    path: Path, line: int, grid: SampleGrid, table: _Table, contents: FileContents
-) -> None:
-    """A block of NUL bytes stands where rows were. Only the time can say how many."""
-    if not (table.clock and len(grid.before)):
-        raise InputError(
-            f"{path}, line {line}: the file is damaged by a block of NUL bytes, and no time shows "
-            "how many rows it replaced. Copy the file again, or split it there."
-        )
-    contents.notes.append(f"line {line} is damaged by NUL bytes; the rows lost there are a gap")
+def _zeroed(text: TableText) -> InputError:
+    return InputError(
+        f"{text.path}, line {text.zeroed_lines[0]}: the file is damaged by a block of NUL bytes, "
+        "and no time shows how many rows it replaced. Copy the file again, or split it there."
+    )

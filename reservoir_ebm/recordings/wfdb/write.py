@@ -24,6 +24,7 @@ from reservoir_ebm.recordings.text import respelling_notes, to_ascii
 from reservoir_ebm.recordings.wfdb.annotations import FILL_COMMENT, write_annotation_files
 from reservoir_ebm.recordings.wfdb.header import Header, SignalLine, fingerprint, write_header
 
+MIN_GAIN = 1e-29
 MAX_CHANNELS = 256  # an annotation names its channel in one byte
 
 
@@ -84,6 +85,8 @@ def _scales(channel: Channel, left_out: list[str]) -> list[AdcScale]:
     if own and fine and not any(rounding_error(channel, part, scale) for part, scale in own):
         return [scale for _, scale in own]
     scale = fit_scale(channel, 32)
+    if scale.gain < MIN_GAIN:
+        raise InputError(f"{channel.name} is too large for a WFDB header; write .csv instead.")
     error = rounding_error(channel, slice(0, len(channel.values)), scale)
     left_out += rounding_note(channel, error, ".csv keeps them")
     return [scale]

@@ -177,3 +177,9 @@ def test_a_library_is_imported_only_for_its_own_format(tmp_path):
     )
     command = [sys.executable, "-c", code, tmp_path / "in.npy"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+def test_stray_bytes_in_a_biopac_channel_are_missing_samples(beats, tmp_path, gaps_of):
+    recording = read(biopac(tmp_path, np.r_[beats[:-2], 1e300, 1e-200]))
+    assert gaps_of(recording.signal[:, 0]) == [[2998, 3000]]
+    assert any("nothing measures" in note for note in recording.source.notes)
