@@ -1,6 +1,6 @@
 """A tuned reservoirpy echo state network, on the series and the score of `lorenz_forecast`.
 
-The network has as many units as the closed loop has neurons, and fits at least as many states.
+The network has as many units as the closed loop has neurons, and fits as many states.
 It is tuned by a seeded hill climb, on the series of a seed that is not scored.
 """
 
@@ -15,18 +15,20 @@ from reservoirpy.nodes import Reservoir, Ridge
 
 from reservoir_ebm.dynamics.app import CONFIG_DIR, build
 from reservoir_ebm.dynamics.experiments.forecast import Forecast, Task
+from reservoir_ebm.dynamics.learning.sampled_loop import STATES_PER_WEIGHT
 
 TUNING_SEED = 1000
+WASHOUT = 4.0
 
 # Each setting's first value, the size of a move in its log, and its bounds.
 SEARCH = {
     "stride": (4.0, 0.4, 1.0, 8.0),
-    "spectral_radius": (0.6, 0.4, 0.05, 1.5),
+    "spectral_radius": (0.4, 0.4, 0.01, 1.5),
     "leak": (0.8, 0.4, 0.05, 1.0),
     "input_scale": (0.3, 0.6, 0.01, 3.0),
     "bias_scale": (0.7, 0.6, 0.01, 3.0),
-    "ridge": (1e-14, 4.0, 1e-24, 1e-4),
-    "jitter": (1e-7, 2.0, 1e-12, 1e-3),
+    "ridge": (1e-22, 5.0, 1e-32, 1e-4),
+    "jitter": (1e-9, 2.0, 1e-14, 1e-3),
 }
 Settings = dict[str, float]
 
@@ -35,7 +37,7 @@ def valid_times(experiment: Forecast, task: Task, settings: Settings, seed: int)
     """Train one network, and score its forecasts of the task's held-out runs."""
     random, recipe = np.random.default_rng(seed), experiment.recipe
     stride, units = round(settings["stride"]), recipe.tanh_units
-    assert units is not None and recipe.washout is not None
+    assert units is not None
     mean, deviation = task.training.mean().item(), task.training.std().item()
     reservoir = Reservoir(
         units,
@@ -52,15 +54,16 @@ def valid_times(experiment: Forecast, task: Task, settings: Settings, seed: int)
             reservoir.reset()
         return reservoir.run(series)
 
-    first = round(recipe.washout / experiment.runs.dt / stride)
-    fitted = slice(first, None, max(1, recipe.stride // stride))
+    first = round(WASHOUT / experiment.runs.dt / stride)
     inputs, targets = [], []
     for run in task.training.unbind(1):
         series = (run[::stride].numpy() - mean) / deviation
         noisy = series + settings["jitter"] * random.normal(size=series.shape)
-        inputs.append(states(noisy[:-1])[fitted])
-        targets.append(series[1:][fitted])
-    readout = Ridge(settings["ridge"], solver="qr").fit(np.vstack(inputs), np.vstack(targets))
+        inputs.append(states(noisy[:-1])[first:])
+        targets.append(series[1:][first:])
+    rows = random.permutation(sum(map(len, inputs)))[: STATES_PER_WEIGHT * units]
+    readout = Ridge(settings["ridge"], solver="qr")
+    readout.fit(np.vstack(inputs)[rows], np.vstack(targets)[rows])
 
     forecast = np.empty(task.future[stride - 1 :: stride].shape)
     for index, run in enumerate(task.history.unbind(1)):
@@ -83,13 +86,13 @@ def tune(experiment: Forecast, trials: int) -> Settings:
         score = valid_times(experiment, task, settings, TUNING_SEED).mean().item()
         if score > best_score:
             best, best_score = settings, score
-        print(f"trial {trial}: {score:.2f}, best {best_score:.2f}", flush=True)
+        print(f"trial {trial}: {score:.2f}, best {best_score:.2f}, with {settings}", flush=True)
     return best
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=36, help="tuning trials")
+    parser.add_argument("--trials", type=int, default=22, help="tuning trials")
     parser.add_argument("--seeds", type=int, default=10, help="scored seeds, from 0")
     arguments = parser.parse_args()
     if not 0 < arguments.seeds <= TUNING_SEED:

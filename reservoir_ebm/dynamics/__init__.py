@@ -25,17 +25,15 @@ from reservoir_ebm.dynamics.analysis.synchrony import (
     synchronisation_slope,
 )
 from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop, FixedPoint, valid_time
-from reservoir_ebm.dynamics.learning.embedding import (
-    FixedPointEstimate,
-    embed,
-    estimate_fixed_points,
-)
-from reservoir_ebm.dynamics.learning.readouts import (
+from reservoir_ebm.dynamics.learning.embedding import embed, fit_closed_loop
+from reservoir_ebm.dynamics.learning.features import (
     PolynomialFeatures,
+    RadialFeatures,
     RandomFeatures,
-    Readout,
-    fit_readout,
 )
+from reservoir_ebm.dynamics.learning.fixed_points import FixedPointEstimate, estimate_fixed_points
+from reservoir_ebm.dynamics.learning.readouts import Readout, fit_readout
+from reservoir_ebm.dynamics.learning.sampled_loop import Choice, SampledLoop, fit_sampled_loop
 from reservoir_ebm.dynamics.learning.storage import load, save
 from reservoir_ebm.dynamics.solvers.integrate import (
     BlowUpError,
@@ -54,11 +52,13 @@ from reservoir_ebm.dynamics.systems.reservoirs import (
     SineReservoir,
     geometric_reservoir,
     paper_reservoir,
+    resonant_reservoir,
 )
 from reservoir_ebm.dynamics.systems.sources import Source, circle, lorenz, rossler
 
 __all__ = [
     "BlowUpError",
+    "Choice",
     "ClosedLoop",
     "Condition",
     "ConditionReport",
@@ -67,9 +67,11 @@ __all__ = [
     "LeakyReservoir",
     "LinearReservoir",
     "PolynomialFeatures",
+    "RadialFeatures",
     "RandomFeatures",
     "Readout",
     "Reservoir",
+    "SampledLoop",
     "SineReservoir",
     "Solver",
     "Source",
@@ -84,7 +86,9 @@ __all__ = [
     "embed",
     "estimate_fixed_points",
     "find_fixed_point",
+    "fit_closed_loop",
     "fit_readout",
+    "fit_sampled_loop",
     "geometric_reservoir",
     "jacobian",
     "load",
@@ -93,6 +97,7 @@ __all__ = [
     "paper_reservoir",
     "pde_residual",
     "rank_ratio",
+    "resonant_reservoir",
     "rossler",
     "save",
     "smoothness_margin",

@@ -14,9 +14,14 @@ Field = Callable[[Tensor], Tensor]
 
 
 def tensor(
-    values: Any, name: str, *, width: int | None = None, dtype: torch.dtype = torch.float64
+    values: Any,
+    name: str,
+    *,
+    width: int | None = None,
+    dtype: torch.dtype = torch.float64,
+    gaps: bool = False,
 ) -> Tensor:
-    """`values` as a finite tensor, whose last axis has `width` entries if that is given."""
+    """`values` as a tensor that is finite, but for NaN if `gaps`, with a last axis of `width`."""
     if not isinstance(values, Tensor):
         try:
             masked = np.ma.asarray(values)
@@ -33,10 +38,11 @@ def tensor(
         raise InputError(
             f"{name} has shape {tuple(values.shape)}, but its last axis must have length {width}"
         )
-    bad = ~values.isfinite()
+    bad = values.isinf() if gaps else ~values.isfinite()
     if bad.any():
+        fault = "infinite" if gaps else "NaN or infinite"
         raise InputError(
-            f"{name} has {int(bad.sum())} NaN or infinite value(s), the first at index "
+            f"{name} has {int(bad.sum())} {fault} value(s), the first at index "
             f"{bad.nonzero()[0].tolist()}; fill them in, or use a stretch that has none"
         )
     return values

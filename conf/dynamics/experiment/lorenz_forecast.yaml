@@ -1,4 +1,4 @@
-# Closed-loop forecasts of ξ.
+# Forecasts of ξ, by the closed loop as a map.
 _target_: reservoir_ebm.dynamics.experiments.Forecast
 source:
   _target_: reservoir_ebm.dynamics.lorenz
@@ -15,20 +15,16 @@ runs:
   dt: 0.01
 scored_runs: 20  # Held out of training. Each is forecast from its first `history` time units.
 history: 6.0
+horizon: 36.0
+free_run: 100.0  # The length of five runs that give the Lyapunov exponents.
 
 recipe:
-  _target_: reservoir_ebm.dynamics.experiments.Recipe
-  units: 5
-  slowest: 4.0
-  fastest: 40.0
-  tanh_units: 1000
-  tanh_scale: 0.2
-  washout: 5.0
-  ridge: 1.0e-14
-  stride: 8
-  jitter: 2.0e-6
-
-# The closed loop takes fixed Runge-Kutta steps.
-forecast_step: 0.005
-free_run: 500.0
-free_run_step: 0.01
+  _target_: reservoir_ebm.dynamics.experiments.SampledRecipe
+  units: 18
+  slowest: 17.0  # Above the source's contraction, which keeps the spurious exponents below it.
+  fastest: 135.0
+  tanh_units: 2000
+  tanh_scale: 2.6
+  activation: cos  # In place of tanh, which does not forecast as far.
+  ridge: 1.0e-17
+  jitter_per_error: 3.0  # With fewer neurons, give about 30.

@@ -17,7 +17,7 @@ dt: 0.001
 
 # The eigenvalues, with noise of each standard deviation added to every sample.
 repeats: 5
-sample_noise: [1.0e-12, 1.0e-10, 1.0e-8, 1.0e-7, 1.0e-6, 1.0e-5, 1.0e-4, 1.0e-3, 1.0e-2]
+sample_noise: [1.0e-10, 1.0e-8, 1.0e-6, 1.0e-5, 1.0e-4, 1.0e-3, 1.0e-2]
 bursts:
   _target_: reservoir_ebm.dynamics.experiments.Runs
   count: 40
@@ -31,3 +31,14 @@ recipe:
   fastest: 180.0
   degree: 5
   washout: 0.35
+
+# From this noise on, the fit is refined on free runs, which need hardly any washout.
+noisy_from: 1.0e-5
+noisy_recipe:
+  _target_: reservoir_ebm.dynamics.experiments.Recipe
+  units: 3
+  slowest: 60.0
+  fastest: 180.0
+  degree: 4
+  washout: 0.1
+  span: 1.0

@@ -1,5 +1,7 @@
 """Jacobians, fixed points and Lyapunov exponents of any vector field."""
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import torch
@@ -116,17 +118,24 @@ def lyapunov_exponents(
         value, slope = linearise(joint[..., 0])
         return torch.cat([value.unsqueeze(-1), slope @ joint[..., 1:]], -1)
 
-    # A generic frame: a coordinate axis may lie in an invariant subspace and never leave it.
-    frame = torch.linalg.qr(
-        torch.arange(1.0, dim**2 + 1).double().reshape(dim, dim).square().sin()
-    ).Q
-    growth = []
-    for points in orbit[:-1].split(_SEGMENTS_AT_ONCE):
+    def tangent_maps(points: Tensor) -> Tensor:
         start = torch.cat([points.unsqueeze(-1), identity.expand(*points.shape, dim)], -1)
-        for tangent_map in solve(tangent_field, start, span, solver)[-1, ..., 1:]:
-            frame, triangle = torch.linalg.qr(tangent_map @ frame)
-            growth.append(triangle.diagonal(dim1=-2, dim2=-1).abs().log())
-    rates = torch.stack(growth[len(growth) // 10 :]).mean(0) / interval
+        return solve(tangent_field, start, span, solver)[-1, ..., 1:]
+
+    rates = growth_rates(map(tangent_maps, orbit[:-1].split(_SEGMENTS_AT_ONCE)), interval)
     if not rates.isfinite().all():
         raise InputError(f"a direction shrank to nothing in an interval of {interval}; shorten it")
+    return rates
+
+
+def growth_rates(tangent_maps: Iterable[Tensor], interval: float) -> Tensor:
+    """The exponents, largest first, of a chain of maps that comes in pieces `(time, ..., n, n)`."""
+    frame, growth = None, []
+    for tangent_map in chain.from_iterable(tangent_maps):
+        if frame is None:  # A generic one: an axis may lie in an invariant subspace for good.
+            entries = torch.arange(1.0, tangent_map.shape[-1] ** 2 + 1, dtype=torch.float64)
+            frame = torch.linalg.qr(entries.square().sin().reshape(tangent_map.shape[-2:])).Q
+        frame, triangle = torch.linalg.qr(tangent_map @ frame)
+        growth.append(triangle.diagonal(dim1=-2, dim2=-1))
+    rates = torch.stack(growth[len(growth) // 10 :]).abs().log().mean(0) / interval
     return rates.sort(descending=True).values

@@ -1,6 +1,6 @@
 """The experiments that conf/dynamics names, one a module."""
 
-from reservoir_ebm.dynamics.experiments.base import Experiment, Recipe, Runs
+from reservoir_ebm.dynamics.experiments.base import Experiment, Recipe, Runs, SampledRecipe
 from reservoir_ebm.dynamics.experiments.central_limit import CentralLimit
 from reservoir_ebm.dynamics.experiments.embedding import Embedding
 from reservoir_ebm.dynamics.experiments.forecast import Forecast
@@ -18,4 +18,5 @@ __all__ = [
     "PaperEmbedding",
     "Recipe",
     "Runs",
+    "SampledRecipe",
 ]

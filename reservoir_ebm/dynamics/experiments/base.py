@@ -11,7 +11,7 @@ from reservoir_ebm import dynamics as dyn
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_float, check_int
 from reservoir_ebm.dynamics.experiments.run_folder import RunFolder
-from reservoir_ebm.dynamics.learning.readouts import Features
+from reservoir_ebm.dynamics.learning.features import Features
 from reservoir_ebm.errors import InputError
 
 # Loose enough that dopri8 takes one step for each sample, whose error is then near 1e-12. Equal
@@ -45,7 +45,10 @@ class Experiment(Settings, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Settings):
-    """A geometric reservoir, and either a polynomial of `degree` or `tanh_units` random neurons."""
+    """A geometric reservoir, and either a polynomial of `degree` or `tanh_units` random neurons.
+
+    `activation` puts another function in the place of tanh.
+    """
 
     units: int
     slowest: float
@@ -53,10 +56,12 @@ class Recipe(Settings):
     degree: int | None = None
     tanh_units: int | None = None
     tanh_scale: float = 0.5
+    activation: str = "tanh"
     washout: float | None = None
     ridge: float = 1e-15
     stride: int = 1
     jitter: float | None = None
+    span: float | None = None
 
     def parts(self, inputs: int, seed: int) -> tuple[dyn.LinearReservoir, Features]:
         medium = dyn.geometric_reservoir(
@@ -66,17 +71,37 @@ class Recipe(Settings):
             return medium, dyn.PolynomialFeatures(self.units, self.degree)
         if self.tanh_units is not None and self.degree is None:
             neurons = dyn.RandomFeatures.draw(
-                self.units, self.tanh_units, scale=self.tanh_scale, seed=seed
+                self.units,
+                self.tanh_units,
+                scale=self.tanh_scale,
+                activation=self.activation,
+                seed=seed,
             )
             return medium, neurons
         raise InputError("a recipe needs one of degree and tanh_units; set the other to null")
 
     def options(self, seed: int) -> dict[str, Any]:
-        shared = {name: getattr(self, name) for name in ("washout", "ridge", "stride")}
+        shared = {name: getattr(self, name) for name in ("washout", "ridge", "stride", "span")}
         return {**shared, "jitter": self.jitter or 0.0, "seed": seed}
 
     def fit(self, series: Tensor, dt: float, seed: int) -> dyn.ClosedLoop:
         return dyn.embed(series, dt, *self.parts(series.shape[-1], seed), **self.options(seed))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledRecipe(Recipe):
+    """The same parts, as a map that reads the next `block` samples."""
+
+    block: int = 1
+    jitter_per_error: float
+
+    def fit_sampled(self, series: Tensor, dt: float, seed: int) -> dyn.SampledLoop:
+        if self.stride != 1 or self.span is not None:
+            raise InputError("stride and span are for the differential equation; leave them out")
+        reservoir, features = self.parts(series.shape[-1], seed)
+        names = ("block", "washout", "ridge", "jitter", "jitter_per_error")
+        options = {name: getattr(self, name) for name in names}
+        return dyn.fit_sampled_loop(series, dt, reservoir, features, seed=seed, **options)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,18 +1,21 @@
 """Closed-loop forecasts of runs that the model has not seen, and its long-term behaviour."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
 
 from torch import Tensor
 
 from reservoir_ebm import dynamics as dyn
-from reservoir_ebm.dynamics.experiments.base import Experiment, Recipe, Runs
+from reservoir_ebm.dynamics.experiments.base import Experiment, Recipe, Runs, SampledRecipe
 from reservoir_ebm.dynamics.experiments.figures import panels
 from reservoir_ebm.dynamics.experiments.run_folder import RunFolder
+from reservoir_ebm.dynamics.learning.series import bounds, out_of_bounds
 from reservoir_ebm.errors import InputError
 
-_SEGMENT = 20  # Steps of the free run to each tangent map.
+_FREE_RUNS = 5
+_LEAST_FREE_SAMPLES = 200
+_DELAY = 10  # In samples, for the picture of the attractor.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +36,27 @@ class Forecast(Experiment):
     runs: Runs
     scored_runs: int
     history: float
+    horizon: float
     recipe: Recipe
     free_run: float
-    free_run_step: float
-    forecast_step: float
+    step: float | None = None
 
     def tasks(self, seeds: range) -> list[Task]:
-        known = round(self.history / self.runs.dt) + 1
-        if self.scored_runs >= self.runs.count or self.history + self.runs.dt > self.runs.duration:
-            raise InputError(
-                "scored_runs must be below runs.count, and history below runs.duration, "
-                "to leave something to train on and something to forecast"
-            )
-        points = self.runs.points(self.source, self.source.start, seeds, "forecast")
+        if self.scored_runs >= self.runs.count:
+            raise InputError("scored_runs must be below runs.count, to leave some to train on")
+        trained, known, ahead = (
+            len(dyn.time_grid(duration, self.runs.dt)) - 1
+            for duration in (self.runs.duration, self.history, self.horizon)
+        )
+        longer = replace(self.runs, duration=max(trained, known + ahead) * self.runs.dt)
+        points = longer.points(self.source, self.source.start, seeds, "forecast")
         held = self.scored_runs
         return [
-            Task(runs[:, held:], runs[:known, :held], runs[known:, :held])
+            Task(
+                runs[: trained + 1, held:],
+                runs[: known + 1, :held],
+                runs[known + 1 :, :held][:ahead],
+            )
             for runs in self.source.observe(points).unbind(1)
         ]
 
@@ -61,16 +69,16 @@ class Forecast(Experiment):
         )
 
     def run(self, seed: int, folder: RunFolder) -> dict[str, Any]:
-        if self.free_run < (least := 10 * _SEGMENT * self.free_run_step):
+        if self.free_run < (least := _LEAST_FREE_SAMPLES * self.runs.dt):
             raise InputError(f"free_run must be {least:g} or more, to give Lyapunov exponents")
         seeds = range(seed, seed + self.repeats)
         rows: list[dict[str, Any]] = []
         for current, task in zip(seeds, self.tasks(seeds), strict=True):
-            model = self.recipe.fit(task.training, self.runs.dt, current)
-            forecast = self._forecast(model, task)
+            model, options = self._fit(task, current)
+            forecast = model.forecast(task.history, self.runs.dt, self.horizon, **options)
             valid = self.score(forecast, task)
             held = self.score(task.history[-1].expand_as(forecast), task)
-            free, exponents = self._run_free(model, task)
+            free, exponents = self._run_free(model, task, options)
             rows.append(
                 {
                     "seed": current,
@@ -85,45 +93,39 @@ class Forecast(Experiment):
             if current == seed:
                 folder.model(model)
                 self._draw(task, forecast, valid, free, folder)
-        largest = [row["lyapunov_exponents"][0] for row in rows if not row["diverged"]]
+        spectra = [row["lyapunov_exponents"] for row in rows if not row["diverged"]]
+        typical = [median(values) for values in zip(*spectra, strict=True)]
         medians = ("valid_lyapunov_times", "persistence_lyapunov_times")
         return {
             **{name: median(row[name] for row in rows) for name in medians},
-            "diverged": len(rows) - len(largest),
-            "largest_lyapunov_exponent": median(largest) if largest else None,
+            "diverged": len(rows) - len(spectra),
+            "largest_lyapunov_exponent": typical[0] if typical else None,
+            "median_lyapunov_exponents": typical,
             "lyapunov_exponents": rows[0]["lyapunov_exponents"],
             "seeds": rows,
         }
 
-    def _forecast(self, model: dyn.ClosedLoop, task: Task) -> Tensor:
-        horizon, solver = (
-            len(task.future) * self.runs.dt,
-            dyn.Solver("rk4", step=self.forecast_step),
-        )
-        try:
-            return model.forecast(task.history, self.runs.dt, horizon, solver)
-        except dyn.BlowUpError as error:
-            raise dyn.BlowUpError(
-                "a forecast blew up, so the learned system is unstable or the solver's step too "
-                "long; raise experiment.recipe.jitter, or lower experiment.forecast_step"
-            ) from error
+    def _fit(
+        self, task: Task, seed: int
+    ) -> tuple[dyn.ClosedLoop | dyn.SampledLoop, dict[str, Any]]:
+        """The model, and the options for running it."""
+        if isinstance(self.recipe, SampledRecipe):
+            return self.recipe.fit_sampled(task.training, self.runs.dt, seed), {}
+        solver = dyn.Solver("rk4", step=self.step or self.runs.dt)
+        return self.recipe.fit(task.training, self.runs.dt, seed), {"solver": solver}
 
     def _run_free(
-        self, model: dyn.ClosedLoop, task: Task
+        self, model: dyn.ClosedLoop | dyn.SampledLoop, task: Task, options: dict[str, Any]
     ) -> tuple[Tensor | None, list[float] | None]:
-        """The observations and exponents of a long run; None if it strays far from the data."""
-        start = model.synchronise(task.history[:, 0], self.runs.dt)
-        solver = dyn.Solver("rk4", step=self.free_run_step)
+        """The observations and mean exponents of long runs; None if one strays from the data."""
+        history = task.history[:, :_FREE_RUNS]
         try:
-            path = dyn.solve(model, start, dyn.time_grid(self.free_run, self.free_run_step), solver)
+            seen, exponents = model.free_run(history, self.runs.dt, self.free_run, **options)
         except dyn.BlowUpError:
             return None, None
-        seen = model.observations(path)
-        low, high = task.training.flatten(0, -2).aminmax(dim=0)
-        if ((seen - (low + high) / 2).abs() > 0.75 * (high - low)).any():
+        if out_of_bounds(seen, bounds(task.training)):
             return None, None
-        interval = _SEGMENT * self.free_run_step
-        return seen, dyn.lyapunov_exponents(model, path[::_SEGMENT], interval, solver).tolist()
+        return seen, exponents.mean(0).tolist()
 
     def _draw(
         self, task: Task, forecast: Tensor, valid: Tensor, free: Tensor | None, folder: RunFolder
@@ -138,15 +140,13 @@ class Forecast(Experiment):
         figure.legend(loc="outside lower center", ncols=3)
         folder.figure("forecast", figure)
 
-        delay = self.free_run_step * _SEGMENT / 2
         outcome = "diverged" if free is None else f"free for {self.free_run:g} time units"
         figure, axes = panels("The source, in delay coordinates", f"The closed loop, {outcome}")
         axes[1].sharex(axes[0])
         axes[1].sharey(axes[0])
-        shown = [(task.training[:, :20], self.runs.dt), (free, self.free_run_step)]
-        for ax, (series, dt), colour in zip(axes, shown, ("black", "tab:red"), strict=True):
-            ax.set(xlabel="ω(t)", ylabel=f"ω(t - {delay:g})")
+        shown = (task.training[:, :20], free)
+        for ax, series, colour in zip(axes, shown, ("black", "tab:red"), strict=True):
+            ax.set(xlabel="ω(t)", ylabel=f"ω(t - {_DELAY * self.runs.dt:g})")
             if series is not None:
-                lag = max(1, round(delay / dt))
-                ax.plot(series[lag:, ..., 0], series[:-lag, ..., 0], color=colour, linewidth=0.15)
+                ax.plot(series[_DELAY:, :, 0], series[:-_DELAY, :, 0], color=colour, linewidth=0.15)
         folder.figure("attractor", figure)

@@ -37,6 +37,8 @@ class NoisyObservations(Experiment):
     sample_noise: list
     bursts: Runs
     recipe: Recipe
+    noisy_from: float
+    noisy_recipe: Recipe
 
     def run(self, seed: int, folder: RunFolder) -> dict[str, Any]:
         levels = sorted(check_float("sample_noise", x, positive=True) for x in self.sample_noise)
@@ -47,7 +49,14 @@ class NoisyObservations(Experiment):
         predicted = dyn.stationary_covariance(reservoir, self.sigma)
         printed = self.sigma**2 * torch.linalg.inv(reservoir.A)
         target = Target.of(self.source)
-        growth = self._errors(levels, target, range(seed, seed + self.repeats), folder)
+        seeds = range(seed, seed + self.repeats)
+        runs = self.source.observe(self.bursts.points(self.source, target.point, seeds, "bursts"))
+        plain = [self._errors(self.recipe, runs, level, seeds) for level in levels]
+        growth = [
+            self._errors(self.noisy_recipe, runs, level, seeds) if level >= self.noisy_from else row
+            for level, row in zip(levels, plain, strict=True)
+        ]
+        folder.model(self._fit(self.recipe, runs[:, 0], levels[0], seed))
 
         figure, (entries, errors) = panels("Entries of the covariance", "Eigenvalues under noise")
         entries.plot(predicted.ravel(), simulated.ravel(), "o", label="AS + SAᵀ = σ²CCᵀ")
@@ -55,14 +64,13 @@ class NoisyObservations(Experiment):
         entries.axline((0, 0), slope=1, color="black", linewidth=0.7)
         entries.set(xlabel="predicted", ylabel="simulated")
         entries.legend(loc="lower right")
-        found = [row for row in growth if row["median_errors"] is not None]
-        for index, value in enumerate(target.eigenvalues.tolist()):
-            if value.imag >= 0:
-                medians = [row["median_errors"][index] for row in found]
-                noise = [row["sample_noise"] for row in found]
-                errors.loglog(noise, medians, "o-", label=eigenvalue_label(value))
+        for step, row in enumerate(growth):
+            if row["median_errors"] is not None:
+                folder.scalar("eigenvalue_error", row["median_errors"].max(), step)
+        _draw_growth(errors, growth, target, "o-", "")
+        _draw_growth(errors, plain, target, ":", ", least squares only")
         errors.set(xlabel="noise in each sample", ylabel=f"median error over {self.repeats} seeds")
-        errors.legend()
+        errors.legend(fontsize=7, loc="lower right")
         folder.figure("noise", figure)
         return {
             "covariance_error": (simulated - predicted).norm() / predicted.norm(),
@@ -71,6 +79,7 @@ class NoisyObservations(Experiment):
             "predicted_covariance": predicted,
             "true_eigenvalues": target.eigenvalues,
             "eigenvalue_errors_by_noise": growth,
+            "least_squares_errors_by_noise": plain,
         }
 
     def _simulate(self, reservoir: dyn.LinearReservoir, seed: int) -> Tensor:
@@ -89,21 +98,27 @@ class NoisyObservations(Experiment):
         deviations = (noisy - clean)[late].flatten(0, 1)
         return deviations.T @ deviations / len(deviations)
 
-    def _errors(
-        self, levels: list[float], target: Target, seeds: range, folder: RunFolder
-    ) -> list[dict[str, Any]]:
-        runs = self.source.observe(self.bursts.points(self.source, target.point, seeds, "bursts"))
-        reach = runs.flatten(0, -2).std(0).norm().item()
-        rows: list[dict[str, Any]] = []
-        for level in levels:
-            scores: list[dict[str, Any]] = []
-            for clean, seed in zip(runs.unbind(1), seeds, strict=True):
-                noise = random_stream(seed, "sample noise").normal(0, level, clean.shape)
-                model = self.recipe.fit(clean + torch.from_numpy(noise), self.bursts.dt, seed)
-                if not rows and not scores:
-                    folder.model(model)
-                scores.append(target.score(model.fixed_points(), reach))
-            rows.append({"sample_noise": level, **spread(scores)})
-            if rows[-1]["median_errors"] is not None:
-                folder.scalar("eigenvalue_error", rows[-1]["median_errors"].max(), len(rows) - 1)
-        return rows
+    def _fit(self, recipe: Recipe, clean: Tensor, level: float, seed: int) -> dyn.ClosedLoop:
+        noise = random_stream(seed, "sample noise").normal(0, level, clean.shape)
+        return recipe.fit(clean + torch.from_numpy(noise), self.bursts.dt, seed)
+
+    def _errors(self, recipe: Recipe, runs: Tensor, level: float, seeds: range) -> dict[str, Any]:
+        target, reach = Target.of(self.source), runs.flatten(0, -2).std(0).norm().item()
+        scores = [
+            target.score(self._fit(recipe, clean, level, seed).fixed_points(), reach)
+            for clean, seed in zip(runs.unbind(1), seeds, strict=True)
+        ]
+        return {"sample_noise": level, **spread(scores)}
+
+
+def _draw_growth(
+    ax: Any, rows: list[dict[str, Any]], target: Target, style: str, note: str
+) -> None:
+    found = [row for row in rows if row["median_errors"] is not None]
+    noise = [row["sample_noise"] for row in found]
+    for index, value in enumerate(target.eigenvalues.tolist()):
+        if value.imag >= 0:
+            medians = [row["median_errors"][index] for row in found]
+            ax.loglog(
+                noise, medians, style, color=f"C{index}", label=eigenvalue_label(value) + note
+            )

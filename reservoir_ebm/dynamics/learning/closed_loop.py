@@ -1,23 +1,34 @@
 """The learned system: a reservoir that is driven by its own readout."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from reservoir_ebm.core.validation import check_float
-from reservoir_ebm.dynamics.analysis.stability import jacobian, newton, spectrum, value_and_jacobian
+from reservoir_ebm.dynamics.analysis.stability import (
+    jacobian,
+    lyapunov_exponents,
+    newton,
+    spectrum,
+    value_and_jacobian,
+)
 from reservoir_ebm.dynamics.learning.readouts import Readout
+from reservoir_ebm.dynamics.learning.series import known
 from reservoir_ebm.dynamics.solvers.integrate import BlowUpError, Solver, solve, time_grid
-from reservoir_ebm.dynamics.solvers.sampled import drive_samples
-from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, Reservoir, require_linear
+from reservoir_ebm.dynamics.solvers.sampled import as_series, drive_samples
+from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, Reservoir
 from reservoir_ebm.dynamics.tensors import tensor
 from reservoir_ebm.errors import InputError
 
 _FORECAST_SOLVER = Solver("dopri5", rtol=1e-8, atol=1e-12)
 _LANDMARKS = 2000
 _GUESSES = 100
+_SEGMENT = 20  # Samples of a free run to each tangent map.
+_FORGOTTEN = 1e-3
 _MAX_STRAY = 10  # How far a forecast may pass the training states, in widths of their range.
 
 
@@ -96,31 +107,54 @@ class ClosedLoop:
         self, history: Any, dt: float, duration: float, solver: Solver = _FORECAST_SOLVER
     ) -> Tensor:
         """The samples that follow `history`, `(time,)` or `(time, *batch, inputs)`, in its form."""
-        history = tensor(history, "the history")
-        start, times = self.synchronise(history, dt), time_grid(duration, dt)
+        history = tensor(history, "the history", gaps=True)
+        future = self.observations(self._path(history, dt, time_grid(duration, dt), solver)[1:])
+        return future.squeeze(-1) if history.ndim == 1 else future
+
+    @torch.no_grad()
+    def free_run(
+        self, history: Any, dt: float, duration: float, solver: Solver = _FORECAST_SOLVER
+    ) -> tuple[Tensor, Tensor]:
+        """A long forecast, `(time, *batch, inputs)`, and the loop's Lyapunov exponents along it."""
+        path = self._path(history, dt, time_grid(duration, dt), solver)
+        exponents = lyapunov_exponents(self, path[::_SEGMENT], _SEGMENT * dt, solver)
+        return self.observations(path[1:]), exponents
+
+    def _path(self, history: Any, dt: float, times: Tensor, solver: Solver) -> Tensor:
+        start = self.synchronise(history, dt)
         low, high = self.landmarks.aminmax(dim=0)
         bound = max(start.abs().max(), self.landmarks.abs().max()) + _MAX_STRAY * (high - low).max()
         try:
-            path = solve(self, start, times, solver, bound=bound.item())[1:]
+            return solve(self, start, times, solver, bound=bound.item())
         except BlowUpError as error:
             raise BlowUpError(
                 "the forecast blew up, or ran far outside the training data; fit again with more "
                 "jitter or a larger ridge, or shorten a fixed-step solver's step"
             ) from error
-        future = self.observations(path)
-        return future.squeeze(-1) if history.ndim == 1 else future
 
     def synchronise(self, history: Any, dt: float) -> Tensor:
-        """The state at the last sample of `history`."""
-        reservoir = require_linear(self.reservoir, "synchronising with samples")
-        states = drive_samples(reservoir, history, dt)
-        if (len(states) - 1) * dt < reservoir.memory / 4:
+        """The state at the last sample of `history`, of which all up to its last gap is unused."""
+        history = as_series(history, self.reservoir.inputs, gaps=True)
+        history = history[np.flatnonzero(~known(history)).max(initial=-1) + 1 :]
+        lasts, memory = (
+            (len(history) - 1) * check_float("dt", dt, positive=True),
+            self.reservoir.memory,
+        )
+        if lasts < 0 or lasts < memory / 4 < math.inf:
+            needed = f"; give {memory / 4:.3g} at least, or {memory:.3g} for full accuracy"
             raise InputError(
-                f"the history lasts {(len(states) - 1) * dt:g}, too short for the reservoir to "
-                f"synchronise; give {reservoir.memory / 4:.3g} at least, or {reservoir.memory:.3g} "
-                "for full accuracy"
+                f"the history lasts {max(lasts, 0):g} without a gap, too short for the reservoir "
+                f"to synchronise{needed if memory < math.inf else ''}"
             )
-        return states[-1]
+        state = drive_samples(self.reservoir, history, dt)[-1]
+        if memory == math.inf:  # With no rate to go by, see whether it forgets.
+            other = drive_samples(self.reservoir, history[len(history) // 4 :], dt)[-1]
+            if (state - other).abs().max() > _FORGOTTEN * self.landmarks.std(0).max():
+                raise InputError(
+                    "the reservoir has not forgotten the history's start by its end; "
+                    "give a longer history, or use a reservoir that contracts"
+                )
+        return state
 
 
 def valid_time(forecast: Any, truth: Any, dt: float, tolerance: float) -> Tensor:

@@ -1,30 +1,61 @@
-"""From samples alone to a learned system, and to the eigenvalues at its fixed points."""
+"""From samples alone to a learned system."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from typing import Any, overload
 
 import torch
-from torch import Tensor
 
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_float, check_int
-from reservoir_ebm.dynamics.analysis.stability import eigenvalue_errors, newton, spectrum
+from reservoir_ebm.dynamics.analysis.stability import find_fixed_point
 from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop
-from reservoir_ebm.dynamics.learning.readouts import Features, fit_readout
-from reservoir_ebm.dynamics.solvers.sampled import as_series, drive_samples
-from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, require_linear
+from reservoir_ebm.dynamics.learning.features import Features, require_matching
+from reservoir_ebm.dynamics.learning.readouts import fit_readout
+from reservoir_ebm.dynamics.learning.sampled_loop import SampledLoop
+from reservoir_ebm.dynamics.learning.search import choose_loop
+from reservoir_ebm.dynamics.learning.series import as_batches, intact_batches, known_samples
+from reservoir_ebm.dynamics.learning.shooting import fit_free_runs
+from reservoir_ebm.dynamics.solvers.sampled import DEGREE, drive_samples
+from reservoir_ebm.dynamics.systems.reservoirs import Reservoir
 from reservoir_ebm.dynamics.tensors import tensor
 from reservoir_ebm.errors import InputError
 
-_SPEEDS = (0.8, 1.25)
-_SAME_PLACE = 0.003  # In standard deviations of the series.
-_UNCENTRED = 3  # The last steps of a run interpolate off-centre, and so less exactly.
+_UNCENTRED = DEGREE // 2  # The last steps of a run interpolate off-centre, and so less exactly.
 
 
+@overload
+def embed(series: Any, dt: float, *, seed: int = 0) -> SampledLoop: ...
+@overload
+def embed(
+    series: Any, dt: float, reservoir: Reservoir, features: Features, **options: Any
+) -> ClosedLoop: ...
 def embed(
     series: Any,
     dt: float,
-    reservoir: LinearReservoir,
+    reservoir: Reservoir | None = None,
+    features: Features | None = None,
+    *,
+    seed: int = 0,
+    **options: Any,
+) -> SampledLoop | ClosedLoop:
+    """Learn an autonomous system from samples that are `dt` apart.
+
+    `series` is `(time,)`, `(time, *runs, inputs)`, or a list of runs of any lengths. NaN marks a
+    gap. With nothing else, this chooses a `SampledLoop` by forecasts of a held-out part; print it
+    to see the choice. With a reservoir and features it fits eq. 13's differential equation, and
+    `options` are those of `fit_closed_loop`.
+    """
+    if reservoir is not None and features is not None:
+        return fit_closed_loop(series, dt, reservoir, features, seed=seed, **options)
+    if reservoir is not None or features is not None or options:
+        raise InputError("give embed both a reservoir and features, or no setting but the seed")
+    return choose_loop(series, dt, seed)
+
+
+def fit_closed_loop(
+    series: Any,
+    dt: float,
+    reservoir: Reservoir,
     features: Features,
     *,
     washout: float | None = None,
@@ -33,99 +64,53 @@ def embed(
     jitter: float = 0.0,
     near: Any = None,
     share: float = 0.15,
+    span: float | None = None,
     seed: int = 0,
 ) -> ClosedLoop:
-    """Learn an autonomous system from samples alone: `(time,)` or `(time, *runs, inputs)`.
+    """Fit the readout that recovers the series from the states that it drives.
 
-    The first `washout` of each run (by default, the reservoir's memory) is not fitted, and of the
-    rest only every `stride`-th state. `jitter` adds noise to the drive but not to the targets, in
-    standard deviations of the series; it teaches the loop to return to the attractor. With `near`,
-    an observed value, only the `share` of the states closest to resting at that value is fitted.
+    The first `washout` (by default, the reservoir's memory) of each run and after each gap is not
+    fitted, and of the rest only every `stride`-th state. `jitter` adds noise to the drive but not
+    to the targets, in standard deviations of the series; it teaches the loop to return to the
+    attractor. With `near`, an observed value, only the `share` of the states closest to resting at
+    that value is fitted. With `span`, the fit is refined until free runs of that duration match
+    the samples, which removes the bias that their noise causes.
     """
-    reservoir = require_linear(reservoir, "embedding a series")
-    series, dt = as_series(series, reservoir.inputs), check_float("dt", dt, positive=True)
-    if reservoir.batch or features.units != reservoir.units:
-        raise InputError(
-            f"features for {features.units} units need one reservoir of {features.units} units; "
-            f"got one of shape {reservoir.shape}"
-        )
+    require_matching(reservoir, features)
+    batches, dt = as_batches(series, reservoir.inputs), check_float("dt", dt, positive=True)
+    if near is not None and span is not None:
+        raise InputError("give near or span, not both: free runs need whole stretches")
     washout = reservoir.memory if washout is None else check_float("washout", washout)
-    if round(washout / dt) >= len(series) - _UNCENTRED:
+    if washout == math.inf:
+        raise InputError("this reservoir is not sure to forget at any rate; give washout")
+    stretches = [stretch for batch in batches for stretch in intact_batches(batch)]
+    settled = slice(round(washout / dt), -_UNCENTRED)
+    shortest, longest = max(settled.start + _UNCENTRED, DEGREE) + 1, max(map(len, stretches))
+    if longest < shortest:
         raise InputError(
-            f"the series has {len(series)} sample(s) along its first axis and lasts "
-            f"{(len(series) - 1) * dt:g}, which the washout of {washout:.3g} uses up; "
+            f"the series has {longest} unbroken sample(s) along its first axis, and needs "
+            f"{shortest} to outlast the washout of {washout:.3g}; "
             "give a longer series, or a reservoir with faster rates"
         )
-    samples = series.flatten(0, -2)
-    if (samples == samples[0]).all():
-        raise InputError("the series is flat, so nothing can be learned from it")
-    noisy = series
-    if check_float("jitter", jitter):
-        noise = torch.from_numpy(random_stream(seed, "jitter").normal(size=series.shape))
-        noisy = series + jitter * samples.std(0) * noise
-    fitted = slice(round(washout / dt), -_UNCENTRED, check_int("stride", stride, 1))
-    states = drive_samples(reservoir, noisy, dt)[fitted].flatten(0, -2)
-    targets = series[fitted].flatten(0, -2)
+    stretches = [stretch for stretch in stretches if len(stretch) >= shortest]
+    noise = check_float("jitter", jitter) * known_samples(batches).std(0)
+    random = random_stream(seed, "jitter")
+    drives = [z + noise * torch.from_numpy(random.normal(size=z.shape)) for z in stretches]
+    driven = [drive_samples(reservoir, drive, dt)[settled] for drive in drives]
+    samples = [stretch[settled] for stretch in stretches]
+
+    check_int("stride", stride, 1)
+    states, targets = (
+        torch.cat([batch[::stride].flatten(0, 1) for batch in each]) for each in (driven, samples)
+    )
     if near is not None:
         check_float("share", share, high=1, positive=True)
         level = tensor(tensor(near, "near").ravel(), "near", width=reservoir.inputs)
-        closest = (states - reservoir.initial_state(level)).norm(dim=-1).argsort()
-        closest = closest[: max(1, round(share * len(states)))]
+        rest = find_fixed_point(lambda x: reservoir(x, level), reservoir.initial_state(level))
+        closest = (states - rest).norm(dim=-1).argsort()[: max(1, round(share * len(states)))]
         states, targets = states[closest], targets[closest]
-    return ClosedLoop(reservoir, fit_readout(states, targets, features, ridge=ridge), states)
-
-
-@dataclass(frozen=True, eq=False)
-class FixedPointEstimate:
-    """`disagreement` is how far each eigenvalue moves with a slower or a faster reservoir.
-
-    The source's eigenvalues do not depend on the reservoir, so one that moves far is an artefact
-    or is not pinned down by the data. It is a guide to the error's size, and no bound on it.
-    """
-
-    observation: Tensor
-    eigenvalues: Tensor
-    disagreement: Tensor
-    model: ClosedLoop
-
-
-def estimate_fixed_points(
-    series: Any,
-    dt: float,
-    reservoir: LinearReservoir,
-    features: Features,
-    *,
-    max_distance: float = 2.0,
-    **options: Any,
-) -> list[FixedPointEstimate]:
-    """The fixed points that a series passes near, by rising observation. `options` go to `embed`.
-
-    A fit to the whole series proposes them. Each is fitted again on the states around it, with
-    three reservoirs, and is kept only if all find it in the same place.
-    """
-    rough = embed(series, dt, reservoir, features, **options)
-    others = [LinearReservoir(speed * reservoir.A, reservoir.C) for speed in _SPEEDS]
-    tolerance = _SAME_PLACE * as_series(series, reservoir.inputs).flatten(0, -2).std(0)
-
-    def refit(medium: LinearReservoir, level: Tensor) -> tuple[ClosedLoop, Tensor, Tensor] | None:
-        model = embed(series, dt, medium, features, near=level, **options)
-        state, found = newton(model, medium.initial_state(level))
-        return (model, model.readout(state), spectrum(model.jacobian(state))) if found else None
-
-    def same(first: Tensor, second: Tensor, slack: float = 1.0) -> bool:
-        return bool(((first - second).abs() <= slack * tolerance).all())
-
-    estimates: list[FixedPointEstimate] = []
-    for candidate in rough.fixed_points(max_distance):
-        first = refit(reservoir, candidate.observation)
-        if first is None or not same(first[1], candidate.observation, slack=30):
-            continue
-        model, level, eigenvalues = first
-        if any(same(level, known.observation) for known in estimates):
-            continue
-        repeats = [refit(other, level) for other in others]
-        spectra = [fit[2] for fit in repeats if fit is not None and same(level, fit[1])]
-        if len(spectra) == len(others):
-            moved = torch.stack([eigenvalue_errors(values, eigenvalues) for values in spectra])
-            estimates.append(FixedPointEstimate(level, eigenvalues, moved.amax(0), model))
-    return estimates
+    model = ClosedLoop(reservoir, fit_readout(states, targets, features, ridge=ridge), states)
+    if span is None:
+        return model
+    length = round(check_float("span", span, positive=True) / dt)
+    return fit_free_runs(model, driven, samples, dt, length)

@@ -10,7 +10,13 @@ from torch import Tensor
 
 from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop
-from reservoir_ebm.dynamics.learning.readouts import PolynomialFeatures, RandomFeatures, Readout
+from reservoir_ebm.dynamics.learning.features import (
+    PolynomialFeatures,
+    RadialFeatures,
+    RandomFeatures,
+)
+from reservoir_ebm.dynamics.learning.readouts import Readout
+from reservoir_ebm.dynamics.learning.sampled_loop import Choice, SampledLoop
 from reservoir_ebm.dynamics.systems.reservoirs import LeakyReservoir, LinearReservoir, SineReservoir
 from reservoir_ebm.errors import InputError
 
@@ -26,12 +32,15 @@ _KINDS: dict[str, Any] = {
     "readout": Readout,
     "polynomial_features": PolynomialFeatures,
     "random_features": RandomFeatures,
+    "radial_features": RadialFeatures,
+    "sampled_loop": SampledLoop,
+    "choice": Choice,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a closed loop, a reservoir or a readout."""
+    """Write a closed or a sampled loop, a reservoir or a readout."""
     content = {"format": FORMAT, "format_version": FORMAT_VERSION, "model": _encode(model)}
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with atomic(Path(path)) as part:
@@ -69,7 +78,7 @@ def _encode(part: Any) -> dict[str, Any]:
         value = getattr(part, field.name)
         if isinstance(value, Tensor):
             content[field.name] = value.detach().clone()
-        else:
+        elif value is not None:
             content[field.name] = (
                 value if type(value) in {bool, int, float, str} else _encode(value)
             )

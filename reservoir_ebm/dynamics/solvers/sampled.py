@@ -1,5 +1,7 @@
-"""The exact exponential step, for a linear reservoir driven by evenly spaced samples."""
+"""Reservoirs driven by evenly spaced samples: by the exact exponential step, if they are linear."""
 
+import math
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -9,35 +11,39 @@ from scipy.special import factorial
 from torch import Tensor
 
 from reservoir_ebm.core.validation import check_float, check_int
-from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, require_linear
+from reservoir_ebm.dynamics.solvers.integrate import Solver, solve
+from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, Reservoir
 from reservoir_ebm.dynamics.tensors import batch_shape, matvec, tensor
 from reservoir_ebm.errors import InputError
 
+DEGREE = 7
 _MAX_DEGREE = 11  # Beyond it, interpolation at the ends of a series magnifies noise 50-fold.
+_SOLVER = Solver(rtol=1e-10, atol=1e-12)
+_SETTLED = 1e-12
 
 
-def as_series(series: Any, inputs: int) -> Tensor:
+def as_series(series: Any, inputs: int | None, *, gaps: bool = False) -> Tensor:
     """`(time,)` or `(time, *batch, inputs)`, checked, in the second form."""
-    series = tensor(series, "the series")
+    series = tensor(series, "the series", gaps=gaps)
     series = series.reshape(-1, 1) if series.ndim < 2 else series
-    if series.shape[-1] != inputs:
+    if inputs not in (None, series.shape[-1]):
         raise InputError(
-            f"the series has shape {tuple(series.shape)}, but the reservoir takes {inputs} "
+            f"the series has shape {tuple(series.shape)}, but must have {inputs} "
             f"input(s); give (time, {inputs}), or (time, runs, {inputs}) for several runs"
         )
     return series
 
 
 def drive_samples(
-    reservoir: LinearReservoir, series: Any, dt: float, *, state: Any = None, degree: int = 7
+    reservoir: Reservoir, series: Any, dt: float, *, state: Any = None, degree: int = DEGREE
 ) -> Tensor:
     """The states, `(time, *batch, units)`, that `series` drives the reservoir through.
 
     x[k+1] = exp(-A dt) x[k] + ∫ exp(-A (dt - s)) C p(s) ds, exactly, where p is the polynomial of
     `degree` through the samples nearest to the step. A state thus depends on up to `degree // 2`
     later samples (`degree - 1` at the very start); to forecast, pass only the past.
+    A non-linear reservoir is driven by the same p, on torchdiffeq.
     """
-    reservoir = require_linear(reservoir, "driving with samples")
     series, dt = as_series(series, reservoir.inputs), check_float("dt", dt, positive=True)
     check_int("the interpolation degree", degree, 1, _MAX_DEGREE)
     if len(series) <= degree:
@@ -53,14 +59,61 @@ def drive_samples(
     )
     series = series.movedim(0, -2).expand(*batch, -1, -1).movedim(-2, 0)
 
-    decay, moments = _step_operators(reservoir, dt, degree)
-    windows = series.unfold(0, degree + 1, 1).flatten(-2)
+    windows = series.unfold(0, degree + 1, 1)
     middle = (degree - 1) // 2
-    kicks = [state.expand(1, *batch, -1)]
-    for place in range(degree):  # The step's place in its window: off-centre only at the ends.
-        used = windows if place == middle else windows[:1] if place < middle else windows[-1:]
-        kicks.append(matvec((moments @ _derivatives(place, degree)).flatten(-2), used))
-    return _accumulate(decay, torch.cat(kicks))
+    # The steps at each place in their window: off-centre only at the ends.
+    placed = [windows[:1]] * middle + [windows] + [windows[-1:]] * (degree - 1 - middle)
+    steps = [(used, _derivatives(place, degree)) for place, used in enumerate(placed)]
+    state = state.expand(*batch, -1)
+    if not isinstance(reservoir, LinearReservoir):
+        return _integrate(reservoir, torch.cat([used @ D.T for used, D in steps]), dt, state)
+    decay, moments = _step_operators(reservoir, dt, degree)
+    kicks = [matvec((moments @ D).flatten(-2), used.flatten(-2)) for used, D in steps]
+    return _accumulate(decay, torch.cat([state[None], *kicks]))
+
+
+def held_step(reservoir: LinearReservoir, dt: float) -> tuple[Tensor, Tensor]:
+    """exp(-A dt), and G, `(units, inputs)`: the response to an input that is held for `dt`."""
+    decay, moments = _step_operators(reservoir, dt, 0)
+    return decay, moments[..., 0]
+
+
+def drive_held(reservoir: LinearReservoir, series: Tensor, dt: float) -> Tensor:
+    """x[k] = exp(-A dt) x[k-1] + G z[k], from rest. No state depends on a later sample."""
+    decay, gain = held_step(reservoir, dt)
+    kicks = torch.cat([reservoir.initial_state(series[:1]), matvec(gain, series[1:])])
+    return _accumulate(decay, kicks)
+
+
+def _integrate(reservoir: Reservoir, derivatives: Tensor, dt: float, state: Tensor) -> Tensor:
+    """The states under an input with these `derivatives` at each step: `(steps, ..., inputs, j)`.
+
+    The solver is slow for each step but not for each member of a batch, so the series is cut into
+    pieces that run side by side. Each pass starts a piece where the one before it last ended. That
+    is exact after as many passes as pieces, and settles far sooner if the reservoir forgets.
+    """
+    steps, terms = len(derivatives), torch.arange(derivatives.shape[-1])
+    length = math.isqrt(steps)
+    padding = derivatives.new_zeros(-steps % length, *derivatives.shape[1:])
+    padding[..., 0] = derivatives[-1].detach()[..., 0]
+    taylor = torch.cat([derivatives, padding]) / torch.from_numpy(factorial(terms))
+    taylor = taylor.unflatten(0, (-1, length))
+
+    def advance(x: Tensor, coefficients: Tensor) -> Tensor:
+        def field(joint: Tensor) -> Tensor:
+            clock = joint[..., :1]
+            z = coefficients @ clock.detach().max() ** terms
+            return torch.cat([torch.ones_like(clock), dt * reservoir(joint[..., 1:], z)], -1)
+
+        return solve(field, torch.nn.functional.pad(x, (1, 0)), [0, 1], _SOLVER)[-1, ..., 1:]
+
+    starts = state.expand(len(taylor), *state.shape)
+    for _ in taylor:
+        path = torch.stack(list(accumulate(taylor.unbind(1), advance, initial=starts))[1:], 1)
+        previous, starts = starts, torch.cat([state[None], path[:-1, -1]])
+        if (starts - previous).abs().max() <= _SETTLED * path.abs().max():
+            break
+    return torch.cat([state[None], path.flatten(0, 1)[:steps]])
 
 
 def _step_operators(reservoir: LinearReservoir, dt: float, degree: int) -> tuple[Tensor, Tensor]:

@@ -15,6 +15,9 @@ from reservoir_ebm.core.validation import check_float, check_int
 from reservoir_ebm.dynamics.tensors import batch_shape, matvec, square, tensor
 from reservoir_ebm.errors import InputError
 
+_FADED = 36  # exp(-36) is 2e-16.
+_RESONANCE = 4  # A resonator's frequency over its rate of decay.
+
 
 class Reservoir(ABC):
     """Subclass this for a reservoir map of your own."""
@@ -47,6 +50,12 @@ class Reservoir(ABC):
     def guaranteed_contraction(self) -> Tensor | None:
         """A δ for Theorem 2.9 that holds for every drive, if one is known in closed form."""
         return None
+
+    @property
+    def memory(self) -> float:
+        """The time in which a past state surely fades to round-off; infinite if none is known."""
+        rate = self.guaranteed_contraction()
+        return math.inf if rate is None or rate.min() <= 0 else _FADED / rate.min().item()
 
 
 def matrices(A: Any, C: Any) -> tuple[Tensor, Tensor]:
@@ -110,11 +119,6 @@ class LinearReservoir(_MatrixReservoir):
     @property
     def slowest_rate(self) -> float:
         return self.guaranteed_contraction().min().item()
-
-    @property
-    def memory(self) -> float:
-        """The time in which a past state fades to round-off: exp(-36) is 2e-16."""
-        return 36 / self.slowest_rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,6 +191,24 @@ def geometric_reservoir(
     steps = index + random_stream(seed, "rates").random(units)
     rates = slowest * (fastest / slowest) ** (steps / units)
     return LinearReservoir(np.diag(rates), np.eye(inputs)[index % inputs])
+
+
+def resonant_reservoir(
+    units: int, slowest: float, fastest: float, *, inputs: int = 1, seed: int = 0
+) -> LinearReservoir:
+    """Pairs of units that ring: each decays at a quarter of its angular frequency.
+
+    The frequencies are drawn as `geometric_reservoir`'s rates are, from four times `slowest` to
+    `fastest`. Where decaying units blur the past, these keep the phase of a rhythm.
+    """
+    if check_int("units", units, 2 * check_int("inputs", inputs, 1)) % 2:
+        raise InputError(f"a resonant reservoir's units come in pairs; got {units}")
+    lowest = _RESONANCE * check_float("slowest", slowest, positive=True)
+    if lowest >= check_float("fastest", fastest):
+        raise InputError(f"fastest, {fastest}, must be over {_RESONANCE} times slowest, {slowest}")
+    pairs = geometric_reservoir(units // 2, lowest, fastest, inputs=inputs, seed=seed)
+    A = np.kron(pairs.A.numpy(), [[1 / _RESONANCE, 1], [-1, 1 / _RESONANCE]])
+    return LinearReservoir(A, np.kron((pairs.A.sqrt() @ pairs.C).numpy(), [[1], [0]]))
 
 
 def paper_reservoir(units: int = 7, *, seed: int = 0) -> LinearReservoir:

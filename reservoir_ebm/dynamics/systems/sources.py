@@ -1,13 +1,14 @@
 """Source systems: a hidden vector field, and the function through which it is observed."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from reservoir_ebm.core.validation import check_float
+from reservoir_ebm.core.validation import check_float, check_int
 from reservoir_ebm.dynamics.tensors import Field, evaluate, tensor
 from reservoir_ebm.errors import InputError
 
@@ -57,8 +58,10 @@ class Source:
         return seen if seen.ndim == points.ndim else seen.unsqueeze(-1)
 
 
-def lorenz(sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3) -> Source:
-    """Lorenz-63, observed through ξ. The first fixed point is the paper's m*."""
+def lorenz(
+    sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3, *, observed: Sequence[int] = (0,)
+) -> Source:
+    """Lorenz-63, seen in the coordinates `observed`. Its first fixed point is the paper's m*."""
     for name, value in {"sigma": sigma, "rho": rho, "beta": beta}.items():
         check_float(name, value, positive=True)
     linear = tensor([[-sigma, rho, 0], [sigma, -1, 0], [0, 0, -beta]], "the coefficients")
@@ -70,7 +73,8 @@ def lorenz(sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3) -> Sourc
 
     side = math.sqrt(beta * max(rho - 1, 0))
     lobes = [[side, side, rho - 1], [-side, -side, rho - 1]] if rho > 1 else []
-    return Source(field, [-5.0, -7.0, 20.0], fixed_points=[*lobes, [0, 0, 0]])
+    columns = [check_int("each of observed", index, 0, 2) for index in observed]
+    return Source(field, [-5.0, -7.0, 20.0], lambda m: m[..., columns], [*lobes, [0, 0, 0]])
 
 
 def circle() -> Source:

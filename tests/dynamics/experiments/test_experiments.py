@@ -71,14 +71,29 @@ def test_the_papers_recipe_finds_the_spiral_but_not_the_contraction(run):
     assert spiral < 0.5 < contraction
 
 
+SMALL = "runs.settle=2 runs.duration=8 scored_runs=5 history=3 free_run=6 "
+
+
 def test_forecasts_beat_persistence_and_stay_on_the_attractor(run):
     metrics, _ = run(
-        "lorenz_forecast",
-        "runs.count=120 runs.settle=2 runs.duration=8 scored_runs=5 history=3 free_run=6 "
-        "recipe.washout=3 recipe.tanh_units=400 recipe.jitter=1e-4 forecast_step=0.01",
+        "lorenz_closed_loop",
+        SMALL + "runs.count=120 horizon=5 recipe.washout=3 recipe.tanh_units=400 "
+        "recipe.jitter=1e-4 step=0.01",
     )
     assert metrics["valid_lyapunov_times"] > 3 > 0.5 > metrics["persistence_lyapunov_times"]
     assert metrics["diverged"] == 0 and len(metrics["lyapunov_exponents"]) == 5
+
+
+def test_the_map_forecasts_further(run):
+    metrics, model = run(
+        "lorenz_forecast", SMALL + "horizon=18 recipe.tanh_units=900 recipe.jitter_per_error=30"
+    )
+    assert metrics["valid_lyapunov_times"] > 12 and model.reservoir.units == 18
+
+
+def test_all_three_coordinates_give_exponents_that_sum_to_the_divergence(run):
+    metrics, _ = run("lorenz_spectrum", SMALL + "runs.count=20 horizon=1")
+    assert sum(metrics["lyapunov_exponents"]) == pytest.approx(-41 / 3, abs=0.1)
 
 
 def test_four_synchronisations_and_the_end_of_confinement(run):
@@ -105,13 +120,14 @@ def test_the_variance_falls_as_one_over_the_width(run):
     assert metrics["normality_p_value"] > 0.01
 
 
-def test_noise_has_the_corrected_covariance_and_spoils_the_eigenvalues(run):
+def test_noise_has_the_corrected_covariance_and_free_runs_save_the_eigenvalues(run):
     metrics, _ = run(
-        "noisy_observations", "paths=3000 duration=1.6 dt=0.002 repeats=1 sample_noise=[1e-9,1e-5]"
+        "noisy_observations", "paths=3000 duration=1.6 dt=0.002 repeats=1 sample_noise=[1e-9,1e-2]"
     )
     assert metrics["covariance_error"] < 0.02 < 0.5 < metrics["paper_covariance_error"]
-    quiet, loud = (max(row["median_errors"]) for row in metrics["eigenvalue_errors_by_noise"])
-    assert 100 * quiet < loud
+    quiet, loud = (row["median_errors"] for row in metrics["eigenvalue_errors_by_noise"])
+    biased = metrics["least_squares_errors_by_noise"][1]["median_errors"]
+    assert max(quiet) < 1e-3 and loud[0] < 0.05 < 0.5 < biased[0] and loud[2] < 1
 
 
 @pytest.mark.parametrize(

@@ -88,3 +88,48 @@ def test_a_forecast_that_runs_far_outside_its_data_is_an_error():
 def test_a_history_too_short_to_synchronise_is_refused(oscillator):
     with pytest.raises(InputError, match="too short"):
         oscillator.forecast(TIMES[:12].sin(), 0.02, 1)
+
+
+WAVE = (2 * TIMES).sin().numpy()
+GAPPED = np.where((TIMES > 5) & (TIMES < 5.5), np.nan, WAVE)
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        [WAVE, WAVE[250:], WAVE[:3]],
+        [WAVE[:300], WAVE[301:]],
+        [WAVE[:300].tolist(), WAVE[301:].tolist()],
+        [WAVE[:300, None], WAVE[301:, None]],
+        WAVE[:, None].tolist(),
+        list(WAVE[:, None]),
+        GAPPED,
+        np.ma.masked_invalid(GAPPED),
+        np.stack([GAPPED, -WAVE], 1)[..., None],
+    ],
+)
+def test_runs_of_any_length_and_gaps_leave_the_fit_exact(series):
+    parts = dyn.geometric_reservoir(2, 10, 30), dyn.PolynomialFeatures(2, 1)
+    model = dyn.embed(series, 0.02, *parts)
+    assert dyn.spectrum(model.jacobian([0, 0])).tolist() == pytest.approx([2j, -2j], abs=1e-9)
+    assert_close(model.forecast(GAPPED, 0.02, 0.2), (2 * (12 + TIMES[1:11])).sin())
+
+
+def test_the_loop_closes_around_a_non_linear_reservoir():
+    medium = dyn.LeakyReservoir([[0, 2], [-1, 0]], [0.5, -0.3], bias=[0.1, 0.3], leak=8)
+    starts = [[radius, 0] for radius in np.linspace(0.1, 1, 8)]
+    runs = dyn.solve(dyn.circle().field, starts, dyn.time_grid(13, 0.1))[..., :1]
+    model = dyn.embed(runs, 0.1, medium, dyn.PolynomialFeatures(2, 7))
+    (centre,) = model.fixed_points()
+    assert centre.eigenvalues.tolist() == pytest.approx([1j, -1j], abs=5e-3)
+    assert_close(model.forecast(runs[:101, 4], 0.1, 3), runs[101:, 4], rtol=0, atol=1e-2)
+
+
+def test_a_reservoir_with_no_known_rate_needs_a_washout_and_a_history_that_it_forgets():
+    medium, features = dyn.SineReservoir(1.0), dyn.PolynomialFeatures(2, 2)
+    wave = WAVE[::5]
+    with pytest.raises(InputError, match="give washout"):
+        dyn.embed(wave, 0.02, medium, features)
+    model = dyn.embed(wave, 0.02, medium, features, washout=1.5)
+    with pytest.raises(InputError, match="not forgotten"):
+        model.synchronise(wave[:12], 0.02)

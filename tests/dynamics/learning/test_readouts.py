@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from torch.testing import assert_close
 
@@ -27,3 +28,25 @@ def test_ridge_agrees_with_the_normal_equations():
     rows = readout.features(readout.whiten(x))
     penalty = (0.3 * torch.linalg.svdvals(rows)[0]) ** 2 * torch.eye(6, dtype=torch.float64)
     assert_close(readout.weights, torch.linalg.solve(rows.T @ rows + penalty, rows.T @ y))
+
+
+def test_relu_and_radial_neurons_follow_their_formulas():
+    x = torch.tensor([1.0, -2.0]).double()
+    relu = dyn.RandomFeatures([[1, 1], [1, -1]], [0.5, 0.5], "relu", affine=False)
+    assert relu(x).tolist() == [0, 3.5]
+    radial = dyn.RadialFeatures([[1, -2], [4, 2]], width=5)
+    assert radial(x).tolist() == pytest.approx([1, 1, -2, 1, np.exp(-0.5)])
+
+
+@pytest.mark.parametrize(
+    ("features", "error"),
+    [
+        (dyn.RandomFeatures.draw(2, 200, scale=1, activation="relu"), 0.02),
+        (dyn.RadialFeatures.draw(2, 80), 1e-4),
+    ],
+)
+def test_they_approximate_a_function_of_two_states(features, error):
+    x = torch.from_numpy(np.random.default_rng(0).uniform(-1, 1, (2200, 2)))
+    y = x.prod(-1, keepdim=True).sin()
+    readout = dyn.fit_readout(x[:2000], y[:2000], features, ridge=1e-12)
+    assert (readout(x[2000:]) - y[2000:]).abs().mean() < error

@@ -28,7 +28,12 @@ def test_a_version_1_file_opens(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "features", [dyn.PolynomialFeatures(np.int64(2), 3), dyn.RandomFeatures.draw(2, 9)]
+    "features",
+    [
+        dyn.PolynomialFeatures(np.int64(2), 3),
+        dyn.RandomFeatures.draw(2, 9, activation="relu"),
+        dyn.RadialFeatures.draw(2, 9),
+    ],
 )
 @pytest.mark.parametrize(
     "medium",

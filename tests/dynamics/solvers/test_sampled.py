@@ -67,3 +67,12 @@ def test_a_series_may_be_a_list_integers_or_a_reversed_view(reservoir):
 def test_a_bad_series_is_named(reservoir, series, dt, message):
     with pytest.raises(InputError, match=message):
         dyn.drive_samples(reservoir, series, dt)
+
+
+@pytest.mark.parametrize("leak", [0.01, 30])
+def test_samples_drive_a_non_linear_reservoir_as_their_source_does(leak):
+    random = np.random.default_rng(0)
+    medium = dyn.LeakyReservoir(random.normal(size=(2, 3, 3)), random.normal(size=3), 0.2, leak)
+    path = dyn.drive(dyn.circle(), medium, dyn.time_grid(2.5, 0.05))
+    states = dyn.drive_samples(medium, path.observations[:, 0], 0.05)
+    assert_close(states, path.states, rtol=0, atol=1e-9)

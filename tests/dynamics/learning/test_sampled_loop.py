@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from reservoir_ebm import dynamics as dyn
+from reservoir_ebm.errors import InputError
+
+DT = 0.05
+WAVE = 3 + (2 * dyn.time_grid(40, DT)).sin()
+PARTS = dyn.geometric_reservoir(2, 10, 30), dyn.PolynomialFeatures(2, 1)
+
+
+@pytest.fixture(scope="module", params=[1, 7])
+def model(request):
+    return dyn.fit_sampled_loop(WAVE, DT, *PARTS, block=request.param)
+
+
+def test_a_sine_wave_is_continued_exactly_by_any_block(model):
+    assert_close(model.forecast(WAVE[:500], DT, 5), WAVE[500:600], rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("gap", [slice(100, 200), slice(470, 490), slice(495, 500)])
+def test_a_gap_in_the_history_is_forecast_across(model, gap):
+    history = torch.stack([WAVE[:500], WAVE[20:520]], 1)[..., None]
+    history[gap, 0] = torch.nan
+    expected = torch.stack([WAVE[500:520], WAVE[520:540]], 1)[..., None]
+    assert_close(model.forecast(history, DT, 1), expected)
+
+
+def test_the_maps_exponents_are_those_of_the_source():
+    times = dyn.time_grid(12, DT)
+    series = (-0.1 * times).exp() * (3 * times).sin()
+    _, exponents = dyn.fit_sampled_loop(series, DT, *PARTS, block=2).free_run(series, DT, 100)
+    assert exponents.tolist() == pytest.approx([-0.1, -0.1], abs=0.02)
+
+
+def test_an_unstable_loop_stays_within_bounds_and_gives_no_exponents(model):
+    wild = replace(model, readout=replace(model.readout, weights=50 * model.readout.weights))
+    assert (wild.forecast(WAVE, DT, 50) - 3).abs().max() <= 1.5
+    with pytest.raises(dyn.BlowUpError, match="left the training data's range"):
+        wild.free_run(WAVE, DT, 50)
+
+
+@pytest.mark.parametrize(
+    ("history", "dt", "message"),
+    [
+        (WAVE, 0.1, "steps by dt 0.05"),
+        (WAVE[:20], DT, "too short"),
+        (np.full(500, np.nan), DT, "too short"),
+        (1000 * WAVE, DT, "same unit"),
+        (np.ones((500, 2)), DT, "1 input"),
+    ],
+)
+def test_a_history_that_does_not_fit_the_model_is_refused(model, history, dt, message):
+    with pytest.raises(InputError, match=message):
+        model.forecast(history, dt, 1)
