@@ -30,6 +30,7 @@ split:
 noise:
   _target_: reservoir_ebm.datasets.Noise
   records: null         # a folder of WFDB noise records, such as PhysioNet's nstdb
+  losses: null          # a text file of the gaps of real recordings: see docs/training.md
   share: 0.2            # of the examples
   levels: [0.01, 0.15]  # its standard deviation over the ECG's range
 

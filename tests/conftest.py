@@ -41,3 +41,27 @@ def steady(heartbeat):
     rests = (80 + 6 * np.sin(np.arange(80) / 2)).astype(int)
     signal = np.concatenate([np.pad(beat, (0, rest)) for rest in rests])[:21600]
     return signal + np.random.default_rng(0).normal(0, 0.005, len(signal))
+
+
+@pytest.fixture(scope="session")
+def heart():
+    """Makes (samples, 3) of a synthetic heart at 360 Hz with these intervals, and its beats."""
+    waves = [(-0.17, 0.025), (-0.025, 0.01), (0.0, 0.011), (0.028, 0.012), (0.24, 0.05)]
+    sizes = np.array(
+        [[0.1, -0.1, 1.0, -0.2, 0.25], [0.15, 0.0, 0.7, -0.6, 0.35], [0.0, 0.3, -0.4, -0.8, -0.2]]
+    )
+
+    def made(intervals_s, noise=0.008):
+        beats = np.cumsum(intervals_s)
+        time = np.arange(round((beats[-1] + 0.5) * 360)) / 360
+        since = time[:, None] - beats.take(
+            np.searchsorted(beats, time)[:, None] + [-1, 0], mode="wrap"
+        )
+        leads = (
+            sizes @ [np.exp(-(((since - at) / width) ** 2) / 2).sum(1) for at, width in waves]
+        ).T
+        rng = np.random.default_rng(0)
+        wander = 0.05 * np.sin(time[:, None] * [1.5, 1.1, 0.9])
+        return leads + wander + rng.normal(0, noise, leads.shape), np.round(beats * 360).astype(int)
+
+    return made

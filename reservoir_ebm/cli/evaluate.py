@@ -19,6 +19,13 @@ class Part(StrEnum):
     scorecard = "scorecard"
     rhythm = "rhythm"
     surprises = "surprises"
+    printouts = "printouts"
+
+
+class Others(StrEnum):
+    none = "none"
+    intact = "intact"
+    lost = "lost"
 
 
 def evaluate(
@@ -26,8 +33,8 @@ def evaluate(
         Path,
         typer.Argument(
             metavar="RECORDS",
-            help="PhysioNet's mitdb folder, of which the 22 test patients are used; or any other "
-            "folder, list of records, or recording.",
+            help="PhysioNet's mitdb or ludb folder, of which the test patients are used; or any "
+            "other folder, list of records, or recording.",
         ),
     ],
     model: Annotated[
@@ -42,14 +49,15 @@ def evaluate(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="qrs-SECONDS, random-SECONDS or packets-SHARE; repeat it for more.",
+            help="qrs-SECONDS, random-SECONDS, one-SECONDS or packets-SHARE; repeat it for more.",
             show_default="nine of them",
         ),
     ] = None,
     part: Annotated[
         Part,
         typer.Option(
-            metavar="NAME", help="scorecard, rhythm (HRV), or surprises (ectopic beats, pauses)."
+            metavar="NAME",
+            help="scorecard, rhythm (HRV), surprises (ectopic beats, pauses), or printouts.",
         ),
     ] = Part.scorecard,
     start: Annotated[
@@ -58,15 +66,22 @@ def evaluate(
     seconds: Annotated[
         float, typer.Option(min=10, metavar="S", help="Of each record, at most.")
     ] = 180,
+    lead: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The lead to score.", show_default="the first"),
+    ] = None,
+    others: Annotated[
+        Others, typer.Option(help="The other leads: not given, intact, or lost with it.")
+    ] = Others.none,
     other_leads: Annotated[
-        bool, typer.Option("--other-leads", help="Give the model the other leads, intact.")
+        bool, typer.Option("--other-leads", help="Short for --others intact.")
     ] = False,
     stream: Annotated[bool, typer.Option("--stream", help="Fill as a live signal.")] = False,
     fs: Rate = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Places the gaps.")] = 0,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with all digits.")] = False,
 ) -> None:
-    """Score models and baselines on intact recordings, by hiding parts of the first lead."""
+    """Score models and baselines on intact recordings, by hiding parts of one lead."""
     from reservoir_ebm.evaluation.held_out import Evaluation, held_out
     from reservoir_ebm.evaluation.scenarios import SCENARIOS, parse
 
@@ -74,8 +89,9 @@ def evaluate(
         parse(name)
     if part is Part.rhythm and stream:
         raise InputError("--part rhythm draws whole completions, which --stream cannot")
-    if part is Part.surprises and (scenario or other_leads):
-        raise InputError("--part surprises takes neither --scenario nor --other-leads")
+    others = Others.intact if other_leads else others
+    if part in (Part.surprises, Part.printouts) and (scenario or others is not Others.none):
+        raise InputError(f"--part {part} takes neither --scenario nor --others")
     models, scenarios = model or ["default"], scenario or SCENARIOS
     evaluation = Evaluation(
         held_out(records),
@@ -85,8 +101,9 @@ def evaluate(
         start,
         seconds,
         seed,
-        "intact" if other_leads else "none",
+        others.value,
         stream,
+        lead or 0,
     )
     info(f"Records: {', '.join(segment.name for segment in evaluation.segments)}")
     if seen := evaluation.seen():

@@ -29,7 +29,7 @@ class Filler:
     fs: float | None
     leads: list[str] | None
     model: str
-    max_gap_s: float
+    max_gap_s: float | None
     fill_suspect: bool
     force: bool
     protected: Protected = field(default_factory=Protected)
@@ -133,7 +133,12 @@ class Filler:
         if replaced := sum(f.cause != "missing" and f.verdict != "kept" for f in report.findings):
             yield f"--fill-suspect replaced {replaced:,} flat or clipped, counted above"
         if counts["left_open"]:
-            why = f"over --max-gap {self.max_gap_s:g} s, or with too little signal nearby"
+            limit = (
+                f"--max-gap {self.max_gap_s:g} s"
+                if self.max_gap_s
+                else "5 s with no lead to carry the beats"
+            )
+            why = f"over {limit}, or with too little signal nearby"
             yield f"left open {amount('gap', 'left_open')}: {why}"
         if counts["kept"]:
             why = (

@@ -1,5 +1,6 @@
 """`reservoir-ebm impute`."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -32,12 +33,14 @@ def impute(
     lead: Leads = None,
     model: ModelName = "default",
     max_gap: Annotated[
-        float,
+        float | None,
         typer.Option(
             metavar="SECONDS",
-            help="Leave longer gaps open. Up to 30, but a fill over 5 s is never reliable.",
+            help="Leave longer gaps open, and fill shorter ones, up to 30 with no other lead. "
+            "A fill over 5 s is never reliable, unless it is derived.",
+            show_default="5, or any length while another lead carries the beats",
         ),
-    ] = 5.0,
+    ] = None,
     fill_suspect: Annotated[
         bool,
         typer.Option(
@@ -67,10 +70,8 @@ def impute(
 
     Example: `reservoir-ebm impute night.edf -o night-filled.edf --html night.html`
     """
-    from reservoir_ebm.imputation.checks import LONGEST_GAP_S
-
-    if not 0 < max_gap <= LONGEST_GAP_S:
-        raise InputError(f"--max-gap must be above 0 and at most {LONGEST_GAP_S:g} seconds.")
+    if max_gap is not None and not 0 < max_gap < math.inf:
+        raise InputError("--max-gap must be a number of seconds above 0.")
     from reservoir_ebm.cli.filling import Filler
     from reservoir_ebm.cli.jobs import plan
 

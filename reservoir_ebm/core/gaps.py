@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+
+from reservoir_ebm.core.arrays import Array
 
 Verdict = Literal["reliable", "uncertain", "left_open"]
 
-MAX_GAP_S = 5.0
+MAX_GAP_S = 5.0  # is filled by default, with no other lead to go by
+LONGEST_BLIND_S = 30.0  # and this on request
 MIN_FS, MAX_FS = 100.0, 2000.0
 
 
@@ -30,18 +32,36 @@ class Gap:
 
 @dataclass(frozen=True)
 class Fill:
-    """A gap's values and their 90% interval, each `(stop - start,)`; all NaN if left open."""
+    """A gap's most plausible values and their 90% interval; all NaN if it is left open.
+
+    Each array is `(stop - start,)`. `least_error` is needed only where it differs from `values`.
+    """
 
     gap: Gap
-    values: NDArray[np.float64]
-    lower: NDArray[np.float64]
-    upper: NDArray[np.float64]
+    values: Array
+    lower: Array
+    upper: Array
+    least_error: Array | None = None
+
+    @property
+    def estimate(self) -> Array:
+        """The value with the least expected error at each sample."""
+        return self.values if self.least_error is None else self.least_error
 
     @classmethod
     def left_open(cls, lead: int, start: int, stop: int) -> "Fill":
         """A gap that is not filled. Its NaN take no memory, however long it is."""
         nothing = np.broadcast_to(np.nan, stop - start)
         return cls(Gap(lead, start, stop, np.nan, np.nan, "left_open"), nothing, nothing, nothing)
+
+    def within(self, start: int, stop: int) -> "Fill":
+        """The part of it that lies in a span."""
+        start, stop = max(start, self.gap.start), min(stop, self.gap.stop)
+        if (start, stop) == (self.gap.start, self.gap.stop):
+            return self
+        part = slice(start - self.gap.start, stop - self.gap.start)
+        curves = self.values[part], self.lower[part], self.upper[part], self.estimate[part]
+        return Fill(replace(self.gap, start=start, stop=stop), *curves)
 
     def moved(self, samples: int) -> "Fill":
         """The same fill, so many samples later."""

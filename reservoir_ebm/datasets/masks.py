@@ -89,3 +89,10 @@ def spacing_s(gap_s: float) -> float:
 def lost_packets(size: int, packet: int, share: float, rng: Generator) -> Mask:
     """Packets of so many samples, each lost with the same chance."""
     return np.repeat(rng.random(size // packet + 1) < share, packet)[:size]
+
+
+def over(beats: Indices, size: int, fs: float, length_s: float, rng: Generator) -> Mask:
+    """Gaps that each hide one of these beats, some seconds apart."""
+    length, slots = max(1, round(length_s * fs)), beats // (spacing_s(length_s) * fs)
+    own = beats[np.unique(slots, return_index=True)[1][::2]]
+    return centred(own + rng.uniform(-0.4, 0.4, len(own)) * length, length, size)

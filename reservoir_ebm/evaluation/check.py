@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.datasets import masks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
 from reservoir_ebm.evaluation.trial import Outcome, Trial
 from reservoir_ebm.recordings import Recording
+from reservoir_ebm.signals.ecg.plausibility import looks_like_ecg
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.imputer import Imputer
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 LENGTHS_S = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
 EXCERPT_S = 120.0  # a long recording is tried in this many seconds at a time, spread over it
 EXCERPTS = 5
+LEAST_ECG = 0.1  # the share of a lead that must look like one
 FLANK_S = 1.0  # of measured signal on each side of a hidden stretch
 
 
@@ -76,6 +79,8 @@ def check_recording(
     total = len(recording.leads) * len(lengths_s)
     for lead in range(len(recording.leads)):
         excerpts = _excerpts(recording, lead)
+        if not _is_ecg(excerpts, recording.fs):
+            continue
         for n, gap_s in enumerate(lengths_s):
             cases = _trials(excerpts, recording.fs, gap_s, gaps, rng)
             if outcomes := [case.run(model.impute) for case in cases]:
@@ -84,8 +89,8 @@ def check_recording(
                 progress(lead * len(lengths_s) + n + 1, total)
     if not scores:
         raise InputError(
-            "there is nothing to check against: no lead has a few seconds in a row that were "
-            "measured and are neither flat nor clipped"
+            "there is nothing to check against: no lead has a few seconds in a row that "
+            "were measured, are neither flat nor clipped, and look like an ECG"
         )
     return scores
 
@@ -104,6 +109,18 @@ def _excerpts(recording: Recording, lead: int) -> list[Array]:
     usable = np.flatnonzero(shares >= shares.max() / 2)
     parts = np.array_split(usable, min(EXCERPTS, len(usable)))
     return [excerpt(part[len(part) // 2] * size) for part in parts]
+
+
+def _is_ecg(excerpts: list[Array], fs: float) -> bool:
+    """On noise every method's error is the noise, and to beat the others there means nothing."""
+    verdicts = []
+    for truth in excerpts:
+        places = np.flatnonzero(present := ~np.isnan(truth))[:: round(fs)]
+        if len(places):
+            verdicts += looks_like_ecg(
+                interpolate_linear(truth), present, fs, np.c_[places, places + 1], 0
+            ).tolist()
+    return sum(verdicts) > LEAST_ECG * len(verdicts)
 
 
 def _trials(

@@ -10,7 +10,8 @@ from reservoir_ebm.datasets.listings import record_paths
 from reservoir_ebm.datasets.segments import Segment, read_segments
 from reservoir_ebm.evaluation.ectopy import KINDS, LENGTHS_S, Labelled, ectopy_metrics
 from reservoir_ebm.evaluation.hrv import hrv_metrics
-from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN, QTDB_TRAIN
+from reservoir_ebm.evaluation.patients import TESTING, TRAINING
+from reservoir_ebm.evaluation.printouts import printout_metrics
 from reservoir_ebm.evaluation.scorecard import filler, score, trials
 from reservoir_ebm.evaluation.trial import Others, Trial
 from reservoir_ebm.zoo import load
@@ -19,9 +20,14 @@ Row = tuple[str, str, dict[str, float]]  # the model, the scenario, the metrics
 
 
 def held_out(records: Path) -> list[Path]:
-    """Of a copy of MIT-BIH, the test patients; of anything else, every record."""
-    tested = [records / f"{name}.hea" for name in MITDB_TEST]
-    return tested if all(path.is_file() for path in tested) else record_paths(records)
+    """Of a copy of a database that the shipped models learned from, its test patients.
+
+    Of anything else, every record.
+    """
+    for names in TESTING.values():
+        if all(path.is_file() for path in [records / f"{name}.hea" for name in names]):
+            return [records / f"{name}.hea" for name in names]
+    return record_paths(records)
 
 
 @dataclass(frozen=True)
@@ -35,15 +41,21 @@ class Evaluation:
     seed: int = 0
     others: Others = "none"
     stream: bool = False
+    lead: int | str = 0
 
     @cached_property
     def segments(self) -> list[Segment]:
-        return read_segments(self.paths, fs=self.fs, start_s=self.start_s, seconds=self.seconds)
+        return read_segments(
+            self.paths, lead=self.lead, fs=self.fs, start_s=self.start_s, seconds=self.seconds
+        )
 
     def seen(self) -> list[str]:
-        """The records that have the name of one that the shipped models learned from."""
+        """The records that have the folder and name of one that the shipped models learned from."""
+        paths = (path.resolve() for path in self.paths)
         return [
-            segment.name for segment in self.segments if segment.name in MITDB_TRAIN + QTDB_TRAIN
+            path.name
+            for path in paths
+            if path.name.removesuffix(".hea") in TRAINING.get(path.parent.name, ())
         ]
 
     def scorecard(self) -> Iterator[Row]:
@@ -64,6 +76,10 @@ class Evaluation:
         for kind, length_s, name in product(KINDS, LENGTHS_S, fillers):
             if row := ectopy_metrics(fillers[name], records, kind, length_s, self.seed):
                 yield name, f"{kind}-{length_s:g}", row
+
+    def printouts(self) -> Iterator[Row]:
+        for name in self.models:
+            yield name, "3x4", printout_metrics(load(name).impute, self.segments)
 
     def _trials(self) -> Iterator[tuple[str, list[Trial]]]:
         for scenario in self.scenarios:

@@ -13,7 +13,7 @@ MEASURES = ("rate", "rmssd")
 DRAWS = 20
 
 
-def rhythm(beats: Indices, fs: float, hidden: Mask | None = None) -> Array:
+def rate_and_rmssd(beats: Indices, fs: float, hidden: Mask | None = None) -> Array:
     """Mean heart rate per minute, and RMSSD in ms. An interval that touches `hidden` is dropped."""
     intervals = np.diff(beats) / fs
     if hidden is not None:
@@ -34,15 +34,15 @@ def hrv_metrics(model: Imputer, cases: Sequence[Trial]) -> dict[str, float]:
     for case in cases:
         outcome, fs = case.run(model.impute), case.fs
         draws = outcome.result.sample(DRAWS, seed=0)
-        drawn = [rhythm(find_beats(each[:, 0], fs), fs) for each in draws]
+        drawn = [rate_and_rmssd(find_beats(each[:, 0], fs), fs) for each in draws]
         estimates = {
-            "drop": rhythm(case.beats, fs, case.hidden),
-            "template": rhythm(case.baselines["template"].beats, fs),
-            "fill": rhythm(outcome.beats, fs),
+            "drop": rate_and_rmssd(case.beats, fs, case.hidden),
+            "template": rate_and_rmssd(case.baselines["template"].beats, fs),
+            "fill": rate_and_rmssd(outcome.beats, fs),
             "draws": np.median(drawn, axis=0),
         }
         for method, estimate in estimates.items():
-            errors.setdefault(method, []).append(np.abs(estimate - rhythm(case.beats, fs)))
+            errors.setdefault(method, []).append(np.abs(estimate - rate_and_rmssd(case.beats, fs)))
     return {
         f"{measure}_{method}": float(np.mean(own, axis=0)[at])
         for at, measure in enumerate(MEASURES)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import mannwhitneyu
 
 from reservoir_ebm.core.arrays import Array, Spans
-from reservoir_ebm.imputation.calibration import RIGHT_ERROR
+from reservoir_ebm.imputation.calibration.verdicts import RIGHT_ERROR
 from reservoir_ebm.signals.ecg.beats import BEAT_TOLERANCE_S, find_beats, qrs_height, unmatched
 
 
@@ -30,3 +30,9 @@ def auroc(errors: ArrayLike, risks: ArrayLike) -> float:
     if not hard.any():
         return float("nan")
     return float(mannwhitneyu(risks[hard], risks[~hard]).statistic / hard.sum() / (~hard).sum())
+
+
+def mean_of_numbers(values: ArrayLike) -> float:
+    """Of those that are numbers; NaN if there is none."""
+    numbers = np.asarray(values, float)[~np.isnan(values)]
+    return float(numbers.mean()) if len(numbers) else np.nan

@@ -4,18 +4,18 @@ import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
-from reservoir_ebm.evaluation.metrics import auroc
+from reservoir_ebm.evaluation.metrics import auroc, mean_of_numbers
+from reservoir_ebm.evaluation.rhythm import rhythm_metrics
 from reservoir_ebm.evaluation.scenarios import hidden_samples
 from reservoir_ebm.evaluation.trial import Filler, Others, Outcome, Trial, baseline
 from reservoir_ebm.imputation.result import Imputation
-from reservoir_ebm.signals.ecg.beats import find_beats, unmatched
+from reservoir_ebm.signals.ecg.beats import find_beats
 from reservoir_ebm.zoo import load
 
 STREAM_CHUNK_S = 0.5
@@ -58,10 +58,9 @@ def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
     still_open = [np.isnan(each.result.signal[each.trial.hidden, 0]) for each in outcomes]
     return {
         **_error_metrics(outcomes),
-        "beat_f1": _beat_f1(outcomes),
-        "template_f1": _beat_f1([case.baselines["template"] for case in cases]),
+        **rhythm_metrics(outcomes),
         **_uncertainty_metrics(outcomes),
-        "left_open": _mean(np.concatenate(still_open)),
+        "left_open": mean_of_numbers(np.concatenate(still_open)),
         "x_realtime": sum(len(case.leads) / case.fs for case in cases) / spent,
     }
 
@@ -72,43 +71,36 @@ def _error_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
         name: _geometric_mean([each.trial.baselines[name].mae() for each in outcomes])
         for name in BASELINES
     }
-    return {"mae": mae} | {f"vs_{name}": mae / error for name, error in others.items()}
-
-
-def _beat_f1(outcomes: Sequence[Outcome]) -> float:
-    counts = []
-    for each in outcomes:
-        true, shown, fs = each.trial.beats, each.beats, each.trial.fs
-        sets = true, unmatched(true, shown, fs), shown, unmatched(shown, true, fs)
-        counts.append([each.trial.hidden[beats].sum() for beats in sets])
-    hidden, lost, found, added = np.sum(counts, axis=0)
-    if lost == hidden or added == found:
-        return 0.0
-    return float(2 / (hidden / (hidden - lost) + found / (found - added)))
+    estimate = _geometric_mean([each.mae(each.result.estimate[:, 0]) for each in outcomes])
+    ratios = {f"vs_{name}": mae / error for name, error in others.items()}
+    explained = [each.explained() for each in outcomes]
+    return {
+        "mae": mae,
+        **ratios,
+        "estimate_mae": estimate,
+        "estimate": estimate / others["template"],
+        "explained": float(np.mean(explained)),
+    }
 
 
 def _uncertainty_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
     """All NaN for a baseline, which gives no interval."""
     errors = [each.errors for each in outcomes]
     risks = [np.nan_to_num(each.expected_errors, nan=np.inf) for each in outcomes]
-    widths = [_mean(np.diff(each.interval, axis=0)) / each.mae() for each in outcomes]
+    widths = [mean_of_numbers(np.diff(each.interval, axis=0)) / each.mae() for each in outcomes]
     reliable = np.concatenate([each.reliable for each in outcomes])
     metrics = {
-        "coverage": _mean([each.covered.mean() for each in outcomes]),
+        "coverage": mean_of_numbers([each.covered.mean() for each in outcomes]),
         "width": float(np.median(widths)),
         "auroc": auroc(np.concatenate(errors), np.concatenate(risks)),
-        "auroc_within": _mean(list(map(auroc, errors, risks))),
-        "reliable": _mean(reliable),
-        "right_if_reliable": _mean(np.concatenate([each.right for each in outcomes])[reliable]),
+        "auroc_within": mean_of_numbers(list(map(auroc, errors, risks))),
+        "reliable": mean_of_numbers(reliable),
+        "right_if_reliable": mean_of_numbers(
+            np.concatenate([each.right for each in outcomes])[reliable]
+        ),
     }
     judged = all(each.result.fills for each in outcomes)
     return metrics if judged else dict.fromkeys(metrics, np.nan)
-
-
-def _mean(values: ArrayLike) -> float:
-    """Of those that are numbers; NaN if there is none."""
-    numbers = np.asarray(values, float)[~np.isnan(values)]
-    return float(numbers.mean()) if len(numbers) else np.nan
 
 
 def _geometric_mean(values: Sequence[float]) -> float:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
+from reservoir_ebm.core.arrays import Array, Indices, Mask, Signal, Spans
 from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import spans_of
@@ -101,9 +101,9 @@ class Outcome:
         return np.array([fill.gap.verdict == "reliable" for fill in self.fills])
 
     @cached_property
-    def interval(self) -> Array:
+    def interval(self) -> Signal:
         """(2, hidden samples): the lower and the upper end."""
-        return np.hstack([(fill.lower, fill.upper) for fill in self.fills])
+        return np.stack([self.result.lower, self.result.upper])[:, self.trial.hidden, 0]
 
     @cached_property
     def covered(self) -> Mask:
@@ -111,7 +111,12 @@ class Outcome:
         truth = self.trial.truth[self.trial.hidden]
         return (self.interval[0] <= truth) & (truth <= self.interval[1])
 
-    def mae(self, filled: Array | None = None) -> float:
+    def explained(self) -> float:
+        """The share of the hidden samples' variance that the fill explains; at least 0."""
+        truth, filled = self.trial.truth[self.trial.hidden], self.filled[self.trial.hidden]
+        return max(1 - float(np.mean((filled - truth) ** 2) / (truth.var() + 1e-12)), 0.0)
+
+    def mae(self, filled: Signal | None = None) -> float:
         """Over all hidden samples, of the filled lead or of another completion."""
         filled = self.filled if filled is None else interpolate_linear(filled)
         return float(np.abs(filled - self.trial.truth)[self.trial.hidden].mean())

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from reservoir_ebm.core.gaps import MAX_FS, MIN_FS
+from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.errors import InputError
 
 MAX_LEADS = 256
-LONGEST_GAP_S = 30.0
 RATE_TOLERANCE = 0.01  # a device's true rate is never quite its nominal one
 
 
@@ -30,13 +30,9 @@ def checked_rate(fs: Any) -> float:
     return float(fs)
 
 
-def checked_limit(max_gap_s: float) -> float:
+def checked_limit(max_gap_s: float | None) -> float | None:
     """The longest gap to fill, in seconds."""
-    if not 0 <= max_gap_s <= LONGEST_GAP_S:
-        raise InputError(
-            f"the longest gap to fill must be from 0 to {LONGEST_GAP_S:g} s, not {max_gap_s:g}"
-        )
-    return max_gap_s
+    return None if max_gap_s is None else check_float("max_gap_s", max_gap_s)
 
 
 def checked_samples(signal: ArrayLike) -> NDArray[np.floating[Any]]:

@@ -1,150 +1,212 @@
-"""Drafting a lead's fills piece by piece, so that time and memory follow the gaps."""
+"""From leads with gaps to what the head and the beats say of each. `Imputer` and `Stream` share it.
+
+The head fills each lead alone. Then the leads are taken together: their beats are tracked, those
+that no lead saw are settled once for all, and each lead is filled again beat by beat.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 
 import numpy as np
-import torch
 
-from reservoir_ebm.core.arrays import Array, Spans
-from reservoir_ebm.heads import Strip
-from reservoir_ebm.heads.strip import BRIDGED
-from reservoir_ebm.imputation import cross_channel
-from reservoir_ebm.imputation.lead import Lead, Scaled
+from reservoir_ebm.core.arrays import Array, Indices, Spans
+from reservoir_ebm.core.gaps import LONGEST_BLIND_S, MAX_GAP_S, Fill, longest_gap
+from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.core.spans import as_spans, mask_of, overlapping, spans_of, without
+from reservoir_ebm.heads import Completion
+from reservoir_ebm.heads.strip import BRIDGED, FILLED
+from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
+from reservoir_ebm.imputation.beatwise.fill import BeatFill, Heart
+from reservoir_ebm.imputation.beatwise.rhythm import LeadProposals, lapses
+from reservoir_ebm.imputation.beatwise.track import Track, tracks
+from reservoir_ebm.imputation.calibration.raw_fill import Evidence
+from reservoir_ebm.imputation.head_fills import FillsByPlace, HeadFill, HeadFiller
+from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.imputation.raw_fill import RawFill
-from reservoir_ebm.signals.ecg.plausibility import NEAR_S, looks_like_ecg
+from reservoir_ebm.imputation.pieces import in_pieces
 
-WASHOUT_S = 10.0  # read beyond the head's reach, for the reservoir to forget its start
-CROWD_S = 0.5
-IMPUTED_FRACTION = 0.15  # a fill that rests this much on unmeasured samples gains from another pass
+MARGIN_S = 90.0  # around a gap, in which its donors and its rhythm are looked for
 
 
 @dataclass(frozen=True)
 class FillEngine:
-    """`earlier` are fills made before, by their first sample: context, but never measurements.
+    """With no `max_gap_s`, a gap of any length is filled as far as other leads carry its beats.
 
-    `advance` is told of each gap's worth of work that is done.
+    `earlier` are, for each lead, the fills that a stream has sent. `progress` is told how many
+    gaps are done, and how many there are. `draws` whole completions are made besides.
     """
 
     model: Model
-    lead: Lead
-    others: Sequence[Lead]
+    leads: Sequence[Lead]
     piece_s: float
-    members: bool = False
-    earlier: dict[int, Array] = field(default_factory=dict)
-    advance: Callable[[float], None] = lambda gaps: None
+    max_gap_s: float | None = None
+    earlier: Sequence[dict[int, Array]] = field(default_factory=list)
+    progress: Callable[[int, int], None] | None = None
+    draws: int = 0
+    seed: int = 0
 
-    def fill(self, gaps: Spans) -> list[RawFill]:
-        """One raw per gap. Crowded gaps are filled again, each time among the last fills."""
-        raw_fills: dict[int, RawFill] = {}
-        todo, passes = gaps, self.model.head.passes
-        for done in range(passes):
-            known = self.earlier | {start: raw.values for start, raw in raw_fills.items()}
-            again = []
-            for raw in self._in_pieces(partial(self._alone, _Earlier(known)), todo):
-                raw_fills[raw.start] = raw
-                if raw.missing_fraction > 0 or raw.completion.imputed_fraction > IMPUTED_FRACTION:
-                    again.append((raw.start, raw.stop))
-                    self.advance(1 / passes)
-                else:
-                    self.advance(1 - done / passes)
-            if not again:
-                break
-            todo = np.array(again)
-        helped = cross_channel.guides_of(gaps, self.others).any(1)
-        if helped.any():
-            known = self.earlier | {start: raw.values for start, raw in raw_fills.items()}
-            guided = self._in_pieces(
-                partial(self._guided, _Earlier(known), raw_fills), gaps[helped]
-            )
-            raw_fills |= {raw.start: raw for raw in guided}
-        return list(raw_fills.values())
+    def evidence(self, gaps: Sequence[Spans]) -> list[Evidence]:
+        """For those of each lead's gaps that can be filled, by lead and then time."""
+        gaps = list(map(self._fillable, self.leads, gaps))
+        heads = self._head_fills([own[np.diff(own)[:, 0] <= self._longest] for own in gaps])
+        rows = np.vstack([np.c_[own, np.full(len(own), lead)] for lead, own in enumerate(gaps)])
+        earlier = [FillsByPlace(each) for each in self.earlier]
+        guesses = [
+            FillsByPlace({start: each.values for start, each in own.items()}) for own in heads
+        ]
+        work = partial(self._piece, heads, guesses, earlier)
+        piece, margin = (round(seconds * self._fs) for seconds in (self.piece_s, MARGIN_S))
+        found = in_pieces(work, rows[np.argsort(rows[:, 0], kind="stable")], piece, margin)
+        return sorted(found, key=lambda each: (each.lead, each.head.start))
 
     @property
-    def _margin(self) -> int:
-        reach_s = max(self.model.head.reach_s + WASHOUT_S, NEAR_S)
-        return round(reach_s * self.lead.fs)
+    def _fs(self) -> float:
+        return self.leads[0].fs
 
-    def _in_pieces(self, work: Callable[[Spans], list[RawFill]], gaps: Spans) -> Iterator[RawFill]:
-        """Pieces lie on a fixed grid, and skip what is out of every gap's reach."""
-        cell = gaps[:, 0] // round(self.piece_s * self.lead.fs)
-        apart = gaps[1:, 0] - gaps[:-1, 1] > 2 * self._margin
-        pieces = np.split(gaps, np.flatnonzero((np.diff(cell) > 0) | apart) + 1)
-        threads = torch.get_num_threads()
-        if threads == 1 or len(pieces) == 1:
-            yield from chain.from_iterable(map(work, pieces))
-            return
-        pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
-        try:
-            yield from chain.from_iterable(pool.map(work, pieces))
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
+    @property
+    def _longest(self) -> int:
+        """The most samples to fill with no lead to go by."""
+        seconds = MAX_GAP_S if self.max_gap_s is None else min(self.max_gap_s, LONGEST_BLIND_S)
+        return longest_gap(seconds, self._fs)
 
-    def _strip(self, earlier: "_Earlier", gaps: Spans, margin: int) -> tuple[Scaled, Strip]:
-        scaled = self.lead.scaled(int(gaps[0, 0]) - margin, int(gaps[-1, 1]) + margin)
-        strip = Strip.of(scaled.values, self.lead.fs, gaps - scaled.offset, scaled.offset)
-        return scaled, strip.with_fills(earlier.within(scaled)) if earlier.fills else strip
+    def _fillable(self, lead: Lead, gaps: Spans) -> Spans:
+        if not len(gaps):
+            return gaps
+        lengths = np.diff(gaps)[:, 0]
+        short = lengths <= self._longest
+        if not short.all():
+            others = sum(other.usable_between(*gaps.T) for other in self.leads)
+            allowed = self.max_gap_s is None or lengths <= longest_gap(self.max_gap_s, self._fs)
+            short |= allowed & (others >= np.minimum(lengths - self._longest, self._longest))
+        return lead.with_strays(gaps[short & lead.has_context(gaps)], self._longest)
 
-    def _alone(self, earlier: "_Earlier", gaps: Spans) -> list[RawFill]:
-        scaled, strip = self._strip(earlier, gaps, self._margin)
-        with torch.inference_mode():
-            completions = self.model.head.fill(self.model.reservoir, strip, self.members)
-        crowd = round(CROWD_S * strip.fs)
-        near = np.clip(gaps + np.array([-crowd, crowd]), 0, len(self.lead.signal))
-        missing_fraction = (np.diff(near) - np.diff(gaps))[:, 0] - self.lead.usable_between(*near.T)
-        facts = (
-            missing_fraction / (2 * crowd),
-            strip.sides().sum(1),
-            looks_like_ecg(
-                strip.values, strip.source != BRIDGED, strip.fs, strip.gaps, strip.offset
-            ),
-        )
-        raw_fills = []
-        for (start, stop), completion, *fact in zip(
-            gaps.tolist(), completions, *(each.tolist() for each in facts), strict=True
-        ):
-            part = slice(start - scaled.offset, stop - scaled.offset)
-            level, gain = scaled.level[part].copy(), scaled.gain[part].copy()
-            raw_fills.append(RawFill(start, stop, strip.fs, completion, level, gain, *fact))
-        return raw_fills
+    def _head_fills(self, gaps: Sequence[Spans]) -> list[dict[int, HeadFill]]:
+        total, done = sum(map(len, gaps)), 0.0
 
-    def _guided(
-        self, earlier: "_Earlier", raw_fills: dict[int, RawFill], gaps: Spans
-    ) -> list[RawFill]:
-        margin = round((cross_channel.REACH_S + WASHOUT_S) * self.lead.fs)
-        scaled, strip = self._strip(earlier, gaps, margin)
-        span = scaled.offset, scaled.offset + len(scaled.values)
-        guides = cross_channel.guides_of(gaps, self.others)
-        used = np.flatnonzero(guides.any(0)).tolist()
-        strips = [Strip.of(self.others[lead].scaled(*span).values, strip.fs) for lead in used]
-        alone = [raw_fills[start] for start in gaps[:, 0].tolist()]
-        with torch.inference_mode():
-            better = cross_channel.cross_channel_fill(
-                strip, strips, guides[:, used], [d.completion for d in alone]
-            )
+        def advance(share: float) -> None:
+            nonlocal done
+            done += share
+            if self.progress:
+                self.progress(round(done), total)
+
+        reservoir, head = self.model.reservoir, self.model.head
+        earlier = self.earlier or [{} for _ in gaps]
         return [
-            replace(raw, completion=completion, guided=True)
-            for raw, completion in zip(alone, better, strict=True)
-            if completion is not None
+            HeadFiller(reservoir, head, lead, self.piece_s, sent, advance).fill(own)
+            for lead, sent, own in zip(self.leads, earlier, gaps, strict=True)
         ]
 
+    def _piece(
+        self,
+        heads: Sequence[dict[int, HeadFill]],
+        guesses: Sequence[FillsByPlace],
+        earlier: Sequence[FillsByPlace],
+        rows: Indices,
+    ) -> list[Evidence]:
+        """`rows` are `start, stop, lead`."""
+        margin = round(MARGIN_S * self._fs)
+        first = max(int(rows[0, 0]) - margin, 0)
+        last = min(int(rows[:, 1].max()) + margin, len(self.leads[0].signal))
+        excerpt = self._excerpt(guesses, earlier, first, last)
+        gaps = [rows[rows[:, 2] == lead, :2] - first for lead in range(len(self.leads))]
+        return [
+            evidence
+            for track in tracks(excerpt)
+            if any(len(gaps[lead]) for lead in track.leads)
+            for evidence in self._heart(excerpt.of(track.leads), track, gaps, heads)
+        ]
 
-class _Earlier:
-    """Fills in the lead's unit, found by position."""
+    def _excerpt(
+        self,
+        guesses: Sequence[FillsByPlace],
+        earlier: Sequence[FillsByPlace],
+        first: int,
+        last: int,
+    ) -> Excerpt:
+        shape = len(self.leads), last - first
+        values, source, known = (np.empty(shape, kind) for kind in (np.float32, np.uint8, bool))
+        for index, lead in enumerate(self.leads):
+            own = np.array(lead.usable(slice(first, last)), np.float64)
+            known[index] = ~np.isnan(own)
+            source[index] = ~known[index] * BRIDGED
+            for fills, is_final in ((guesses, False), (earlier, True)):
+                for part, fill in fills[index].within(first, last) if fills else ():
+                    own[part], source[index, part], known[index, part] = fill, FILLED, is_final
+            level, gain = lead.usual
+            values[index] = interpolate_linear((own - level) / gain)
+        return Excerpt(values, source, known, self._fs, first)
 
-    def __init__(self, fills: dict[int, Array]) -> None:
-        self.fills, self.starts = fills, np.array(sorted(fills), dtype=np.int64)
+    def _heart(
+        self,
+        excerpt: Excerpt,
+        track: Track,
+        gaps: Sequence[Spans],
+        heads: Sequence[dict[int, HeadFill]],
+    ) -> Iterator[Evidence]:
+        offset, size = excerpt.offset, len(track.blind)
+        blind = spans_of(track.blind)
+        headed = [
+            own[np.diff(own)[:, 0] <= self._longest] for own in (gaps[n] for n in track.leads)
+        ]
+        voids = spans_of(track.blind & ~mask_of(np.vstack(headed), size))
+        voids = voids[np.diff(voids)[:, 0] > self._longest]
+        own = [_carried(gaps[lead], voids, self._longest) for lead in track.leads]
+        proposals = [
+            _proposals([heads[lead][start + offset] for start in spans[:, 0]], -offset - delay)
+            for lead, spans, delay in zip(track.leads, headed, track.delays, strict=True)
+        ]
+        found = list(lapses(track, proposals, mask_of(np.vstack(own), size), voids, self._fs))
+        heart = Heart(excerpt, track, found, self.draws, self.seed)
+        for row, (lead, spans) in enumerate(zip(track.leads, own, strict=True)):
+            fills = [heads[lead].get(start + offset) for start in spans[:, 0].tolist()]
+            needed = [
+                not (fill and fill.has_members)
+                or heart.seen[:, start:stop].any()
+                or (fill.proposals is not None and len(blind[overlapping(blind, start, stop)]) > 0)
+                for fill, (start, stop) in zip(fills, spans.tolist(), strict=True)
+            ]
+            beats = heart.fills(row, spans[np.array(needed, bool)])
+            for fill, start in zip(fills, spans[:, 0].tolist(), strict=True):
+                if fill or start in beats:
+                    yield self._evidence(lead, start + offset, fill, beats.get(start))
 
-    def within(self, scaled: Scaled) -> Iterator[tuple[int, Array]]:
-        """Those that lie wholly in a scaled stretch, at its positions and on its scale."""
-        first, last = np.searchsorted(self.starts - scaled.offset, [0, len(scaled.values)])
-        for start in self.starts[first:last].tolist():
-            fill = self.fills[start]
-            part = slice(start - scaled.offset, start - scaled.offset + len(fill))
-            if part.stop <= len(scaled.values):
-                yield part.start, (fill - scaled.level[part]) / scaled.gain[part]
+    def _evidence(
+        self, index: int, start: int, head: HeadFill | None, beats: BeatFill | None
+    ) -> Evidence:
+        """Both on the head's scale. In a gap too long for the head, the beats stand in for it."""
+        level, gain = self.leads[index].usual
+        if head:
+            own = beats and beats.rescaled((level - head.level) / head.gain, gain / head.gain)
+            return Evidence(index, head, own)
+        assert beats
+        size = len(beats.whole)
+        completion = Completion(beats.blurred, beats.below, beats.above, beats.signs.cost)
+        scale = np.broadcast_to(level, size), np.broadcast_to(gain, size)
+        stand_in = HeadFill(start, start + size, self._fs, completion, *scale, 0.0, 2, False)
+        return Evidence(index, stand_in, beats, has_head=False)
+
+
+def _carried(gaps: Spans, voids: Spans, longest: int) -> Spans:
+    """The gaps less the voids. What a void leaves of a gap is kept only if it is long itself."""
+    parts = without(gaps, voids)
+    whole = np.isin(parts[:, 0], gaps[:, 0]) & np.isin(parts[:, 1], gaps[:, 1])
+    return parts[whole | (np.diff(parts)[:, 0] > longest)]
+
+
+def fills_in(lead: int, wanted: Spans, fills: Sequence[Fill], missing: Spans) -> list[Fill]:
+    """A lead's fills, cut to the `wanted` spans; and what they leave of the `missing`, as open."""
+    done = as_spans((fill.gap.start, fill.gap.stop) for fill in fills)
+    parts = [
+        fill.within(*span)
+        for fill, own in zip(fills, done.tolist(), strict=True)
+        for span in wanted[overlapping(wanted, *own)].tolist()
+    ]
+    parts += [Fill.left_open(lead, *span) for span in without(missing, done).tolist()]
+    return sorted(parts, key=lambda fill: fill.gap.start)
+
+
+def _proposals(fills: Sequence[HeadFill], shift: float) -> LeadProposals:
+    found = [(fill, fill.proposals) for fill in fills if fill.proposals]
+    gaps = as_spans((fill.start, fill.stop) for fill, _ in found)
+    return gaps + round(shift), [proposals.moved(shift) for _, proposals in found]

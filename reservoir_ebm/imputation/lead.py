@@ -1,16 +1,25 @@
 """One lead of a user's recording, and the scaled strips that are cut from it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reservoir_ebm.core.arrays import Array, Mask, Spans
-from reservoir_ebm.core.gaps import longest_gap
+from reservoir_ebm.core.arrays import Array, Indices, Mask, Signal, Spans
+from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.running import running_median
-from reservoir_ebm.core.spans import chunks, find_spans
+from reservoir_ebm.core.spans import (
+    NO_SPANS,
+    as_spans,
+    chunks,
+    find_spans,
+    mask_of,
+    overlapping,
+    union,
+    without,
+)
+from reservoir_ebm.imputation.strays import find_strays
 
 BLOCK_S = 2.0  # holds a beat at any usual heart rate, so a block's range is a QRS height
 BLOCKS_AROUND = 15  # on each side, for the running medians
@@ -30,46 +39,78 @@ class Scaled:
 
 @dataclass(frozen=True)
 class Lead:
-    """A view of one column of a recording. Nothing here copies the whole of it."""
+    """A view of one column of a recording. A fill copies only the parts that it needs.
 
-    signal: NDArray[np.floating[Any]]
+    `withheld` samples are there, but may not inform a fill. Nor may strays.
+    """
+
+    signal: Signal
     fs: float
-    untrusted: Mask | None = None
+    withheld: Spans = field(default_factory=NO_SPANS.copy)
 
     @cached_property
-    def gaps(self) -> Spans:
+    def missing(self) -> Spans:
         """The runs of NaN."""
         return find_spans(lambda part: np.isnan(self.signal[part]), len(self.signal))
 
     @cached_property
+    def strays(self) -> Spans:
+        parts = chunks(len(self.signal))
+        return union(
+            *(find_strays(self._less(self.withheld, part), self.fs) + part.start for part in parts)
+        )
+
+    @cached_property
     def unusable(self) -> Spans:
-        """The runs that a model may not look at: NaN or untrusted."""
-        if self.untrusted is None:
-            return self.gaps
-        return find_spans(lambda part: np.isnan(self._usable(part)), len(self.signal))
+        return union(self.missing, self._present_but_unusable)
+
+    def usable(self, part: slice) -> Signal:
+        """Those samples, with NaN for all that a model may not look at."""
+        return self._less(self._present_but_unusable, part)
 
     @cached_property
     def range(self) -> float:
         """From the lowest usable sample to the highest; NaN if there is none."""
-        parts = (self._usable(part) for part in chunks(len(self.signal)))
+        parts = (self.usable(part) for part in chunks(len(self.signal)))
         ends = np.array([(np.fmin.reduce(part), np.fmax.reduce(part)) for part in parts])
         return float(np.fmax.reduce(ends, None) - np.fmin.reduce(ends, None))
 
-    def usable_between(self, starts: NDArray[np.int64], stops: NDArray[np.int64]) -> Array:
+    def usable_between(self, starts: Indices, stops: Indices) -> Array:
         """How many usable samples each span holds."""
         edges = np.concatenate([[0], self.unusable.ravel(), [len(self.signal)]])
         steps = np.diff(edges) * (np.arange(len(edges) - 1) % 2 == 0)
         total = np.concatenate([[0], np.cumsum(steps)])
         return np.interp(stops, edges, total) - np.interp(starts, edges, total)
 
-    def fillable(self, gaps: Spans, max_gap_s: float) -> Mask:
-        """Which gaps are short enough, and have enough signal near them, in a lead that varies."""
+    def has_context(self, gaps: Spans) -> Mask:
+        """Which gaps have enough signal near them, in a lead that varies."""
         if not len(gaps) or not self.range > 0:
             return np.zeros(len(gaps), dtype=bool)
         near = round(CONTEXT_WITHIN_S * self.fs)
         context = self.usable_between(gaps[:, 0] - near, gaps[:, 1] + near)
-        short = np.diff(gaps)[:, 0] <= longest_gap(max_gap_s, self.fs)
-        return short & (context >= np.floor(MIN_CONTEXT_S * self.fs))
+        return context >= np.floor(MIN_CONTEXT_S * self.fs)
+
+    def with_strays(self, gaps: Spans, longest: int) -> Spans:
+        """The gaps, grown over the strays that they touch, unless that makes one too long."""
+        if not len(self.strays):
+            return gaps
+        grown = union(gaps, self.strays)
+        grown = grown[grown[:, 1].searchsorted(gaps[:, 1])]
+        return union(np.where(np.diff(grown) <= longest, grown, gaps))
+
+    def with_values(self, fills: Sequence[Fill]) -> "Lead":
+        """A copy in which these fills count as measured."""
+        signal = self.signal.copy()
+        for fill in fills:
+            signal[fill.gap.start : fill.gap.stop] = fill.values
+        done = as_spans((fill.gap.start, fill.gap.stop) for fill in fills)
+        return Lead(signal, self.fs, without(self.withheld, done))
+
+    @property
+    def usual(self) -> tuple[float, float]:
+        """The level and the gain that bring all of the lead upright, with a QRS about 1 high."""
+        level, height, sign = self._survey
+        return level, sign * height
 
     def scaled(self, first: int, last: int) -> Scaled:
         """Samples `first` to `last`, upright and scaled by the QRS height around each of them.
@@ -80,18 +121,18 @@ class Lead:
         low = max(first // size - BLOCKS_AROUND - 1, 0)
         high = min(last // size + BLOCKS_AROUND + 2, -(-len(self.signal) // size))
         middle, height, _ = self._statistics(low, high)
-        usual_level, usual_height, sign = self._usual
+        usual_level, usual_height, sign = self._survey
         knots, places = (np.arange(low, high) + 0.5) * size, np.arange(first, last)
         level = np.interp(places, knots, _running_median(middle, usual_level))
         gain = np.interp(places, knots, sign * _running_median(height, usual_height))
-        return Scaled((self._usable(slice(first, last)) - level) / gain, level, gain, first)
+        return Scaled((self.usable(slice(first, last)) - level) / gain, level, gain, first)
 
     @property
     def _block(self) -> int:
         return round(BLOCK_S * self.fs)
 
     @cached_property
-    def _usual(self) -> tuple[float, float, float]:
+    def _survey(self) -> tuple[float, float, float]:
         """The lead's level, QRS height and polarity, from blocks spread over all of it."""
         count = -(-len(self.signal) // self._block)
         if count <= 2 * SURVEYED_BLOCKS:
@@ -110,7 +151,7 @@ class Lead:
     def _statistics(self, low: int, high: int) -> Array:
         """(3, blocks): mean, range and lopsidedness; NaN where a block has too little to tell."""
         blocks = np.full((high - low, self._block), np.nan)
-        samples = self._usable(slice(low * self._block, high * self._block))
+        samples = self.usable(slice(low * self._block, high * self._block))
         blocks.ravel()[: len(samples)] = samples
         usable = ~np.isnan(blocks)
         count = usable.sum(1)
@@ -121,9 +162,15 @@ class Lead:
         statistics[1, top == bottom] = np.nan
         return statistics
 
-    def _usable(self, part: slice) -> NDArray[np.floating[Any]]:
-        values = self.signal[part]
-        return values if self.untrusted is None else np.where(self.untrusted[part], np.nan, values)
+    @cached_property
+    def _present_but_unusable(self) -> Spans:
+        return union(self.withheld, self.strays)
+
+    def _less(self, spans: Spans, part: slice) -> Signal:
+        values, own = self.signal[part], spans[overlapping(spans, part.start, part.stop)]
+        return (
+            np.where(mask_of(own - part.start, len(values)), np.nan, values) if len(own) else values
+        )
 
 
 def _running_median(values: Array, fallback: float) -> Array:

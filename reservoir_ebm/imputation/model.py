@@ -1,17 +1,39 @@
-"""A model: a fixed reservoir, a trained head, and the calibration of the head's doubts."""
+"""A model: a fixed reservoir, a trained head, and what is fitted to its fills after training."""
+
+from collections.abc import Sequence
 
 from torch import nn
 
+from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.heads import Head
-from reservoir_ebm.imputation.calibration import Calibration
+from reservoir_ebm.imputation.calibration.blend import Blend
+from reservoir_ebm.imputation.calibration.clipping import Peaks
+from reservoir_ebm.imputation.calibration.migrations import from_format_1
+from reservoir_ebm.imputation.calibration.raw_fill import Evidence
+from reservoir_ebm.imputation.calibration.verdicts import Calibration
 from reservoir_ebm.reservoirs import Reservoir
 
 
 class Model(nn.Module):
-    """Everything that a checkpoint holds. `alone` and `guided` are for fills that were made
-    without and with the help of other leads."""
+    """Everything that a checkpoint holds.
+
+    `alone` and `guided` calibrate fills that were made without and with the help of other leads.
+    """
 
     def __init__(self, reservoir: Reservoir, head: Head) -> None:
         super().__init__()
         self.reservoir, self.head = reservoir, head
+        self.blend, self.peaks = Blend(), Peaks()
         self.alone, self.guided = Calibration(), Calibration()
+        self.register_load_state_dict_pre_hook(from_format_1)
+
+    def fills(self, evidence: Sequence[Evidence]) -> list[Fill]:
+        """Blend each gap's evidence, and give it an interval, an expected error and a verdict."""
+        fills: dict[int, Fill] = {}
+        for guided in (False, True):
+            if rows := [at for at, each in enumerate(evidence) if each.guided == guided]:
+                calibration = self.guided if guided and self.guided.fitted else self.alone
+                raws = [self.blend(evidence[at]) for at in rows]
+                done = calibration(raws, may_trust=not guided or self.guided.fitted)
+                fills.update(zip(rows, done, strict=True))
+        return [fills[at] for at in range(len(evidence))]

@@ -15,13 +15,15 @@ from reservoir_ebm.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The signal with its gaps open again, a count and a seed -> that many completions of each gap.
-Draw = Callable[[Signal, int, int | None], Iterable[tuple[Gap, Array]]]
+# A count and a seed -> that many completions of each gap.
+Draw = Callable[[int, int | None], Iterable[tuple[Gap, Array]]]
 
 
 @dataclass(frozen=True, eq=False)
 class Imputation:
-    """`signal`, `lower` and `upper` have the input's shape and unit, and its observed samples.
+    """`signal` is the most plausible completion, with whole beats.
+
+    It, `estimate`, `lower` and `upper` have the input's shape and unit, and its measured samples.
 
     From a stream, `signal` is the stretch that begins at sample `start`, and gaps count their
     samples from the beginning of the stream.
@@ -39,18 +41,19 @@ class Imputation:
         return [fill.gap for fill in self.fills]
 
     @cached_property
+    def estimate(self) -> Signal:
+        """The value with the least expected error at each sample. It blurs unsure beats."""
+        return self._with(lambda fill: fill.estimate)
+
+    @cached_property
     def lower(self) -> Signal:
         """The lower end of the 90% interval."""
-        return insert_fills(
-            self.signal, ((fill.gap, fill.lower) for fill in self.fills), self.start
-        )
+        return self._with(lambda fill: fill.lower)
 
     @cached_property
     def upper(self) -> Signal:
         """The upper end of the 90% interval."""
-        return insert_fills(
-            self.signal, ((fill.gap, fill.upper) for fill in self.fills), self.start
-        )
+        return self._with(lambda fill: fill.upper)
 
     def sample(self, n: int, seed: int | None = None) -> Signal:
         """`(n, *signal.shape)`: whole plausible completions, to carry doubt into an analysis."""
@@ -58,11 +61,8 @@ class Imputation:
             raise InputError(f"the number of samples to draw must be 1 or more, not {n!r}")
         if self._draw is None:
             raise InputError("a stream keeps too little to draw from; use impute on the whole")
-        opened = insert_fills(
-            self.signal, ((gap, np.full(gap.stop - gap.start, np.nan)) for gap in self.gaps)
-        )
         drawn = np.repeat(self.signal.reshape(1, len(self), -1), n, axis=0)
-        for gap, completions in self._draw(opened, int(n), seed):
+        for gap, completions in self._draw(int(n), seed):
             drawn[:, gap.start : gap.stop, gap.lead] = completions
         return drawn.reshape(n, *self.signal.shape)
 
@@ -71,6 +71,11 @@ class Imputation:
         from reservoir_ebm.imputation.plot import plot_fills
 
         return plot_fills(self.signal, self.fs, self.fills, **options)
+
+    def _with(self, curve: Callable[[Fill], Array]) -> Signal:
+        return insert_fills(
+            self.signal, ((each.gap, curve(each)) for each in self.fills), self.start
+        )
 
     def __len__(self) -> int:
         return len(self.signal)
@@ -81,11 +86,11 @@ class Imputation:
 
 def insert_fills(signal: Signal, parts: Iterable[tuple[Gap, Array]], start: int = 0) -> Signal:
     """A copy of a signal that begins at sample `start`, with the values of gaps written in."""
-    painted = signal.copy()
-    columns = painted if painted.ndim == 2 else painted[:, None]
+    filled = signal.copy()
+    columns = filled if filled.ndim == 2 else filled[:, None]
     for gap, values in parts:
         first, last = max(gap.start, start), min(gap.stop, start + len(signal))
         if first < last:
             part = values[first - gap.start : last - gap.start]
             columns[first - start : last - start, gap.lead] = part
-    return painted
+    return filled

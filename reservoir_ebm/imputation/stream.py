@@ -1,21 +1,17 @@
 """Filling a signal as it arrives."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reservoir_ebm.core.arrays import Array, Signal, Spans
+from reservoir_ebm.core.arrays import Array, Signal
 from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, longest_gap
-from reservoir_ebm.core.spans import spans_of
+from reservoir_ebm.core.spans import as_spans, spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.checks import MAX_LEADS, checked_samples
-from reservoir_ebm.imputation.engine import FillEngine
+from reservoir_ebm.imputation.engine import FillEngine, fills_in
 from reservoir_ebm.imputation.lead import CONTEXT_WITHIN_S, Lead
+from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.imputation.result import Imputation, insert_fills
-
-if TYPE_CHECKING:
-    from reservoir_ebm.imputation.imputer import Imputer
 
 DELAY_S = 1.0
 EARLY_S = 0.5  # a gap that ended this long ago is filled along with one that is due
@@ -30,10 +26,10 @@ class Stream:
     that end in it. How the signal is cut into pushes does not change the fills.
     """
 
-    def __init__(self, imputer: "Imputer", fs: float) -> None:
-        self.imputer, self.fs = imputer, fs
+    def __init__(self, model: Model, fs: float) -> None:
+        self.model, self.fs = model, fs
         self._delay, self._longest = int(DELAY_S * fs), longest_gap(MAX_GAP_S, fs)
-        memory_s = max(imputer.model.head.reach_s, CONTEXT_WITHIN_S) + MAX_GAP_S + DELAY_S
+        memory_s = max(model.head.reach_s, CONTEXT_WITHIN_S) + MAX_GAP_S + DELAY_S
         self._memory = round(memory_s * fs) + 2
         self._shape: tuple[int, ...] | None = None  # of one sample
         self._buffer: Signal = np.empty((0, 1))
@@ -120,25 +116,20 @@ class Stream:
         leads = [Lead(column, self.fs) for column in recent.T]
         due = sorted(gap for gap in self._waiting if gap[0] <= until)
         self._waiting = [gap for gap in self._waiting if gap[0] > until]
-        for index in sorted({lead for _, _, lead in due}):
-            gaps = np.array([(start, stop) for stop, start, lead in due if lead == index])
-            self._unsent += self._fill_lead(leads, index, gaps, first)
-
-    def _fill_lead(self, leads: list[Lead], index: int, gaps: Spans, first: int) -> list[Fill]:
-        earlier: dict[int, Array] = {
-            fill.gap.start - first: fill.values
-            for fill in self._recent + self._unsent
-            if fill.gap.lead == index and fill.gap.verdict != "left_open"
-        }
-        fillable = leads[index].fillable(gaps - first, MAX_GAP_S)
-        fills = [Fill.left_open(index, start, stop) for start, stop in gaps[~fillable].tolist()]
-        if fillable.any():
-            others = leads[:index] + leads[index + 1 :]
-            whole_s = 2 * self._memory / self.fs
-            engine = FillEngine(self.imputer.model, leads[index], others, whole_s, earlier=earlier)
-            raw_fills = engine.fill(gaps[fillable] - first)
-            fills += [fill.moved(first) for fill in self.imputer.calibrate(index, raw_fills)]
-        return fills
+        if not due:
+            return
+        gaps = [
+            as_spans((a, b) for b, a, n in due if n == lead) - first for lead in range(len(leads))
+        ]
+        earlier: list[dict[int, Array]] = [{} for _ in leads]
+        for fill in self._recent + self._unsent:
+            if fill.gap.verdict != "left_open":
+                earlier[fill.gap.lead][fill.gap.start - first] = fill.values
+        engine = FillEngine(self.model, leads, 2 * self._memory / self.fs, MAX_GAP_S, earlier)
+        fills = self.model.fills(engine.evidence(gaps))
+        for lead, own in enumerate(gaps):
+            done = [fill for fill in fills if fill.gap.lead == lead]
+            self._unsent += [fill.moved(first) for fill in fills_in(lead, own, done, own)]
 
     def _release(self, reported: list[Fill]) -> Signal:
         """The samples that have become final; the gaps that end in them are added to `reported`."""

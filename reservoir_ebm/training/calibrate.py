@@ -1,27 +1,61 @@
-"""Fitting a model's calibration, by filling validation data just as a user's would be filled."""
+"""Fitting what follows training, by filling validation data just as a user's would be filled."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.random import Generator
 
-from reservoir_ebm.core.arrays import Array, Mask
-from reservoir_ebm.core.resampling import interpolate_linear
-from reservoir_ebm.datasets import masks
+from reservoir_ebm.core.arrays import Array, Indices, Mask
+from reservoir_ebm.core.gaps import MAX_GAP_S
+from reservoir_ebm.core.spans import as_spans, spans_of
+from reservoir_ebm.datasets import faults, masks
 from reservoir_ebm.datasets.noise import Noise
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.evaluation.metrics import right_fills
-from reservoir_ebm.imputation.imputer import Imputer, leads_of
-from reservoir_ebm.imputation.lead import MIN_CONTEXT_S
+from reservoir_ebm.imputation.calibration.clipping import Clip
+from reservoir_ebm.imputation.calibration.raw_fill import Evidence, RawFill
+from reservoir_ebm.imputation.imputer import Imputer
+from reservoir_ebm.imputation.lead import MIN_CONTEXT_S, Lead
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.imputation.raw_fill import RawFill
-from reservoir_ebm.training.samplers.episodes import SHORT_STRIP_S, excerpt, intact_stretches
+from reservoir_ebm.imputation.request import Request
+from reservoir_ebm.training.samplers.episodes import (
+    SHORT_STRIP_S,
+    excerpt,
+    intact_stretches,
+    real_losses,
+)
 
-PACKET_SHARE, SHORT_SHARE, QRS_SHARE = 0.1, 0.12, 0.15  # of strips
-QRS_GAP_S = (0.06, 0.3)  # a gap that just hides a QRS complex is rare by chance, and the hardest
+# Shares of strips. By chance, few gaps just hide a QRS complex or an early beat: the hardest.
+PACKET_SHARE, SHORT_SHARE, QRS_SHARE, EARLY_SHARE, END_SHARE = 0.1, 0.1, 0.18, 0.15, 0.3
+GLITCH_SHARE = 0.04
+ALL_LOST_SHARE, SPOILED_SHARE, LONG_SHARE = 0.25, 0.2, 0.25  # of those with other leads
+QRS_GAP_S, EARLY_GAP_S, LONG_GAP_SHARE = (0.06, 0.3), (0.2, 2.0), (0.2, 0.76)
+EARLY = 0.85  # of the usual interval
+CLIPPED_SHARE, LONGEST_CLIP_S, CLIPS_PER_STRIP = (0.003, 0.08), 0.6, 6
+LEAST_TO_FIT = 500  # gaps for the blend, or clipped peaks; with fewer, its prior is better
 
-Case = tuple[RawFill, Array, bool]  # a raw, its truth, and whether it is right
+
+@dataclass(frozen=True)
+class _Strip:
+    """The evidence on the gaps of a strip's first lead, and the truth."""
+
+    evidence: list[Evidence]
+    truth: Array
+    fs: float
+
+    def truths(self) -> list[Array]:
+        return [self.truth[each.head.start : each.head.stop] for each in self.evidence]
+
+    def cases(self, model: Model) -> Iterator[tuple[RawFill, Array, bool]]:
+        """Each gap's raw fill, its truth, and whether the fill is right."""
+        raws, filled = list(map(model.blend, self.evidence)), self.truth.copy()
+        gaps = as_spans((each.head.start, each.head.stop) for each in self.evidence)
+        for raw, (start, stop) in zip(raws, gaps, strict=True):
+            filled[start:stop] = raw.evidence.in_unit(raw.whole)
+        right = right_fills(filled, self.truth, self.fs, gaps).tolist()
+        return zip(raws, self.truths(), right, strict=True)
 
 
 def calibrate(
@@ -33,52 +67,110 @@ def calibrate(
     guided_gaps: int,
     seconds: float,
     per_strip: int,
+    blend: bool = False,
 ) -> None:
-    """Whatever gaps the model was trained on, these are of every length, and anywhere."""
+    """Whatever gaps the model was trained on, these are of every length, and anywhere.
+
+    With `blend`, the estimate from one lead is no longer the head's own.
+    """
     stretches = intact_stretches(segments, MIN_CONTEXT_S + 0.4)
     with_others = [segment for segment in stretches if segment.leads.shape[1] > 1]
-    for calibration, pool, wanted, guided in (
-        (model.alone, stretches, gaps, False),
-        (model.guided, with_others, guided_gaps, True),
-    ):
-        cases: list[Case] = []
-        for attempt in count():
-            if not pool or len(cases) >= wanted or attempt > 2 * wanted:
-                break
+    strips: list[_Strip] = []
+    for pool, wanted, guided in ((stretches, gaps, False), (with_others, guided_gaps, True)):
+        for attempt in range(2 * wanted * bool(pool)):
             rng = np.random.default_rng([guided, attempt])
-            dense = rng.random() < PACKET_SHARE
-            length = rng.uniform(*SHORT_STRIP_S) if dense or rng.random() < SHORT_SHARE else seconds
-            segment, beats_s = excerpt(pool, length, rng)
-            hidden = _hidden(segment, np.round(beats_s * segment.fs).astype(np.int64), dense, rng)
-            found = list(_cases(model, noise.added_to(segment, "val", rng), hidden, guided))
-            cases += [found[at] for at in rng.permutation(len(found))[:per_strip]]
-        if cases:
-            calibration.fit(*zip(*cases, strict=True))
+            strips.append(strip := _strip(model, pool, noise, seconds, per_strip, guided, rng))
+            if (wanted := wanted - len(strip.evidence)) <= 0:
+                break
+    strips = [strip for strip in strips if strip.evidence]
+    evidence = [each for strip in strips for each in strip.evidence]
+    if blend and len(evidence) >= LEAST_TO_FIT:
+        model.blend.fit(evidence, [truth for strip in strips for truth in strip.truths()])
+    cases = [case for strip in strips for case in strip.cases(model)]
+    for calibration, guided in ((model.alone, False), (model.guided, True)):
+        if own := [case for case in cases if case[0].evidence.guided == guided]:
+            calibration.fit(*zip(*own, strict=True))
+    if (
+        stretches
+        and gaps >= LEAST_TO_FIT
+        and (peaks := list(islice(_clips(stretches, gaps), gaps)))
+    ):
+        model.peaks.fit(*zip(*peaks, strict=True))
 
 
-def _hidden(segment: Segment, beats: np.ndarray, dense: bool, rng: Generator) -> Mask:
-    size, fs = len(segment.leads), segment.fs
-    if dense:
-        return masks.packets(size, fs, rng)
+def _strip(
+    model: Model,
+    pool: Sequence[Segment],
+    noise: Noise,
+    seconds: float,
+    most: int,
+    guided: bool,
+    rng: Generator,
+) -> _Strip:
+    dense = rng.random() < PACKET_SHARE
+    length = rng.uniform(*SHORT_STRIP_S) if dense or rng.random() < SHORT_SHARE else seconds
+    segment, beats_s = excerpt(pool, length, rng)
+    segment, size = noise.added_to(segment, "val", rng), len(segment.leads)
+    if guided and rng.random() < LONG_SHARE:
+        hidden = masks.centred(
+            [rng.integers(size)], round(size * rng.uniform(*LONG_GAP_SHARE)), size
+        )
+    elif dense:
+        hidden = masks.packets(size, segment.fs, rng)
+    else:
+        hidden = _hidden(segment, np.round(beats_s * segment.fs).astype(np.int64), noise, rng)
+    request = Request.of(_damaged(segment, hidden, noise, guided, rng), segment.fs)
+    evidence = [
+        each
+        for each in Imputer(model).evidence(request)
+        if each.lead == 0 and hidden[each.head.start : each.head.stop].all()
+    ]
+    kept = np.sort(rng.permutation(len(evidence))[:most])
+    return _Strip([evidence[at] for at in kept], segment.signal, segment.fs)
+
+
+def _hidden(segment: Segment, beats: Indices, noise: Noise, rng: Generator) -> Mask:
+    size, fs, intervals = len(segment.leads), segment.fs, np.diff(beats)
+    if (lost := real_losses(noise, segment, "val", rng)) is not None:
+        return lost
     if rng.random() < QRS_SHARE:
         return masks.scattered(size, fs, beats, masks.log_uniform(rng, *QRS_GAP_S), "r_peak", rng)
-    length_s = min(masks.any_length_s(rng, fs), 5.0, segment.seconds - MIN_CONTEXT_S)
+    room_s = segment.seconds - MIN_CONTEXT_S
+    early = beats[1:][intervals < EARLY * np.median(intervals)] if len(intervals) else intervals
+    if len(early) and rng.random() < EARLY_SHARE:
+        return masks.over(early, size, fs, min(masks.log_uniform(rng, *EARLY_GAP_S), room_s), rng)
+    length_s = min(masks.any_length_s(rng, fs), MAX_GAP_S, room_s)
     hidden = masks.scattered(size, fs, beats, length_s, "mixed", rng)
-    return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < 0.3 else hidden
+    return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < END_SHARE else hidden
 
 
-def _cases(model: Model, segment: Segment, hidden: Mask, guided: bool) -> Iterator[Case]:
-    damaged = segment.leads[:, : None if guided else 1].copy()
-    damaged[hidden, 0] = np.nan
-    raw_fills = next(Imputer(model).raw_fills(leads_of(damaged, segment.fs)))
-    if not raw_fills:
-        return
-    filled = interpolate_linear(damaged[:, 0])
-    for raw in raw_fills:
-        filled[raw.start : raw.stop] = raw.values
-    spans = np.array([(raw.start, raw.stop) for raw in raw_fills])
-    for raw, right in zip(
-        raw_fills, right_fills(filled, segment.signal, segment.fs, spans), strict=True
-    ):
-        if raw.guided == guided:
-            yield raw, segment.signal[raw.start : raw.stop], bool(right)
+def _damaged(segment: Segment, hidden: Mask, noise: Noise, guided: bool, rng: Generator) -> Array:
+    """The first lead with its gaps, and some of the others: intact, lost with it, or spoiled."""
+    others, all_lost = (
+        1 + rng.permutation(segment.leads.shape[1] - 1),
+        rng.random() < ALL_LOST_SHARE,
+    )
+    count = rng.choice([1, 1, 2, len(others)]) if guided else int(all_lost)
+    leads = segment.leads[:, np.r_[0, others[:count]]]
+    if rng.random() < GLITCH_SHARE:
+        leads[:, 0] = faults.with_glitches(leads[:, 0], hidden, rng)
+    if guided and rng.random() < SPOILED_SHARE:
+        drawn = noise.drawn(len(leads), segment.fs, "val", rng)
+        leads[:, 1] = faults.spoiled(leads[:, 1], spans_of(hidden), drawn, segment.fs, rng)
+    leads[hidden, : 1 if guided else None] = np.nan
+    return leads
+
+
+def _clips(segments: Sequence[Segment], strips: int) -> Iterator[tuple[Clip, Array]]:
+    """Peaks cut off at a rail, each with what was cut."""
+    for attempt in range(strips):
+        rng = np.random.default_rng([2, attempt])
+        segment, _ = excerpt(segments, SHORT_STRIP_S[0], rng)
+        truth = segment.signal * np.sign(Lead(segment.signal, segment.fs).usual[1])
+        truth = truth if rng.random() < 0.8 else -truth
+        rail = np.quantile(truth, 1 - masks.log_uniform(rng, *CLIPPED_SHARE))
+        spans = spans_of(truth >= rail)
+        lead = Lead(np.minimum(truth, rail), segment.fs, spans)
+        for start, stop in rng.permutation(spans)[:CLIPS_PER_STRIP].tolist():
+            if stop - start <= LONGEST_CLIP_S * segment.fs and (clip := Clip.of(lead, start, stop)):
+                yield clip, truth[start:stop]

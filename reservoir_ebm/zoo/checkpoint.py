@@ -14,7 +14,7 @@ from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.reservoirs import blank_weights
 from reservoir_ebm.zoo.build import build_model, load_weights
 
-FORMAT_KEY, FORMAT = "reservoir_ebm_format", 1
+FORMAT_KEY, FORMAT = "reservoir_ebm_format", 2
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -39,10 +39,10 @@ def check_format(stored: Any, name: str) -> None:
     """Refuse what another program wrote, or a later release of this one."""
     if not isinstance(stored, Mapping) or not isinstance(stored.get(FORMAT_KEY), int):
         raise InputError(f"{name} is not a reservoir_ebm checkpoint: it has no format version")
-    if stored[FORMAT_KEY] != FORMAT:
+    if not 1 <= stored[FORMAT_KEY] <= FORMAT:
         raise InputError(
-            f"{name} has checkpoint format {stored[FORMAT_KEY]}, and this release reads format "
-            f"{FORMAT}; upgrade reservoir-ebm"
+            f"{name} has checkpoint format {stored[FORMAT_KEY]}, and this release reads formats "
+            f"1 to {FORMAT}; upgrade reservoir-ebm"
         )
 
 

@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 
 def test_check_prints_a_row_for_each_length_and_writes_nothing(run, damaged, tmp_path):
     path = damaged()
@@ -24,3 +26,10 @@ def test_check_refuses_a_recording_with_nothing_measured(run):
     result = run("check flat.csv --fs 250")
     assert result.code == 1
     assert "flat.csv: there is nothing to check against" in result.err
+
+
+def test_check_praises_nothing_on_noise(run):
+    np.save("noise.npy", np.random.default_rng(0).standard_normal(15000))
+    result = run("check noise.npy --fs 250")
+    assert result.code == 1
+    assert "look like an ECG" in result.err

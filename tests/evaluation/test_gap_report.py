@@ -1,6 +1,7 @@
 """What the model is shown and asked, and what the report and `check` make of its answers."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -24,20 +25,16 @@ class Zeros:
     def __init__(self):
         self.seen = []
 
-    def fill_gaps(self, signal, fs, *, max_gap_s=5.0, untrusted=None, progress=None):
-        self.seen.append(
-            signal.copy() if untrusted is None else np.where(untrusted, np.nan, signal)
-        )
+    def fill_gaps(self, signal, fs=None, **options):
+        if isinstance(signal, Recording):
+            signal, fs = signal.signal, signal.fs
+        self.seen.append(signal.copy())
         fills = []
         for lead, column in enumerate(signal.reshape(len(signal), -1).T):
             for start, stop in spans_of(np.isnan(column)).tolist():
                 seconds, values = (stop - start) / fs, np.zeros(stop - start)
                 verdict = (
-                    "left_open"
-                    if seconds > max_gap_s
-                    else "uncertain"
-                    if seconds > 0.2
-                    else "reliable"
+                    "left_open" if seconds > 5 else "uncertain" if seconds > 0.2 else "reliable"
                 )
                 gap = Gap(lead, start, stop, 1.0, seconds, verdict)
                 fills.append(Fill(gap, values, values - 0.5, values + 0.5))
@@ -53,42 +50,41 @@ def recording(missing=(), suspect=(), filled=(), size=60 * FS):
 
 
 def findings(report):
-    return [(f.start, f.stop, f.cause, f.verdict) for f in report.findings]
+    return [
+        (f.start, f.stop, f.cause, f.verdict in ("reliable", "uncertain") or f.verdict)
+        for f in report.findings
+    ]
 
 
-def test_suspect_samples_and_earlier_fills_are_hidden_from_the_model_and_not_filled():
+def test_suspect_samples_and_earlier_fills_inform_nothing_and_are_not_filled(default_model):
     given = recording(
         missing=[(100, 130), (500, 520)], suspect=[(510, 520), (900, 1100)], filled=[(2000, 2100)]
     )
-    before, model = given.signal.copy(), Zeros()
-    report = fill_recording(given, model)
-    assert spans_of(np.isnan(model.seen[0][:, 0])).tolist() == [
-        [100, 130],
-        [500, 520],
-        [900, 1100],
-        [2000, 2100],
-    ]
+    report = fill_recording(given, default_model)
     assert findings(report) == [
-        (100, 130, "missing", "reliable"),
-        (500, 510, "missing", "reliable"),
+        (100, 130, "missing", True),
+        (500, 510, "missing", True),
         (510, 520, "flat", "kept"),
         (900, 1100, "flat", "kept"),
     ]
-    np.testing.assert_array_equal(given.signal, before)
+    changed = np.where(given.filled | given.suspect, -given.signal, given.signal)
+    result = default_model.impute(replace(given, signal=changed))
+    np.testing.assert_array_equal(result.signal[100:130, 0], report.fills[0].values)
+    assert np.isnan(result.signal[510:520]).all()
 
 
-def test_a_suspect_stretch_that_cannot_be_filled_is_kept_not_lost():
+def test_a_suspect_stretch_that_cannot_be_filled_is_kept_not_lost(default_model):
     given = recording(missing=[(3000, 4700)], suspect=[(900, 1100), (4700, 4900), (9000, 12000)])
-    before = given.signal.copy()
-    report = fill_recording(given, Zeros(), fill_suspect=True)
+    given.signal.flags.writeable = False
+    report = fill_recording(given, default_model, fill_suspect=True)
     assert findings(report) == [
-        (900, 1100, "flat", "uncertain"),
+        (900, 1100, "flat", True),
         (3000, 4700, "missing", "left_open"),
         (4700, 4900, "flat", "kept"),
         (9000, 12000, "flat", "kept"),
     ]
-    assert [fill.gap.start for fill in report.fills] == [900]
-    np.testing.assert_array_equal(given.signal, before)
+    result = default_model.impute(given, fill_suspect=True)
+    np.testing.assert_array_equal(result.signal[4700:], given.signal[4700:])
 
 
 def test_the_page_is_offline_and_shows_the_least_trusted_first(monkeypatch):

@@ -9,7 +9,7 @@ from reservoir_ebm.cli import main
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.evaluation.held_out import held_out
-from reservoir_ebm.evaluation.hrv import rhythm
+from reservoir_ebm.evaluation.hrv import rate_and_rmssd
 from reservoir_ebm.evaluation.metrics import auroc, right_fills
 from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN
 from reservoir_ebm.evaluation.scenarios import hidden_samples
@@ -90,8 +90,10 @@ def test_what_was_never_measured_is_never_scored(heartbeat):
 
 def test_rhythm_by_hand():
     beats = np.array([0, 100, 180, 280, 400, 500])
-    np.testing.assert_allclose(rhythm(beats, 100), [60, 200])
-    np.testing.assert_allclose(rhythm(beats, 100, mask_of([390, 410], 501)), [60 * 3 / 2.8, 200])
+    np.testing.assert_allclose(rate_and_rmssd(beats, 100), [60, 200])
+    np.testing.assert_allclose(
+        rate_and_rmssd(beats, 100, mask_of([390, 410], 501)), [60 * 3 / 2.8, 200]
+    )
 
 
 def test_a_fill_that_loses_a_beat_is_wrong_however_small_its_error(heartbeat):

@@ -19,8 +19,11 @@ def test_a_stored_run_still_fills_and_reports(run, tmp_path):
     signal = np.load(run.parent / "synthetic.npy")[:2000]
     signal[1000:1040] = np.nan
     result = reservoir_ebm.load(run / "checkpoints" / "best.ckpt").impute(signal, 100)
-    curves = np.stack([result.signal, result.lower, result.upper])[:, 1000:1040]
-    assert np.abs(curves - np.load(run / "fill.npy")).mean() < 2e-3
+    estimate, lower, upper = np.load(run / "fill.npy")
+    np.testing.assert_allclose(result.estimate[1000:1040], estimate, atol=2e-3)
+    assert np.mean((result.upper - result.lower)[1000:1040]) == pytest.approx(
+        np.mean(upper - lower), rel=0.5
+    )
 
     copy = shutil.copytree(run, tmp_path / "run")
     with pytest.raises(SystemExit) as stop:

@@ -3,14 +3,14 @@
 import numpy as np
 from sleepecg import detect_heartbeats
 
-from reservoir_ebm.core.arrays import Array, Indices
+from reservoir_ebm.core.arrays import Array, Indices, Signal
 from reservoir_ebm.core.resampling import interpolate_linear
 
 BEAT_TOLERANCE_S = 0.05
 QRS_HALF_S = 0.06
 
 
-def find_beats(signal: Array, fs: float) -> Indices:
+def find_beats(signal: Signal, fs: float) -> Indices:
     """The R peaks that sleepecg's detector finds; none in a flat or very short signal."""
     signal = interpolate_linear(signal)
     changes = np.flatnonzero(np.diff(signal))

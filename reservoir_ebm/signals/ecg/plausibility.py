@@ -20,6 +20,7 @@ NEAR_S = (2 * AROUND + 3) * BLOCK / FS
 MIN_BLOCKS = 2
 KNOWN_BEATS = 3  # from each side of a gap, that are looked for close to it
 MATCH = 0.75  # the likeness at which one is found
+EXTREME = 0.25  # of a wave's range, at each end
 LAXER = 0.97  # one block shows a beat if it reaches this share of each sign
 # The least that an ECG shows of each sign, and what that sign rules out.
 LEAST = np.array(
@@ -29,6 +30,7 @@ LEAST = np.array(
         5.0,  # sharpness: sines, pulse waves, band-limited noise
         0.2,  # slopes both up and down: square waves and saw teeth
         0.5,  # width: spikes
+        0.5,  # time between its two extremes, over time at the rarer: square calibration pulses
     ]
 )
 
@@ -44,11 +46,12 @@ def looks_like_ecg(values: Array, present: Mask, fs: float, gaps: Spans, offset:
     grid = (first * BLOCK + np.arange(count * BLOCK)) * step - offset
     seen = present.take(grid.astype(np.int64), mode="clip")
     seen &= (grid >= 0) & (grid < len(values))
-    slope = np.gradient(average_at(values, grid, step))
+    coarse = average_at(values, grid, step)
+    slope = np.gradient(coarse)
     smooth = np.convolve(slope, [1 / 9, 2 / 9, 3 / 9, 2 / 9, 1 / 9], "same")
     power = np.convolve(smooth**2, np.hanning(11), "same").reshape(count, BLOCK)
     peaks = power.argmax(1) + BLOCK * np.arange(count)  # each block's steepest wave
-    signs = _signs(slope, smooth, peaks, seen.reshape(count, BLOCK))
+    signs = _signs(coarse, slope, smooth, peaks, seen.reshape(count, BLOCK))
     ends = np.clip((gaps - grid[0]) / step, 0, len(grid)).astype(np.int64)
     usual = running_median(signs, AROUND, MIN_BLOCKS).take(
         ends.sum(1) // (2 * BLOCK), 0, mode="clip"
@@ -95,7 +98,7 @@ def _match(smooth: Array, one: int, other: int) -> float:
     return 2 * shared / energy
 
 
-def _signs(slope: Array, smooth: Array, peaks: Indices, seen: Mask) -> Array:
+def _signs(coarse: Array, slope: Array, smooth: Array, peaks: Indices, seen: Mask) -> Array:
     """(blocks, signs), from the steepest wave of each block; NaN where most of it is missing."""
     around = peaks[:, None] + np.arange(-HALF_BEAT - SLIP, HALF_BEAT + SLIP + 1)
     waves, raw = (each.take(around, mode="clip") for each in (smooth, slope))
@@ -104,8 +107,15 @@ def _signs(slope: Array, smooth: Array, peaks: Indices, seen: Mask) -> Array:
     usual = (np.abs(smooth).reshape(seen.shape) * seen).sum(1) / np.maximum(seen.sum(1), 1)
     width = (raw[:, 1:] * raw[:, :-1]).sum(1) / ((raw**2).sum(1) + 1e-12)
     sharpness, balance = steepest / (usual + 1e-6), np.minimum(up, down) / steepest
-    likeness = _likeness(waves, peaks)
-    signs = np.stack([likeness, (1 - width) / (1.0001 - likeness), sharpness, balance, width], 1)
+    likeness, shapes = _likeness(waves, peaks), coarse.take(around, mode="clip")
+    heights = (shapes - shapes.min(1, keepdims=True)) / (
+        np.ptp(shapes, axis=1, keepdims=True) + 1e-9
+    )
+    low, high = (heights < EXTREME).sum(1), (heights > 1 - EXTREME).sum(1)
+    between = (shapes.shape[1] - low - high) / np.maximum(np.minimum(low, high), 1)
+    signs = np.stack(
+        [likeness, (1 - width) / (1.0001 - likeness), sharpness, balance, width, between], 1
+    )
     signs[seen.mean(1) < 0.4] = np.nan
     return signs
 

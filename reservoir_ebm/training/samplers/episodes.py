@@ -15,7 +15,8 @@ from reservoir_ebm.datasets.splits import STAGES, Split, require_length
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.samplers.examples import Batch, Example
 
-SHORT_STRIP_S = (10.0, 30.0)
+SHORT_STRIP_S = (9.0, 30.0)
+LOSS_SHARE = 0.1  # of strips lose samples where a real recording did, if `noise` knows of any
 MOST_PACKETS = 250  # gaps in one strip; a longer strip costs a slow first pass
 
 
@@ -54,7 +55,8 @@ class EpisodeSampler:
         if split.by == "random":
             raise InputError("split.by=random deals windows; long strips need time or record")
         self.parts = split.segments([segment.detected(segment.fs) for segment in segments])
-        require_length(self.parts, SHORT_STRIP_S[0])
+        if split.by == "time":
+            require_length(self.parts, SHORT_STRIP_S[0])
         self.stretches = {
             stage: intact_stretches(self.parts[stage], SHORT_STRIP_S[0]) for stage in STAGES
         }
@@ -91,25 +93,47 @@ class EpisodeSampler:
         if stage == "train":  # the same samples at another rate are a faster or a slower heart
             segment = replace(segment, fs=max(segment.fs * masks.log_uniform(rng, 0.85, 1.2), 99.0))
         dense = self.gap_s is None and rng.random() < self.packet_share
-        hidden = self._hidden(segment, beats, dense, rng)
+        hidden = self._hidden(segment, beats, dense, stage, rng)
         example = Example.hiding(segment.cut(0, len(hidden)), hidden, slice(0, len(hidden)))
         strip, truth, gain = example.strip, example.truth, example.gain
         if rng.random() < self.flipped_share:
             strip, truth, gain = replace(strip, values=-strip.values), -truth, -gain
-        again = rng.random() < (0.65 if dense else 0.3 * short)
+        again = rng.random() < (0.65 if dense else 0.3 * (segment.seconds <= SHORT_STRIP_S[1]))
         scored = np.sort(rng.permutation(len(strip.gaps))[: self.gaps])
         strip, context = replace(strip, gaps=strip.gaps[scored]), strip.gaps if again else None
         return replace(example, strip=strip, truth=truth, gain=gain, context=context)
 
-    def _hidden(self, segment: Segment, beats: np.ndarray, dense: bool, rng: Generator) -> Mask:
+    def _hidden(
+        self, segment: Segment, beats: np.ndarray, dense: bool, stage: str, rng: Generator
+    ) -> Mask:
         size, fs = len(segment.leads), segment.fs
         if dense:
             hidden = masks.packets(size, fs, rng)
             gaps = spans_of(hidden)[:MOST_PACKETS]
             return mask_of(gaps, max(gaps[-1, 1], min(size, round(SHORT_STRIP_S[0] * fs))))
+        if (
+            self.gap_s is None
+            and (lost := real_losses(self.noise, segment, stage, rng)) is not None
+        ):
+            return lost
         length_s = self.gap_s or masks.any_length_s(rng, fs)
         hidden = masks.scattered(size, fs, beats, length_s, self.placement, rng)
         return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < 0.2 else hidden
+
+
+def real_losses(noise: Noise, segment: Segment, stage: str, rng: Generator) -> Mask | None:
+    """Now and then, the gaps of a real recording that are short enough to fill."""
+    size = len(segment.leads)
+    lost = (
+        noise.lost(size, segment.fs, stage, rng)
+        if noise.losses and rng.random() < LOSS_SHARE
+        else None
+    )
+    if lost is None:
+        return None
+    gaps = spans_of(lost)
+    lost = mask_of(gaps[np.diff(gaps)[:, 0] <= masks.LONGEST_S * segment.fs], size)
+    return lost if 0 < lost.mean() < 0.6 else None
 
 
 def intact_stretches(segments: Sequence[Segment], seconds: float) -> list[Segment]:
@@ -125,9 +149,13 @@ def intact_stretches(segments: Sequence[Segment], seconds: float) -> list[Segmen
 def excerpt(
     segments: Sequence[Segment], seconds: float, rng: Generator
 ) -> tuple[Segment, np.ndarray]:
-    """Up to `seconds` from anywhere in the segments, and its beats in seconds from its start."""
-    lengths = np.array([segment.seconds for segment in segments])
-    segment = segments[rng.choice(len(segments), p=lengths / lengths.sum())]
+    """Up to `seconds` from one of the segments, and its beats in seconds from its start.
+
+    A record's chance goes with the root of its length, however many leads it has, so that
+    ten-second strips are seen beside day-long recordings.
+    """
+    weights = np.array([segment.seconds**0.5 / segment.leads.shape[1] for segment in segments])
+    segment = segments[rng.choice(len(segments), p=weights / weights.sum())]
     size = min(round(seconds * segment.fs), len(segment.leads))
     first = int(rng.integers(len(segment.leads) - size + 1))
     beats = segment.beats[(segment.beats >= first) & (segment.beats < first + size)]

@@ -5,8 +5,10 @@ from scipy.signal import butter, sosfilt, square
 import reservoir_ebm
 from reservoir_ebm.evaluation.metrics import right_fills
 from reservoir_ebm.heads import Completion
-from reservoir_ebm.imputation.calibration import Calibration
-from reservoir_ebm.imputation.raw_fill import RawFill
+from reservoir_ebm.imputation.calibration.blend import Blend
+from reservoir_ebm.imputation.calibration.raw_fill import Evidence
+from reservoir_ebm.imputation.calibration.verdicts import Calibration
+from reservoir_ebm.imputation.head_fills import HeadFill
 from reservoir_ebm.signals.ecg.beats import find_beats
 
 FS = 360
@@ -19,6 +21,7 @@ NOT_ECG = {
     "sine": np.sin(2 * np.pi * 1.2 * TIME),
     "mains": np.sin(2 * np.pi * 50 * TIME) + 0.01 * WHITE,
     "square": square(2 * np.pi * TIME),
+    "calibration": sosfilt(butter(2, 40, fs=FS, output="sos"), TIME % 1 < 0.1) + 0.005 * WHITE,
     "spikes": 1.0 * (np.arange(21600) % 300 == 0),
     "ramp": TIME,
 }
@@ -68,31 +71,21 @@ def test_draws_are_whole_beats_that_differ_and_repeat_by_seed(default_model, ste
 def test_calibration_learns_the_size_of_the_errors():
     rng, ones = np.random.default_rng(0), np.ones(32)
     sizes = np.exp(rng.uniform(-5, -1, 1500))
-    raw_fills = [
-        RawFill(
-            0,
-            32,
-            100.0,
-            Completion(0 * ones, size * ones, size * ones, 1.0),
-            0 * ones,
-            ones,
-            0,
-            2,
-            True,
+    raws = []
+    for size in sizes:
+        completion = Completion(0 * ones, size * ones, size * ones, 1.0)
+        raws.append(
+            Blend()(Evidence(0, HeadFill(0, 32, 100.0, completion, 0 * ones, ones, 0, 2, True)))
         )
-        for size in sizes
-    ]
     bulge = np.exp(np.sin(np.linspace(0, np.pi, 32)))  # which the raw interval lacks
     truths = [rng.normal(0, 2 * size * bulge / bulge.mean()) for size in sizes]
     calibration = Calibration()
-    assert not calibration(raw_fills)[:, 1].any()
-    calibration.fit(raw_fills, truths, sizes < 0.05)
-    scores = calibration(raw_fills)
-    error, chance = scores.T[:2]
-    np.testing.assert_allclose(error, 2 * sizes * np.sqrt(2 / np.pi), rtol=0.1)
-    reach = [
-        np.exp(d.terms()[0] @ s[2:]) * d.widths[0] for d, s in zip(raw_fills, scores, strict=True)
-    ]
-    np.testing.assert_allclose((np.abs(truths) <= reach).mean(0), 0.9, atol=0.04)
-    assert chance[sizes < 0.02].min() > 0.9
-    assert chance[sizes > 0.12].max() < 0.1
+    assert {fill.gap.verdict for fill in calibration(raws)} == {"uncertain"}
+    calibration.fit(raws, truths, sizes < 0.05)
+    fills = calibration(raws)
+    errors = [fill.gap.expected_error for fill in fills]
+    np.testing.assert_allclose(errors, 2 * sizes * np.sqrt(2 / np.pi), rtol=0.1)
+    np.testing.assert_allclose((np.abs(truths) <= [f.upper for f in fills]).mean(0), 0.9, atol=0.04)
+    reliable = np.array([fill.gap.verdict == "reliable" for fill in fills])
+    assert reliable[sizes < 0.02].all()
+    assert not reliable[sizes > 0.06].any()

@@ -1,0 +1,107 @@
+"""A lead's waveform at given beat times, pooled from the beats that stand in for them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
+from reservoir_ebm.core.spans import chunks
+from reservoir_ebm.heads.analogs.copies import read_copies
+from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
+from reservoir_ebm.heads.analogs.ridge import ridge_mixing
+from reservoir_ebm.imputation.beatwise.cycles import REACH, Cycles
+from reservoir_ebm.imputation.beatwise.donors import Donors
+
+# Before and after a beat, a donor is copied as it is up to this share of the interval, or of a
+# second if that is less. The rest is squeezed if the donor's own interval is shorter.
+RIGID = np.array([0.25, 0.45])
+SOURCE_WEIGHTS = np.array([1.0, 0.2, 1e-3], np.float32)  # of measured, filled and bridged samples
+RIDGE, INFLATION, LEAST_MISMATCH = 1.0, 1.3, 1e-3  # see `ridge_mixing`
+PIECE, PIECES_AT_ONCE = 64, 64  # samples; a batch stays in the processor's cache
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """Cross-fades copies of `wave` into its `wanted` samples.
+
+    `rows` are the pooled wave, the half-width of its interval, and then one wave for each draw.
+    """
+
+    wave: Array32
+    source: NDArray[np.uint8]
+    wanted: Mask
+    cycles: Cycles
+    draws: int
+
+    def rows(self) -> Array32:
+        rows = self._sums[1:, : len(self.wave)] / (self._sums[0, : len(self.wave)] + 1e-30)
+        rows[0] = np.where(self.wanted, rows[0], self.wave)
+        return rows
+
+    def add(self, donors: Donors, drawn: Indices) -> None:
+        """`drawn` (targets, draws) says which donor each draw takes."""
+        shares, mismatch = (
+            torch.from_numpy(donors.weights).float(),
+            torch.from_numpy(donors.mismatch),
+        )
+        typical = (shares * mismatch.square().sum(-1)).sum(-1)[:, None, None] + LEAST_MISMATCH
+        mixing = ridge_mixing(
+            mismatch / typical.sqrt(), shares, torch.tensor(RIDGE), torch.tensor(INFLATION)
+        )
+        pieces = self._pieces(donors.targets)
+        for batch in chunks(len(pieces), size=PIECES_AT_ONCE):
+            row, side, first, last = pieces[batch].T
+            places = first[:, None] + np.arange(PIECE)
+            copies, valid, fade = self._copies(donors, row, side, places)
+            weights = valid * shares[row, :, None] + 1e-30
+            weights /= weights.sum(1, keepdim=True)
+            pooled = (weights * copies).sum(1, keepdim=True)
+            members = (mixing[row] @ copies.where(valid > SOURCE_WEIGHTS[-1], pooled)).numpy()
+            middle, low, high = band_means(members, weights.numpy(), BANDS).swapaxes(0, 1)
+            chosen = members[np.arange(len(row)), drawn[row].T]
+            fade *= places < last[:, None]
+            at = (places - places.min()).ravel()
+            for total, each in zip(
+                self._sums, (1.0, middle, (high - low) / 2, *chosen), strict=True
+            ):
+                total[places.min() : places.max() + 1] += np.bincount(at, (fade * each).ravel())
+
+    @cached_property
+    def _sums(self) -> Array32:
+        return np.zeros((3 + self.draws, len(self.wave) + PIECE), np.float32)
+
+    @cached_property
+    def _wanted_before(self) -> Indices:
+        return np.r_[0, np.cumsum(self.wanted)]
+
+    def _pieces(self, targets: Indices) -> Indices:
+        """(pieces, 4): the target's row, its side, and the first and last of the wanted samples."""
+        spans, beats = self.cycles.spans[targets], np.ceil(self.cycles.times[targets]).astype(int)
+        lows, highs = np.c_[spans[:, 0], beats].ravel(), np.c_[beats, spans[:, 1]].ravel()
+        counts = -((lows - highs) // PIECE)
+        half = np.repeat(np.arange(len(lows)), counts)
+        first = lows[half] + PIECE * (np.arange(len(half)) - (np.cumsum(counts) - counts)[half])
+        last = np.minimum(first + PIECE, highs[half])
+        pieces = np.c_[half // 2, half % 2, first, last]
+        return pieces[self._wanted_before[last] > self._wanted_before[first]]
+
+    def _copies(
+        self, donors: Donors, row: Indices, side: Indices, places: Indices
+    ) -> tuple[Tensor, Tensor, Array]:
+        """The donors' samples and weights, (pieces, donors, places), and each place's fade."""
+        cycles, side, targets = self.cycles, side[:, None], donors.targets[row, None]
+        interval, outward = cycles.intervals[targets, side], 2 * side - 1
+        distance = np.abs(places - cycles.times[targets])
+        rigid, reach = RIGID[side] * np.minimum(interval, cycles.fs), REACH[side] * interval
+        shorter = np.maximum(interval - cycles.intervals[donors.index[row], side], 0)
+        shifts = donors.shifts[row]
+        shifts = np.stack([shifts, shifts - outward * REACH[side] * shorter], -1)
+        along = np.clip((distance - rigid) / (reach - rigid), 0, 1)
+        held = places - outward * np.maximum(distance - reach, 0)  # beyond the first or last beat
+        copies, sources = read_copies(self.wave, self.source, held, along, torch.from_numpy(shifts))
+        fade = np.clip((reach - distance) / ((REACH.sum() - 1) * interval), 1e-4, 1)
+        return copies, torch.from_numpy(SOURCE_WEIGHTS[sources.numpy()]), fade

@@ -1,0 +1,136 @@
+"""For each beat that a gap touches, the beats of the same lead that can stand in for it.
+
+A donor's weight falls with its distance from all that was seen of the beat, in any lead, and with
+how its intervals differ. Where nothing was seen, the intervals alone tell an early beat's kind.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reservoir_ebm.core.arrays import Array, Array32, Indices
+from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.imputation.beatwise.cycles import FS, OFFSETS_S, REACH, Cycles
+
+LIBRARY, DONORS = 128, 24  # the beats nearest in time, and the best of those
+LEAST_INTACT, INTACT_POWER = 0.3, 4.0  # of a donor's measured share, times that of its QRS
+MATCHED_LEADS = 3
+MOST_SHIFT = 1.5  # steps by which a donor may be moved to fit
+NOISE, UNSEEN = 1e-4, 3e-4  # the least squared difference of a step, and that of one not measured
+LEAST_STEPS = 10  # of noise, so that a few seen steps do not decide
+COST_POWER, TYPICAL_POWER = 0.75, 3
+INTERVAL_TOLERANCE = 0.15  # in log length
+FAR_S = 15.0  # a donor this far away has half the weight
+AT_THE_BEAT = np.abs(OFFSETS_S) < 0.03
+TAPER = np.exp(-np.abs(OFFSETS_S)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Donors:
+    """Arrays begin with (targets, donors). A donor's samples lie `shifts` after its target's."""
+
+    targets: Indices
+    index: Indices
+    shifts: Array
+    weights: Array
+    mismatch: Array32  # (..., steps compared)
+    cost: Array  # (targets,): the best donor's, as a share of the power that was compared
+    variety: Array  # (targets,): how far the donors were from being of one kind
+
+
+def find_donors(
+    cycles: Cycles, lead: int, targets: Indices, intact: Array, qualities: Array
+) -> Donors:
+    """`intact` is the share of each beat that this lead can give."""
+    library = np.flatnonzero(intact >= min(LEAST_INTACT, intact.max()))
+    size = min(LIBRARY, len(library))
+    first = np.clip(np.searchsorted(library, targets) - size // 2, 0, len(library) - size)
+    index = library[first[:, None] + np.arange(size)]
+
+    before, after = (REACH * cycles.intervals[targets] / cycles.fs).T[..., None]
+    inside = TAPER * ((-before < OFFSETS_S) & (after > OFFSETS_S))
+    worth = (cycles.seen[:, targets] * inside).sum(-1).T * qualities
+    worth[:, lead] = np.inf
+    leads = np.argsort(-worth, 1)[:, :MATCHED_LEADS]
+    weight = cycles.seen[leads, targets[:, None]] * inside[:, None]
+    noise = NOISE * (weight.sum((1, 2)) + LEAST_STEPS)
+    cost, steps = _costs(cycles.waves, cycles.seen, leads, targets, index, weight)
+    steps *= weight[..., AT_THE_BEAT].any((1, 2))[
+        :, None
+    ]  # aligned on a flank, the beat would blur
+    cost[index == targets[:, None]] = 1e9
+
+    apart = cycles.times[index] - cycles.times[targets, None]
+    stretch = np.log(cycles.intervals[index] / cycles.intervals[targets, None])
+    logits = (
+        INTACT_POWER * np.log(intact[index] + 0.01)
+        - COST_POWER * np.log(cost + noise[:, None])
+        - np.log1p((stretch / INTERVAL_TOLERANCE) ** 2).sum(-1)
+        - np.log1p(np.abs(apart) / (FAR_S * cycles.fs))
+    )
+    best = np.arange(len(targets))[:, None], np.argsort(-logits, 1)[:, :DONORS]
+    index, steps, weights = index[best], steps[best], np.exp(logits[best] - logits[best][:, :1])
+    weights /= weights.sum(1, keepdims=True)
+
+    rows = leads[:, None], index[..., None]
+    waves, own = cycles.waves[rows], cycles.waves[leads, targets[:, None]]
+    slopes = np.gradient(waves, axis=-1)
+    weights *= _typicality(slopes * inside[:, None, None], weights) ** TYPICAL_POWER
+    kept = weights.sum(1)
+    moved = waves + steps[..., None, None].astype(np.float32) * slopes - own[:, None]
+    counted = weight[:, None] * cycles.seen[rows]
+    moved -= (moved * counted).sum(-1, keepdims=True) / (counted.sum(-1, keepdims=True) + 1e-6)
+    return Donors(
+        targets,
+        index,
+        apart[best] + steps * cycles.fs / FS,
+        weights / kept[:, None],
+        (moved * np.sqrt(counted)).reshape(*index.shape, -1),
+        np.minimum(cost.min(1) / ((weight * own**2).sum((1, 2)) + noise), 1),
+        np.maximum(1 - kept, 0),
+    )
+
+
+def _typicality(slopes: Array32, weights: Array) -> Array:
+    """How like each donor is to the most typical one, so that two kinds of beat are not mixed."""
+    rows = slopes.reshape(*weights.shape, -1)
+    shared = rows @ rows.swapaxes(1, 2)
+    energy = np.einsum("tdd->td", shared)
+    likeness = np.maximum(2 * shared / (energy[:, None] + energy[..., None] + 1e-12), 0.01)
+    typical = np.einsum("tde,te->td", np.square(likeness**2), weights).argmax(1)
+    return likeness[np.arange(len(weights)), typical]
+
+
+@compiled
+def _costs(
+    waves: Array32, seen: Array32, leads: Indices, targets: Indices, index: Indices, weight: Array32
+) -> tuple[Array, Array]:
+    """The squared difference, less its mean, after one Gauss-Newton step in time; and the step."""
+    cost, steps = np.zeros(index.shape), np.zeros(index.shape)
+    for row in range(len(targets)):
+        wanted = weight[row].sum()
+        for column in range(index.shape[1] if wanted else 0):
+            square = pull = curve = covered = lacking = np.float32(0)
+            for slot in range(leads.shape[1]):
+                lead, donor = leads[row, slot], index[row, column]
+                own, other = waves[lead, targets[row]], waves[lead, donor]
+                here, there = weight[row, slot], seen[lead, donor]
+                count = total = squares = cross = curves = np.float32(0)
+                for at in range(1, len(own) - 1):
+                    share, apart = here[at] * there[at], other[at] - own[at]
+                    slope = (other[at + 1] - other[at - 1]) * np.float32(0.5)
+                    count += share
+                    lacking += (here[at] - share) * (own[at] - own[at - 1]) ** 2
+                    total += share * apart
+                    squares += share * apart * apart
+                    cross += share * apart * slope
+                    curves += share * slope * slope
+                square += squares - total * total / (count + np.float32(1e-6))
+                pull, curve, covered = pull + cross, curve + curves, covered + count
+            step = min(max(float(-pull / (curve + 2 * square + 1e-9)), -MOST_SHIFT), MOST_SHIFT)
+            left = max(float(square + 2 * step * pull + step * step * curve), 0.0) + float(lacking)
+            cost[row, column] = (
+                (left + UNSEEN * max(float(wanted - covered), 0.0)) * wanted / (covered + 1)
+            )
+            steps[row, column] = step
+    return cost, steps

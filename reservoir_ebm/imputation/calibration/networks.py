@@ -1,0 +1,84 @@
+"""The small networks that are fitted after training, on validation data."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reservoir_ebm.core.arrays import Array, Signal
+
+PRIOR = 4.0  # weighs as much as a few cases, so with few of them the hidden units fade away
+
+
+class SmallNetwork(nn.Module):
+    """One hidden layer beside a linear map, on standardised features. It gives 0 until fitted."""
+
+    centre: Tensor
+    spread: Tensor
+    limits: Tensor
+    hidden: Tensor
+    weights: Tensor
+    gaps: Tensor  # how many it was fitted on
+
+    def __init__(self, features: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(features))
+        self.register_buffer("spread", torch.ones(features))
+        self.register_buffer("limits", torch.zeros(2, features))
+        self.register_buffer("hidden", torch.zeros(features + 1, hidden))
+        self.register_buffer("weights", torch.zeros(hidden + features + 1, outputs))
+        self.register_buffer("gaps", torch.tensor(0))
+
+    def scores(self, features: Signal) -> Array:
+        """(..., features) -> (..., outputs)."""
+        design = self._design(torch.from_numpy(features).float())
+        return _network(design, self.hidden.cpu(), self.weights.cpu()).double().numpy()
+
+    def fit_scores(
+        self, features: Signal, loss: Callable[[Tensor], Tensor], steps: int = 250
+    ) -> None:
+        """Minimise `loss` of the scores of `features`, which are (gaps, ..., features)."""
+        given = torch.from_numpy(features).float()
+        rows = given.flatten(0, -2)
+        self.centre, self.spread = rows.mean(0), rows.std(0, correction=0).clamp(min=0.05)
+        self.limits = torch.stack([rows.amin(0), rows.amax(0)])
+        design = self._design(given)
+        hidden = 0.2 * torch.randn(self.hidden.shape, generator=torch.Generator().manual_seed(0))
+        weights = torch.zeros(self.weights.shape)
+        fitted = [hidden.requires_grad_(), weights.requires_grad_()]
+        optimizer = torch.optim.LBFGS(fitted, max_iter=steps, line_search_fn="strong_wolfe")
+
+        def total() -> Tensor:
+            optimizer.zero_grad()
+            size = hidden.square().sum() + weights[:-1].square().sum()
+            penalty = (PRIOR * size + 0.01 * weights[-1].square().sum()) / len(features)
+            value = loss(_network(design, hidden, weights)) + penalty
+            value.backward()
+            return value
+
+        with torch.enable_grad():
+            optimizer.step(total)
+        self.hidden, self.weights = hidden.detach(), weights.detach()
+        self.gaps = torch.tensor(len(features))
+
+    def _design(self, features: Tensor) -> Tensor:
+        """A feature beyond what validation showed is held at its edge: a line would run away."""
+        low, high = self.limits.cpu()
+        standard = (features.clamp(low, high) - self.centre.cpu()) / self.spread.cpu()
+        return nn.functional.pad(standard, (0, 1), value=1.0)
+
+
+def _network(design: Tensor, hidden: Tensor, weights: Tensor) -> Tensor:
+    units = hidden.shape[1]
+    return nn.functional.silu(design @ hidden) @ weights[:units] + design @ weights[units:]
+
+
+def points_of(size: int, count: int) -> np.ndarray:
+    """So many samples, spread evenly over a gap."""
+    return ((np.arange(count) + 0.5) / count * size).astype(int)
+
+
+def pinball(shortfall: Tensor, quantile: float | Tensor) -> Tensor:
+    """The loss whose minimum is that quantile; `shortfall` is the truth less the prediction."""
+    return torch.maximum(quantile * shortfall, (quantile - 1) * shortfall)

@@ -1,0 +1,116 @@
+"""From a raw fill to an interval, an expected error and a verdict."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, longest_gap
+from reservoir_ebm.imputation.calibration.networks import SmallNetwork, pinball, points_of
+from reservoir_ebm.imputation.calibration.raw_fill import FEATURES, TERMS, RawFill
+
+COVERAGE = 0.9
+RIGHT_ERROR = 0.1  # of the lead's QRS height: a fill with a larger mean error is wrong
+CONFIDENCE = 0.92  # the chance of being right from which a fill is reliable
+RHYTHM_CONFIDENCE = 0.8  # and the least agreement on the beats that no lead saw
+MIN_GAPS = 50  # with fewer to go by, no fill is called reliable
+POINTS = 16  # samples of each gap on which the interval is fitted
+HIDDEN = 24
+
+
+class Calibration(SmallNetwork):
+    """A small network from a raw fill's features to its doubts, fitted on validation data.
+
+    It gives the log of the expected error, on top of the raw interval's own size; the log odds
+    that the fill is right; and the weights of `RawFill.terms`, which sum to the log of the factor
+    on the raw interval. Until it is fitted, it calls no fill reliable.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(FEATURES, HIDDEN, 2 + TERMS)
+
+    @property
+    def fitted(self) -> bool:
+        return int(self.gaps) >= MIN_GAPS
+
+    def forward(self, raws: Sequence[RawFill], may_trust: bool = True) -> list[Fill]:
+        """In the lead's unit. The interval always holds the whole completion."""
+        scores = self.scores(np.stack([raw.features() for raw in raws]))
+        errors = np.exp(scores[:, 0]) * [_raw_error(raw) for raw in raws]
+        chances = torch.from_numpy(scores[:, 1]).sigmoid().numpy() * (self.fitted and may_trust)
+        fills = []
+        for raw, error, chance, shape in zip(raws, errors, chances, scores[:, 2:], strict=True):
+            evidence, head, (relative, bulge) = raw.evidence, raw.evidence.head, raw.terms()
+            sure = chance >= CONFIDENCE and error <= RIGHT_ERROR and _may_be_reliable(raw)
+            gap = Gap(
+                evidence.lead,
+                head.start,
+                head.stop,
+                head.completion.energy,
+                float(error * evidence.height),
+                "reliable" if sure else "uncertain",
+            )
+            below, above = raw.widths * np.exp(shape[0] + shape[1] * relative + shape[2] * bulge)
+            ends = (
+                np.minimum(raw.estimate - below, raw.whole),
+                np.maximum(raw.estimate + above, raw.whole),
+            )
+            lower, upper = map(evidence.in_unit, ends if head.gain[0] > 0 else ends[::-1])
+            fills.append(
+                Fill(gap, evidence.in_unit(raw.whole), lower, upper, evidence.in_unit(raw.estimate))
+            )
+        return fills
+
+    def fit(self, raws: Sequence[RawFill], truths: Sequence[Array], right: Sequence[bool]) -> None:
+        """`truths` are the gaps' hidden samples, in the lead's unit."""
+        log_error, log_need, terms = (
+            torch.tensor(np.array(each)).float()
+            for each in zip(*map(_misses, raws, truths), strict=True)
+        )
+        labels = torch.tensor(list(right)).float()
+
+        def loss(scores: Tensor) -> Tensor:
+            ratio = log_error - scores[:, 0]
+            short = log_need - (terms * scores[:, None, 2:]).sum(-1)
+            return (
+                (ratio.clamp(max=20).exp() - ratio).mean()  # Gamma deviance: it fits the mean
+                + 5 * pinball(short, COVERAGE).mean()
+                + 2 * nn.functional.binary_cross_entropy_with_logits(scores[:, 1], labels)
+            )
+
+        self.fit_scores(np.stack([raw.features() for raw in raws]), loss)
+
+
+def _may_be_reliable(raw: RawFill) -> bool:
+    """What no amount of validation data can vouch for stays uncertain."""
+    head, beats = raw.evidence.head, raw.evidence.beats
+    tested = head.stop - head.start <= longest_gap(MAX_GAP_S, head.fs)
+    if beats and (
+        beats.signs.confidence < RHYTHM_CONFIDENCE or beats.signs.pause or beats.signs.disputed
+    ):
+        return False
+    return tested and head.plausible
+
+
+def _raw_error(raw: RawFill) -> float:
+    """A normal error's mean size is a quarter of its 90% interval; sharpening adds to it."""
+    return float(np.hypot((raw.sides.sum(0).mean() + 1e-3) / 4, raw.sharpening))
+
+
+def _misses(raw: RawFill, truth: Array) -> tuple[float, Array, Array]:
+    """In logs: the error over the raw one, and the factor that the interval needs at some samples.
+
+    Then the terms at those samples.
+    """
+    truth, at = raw.evidence.on_scale(truth), points_of(len(truth), POINTS)
+    error, sharpened = (truth - raw.estimate)[at], (raw.whole - raw.estimate)[at]
+    side, (relative, bulge) = (error > 0).astype(int), raw.terms()
+    held_anyway = error * (sharpened - error) > 0
+    need = np.abs(error) / raw.widths[side, at] * ~held_anyway
+    return (
+        np.log((np.abs(truth - raw.whole).mean() + 1e-4) / _raw_error(raw)),
+        np.log(need + 1e-4),
+        np.c_[np.ones(POINTS), relative[side, at], bulge[at]],
+    )
