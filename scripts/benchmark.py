@@ -148,7 +148,7 @@ def filling(args: argparse.Namespace) -> None:
 
 def _fill_all(fill: Filler, damaged: list[tuple[np.ndarray, float]]) -> None:
     for leads, fs in damaged:
-        fill(leads, fs)
+        fill(leads, fs, kinds=None)
 
 
 def threads(args: argparse.Namespace) -> None:

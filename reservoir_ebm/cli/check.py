@@ -51,7 +51,9 @@ def check(
     for n, (name, unit) in enumerate(zip(recording.leads, recording.units, strict=True)):
         own = [score for score in scores if score.lead == n]
         if not own:
-            info(f"{name}: too little measured signal that looks like an ECG, so nothing to check.")
+            info(
+                f"{name}: too little measured signal that looks like its kind, so nothing to check."
+            )
             continue
         heading = f"{name}: mean absolute error" + (f" in {unit}" if unit else "")
         print(plain(heading))

@@ -26,6 +26,7 @@ class Others(StrEnum):
     none = "none"
     intact = "intact"
     lost = "lost"
+    pulse = "pulse"
 
 
 def evaluate(
@@ -71,7 +72,8 @@ def evaluate(
         typer.Option(metavar="NAME", help="The lead to score.", show_default="the first"),
     ] = None,
     others: Annotated[
-        Others, typer.Option(help="The other leads: not given, intact, or lost with it.")
+        Others,
+        typer.Option(help="The other leads: not given, intact, lost with it, or only other kinds."),
     ] = Others.none,
     other_leads: Annotated[
         bool, typer.Option("--other-leads", help="Short for --others intact.")

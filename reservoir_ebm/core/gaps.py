@@ -11,7 +11,7 @@ Verdict = Literal["reliable", "uncertain", "left_open"]
 
 MAX_GAP_S = 5.0  # is filled by default, with no other lead to go by
 LONGEST_BLIND_S = 30.0  # and this on request
-MIN_FS, MAX_FS = 100.0, 2000.0
+MAX_FS = 2000.0
 
 
 @dataclass(frozen=True)

@@ -27,11 +27,11 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def any_length_s(rng: Generator, fs: float) -> float:
+def any_length_s(rng: Generator, fs: float, longest_s: float = LONGEST_S) -> float:
     """Mostly from a QRS complex to several beats; now and then down to one sample."""
     if rng.random() < 0.12:
         return log_uniform(rng, 0.7 / fs, QRS_S)
-    return log_uniform(rng, QRS_S, LONGEST_S)
+    return log_uniform(rng, QRS_S, longest_s)
 
 
 def centre_near(place: float, beats: Indices, fs: float, placement: str, rng: Generator) -> int:

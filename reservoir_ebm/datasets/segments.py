@@ -14,7 +14,9 @@ from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.datasets.listings import record_paths
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.reading import read_among_others
-from reservoir_ebm.signals.ecg.beats import find_beats
+from reservoir_ebm.signals.ecg.kind import ECG
+from reservoir_ebm.signals.kind import Kind, KindName
+from reservoir_ebm.signals.kinds import KINDS
 from reservoir_ebm.signals.units import VOLTS
 
 PEAK_WITHIN_S = 0.05
@@ -34,6 +36,15 @@ class Segment:
     unit: str = "mV"
     start_s: float = 0.0
     detections_s: Array | None = None  # from the record's start; see `detected`
+    kinds: tuple[KindName, ...] = ()  # of each lead; by default all are ECG
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.kinds[0] if self.kinds else ECG.name]
+
+    def of_leads(self, leads: Sequence[int]) -> "Segment":
+        kinds = tuple(self.kinds[lead] for lead in leads) if self.kinds else ()
+        return replace(self, leads=self.leads[:, leads], kinds=kinds)
 
     @property
     def signal(self) -> Array:
@@ -47,11 +58,11 @@ class Segment:
     def beats(self) -> Indices:
         """Detected beats, each moved to the sample that stands out most from its surroundings."""
         if self.detections_s is None:
-            beats = find_beats(self.signal, self.fs)
+            beats = self.kind.find_beats(self.signal, self.fs)
         else:
             beats = np.round((self.detections_s - self.start_s) * self.fs).astype(np.int64)
             beats = beats[(beats >= 0) & (beats < len(self.leads))]
-        reach = round(PEAK_WITHIN_S * self.fs)
+        reach = max(1, round(PEAK_WITHIN_S * self.fs))
         around = interpolate_linear(self.signal).take(
             beats[:, None] + np.arange(-3 * reach, 3 * reach + 1), mode="clip"
         )
@@ -65,7 +76,7 @@ class Segment:
         starts in an artefact.
         """
         signal = replace(self, leads=self.leads[:, :1]).resampled(fs).signal
-        return replace(self, detections_s=self.start_s + find_beats(signal, fs) / fs)
+        return replace(self, detections_s=self.start_s + self.kind.find_beats(signal, fs) / fs)
 
     def cut(self, first: int, last: int) -> "Segment":
         """Samples `first` to `last`."""

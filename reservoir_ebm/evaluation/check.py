@@ -16,7 +16,8 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
 from reservoir_ebm.evaluation.trial import Outcome, Trial
 from reservoir_ebm.recordings import Recording
-from reservoir_ebm.signals.ecg.plausibility import looks_like_ecg
+from reservoir_ebm.signals.kind import Kind
+from reservoir_ebm.signals.kinds import KINDS
 
 if TYPE_CHECKING:
     from reservoir_ebm.imputation.imputer import Imputer
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 LENGTHS_S = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
 EXCERPT_S = 120.0  # a long recording is tried in this many seconds at a time, spread over it
 EXCERPTS = 5
-LEAST_ECG = 0.1  # the share of a lead that must look like one
+LEAST_PLAUSIBLE = 0.1  # the share of a lead that must look like its kind
 FLANK_S = 1.0  # of measured signal on each side of a hidden stretch
 
 
@@ -79,10 +80,18 @@ def check_recording(
     total = len(recording.leads) * len(lengths_s)
     for lead in range(len(recording.leads)):
         excerpts = _excerpts(recording, lead)
-        if not _is_ecg(excerpts, recording.fs):
+        kind = KINDS[recording.kinds[lead]]
+        if not _is_plausible(excerpts, recording.fs, kind):
             continue
         for n, gap_s in enumerate(lengths_s):
-            cases = _trials(excerpts, recording.fs, gap_s, gaps, rng)
+            cases = _trials(
+                excerpts,
+                recording.fs,
+                kind,
+                gap_s,
+                gaps if gap_s <= kind.longest_alone_s else 0,
+                rng,
+            )
             if outcomes := [case.run(model.impute) for case in cases]:
                 scores.append(Score.of(lead, gap_s, outcomes))
             if progress:
@@ -90,7 +99,7 @@ def check_recording(
     if not scores:
         raise InputError(
             "there is nothing to check against: no lead has a few seconds in a row that "
-            "were measured, are neither flat nor clipped, and look like an ECG"
+            "were measured, are neither flat nor clipped, and look like its kind of signal"
         )
     return scores
 
@@ -111,20 +120,20 @@ def _excerpts(recording: Recording, lead: int) -> list[Array]:
     return [excerpt(part[len(part) // 2] * size) for part in parts]
 
 
-def _is_ecg(excerpts: list[Array], fs: float) -> bool:
+def _is_plausible(excerpts: list[Array], fs: float, kind: Kind) -> bool:
     """On noise every method's error is the noise, and to beat the others there means nothing."""
     verdicts = []
     for truth in excerpts:
         places = np.flatnonzero(present := ~np.isnan(truth))[:: round(fs)]
         if len(places):
-            verdicts += looks_like_ecg(
+            verdicts += kind.plausible(
                 interpolate_linear(truth), present, fs, np.c_[places, places + 1], 0
             ).tolist()
-    return sum(verdicts) > LEAST_ECG * len(verdicts)
+    return sum(verdicts) > LEAST_PLAUSIBLE * len(verdicts)
 
 
 def _trials(
-    excerpts: list[Array], fs: float, gap_s: float, gaps: int, rng: np.random.Generator
+    excerpts: list[Array], fs: float, kind: Kind, gap_s: float, gaps: int, rng: np.random.Generator
 ) -> Iterator[Trial]:
     """Up to `gaps` hidden stretches, in rounds over the excerpts. No sample is hidden twice."""
     length, flank = max(1, round(gap_s * fs)), round(FLANK_S * fs)
@@ -141,4 +150,4 @@ def _trials(
     chosen = sorted(sorted(shuffled, key=lambda place: place[0])[:gaps])
     for (_, excerpt), own in groupby(chosen, key=lambda place: place[:2]):
         truth, spans = excerpts[excerpt], [(start, start + length) for *_, start in own]
-        yield Trial(truth[:, None], fs, mask_of(spans, len(truth)))
+        yield Trial(truth[:, None], fs, mask_of(spans, len(truth)), kinds=(kind.name,))

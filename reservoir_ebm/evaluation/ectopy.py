@@ -16,7 +16,7 @@ from reservoir_ebm.datasets.masks import TEST_SPACING_S
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.trial import Filler, Trial
-from reservoir_ebm.signals.ecg.beats import BEAT_TOLERANCE_S
+from reservoir_ebm.signals.kind import BEAT_TOLERANCE_S
 
 NORMAL = "NLR"  # WFDB's beat codes; a bundle branch block is that heart's normal
 ECTOPIC = {"ventricular": "VFE", "atrial": "AaJS"}

@@ -7,7 +7,6 @@ import numpy as np
 from reservoir_ebm.core.arrays import Array, Indices, Mask
 from reservoir_ebm.evaluation.trial import Trial
 from reservoir_ebm.imputation.imputer import Imputer
-from reservoir_ebm.signals.ecg.beats import find_beats
 
 MEASURES = ("rate", "rmssd")
 DRAWS = 20
@@ -34,7 +33,7 @@ def hrv_metrics(model: Imputer, cases: Sequence[Trial]) -> dict[str, float]:
     for case in cases:
         outcome, fs = case.run(model.impute), case.fs
         draws = outcome.result.sample(DRAWS, seed=0)
-        drawn = [rate_and_rmssd(find_beats(each[:, 0], fs), fs) for each in draws]
+        drawn = [rate_and_rmssd(case.given[0].find_beats(each[:, 0], fs), fs) for each in draws]
         estimates = {
             "drop": rate_and_rmssd(case.beats, fs, case.hidden),
             "template": rate_and_rmssd(case.baselines["template"].beats, fs),

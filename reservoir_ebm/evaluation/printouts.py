@@ -20,7 +20,7 @@ def printout_metrics(fill: Filler, segments: Sequence[Segment]) -> dict[str, flo
             raise InputError(f"record {segment.name} has under {LEADS} leads, so is no printout")
         column = np.arange(len(truth)) * (LEADS // ROWS) // len(truth)
         hidden = (column[:, None] != np.arange(LEADS) // ROWS) & (np.arange(LEADS) != RHYTHM_STRIP)
-        result = fill(np.where(hidden, np.nan, truth[:, :LEADS]), segment.fs)
+        result = fill(np.where(hidden, np.nan, truth[:, :LEADS]), segment.fs, kinds=None)
         for lead in np.flatnonzero(hidden.any(0)):
             scored = hidden[:, lead] & ~np.isnan(truth[:, lead])
             true, filled, lower, upper = (

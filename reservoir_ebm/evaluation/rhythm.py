@@ -8,7 +8,7 @@ from reservoir_ebm.core.arrays import Indices, Mask
 from reservoir_ebm.evaluation.hrv import rate_and_rmssd
 from reservoir_ebm.evaluation.metrics import mean_of_numbers
 from reservoir_ebm.evaluation.trial import Outcome, Trial
-from reservoir_ebm.signals.ecg.beats import BEAT_TOLERANCE_S, find_beats, unmatched
+from reservoir_ebm.signals.kind import BEAT_TOLERANCE_S, unmatched
 
 PAUSE = 1.5  # times the longest true interval across the same gap
 
@@ -35,7 +35,8 @@ def rhythm_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
         rmssd_errors.append(np.abs([found - true_ms, dropped - true_ms]))
         if trial.others == "lost" and outcome.result.signal.shape[1] > 1:
             second, true_second = (
-                find_beats(each[:, 1], trial.fs) for each in (outcome.result.signal, trial.leads)
+                trial.given[1].find_beats(each[:, 1], trial.fs)
+                for each in (outcome.result.signal, trial.leads)
             )
             agreements += _same(outcome.beats, second, trial)[
                 _same(trial.beats, true_second, trial)

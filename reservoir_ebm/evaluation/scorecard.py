@@ -15,7 +15,6 @@ from reservoir_ebm.evaluation.rhythm import rhythm_metrics
 from reservoir_ebm.evaluation.scenarios import hidden_samples
 from reservoir_ebm.evaluation.trial import Filler, Others, Outcome, Trial, baseline
 from reservoir_ebm.imputation.result import Imputation
-from reservoir_ebm.signals.ecg.beats import find_beats
 from reservoir_ebm.zoo import load
 
 STREAM_CHUNK_S = 0.5
@@ -27,8 +26,8 @@ def filler(name: str, stream: bool = False) -> Filler:
         return baseline(name)
     model = load(name)
 
-    def streamed(leads: Array, fs: float) -> Imputation:
-        live, step = model.stream(fs), round(STREAM_CHUNK_S * fs)
+    def streamed(leads: Array, fs: float, kinds: Sequence[str] | None) -> Imputation:
+        live, step = model.stream(fs, kinds), round(STREAM_CHUNK_S * fs)
         parts = [live.push(leads[at : at + step]) for at in range(0, len(leads), step)]
         parts.append(live.close())
         fills = [fill for part in parts for fill in part.fills]
@@ -43,12 +42,17 @@ def trials(
     """What a segment already lacks in its first lead is bridged, and is never scored as truth."""
     for index, segment in enumerate(segments):
         leads = np.c_[interpolate_linear(segment.signal), segment.leads[:, 1:]]
-        beats, rng = find_beats(leads[:, 0], segment.fs), np.random.default_rng([seed, index])
+        beats, rng = (
+            segment.kind.find_beats(leads[:, 0], segment.fs),
+            np.random.default_rng([seed, index]),
+        )
         hidden = hidden_samples(scenario, len(leads), segment.fs, beats, rng)
         hidden &= ~np.isnan(segment.signal)
-        if not hidden.any() or not len(beats):
+        if not hidden.any() or (
+            not len(beats) and (segment.kind.beats or scenario.startswith("qrs"))
+        ):
             raise InputError(f"record {segment.name} is too short for {scenario}, or has no beats")
-        yield Trial(leads, segment.fs, hidden, others)
+        yield Trial(leads, segment.fs, hidden, others, segment.kinds)
 
 
 def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
@@ -58,7 +62,7 @@ def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
     still_open = [np.isnan(each.result.signal[each.trial.hidden, 0]) for each in outcomes]
     return {
         **_error_metrics(outcomes),
-        **rhythm_metrics(outcomes),
+        **(rhythm_metrics(outcomes) if cases[0].given[0].beats else {}),
         **_uncertainty_metrics(outcomes),
         "left_open": mean_of_numbers(np.concatenate(still_open)),
         "x_realtime": sum(len(case.leads) / case.fs for case in cases) / spent,

@@ -1,9 +1,9 @@
 """The one way in which fills are judged: hide measured samples, fill them, and compare."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -12,25 +12,43 @@ from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.evaluation.baselines import BASELINES
-from reservoir_ebm.evaluation.metrics import gap_errors, right_fills
+from reservoir_ebm.evaluation.metrics import gap_errors
 from reservoir_ebm.imputation.result import Imputation
-from reservoir_ebm.signals.ecg.beats import find_beats
+from reservoir_ebm.signals.kind import Kind, KindName
+from reservoir_ebm.signals.kinds import kinds_named
 
-Filler = Callable[[Array, float], Imputation]  # (samples, leads) with NaN, and the rate
-Others = Literal["none", "intact", "lost"]
+Others = Literal["none", "intact", "lost", "pulse"]
+
+
+class Filler(Protocol):
+    def __call__(self, leads: Array, fs: float, /, *, kinds: Sequence[str] | None) -> Imputation:
+        """`leads` is (samples, leads), with NaN."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     """`leads` (samples, leads) with `hidden` samples in the first, which is the one scored.
 
-    The other leads are not given, are given intact, or lose the same samples.
+    The other leads are not given, are given intact, or lose the same samples; with `pulse`, only
+    those of another kind are given.
     """
 
     leads: Array
     fs: float
     hidden: Mask
     others: Others = "none"
+    kinds: tuple[KindName, ...] = ()
+
+    @cached_property
+    def given(self) -> dict[int, Kind]:
+        """The leads that a filler gets."""
+        kinds = kinds_named(self.kinds or None, self.leads.shape[1])
+        wanted = self.others != "none"
+        return {
+            lead: kind
+            for lead, kind in enumerate(kinds)
+            if lead == 0 or (wanted and not (self.others == "pulse" and kind is kinds[0]))
+        }
 
     @cached_property
     def truth(self) -> Array:
@@ -38,7 +56,7 @@ class Trial:
 
     @cached_property
     def beats(self) -> Indices:
-        return find_beats(self.truth, self.fs)
+        return self.given[0].find_beats(self.truth, self.fs)
 
     @cached_property
     def gaps(self) -> Spans:
@@ -50,12 +68,13 @@ class Trial:
 
     def damaged(self) -> Array:
         """All that a filler may see."""
-        leads = self.leads[:, : 1 if self.others == "none" else None].copy()
+        leads = self.leads[:, list(self.given)]
         leads[self.hidden, : None if self.others == "lost" else 1] = np.nan
         return leads
 
     def run(self, fill: Filler) -> "Outcome":
-        return Outcome(self, fill(self.damaged(), self.fs))
+        kinds = [kind.name for kind in self.given.values()]
+        return Outcome(self, fill(self.damaged(), self.fs, kinds=kinds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +95,7 @@ class Outcome:
     @cached_property
     def beats(self) -> Indices:
         """Those that a detector finds in the filled lead."""
-        return find_beats(self.filled, self.trial.fs)
+        return self.trial.given[0].find_beats(self.filled, self.trial.fs)
 
     @cached_property
     def fills(self) -> list[Fill]:
@@ -94,7 +113,9 @@ class Outcome:
 
     @cached_property
     def right(self) -> Mask:
-        return right_fills(self.filled, self.trial.truth, self.trial.fs, self.trial.gaps)
+        return self.trial.given[0].right(
+            self.filled, self.trial.truth, self.trial.fs, self.trial.gaps
+        )
 
     @cached_property
     def reliable(self) -> Mask:
@@ -124,4 +145,4 @@ class Outcome:
 
 def baseline(name: str) -> Filler:
     """One of `BASELINES`, on the first lead."""
-    return lambda leads, fs: Imputation(BASELINES[name](leads[:, 0], fs)[:, None], fs, [])
+    return lambda leads, fs, kinds: Imputation(BASELINES[name](leads[:, 0], fs)[:, None], fs, [])

@@ -1,20 +1,22 @@
 """What a signal, a rate and a gap limit must be before anything is filled."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from reservoir_ebm.core.gaps import MAX_FS, MIN_FS
+from reservoir_ebm.core.gaps import MAX_FS
 from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.signals.kind import Kind
 
 MAX_LEADS = 256
 RATE_TOLERANCE = 0.01  # a device's true rate is never quite its nominal one
 
 
-def checked_rate(fs: Any) -> float:
+def checked_rate(fs: Any, kinds: Sequence[Kind]) -> float:
     """The sampling rate, in Hz."""
     if fs is None:
         raise InputError("the sampling rate is absent; give fs in Hz")
@@ -22,10 +24,12 @@ def checked_rate(fs: Any) -> float:
         fs = fs.item()
     if isinstance(fs, bool) or not isinstance(fs, Real) or not float(fs) > 0:
         raise InputError(f"the sampling rate fs must be a positive number of Hz, not {fs!r}")
-    if not MIN_FS * (1 - RATE_TOLERANCE) <= float(fs) <= MAX_FS * (1 + RATE_TOLERANCE):
+    strictest = max(kinds, key=lambda kind: kind.least_fs)
+    least = strictest.least_fs
+    if not least * (1 - RATE_TOLERANCE) <= float(fs) <= MAX_FS * (1 + RATE_TOLERANCE):
         raise InputError(
             f"the sampling rate {float(fs):g} Hz is out of range: "
-            f"fs must be from {MIN_FS:g} to {MAX_FS:g} Hz"
+            f"fs must be from {least:g} to {MAX_FS:g} Hz for {strictest.name}"
         )
     return float(fs)
 

@@ -22,7 +22,7 @@ def draw(
     A clipped peak, or a gap that is too short for beats, gets smooth noise of the interval's size.
     """
     size, fs, beats = len(fill.values), evidence.head.fs, evidence.beats
-    if beats is None or clips:
+    if beats is None or clips or not len(beats.draws):
         noise = _smooth_noise(count, size, WIGGLE_S * fs, rng)
         half_width = np.where(noise < 0, fill.values - fill.lower, fill.upper - fill.values)
         draws = fill.values + noise * half_width / Z_95

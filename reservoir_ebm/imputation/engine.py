@@ -1,7 +1,8 @@
 """From leads with gaps to what the head and the beats say of each. `Imputer` and `Stream` share it.
 
 The head fills each lead alone. Then the leads are taken together: their beats are tracked, those
-that no lead saw are settled once for all, and each lead is filled again beat by beat.
+that no lead saw are settled once for all, and each lead is filled again beat by beat. Channels
+with no beats are regressed on the others of their kind.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Indices, Spans
-from reservoir_ebm.core.gaps import LONGEST_BLIND_S, MAX_GAP_S, Fill, longest_gap
+from reservoir_ebm.core.gaps import LONGEST_BLIND_S, Fill, longest_gap
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import as_spans, mask_of, overlapping, spans_of, without
 from reservoir_ebm.heads import Completion
@@ -19,12 +20,13 @@ from reservoir_ebm.heads.strip import BRIDGED, FILLED
 from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
 from reservoir_ebm.imputation.beatwise.fill import BeatFill, Heart
 from reservoir_ebm.imputation.beatwise.rhythm import LeadProposals, lapses
-from reservoir_ebm.imputation.beatwise.track import Track, tracks
+from reservoir_ebm.imputation.beatwise.track import Track, in_step, tracks
 from reservoir_ebm.imputation.calibration.raw_fill import Evidence
 from reservoir_ebm.imputation.head_fills import FillsByPlace, HeadFill, HeadFiller
 from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.imputation.pieces import in_pieces
+from reservoir_ebm.imputation.regression import regress
 
 MARGIN_S = 90.0  # around a gap, in which its donors and its rhythm are looked for
 
@@ -49,7 +51,12 @@ class FillEngine:
     def evidence(self, gaps: Sequence[Spans]) -> list[Evidence]:
         """For those of each lead's gaps that can be filled, by lead and then time."""
         gaps = list(map(self._fillable, self.leads, gaps))
-        heads = self._head_fills([own[np.diff(own)[:, 0] <= self._longest] for own in gaps])
+        heads = self._head_fills(
+            [
+                own[np.diff(own)[:, 0] <= self._longest(lead)]
+                for lead, own in zip(self.leads, gaps, strict=True)
+            ]
+        )
         rows = np.vstack([np.c_[own, np.full(len(own), lead)] for lead, own in enumerate(gaps)])
         earlier = [FillsByPlace(each) for each in self.earlier]
         guesses = [
@@ -64,22 +71,21 @@ class FillEngine:
     def _fs(self) -> float:
         return self.leads[0].fs
 
-    @property
-    def _longest(self) -> int:
-        """The most samples to fill with no lead to go by."""
-        seconds = MAX_GAP_S if self.max_gap_s is None else min(self.max_gap_s, LONGEST_BLIND_S)
-        return longest_gap(seconds, self._fs)
+    def _longest(self, lead: Lead) -> int:
+        """The most samples to fill with no other lead to go by."""
+        asked = lead.kind.longest_alone_s if self.max_gap_s is None else self.max_gap_s
+        return longest_gap(min(asked, LONGEST_BLIND_S), lead.fs)
 
     def _fillable(self, lead: Lead, gaps: Spans) -> Spans:
         if not len(gaps):
             return gaps
-        lengths = np.diff(gaps)[:, 0]
-        short = lengths <= self._longest
-        if not short.all():
+        lengths, longest = np.diff(gaps)[:, 0], self._longest(lead)
+        possible = lengths <= longest
+        if not possible.all():
             others = sum(other.usable_between(*gaps.T) for other in self.leads)
-            allowed = self.max_gap_s is None or lengths <= longest_gap(self.max_gap_s, self._fs)
-            short |= allowed & (others >= np.minimum(lengths - self._longest, self._longest))
-        return lead.with_strays(gaps[short & lead.has_context(gaps)], self._longest)
+            allowed = self.max_gap_s is None or lengths <= longest_gap(self.max_gap_s, lead.fs)
+            possible |= allowed & (others >= np.minimum(lengths - longest, longest))
+        return lead.with_strays(gaps[possible & lead.has_context(gaps)], longest)
 
     def _head_fills(self, gaps: Sequence[Spans]) -> list[dict[int, HeadFill]]:
         total, done = sum(map(len, gaps)), 0.0
@@ -109,13 +115,18 @@ class FillEngine:
         first = max(int(rows[0, 0]) - margin, 0)
         last = min(int(rows[:, 1].max()) + margin, len(self.leads[0].signal))
         excerpt = self._excerpt(guesses, earlier, first, last)
-        gaps = [rows[rows[:, 2] == lead, :2] - first for lead in range(len(self.leads))]
-        return [
-            evidence
-            for track in tracks(excerpt)
-            if any(len(gaps[lead]) for lead in track.leads)
-            for evidence in self._heart(excerpt.of(track.leads), track, gaps, heads)
-        ]
+        gaps = [rows[rows[:, 2] == lead, :2] for lead in range(len(self.leads))]
+        found: list[Evidence] = []
+        if beating := [index for index, lead in enumerate(self.leads) if lead.kind.beats]:
+            together = in_step(excerpt.of(beating))
+            for track in tracks(together):
+                leads = [beating[row] for row in track.leads]
+                if any(len(gaps[lead]) for lead in leads):
+                    found += self._heart(together.of(track.leads), track, leads, gaps, heads)
+        for kind in dict.fromkeys(lead.kind for lead in self.leads if not lead.kind.beats):
+            leads = [index for index, lead in enumerate(self.leads) if lead.kind is kind]
+            found += self._regressed(excerpt.of(leads), leads, gaps, heads)
+        return found
 
     def _excerpt(
         self,
@@ -135,30 +146,35 @@ class FillEngine:
                     own[part], source[index, part], known[index, part] = fill, FILLED, is_final
             level, gain = lead.usual
             values[index] = interpolate_linear((own - level) / gain)
-        return Excerpt(values, source, known, self._fs, first)
+        kinds = [lead.kind for lead in self.leads]
+        return Excerpt(values, source, known, kinds, np.full(len(kinds), first), self._fs)
 
     def _heart(
         self,
         excerpt: Excerpt,
         track: Track,
+        leads: Sequence[int],
         gaps: Sequence[Spans],
         heads: Sequence[dict[int, HeadFill]],
     ) -> Iterator[Evidence]:
-        offset, size = excerpt.offset, len(track.blind)
-        blind = spans_of(track.blind)
-        headed = [
-            own[np.diff(own)[:, 0] <= self._longest] for own in (gaps[n] for n in track.leads)
-        ]
-        voids = spans_of(track.blind & ~mask_of(np.vstack(headed), size))
-        voids = voids[np.diff(voids)[:, 0] > self._longest]
-        own = [_carried(gaps[lead], voids, self._longest) for lead in track.leads]
+        size, blind = len(track.blind), spans_of(track.blind)
+        longest = self._longest(self.leads[leads[0]])
+        placed = [gaps[lead] - offset for lead, offset in zip(leads, excerpt.offsets, strict=True)]
+        short = [spans[np.diff(spans)[:, 0] <= longest] for spans in placed]
+        voids = spans_of(track.blind & ~mask_of(np.vstack(short), size))
+        voids = voids[np.diff(voids)[:, 0] > longest]
+        own = [_carried(spans, voids, longest) for spans in placed]
         proposals = [
             _proposals([heads[lead][start + offset] for start in spans[:, 0]], -offset - delay)
-            for lead, spans, delay in zip(track.leads, headed, track.delays, strict=True)
+            for lead, spans, offset, delay in zip(
+                leads, short, excerpt.offsets, track.delays, strict=True
+            )
         ]
         found = list(lapses(track, proposals, mask_of(np.vstack(own), size), voids, self._fs))
         heart = Heart(excerpt, track, found, self.draws, self.seed)
-        for row, (lead, spans) in enumerate(zip(track.leads, own, strict=True)):
+        for row, (lead, spans, offset) in enumerate(
+            zip(leads, own, excerpt.offsets.tolist(), strict=True)
+        ):
             fills = [heads[lead].get(start + offset) for start in spans[:, 0].tolist()]
             needed = [
                 not (fill and fill.has_members)
@@ -171,20 +187,34 @@ class FillEngine:
                 if fill or start in beats:
                     yield self._evidence(lead, start + offset, fill, beats.get(start))
 
+    def _regressed(
+        self,
+        excerpt: Excerpt,
+        leads: Sequence[int],
+        gaps: Sequence[Spans],
+        heads: Sequence[dict[int, HeadFill]],
+    ) -> Iterator[Evidence]:
+        offset = int(excerpt.offsets[0])
+        for row, lead in enumerate(leads):
+            for start, stop in gaps[lead].tolist():
+                joint = regress(excerpt, row, start - offset, stop - offset) if leads[1:] else None
+                if (fill := heads[lead].get(start)) or joint:
+                    yield self._evidence(lead, start, fill, joint)
+
     def _evidence(
         self, index: int, start: int, head: HeadFill | None, beats: BeatFill | None
     ) -> Evidence:
         """Both on the head's scale. In a gap too long for the head, the beats stand in for it."""
-        level, gain = self.leads[index].usual
+        (level, gain), kind = self.leads[index].usual, self.leads[index].kind
         if head:
             own = beats and beats.rescaled((level - head.level) / head.gain, gain / head.gain)
-            return Evidence(index, head, own)
+            return Evidence(index, head, own, kind=kind)
         assert beats
         size = len(beats.whole)
         completion = Completion(beats.blurred, beats.below, beats.above, beats.signs.cost)
         scale = np.broadcast_to(level, size), np.broadcast_to(gain, size)
         stand_in = HeadFill(start, start + size, self._fs, completion, *scale, 0.0, 2, False)
-        return Evidence(index, stand_in, beats, has_head=False)
+        return Evidence(index, stand_in, beats, has_head=False, kind=kind)
 
 
 def _carried(gaps: Spans, voids: Spans, longest: int) -> Spans:

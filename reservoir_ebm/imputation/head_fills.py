@@ -11,12 +11,12 @@ from reservoir_ebm.core.arrays import Array, Spans
 from reservoir_ebm.heads import Completion, Head, Strip
 from reservoir_ebm.heads.strip import BRIDGED
 from reservoir_ebm.imputation.beatwise.proposals import Proposals, from_members
-from reservoir_ebm.imputation.beatwise.witness import EDGE_S, usual_peak
+from reservoir_ebm.imputation.beatwise.witness import EDGE_S
 from reservoir_ebm.imputation.lead import Lead, Scaled
 from reservoir_ebm.imputation.pieces import in_pieces
 from reservoir_ebm.reservoirs import Reservoir
-from reservoir_ebm.signals.ecg import qrs
-from reservoir_ebm.signals.ecg.plausibility import NEAR_S, looks_like_ecg
+from reservoir_ebm.signals import envelopes
+from reservoir_ebm.signals.ecg.plausibility import NEAR_S
 
 WASHOUT_S = 10.0  # read beyond the head's reach, for the reservoir to forget its start
 CROWD_S = 0.5
@@ -29,8 +29,8 @@ class HeadFill:
 
     `missing_fraction` is the share of the second around the gap that is missing too, `sides` how
     many of its two ends touch a measured sample, and `plausible` whether its surroundings look
-    like ECG. `has_members` says that the head gave whole alternatives, and `proposals` are their
-    beats, unless the gap is too short to hide one.
+    like its kind. `has_members` says that the head gave whole alternatives, and `proposals` are
+    their beats, unless the gap is too short to hide one.
     """
 
     start: int
@@ -86,10 +86,10 @@ class HeadFiller:
 
     @property
     def _margin(self) -> int:
-        return round(max(self.head.reach_s + WASHOUT_S, NEAR_S) * self.lead.fs)
+        return round(max(self.head.reach_s + WASHOUT_S, NEAR_S) * self.lead.model_fs)
 
     def _fill(self, known: "FillsByPlace", gaps: Spans) -> list[HeadFill]:
-        fs, margin = self.lead.fs, self._margin
+        fs, margin, kind = self.lead.model_fs, self._margin, self.lead.kind
         scaled = self.lead.scaled(int(gaps[0, 0]) - margin, int(gaps[-1, 1]) + margin)
         strip = Strip.of(scaled.values, fs, gaps - scaled.offset, scaled.offset)
         if known.fills:
@@ -100,24 +100,22 @@ class HeadFiller:
         near = np.clip(gaps + np.array([-crowd, crowd]), 0, len(self.lead.signal))
         missing = (np.diff(near) - np.diff(gaps))[:, 0] - self.lead.usable_between(*near.T)
         present, values = strip.source != BRIDGED, strip.values.astype(np.float32)
-        plausible = looks_like_ecg(strip.values, present, fs, strip.gaps, strip.offset)
-        peaks = usual_peak(qrs.envelope(values, fs), present, fs, strip.offset)
+        plausible = kind.plausible(strip.values, present, self.lead.fs, strip.gaps, strip.offset)
+        if kind.beats:
+            peaks = envelopes.usual_peak(kind.beats.envelope(values, fs), present, fs, strip.offset)
         facts = missing / (2 * crowd), strip.sides().sum(1), plausible
         fills = []
         for (start, stop), completion, crowding, sides, is_plausible in zip(
             strip.gaps.tolist(), completions, *(each.tolist() for each in facts), strict=True
         ):
-            may_hide_a_beat = stop - start > 2 * EDGE_S * fs
-            beats = (
-                from_members(completion, values, start, peaks[start], fs)
-                if may_hide_a_beat
-                else None
-            )
+            beats = None
+            if kind.beats and stop - start > 2 * EDGE_S * fs:
+                beats = from_members(completion, values, start, peaks[start], kind.beats, fs)
             fills.append(
                 HeadFill(
                     start + scaled.offset,
                     stop + scaled.offset,
-                    fs,
+                    self.lead.fs,
                     replace(completion, members=None, weights=None),
                     scaled.level[start:stop].copy(),
                     scaled.gain[start:stop].copy(),

@@ -10,7 +10,6 @@ from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.core.spans import overlapping, without
 from reservoir_ebm.imputation.calibration.raw_fill import Evidence
-from reservoir_ebm.imputation.checks import checked_rate
 from reservoir_ebm.imputation.draws import draw
 from reservoir_ebm.imputation.engine import FillEngine, fills_in
 from reservoir_ebm.imputation.model import Model
@@ -36,15 +35,17 @@ class Imputer:
         max_gap_s: float | None = None,
         fill_suspect: bool = False,
         untrusted: Mask | None = None,
+        kinds: str | Sequence[str] | None = None,
     ) -> Imputation:
         """Fill a `Recording`, or the NaN in a `(samples,)` or `(samples, leads)` array at `fs` Hz.
 
         A gap of over 5 s is filled as far as another lead carries the beats; `max_gap_s` sets a
         limit of your own. `fill_suspect` replaces a recording's flat and clipped stretches too.
         `untrusted`, of the signal's shape, marks samples that must not inform a fill, as a
-        recording's earlier fills and suspect samples never do.
+        recording's earlier fills and suspect samples never do. `kinds` names each column's kind
+        of signal; by default all are `ecg`.
         """
-        request = Request.of(signal, fs, max_gap_s, fill_suspect, untrusted)
+        request = Request.of(signal, fs, max_gap_s, fill_suspect, untrusted, kinds)
         fills = self._fills(request)
         filled = insert_fills(request.signal, ((fill.gap, fill.values) for fill in fills))
         return Imputation(filled, request.fs, fills, 0, partial(self._draw, request.on(filled)))
@@ -57,17 +58,20 @@ class Imputer:
         max_gap_s: float | None = None,
         fill_suspect: bool = False,
         untrusted: Mask | None = None,
+        kinds: str | Sequence[str] | None = None,
         progress: Progress | None = None,
     ) -> list[Fill]:
         """As `impute`, but only the fills, so that a long signal is never copied.
 
         `progress` is told how many gaps are done, and how many there are to fill.
         """
-        return self._fills(Request.of(signal, fs, max_gap_s, fill_suspect, untrusted), progress)
+        return self._fills(
+            Request.of(signal, fs, max_gap_s, fill_suspect, untrusted, kinds), progress
+        )
 
-    def stream(self, fs: float | None = None) -> Stream:
+    def stream(self, fs: float | None = None, kinds: str | Sequence[str] | None = None) -> Stream:
         """Fill a live signal as it arrives: see `Stream`."""
-        return Stream(self.model, checked_rate(fs))
+        return Stream(self.model, fs, kinds)
 
     def evidence(
         self, request: Request, progress: Progress | None = None, draws: int = 0, seed: int = 0

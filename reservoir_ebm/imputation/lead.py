@@ -1,7 +1,7 @@
 """One lead of a user's recording, and the scaled strips that are cut from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,9 +20,10 @@ from reservoir_ebm.core.spans import (
     without,
 )
 from reservoir_ebm.imputation.strays import find_strays
+from reservoir_ebm.signals.ecg.kind import ECG
+from reservoir_ebm.signals.envelopes import BLOCK_S, BLOCKS_AROUND
+from reservoir_ebm.signals.kind import Kind
 
-BLOCK_S = 2.0  # holds a beat at any usual heart rate, so a block's range is a QRS height
-BLOCKS_AROUND = 15  # on each side, for the running medians
 SURVEYED_BLOCKS = 256
 MIN_CONTEXT_S, CONTEXT_WITHIN_S = 2.0, 30.0
 
@@ -47,6 +48,12 @@ class Lead:
     signal: Signal
     fs: float
     withheld: Spans = field(default_factory=NO_SPANS.copy)
+    kind: Kind = ECG
+
+    @property
+    def model_fs(self) -> float:
+        """The rate at which a head is told that it runs."""
+        return self.fs * self.kind.slowness
 
     @cached_property
     def missing(self) -> Spans:
@@ -57,7 +64,10 @@ class Lead:
     def strays(self) -> Spans:
         parts = chunks(len(self.signal))
         return union(
-            *(find_strays(self._less(self.withheld, part), self.fs) + part.start for part in parts)
+            *(
+                find_strays(self._less(self.withheld, part), self.model_fs) + part.start
+                for part in parts
+            )
         )
 
     @cached_property
@@ -104,7 +114,7 @@ class Lead:
         for fill in fills:
             signal[fill.gap.start : fill.gap.stop] = fill.values
         done = as_spans((fill.gap.start, fill.gap.stop) for fill in fills)
-        return Lead(signal, self.fs, without(self.withheld, done))
+        return replace(self, signal=signal, withheld=without(self.withheld, done))
 
     @property
     def usual(self) -> tuple[float, float]:
@@ -129,7 +139,7 @@ class Lead:
 
     @property
     def _block(self) -> int:
-        return round(BLOCK_S * self.fs)
+        return round(BLOCK_S * self.model_fs)
 
     @cached_property
     def _survey(self) -> tuple[float, float, float]:
@@ -157,7 +167,9 @@ class Lead:
         count = usable.sum(1)
         top, bottom = np.fmax.reduce(blocks, 1), np.fmin.reduce(blocks, 1)
         middle = blocks.sum(1, where=usable) / np.maximum(count, 1)
-        statistics = np.stack([middle, top - bottom, top + bottom - 2 * middle])
+        rising = self.kind.beats and self.kind.beats.rising  # a pulse rises faster than it falls
+        lean = np.nansum(np.diff(blocks) ** 3, 1) if rising else top + bottom - 2 * middle
+        statistics = np.stack([middle, top - bottom, lean])
         statistics[:, count < self._block / 4] = np.nan
         statistics[1, top == bottom] = np.nan
         return statistics

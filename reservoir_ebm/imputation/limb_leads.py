@@ -10,8 +10,9 @@ from reservoir_ebm.core.arrays import Array, Spans
 from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, longest_gap
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import as_spans, chunks, union, without
-from reservoir_ebm.imputation.beatwise.witness import Witness, relative_envelope
+from reservoir_ebm.imputation.beatwise.witness import Witness
 from reservoir_ebm.imputation.lead import Lead
+from reservoir_ebm.signals.ecg.kind import QRS
 from reservoir_ebm.signals.ecg.limbs import limb_lead
 from reservoir_ebm.signals.units import VOLTS
 
@@ -115,8 +116,7 @@ def _alive(lead: Lead, start: int, stop: int) -> bool:
         first = max(part.start - around, 0)
         own = (lead.usable(slice(first, part.stop + around)) - level) / gain
         values, known = interpolate_linear(own).astype(np.float32), ~np.isnan(own)
-        witness = Witness.of(
-            values, known, relative_envelope(values, known, lead.fs, first), lead.fs
-        )
+        envelope = QRS.relative_envelope(values, known, lead.fs, first)
+        witness = Witness.of(values, known, envelope, QRS, lead.fs)
         trusted += int(witness.trusted[part.start - first : part.stop - first].sum())
     return trusted >= ALIVE_SHARE * (stop - start)

@@ -13,14 +13,16 @@ from reservoir_ebm.core.spans import NO_SPANS, as_spans, find_spans, overlapping
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.calibration.clipping import Clip
 from reservoir_ebm.imputation.checks import checked_limit, checked_rate, checked_signal
+from reservoir_ebm.imputation.guides import guides_of
 from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.imputation.limb_leads import derive
 from reservoir_ebm.recordings import Recording
+from reservoir_ebm.signals.kinds import kinds_named
 
 
 @dataclass(frozen=True)
 class Request:
-    """Each list has an entry for each lead.
+    """Each list has an entry for each lead: the signal's columns, then those that only inform them.
 
     `wanted` samples are for the model to fill. Those among them that are `suspects` stay as they
     are if it cannot. `derived` fills follow from other leads exactly, and need no model.
@@ -43,6 +45,7 @@ class Request:
         max_gap_s: float | None = None,
         fill_suspect: bool = False,
         untrusted: Mask | None = None,
+        kinds: str | Sequence[str] | None = None,
     ) -> "Request":
         is_recording = isinstance(given, Recording)
         if isinstance(given, Recording) and fs not in (None, given.fs):
@@ -50,10 +53,16 @@ class Request:
         if fill_suspect and not is_recording:
             raise InputError("fill_suspect needs a recording; give Recording(signal, fs)")
         signal = checked_signal(given.signal if isinstance(given, Recording) else given)
-        fs = checked_rate(given.fs if isinstance(given, Recording) else fs)
         columns = signal.reshape(len(signal), -1).T
+        if isinstance(given, Recording):
+            fs, kinds = given.fs, given.kinds if kinds is None else kinds
+        known = kinds_named(kinds, len(columns))
+        fs = checked_rate(fs, known)
         withheld = [NO_SPANS] * len(columns) if untrusted is None else _spans(untrusted, signal)
-        leads = [Lead(column, fs, own) for column, own in zip(columns, withheld, strict=True)]
+        leads = [
+            Lead(column, fs, own, kind)
+            for column, own, kind in zip(columns, withheld, known, strict=True)
+        ]
         missing, none = [lead.missing for lead in leads], [NO_SPANS] * len(leads)
         request = cls(
             signal, fs, checked_limit(max_gap_s), leads, missing, none, [[] for _ in leads]
@@ -64,10 +73,10 @@ class Request:
         """The same request, on its own result and not on an array that its caller may change."""
         columns = filled.reshape(len(filled), -1).T
         leads = [
-            Lead(column, self.fs, union(lead.missing, lead.withheld))
-            for column, lead in zip(columns, self.leads, strict=True)
+            replace(lead, signal=column, withheld=union(lead.missing, lead.withheld))
+            for column, lead in zip(columns, self.leads, strict=False)
         ]
-        return replace(self, signal=filled, leads=leads)
+        return replace(self, signal=filled, leads=leads + self.leads[len(leads) :])
 
     def clips_in(self, gap: Gap) -> list[Clip]:
         near = self.clips[gap.lead][overlapping(self._clipped[gap.lead], gap.start, gap.stop)]
@@ -79,18 +88,20 @@ class Request:
 
     def _for(self, recording: Recording, fill_suspect: bool) -> "Request":
         """With what a recording knows: its earlier fills, its suspects, and its leads' names."""
+        guides = guides_of(recording, self.leads)
+        longest = self._longest(len(self.leads) + len(guides))
         leads, wanted, suspects, clips = [], [], [], []
         for index, earlier in enumerate(_spans(recording.filled, self.signal)):
             lead, found = self.leads[index], recording.suspect_spans(index)
             suspects.append(as_spans(each[:2] for each in found))
-            opened = [each for each in found if fill_suspect and each[1] - each[0] <= self._longest]
+            opened = [each for each in found if fill_suspect and each[1] - each[0] <= longest]
             leads.append(replace(lead, withheld=union(lead.withheld, earlier, suspects[-1])))
             wanted.append(
                 union(without(lead.missing, suspects[-1]), as_spans(each[:2] for each in opened))
             )
             bounds = (Clip.of(leads[-1], a, b) for a, b, cause in opened if cause == "clipped")
             clips.append([clip for clip in bounds if clip])
-        allowed = [own[np.diff(own)[:, 0] <= self._longest] for own in wanted]
+        allowed = [own[np.diff(own)[:, 0] <= longest] for own in wanted]
         derived = derive(leads, recording.leads, recording.units, allowed)
         for index in {fill.gap.lead for fill in derived}:
             own = [fill for fill in derived if fill.gap.lead == index]
@@ -98,15 +109,20 @@ class Request:
                 [each for each in own if each.gap.verdict == "reliable"]
             )
             wanted[index] = without(wanted[index], as_spans((f.gap.start, f.gap.stop) for f in own))
+        none = [NO_SPANS] * len(guides)
         return replace(
-            self, leads=leads, wanted=wanted, suspects=suspects, clips=clips, derived=derived
+            self,
+            leads=leads + guides,
+            wanted=wanted + none,
+            suspects=suspects + none,
+            clips=clips,
+            derived=derived,
         )
 
-    @property
-    def _longest(self) -> float:
+    def _longest(self, leads: int) -> float:
         """The most samples that could be filled."""
         if self.max_gap_s is None:
-            return np.inf if len(self.leads) > 1 else longest_gap(MAX_GAP_S, self.fs)
+            return np.inf if leads > 1 else longest_gap(MAX_GAP_S, self.fs)
         return longest_gap(self.max_gap_s, self.fs)
 
 

@@ -1,5 +1,7 @@
 """Filling a signal as it arrives."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,11 +9,12 @@ from reservoir_ebm.core.arrays import Array, Signal
 from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, longest_gap
 from reservoir_ebm.core.spans import as_spans, spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.imputation.checks import MAX_LEADS, checked_samples
+from reservoir_ebm.imputation.checks import MAX_LEADS, checked_rate, checked_samples
 from reservoir_ebm.imputation.engine import FillEngine, fills_in
 from reservoir_ebm.imputation.lead import CONTEXT_WITHIN_S, Lead
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.imputation.result import Imputation, insert_fills
+from reservoir_ebm.signals.kinds import kinds_named
 
 DELAY_S = 1.0
 EARLY_S = 0.5  # a gap that ended this long ago is filled along with one that is due
@@ -26,10 +29,18 @@ class Stream:
     that end in it. How the signal is cut into pushes does not change the fills.
     """
 
-    def __init__(self, model: Model, fs: float) -> None:
-        self.model, self.fs = model, fs
+    def __init__(
+        self, model: Model, fs: float | None, kinds: str | Sequence[str] | None = None
+    ) -> None:
+        known = kinds_named(kinds, 1 if kinds is None or isinstance(kinds, str) else len(kinds))
+        fs = checked_rate(fs, known)
+        self.model, self.fs, self._kind_names, self._kinds = model, fs, kinds, known
         self._delay, self._longest = int(DELAY_S * fs), longest_gap(MAX_GAP_S, fs)
-        memory_s = max(model.head.reach_s, CONTEXT_WITHIN_S) + MAX_GAP_S + DELAY_S
+        memory_s = (
+            max(model.head.reach_s * max(kind.slowness for kind in known), CONTEXT_WITHIN_S)
+            + MAX_GAP_S
+            + DELAY_S
+        )
         self._memory = round(memory_s * fs) + 2
         self._shape: tuple[int, ...] | None = None  # of one sample
         self._buffer: Signal = np.empty((0, 1))
@@ -77,7 +88,7 @@ class Stream:
                 raise InputError(
                     f"the shape is {chunk.shape}; give (samples, leads), up to {MAX_LEADS}"
                 )
-            self._shape = chunk.shape[1:]
+            self._shape, self._kinds = chunk.shape[1:], kinds_named(self._kind_names, leads)
             self._buffer = np.empty((2 * self._memory, leads), chunk.dtype)
         if chunk.shape[1:] != self._shape:
             wanted = f"(samples, {self._shape[0]})" if self._shape else "(samples,)"
@@ -113,7 +124,10 @@ class Stream:
         """Fill the waiting gaps that ended by then, from the recent signal."""
         first = max(0, self._now - self._memory)
         recent = self._buffer[first - self._first : self._now - self._first]
-        leads = [Lead(column, self.fs) for column in recent.T]
+        leads = [
+            Lead(column, self.fs, kind=kind)
+            for column, kind in zip(recent.T, self._kinds, strict=True)
+        ]
         due = sorted(gap for gap in self._waiting if gap[0] <= until)
         self._waiting = [gap for gap in self._waiting if gap[0] > until]
         if not due:
@@ -125,7 +139,7 @@ class Stream:
         for fill in self._recent + self._unsent:
             if fill.gap.verdict != "left_open":
                 earlier[fill.gap.lead][fill.gap.start - first] = fill.values
-        engine = FillEngine(self.model, leads, 2 * self._memory / self.fs, MAX_GAP_S, earlier)
+        engine = FillEngine(self.model, leads, 2 * self._memory / self.fs, None, earlier)
         fills = self.model.fills(engine.evidence(gaps))
         for lead, own in enumerate(gaps):
             done = [fill for fill in fills if fill.gap.lead == lead]

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from reservoir_ebm.core.arrays import Signal, Spans
 from reservoir_ebm.core.spans import find_spans
 from reservoir_ebm.recordings.table.packed import PackedText
-from reservoir_ebm.signals.kinds import Kind, kind_of, says_ecg
+from reservoir_ebm.signals.kind import KindName
+from reservoir_ebm.signals.kinds import kind_of, says_ecg
 
 FILL_STATUSES = ("reliable", "uncertain")
 SUSPECT_STATUSES = ("flat", "clipped")
@@ -91,7 +92,7 @@ class Channel:
     edf_fields: dict[str, str] = field(default_factory=dict)
 
     @property
-    def kind(self) -> Kind | None:
+    def kind(self) -> KindName | None:
         """None if neither the file's marks nor the channel's name and unit say."""
         return "ecg" if self.is_lead else kind_of(self.name, self.unit)
 

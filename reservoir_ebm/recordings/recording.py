@@ -10,6 +10,8 @@ from reservoir_ebm.core.spans import find_spans
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import SUSPECT_STATUSES, Channel, FileContents, Mark
 from reservoir_ebm.recordings.suspects import mark_suspects
+from reservoir_ebm.signals.kind import KindName
+from reservoir_ebm.signals.kinds import kinds_named
 
 
 def _no_mask() -> Mask:
@@ -34,6 +36,7 @@ class Recording:
     filled: Mask = field(default_factory=_no_mask, repr=False)
     suspect: Mask = field(default_factory=_no_mask, repr=False)
     source: FileContents | None = field(default=None, repr=False)
+    kinds: tuple[KindName, ...] = ()
 
     def __post_init__(self) -> None:
         signal = np.asarray(self.signal)
@@ -50,6 +53,7 @@ class Recording:
         if not len(leads) == len(units) == count:
             raise InputError(f"a signal of shape {signal.shape} needs {count} names and units")
         settled = {"signal": signal, "fs": float(self.fs), "leads": leads, "units": units}
+        settled["kinds"] = tuple(kind.name for kind in kinds_named(self.kinds or None, count))
         find_suspects = not np.size(self.suspect)
         for name in ("filled", "suspect"):
             mask = np.asarray(getattr(self, name), dtype=bool)

@@ -1,1 +1,1 @@
-"""What is true of one kind of signal, a folder a kind. Nothing here knows files or models."""
+"""What is true of each kind of signal. `kind.Kind` says what that is, and `kinds` lists them."""

@@ -1,22 +1,33 @@
-"""What kind of signal a channel holds, by its name and unit."""
+"""The kinds of signal, and which of them a channel holds by its name and unit."""
 
 import re
-from typing import Literal
+from collections.abc import Sequence
 
-from reservoir_ebm.signals.ecg.names import ECG, LEAD, WORD_FOR_LEAD, names_a_lead
+from reservoir_ebm.core.validation import check_choice
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.signals.ecg.kind import ECG
+from reservoir_ebm.signals.ecg.names import LEAD, WORD_FOR_LEAD, names_a_lead
+from reservoir_ebm.signals.eeg import EEG
+from reservoir_ebm.signals.kind import Kind, KindName
+from reservoir_ebm.signals.pulse import PPG, PRESSURE
+from reservoir_ebm.signals.respiration import RESPIRATION
 from reservoir_ebm.signals.units import SECONDS, standard_unit
 from reservoir_ebm.signals.words import has_word, words
 
-Kind = Literal["ecg", "ppg", "pressure", "respiration", "eeg", "other"]
-
-_NOT_ELECTRIC: dict[Kind, str] = {
-    "ppg": r"pleth\w*|ppg",
-    "pressure": r"\w*pressure|druck|n?[ai]?bp|art|pap|cvp|icp",
-    "respiration": r"resp\w*|breath\w*|atm(?:ung)?|\w*flow|co 2",
-    "other": r"acc(?:el\w*|[xyz])?|gyr\w*|mag(?:net\w*|[xyz])?|s[pa]o 2|temp(?:erat\w*)?|batt\w*"
-    r"|pulse|eda|gsr|hr|rri?|^[agm] ?[xyz]$",
+OTHER = Kind("other", r"emg|eog")
+# Calibration stores a weight for each, in this order; a new kind goes last.
+KINDS: dict[KindName, Kind] = {
+    kind.name: kind for kind in (ECG, PPG, PRESSURE, RESPIRATION, EEG, OTHER)
 }
-_ELECTRIC: dict[Kind, str] = {"eeg": r"eeg", "other": r"emg|eog"}
+
+_NOT_ELECTRIC: dict[KindName, str] = {
+    kind.name: kind.names for kind in (PPG, PRESSURE, RESPIRATION)
+}
+_NOT_ELECTRIC["other"] = (
+    r"acc(?:el\w*|[xyz])?|gyr\w*|mag(?:net\w*|[xyz])?|s[pa]o 2|temp(?:erat\w*)?|batt\w*"
+    r"|pulse|eda|gsr|hr|rri?|^[agm] ?[xyz]$"
+)
+_ELECTRIC: dict[KindName, str] = {kind.name: kind.names for kind in (EEG, OTHER)}
 _ABOUT_A_SIGNAL = (
     r"hr|bpm|rate|rri?|ibi|hrv|quality|sqi|status|flags?|off|valid|peaks?|beats?|onsets?|offsets?"
     r"|phase|markers?|events?|labels?|annotations?|index|counter|seq|gain|edr|triggers?|impedance"
@@ -33,14 +44,31 @@ _TIME = (
 )
 
 
-def kind_of(name: str, unit: str = "") -> Kind | None:
+def kinds_named(names: str | Sequence[str] | None, count: int) -> list[Kind]:
+    """One for each of `count` channels, from one name each or one for all. By default, ECG."""
+    given = (
+        [names] * count
+        if isinstance(names, str)
+        else [ECG.name] * count
+        if names is None
+        else list(names)
+    )
+    if len(given) != count:
+        raise InputError(f"there are {count} channels but {len(given)} kinds; give one for each")
+    by_name = {str(name): kind for name, kind in KINDS.items()}
+    return [by_name[check_choice("a kind", str(name).lower(), by_name)] for name in given]
+
+
+def kind_of(name: str, unit: str = "") -> KindName | None:
     """`"MLII"` is `ecg`, `"ECG quality"` is `other`, and `"CH2"` is None: it does not say."""
     if has_word(_ABOUT_A_SIGNAL, name):
         return "other"
     if kind := _named(_NOT_ELECTRIC, name):
         return kind
     if is_not_electric(name, unit):
-        return "other"
+        return next(
+            (k.name for k in KINDS.values() if re.fullmatch(k.units, unit.casefold())), "other"
+        )
     return "ecg" if names_a_lead(name) and not says_time(name) else _named(_ELECTRIC, name)
 
 
@@ -55,10 +83,10 @@ def says_time(name: str) -> bool:
 def is_not_electric(name: str, unit: str) -> bool:
     """True for an accelerometer, a pressure and the like, which no option makes an ECG."""
     other_unit = re.fullmatch(_OTHER_UNITS, unit.casefold()) is not None
-    return other_unit or (_named(_NOT_ELECTRIC, name) is not None and not has_word(ECG, name))
+    return other_unit or (_named(_NOT_ELECTRIC, name) is not None and not has_word(ECG.names, name))
 
 
-def _named(patterns: dict[Kind, str], name: str) -> Kind | None:
+def _named(patterns: dict[KindName, str], name: str) -> KindName | None:
     return next((kind for kind, pattern in patterns.items() if has_word(pattern, name)), None)
 
 
@@ -69,7 +97,7 @@ def is_impersonal(name: str) -> bool:
     """
     parts = words(name).split()
     numbers = [part for part in parts if part.isdigit()]
-    known = rf"{ECG}|{LEAD}|{WORD_FOR_LEAD}|{_PLAIN}|\d\d?"
+    known = rf"{ECG.names}|{LEAD}|{WORD_FOR_LEAD}|{_PLAIN}|\d\d?"
     lone_letter = re.fullmatch(r"[a-z](?: \d\d?)?", words(name))  # as in A0
     plain = all(re.fullmatch(known, part) and len(part) < 20 for part in parts)
     unusual = re.search(r"\w心[电電]|心[电電](?![图圖]?\b)", name)

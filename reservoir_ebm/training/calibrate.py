@@ -13,15 +13,16 @@ from reservoir_ebm.core.spans import as_spans, spans_of
 from reservoir_ebm.datasets import faults, masks
 from reservoir_ebm.datasets.noise import Noise
 from reservoir_ebm.datasets.segments import Segment
-from reservoir_ebm.evaluation.metrics import right_fills
 from reservoir_ebm.imputation.calibration.clipping import Clip
 from reservoir_ebm.imputation.calibration.raw_fill import Evidence, RawFill
 from reservoir_ebm.imputation.imputer import Imputer
 from reservoir_ebm.imputation.lead import MIN_CONTEXT_S, Lead
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.imputation.request import Request
+from reservoir_ebm.signals.kinds import kinds_named
 from reservoir_ebm.training.samplers.episodes import (
     SHORT_STRIP_S,
+    any_rate,
     excerpt,
     intact_stretches,
     real_losses,
@@ -29,7 +30,7 @@ from reservoir_ebm.training.samplers.episodes import (
 
 # Shares of strips. By chance, few gaps just hide a QRS complex or an early beat: the hardest.
 PACKET_SHARE, SHORT_SHARE, QRS_SHARE, EARLY_SHARE, END_SHARE = 0.1, 0.1, 0.18, 0.15, 0.3
-GLITCH_SHARE = 0.04
+GLITCH_SHARE, RESAMPLED_SHARE, RATES = 0.04, 0.12, (128, 250, 500)
 ALL_LOST_SHARE, SPOILED_SHARE, LONG_SHARE = 0.25, 0.2, 0.25  # of those with other leads
 QRS_GAP_S, EARLY_GAP_S, LONG_GAP_SHARE = (0.06, 0.3), (0.2, 2.0), (0.2, 0.76)
 EARLY = 0.85  # of the usual interval
@@ -54,7 +55,7 @@ class _Strip:
         gaps = as_spans((each.head.start, each.head.stop) for each in self.evidence)
         for raw, (start, stop) in zip(raws, gaps, strict=True):
             filled[start:stop] = raw.evidence.in_unit(raw.whole)
-        right = right_fills(filled, self.truth, self.fs, gaps).tolist()
+        right = self.evidence[0].kind.right(filled, self.truth, self.fs, gaps).tolist()
         return zip(raws, self.truths(), right, strict=True)
 
 
@@ -74,7 +75,7 @@ def calibrate(
     With `blend`, the estimate from one lead is no longer the head's own.
     """
     stretches = intact_stretches(segments, MIN_CONTEXT_S + 0.4)
-    with_others = [segment for segment in stretches if segment.leads.shape[1] > 1]
+    with_others = [segment for segment in stretches if _related(segment)]
     strips: list[_Strip] = []
     for pool, wanted, guided in ((stretches, gaps, False), (with_others, guided_gaps, True)):
         for attempt in range(2 * wanted * bool(pool)):
@@ -110,6 +111,8 @@ def _strip(
     dense = rng.random() < PACKET_SHARE
     length = rng.uniform(*SHORT_STRIP_S) if dense or rng.random() < SHORT_SHARE else seconds
     segment, beats_s = excerpt(pool, length, rng)
+    if not guided and rng.random() < RESAMPLED_SHARE:
+        segment = segment.of_leads([0]).resampled(any_rate(segment, RATES, rng))
     segment, size = noise.added_to(segment, "val", rng), len(segment.leads)
     if guided and rng.random() < LONG_SHARE:
         hidden = masks.centred(
@@ -119,7 +122,8 @@ def _strip(
         hidden = masks.packets(size, segment.fs, rng)
     else:
         hidden = _hidden(segment, np.round(beats_s * segment.fs).astype(np.int64), noise, rng)
-    request = Request.of(_damaged(segment, hidden, noise, guided, rng), segment.fs)
+    damaged = _damaged(segment, hidden, noise, guided, rng)
+    request = Request.of(damaged.leads, segment.fs, kinds=damaged.kinds or None)
     evidence = [
         each
         for each in Imputer(model).evidence(request)
@@ -133,7 +137,7 @@ def _hidden(segment: Segment, beats: Indices, noise: Noise, rng: Generator) -> M
     size, fs, intervals = len(segment.leads), segment.fs, np.diff(beats)
     if (lost := real_losses(noise, segment, "val", rng)) is not None:
         return lost
-    if rng.random() < QRS_SHARE:
+    if segment.kind.beats and rng.random() < QRS_SHARE:
         return masks.scattered(size, fs, beats, masks.log_uniform(rng, *QRS_GAP_S), "r_peak", rng)
     room_s = segment.seconds - MIN_CONTEXT_S
     early = beats[1:][intervals < EARLY * np.median(intervals)] if len(intervals) else intervals
@@ -144,21 +148,26 @@ def _hidden(segment: Segment, beats: Indices, noise: Noise, rng: Generator) -> M
     return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < END_SHARE else hidden
 
 
-def _damaged(segment: Segment, hidden: Mask, noise: Noise, guided: bool, rng: Generator) -> Array:
+def _damaged(segment: Segment, hidden: Mask, noise: Noise, guided: bool, rng: Generator) -> Segment:
     """The first lead with its gaps, and some of the others: intact, lost with it, or spoiled."""
-    others, all_lost = (
-        1 + rng.permutation(segment.leads.shape[1] - 1),
-        rng.random() < ALL_LOST_SHARE,
-    )
+    others, all_lost = rng.permutation(_related(segment)), rng.random() < ALL_LOST_SHARE
     count = rng.choice([1, 1, 2, len(others)]) if guided else int(all_lost)
-    leads = segment.leads[:, np.r_[0, others[:count]]]
+    count = len(others) if guided and not segment.kind.beats else count
+    segment = segment.of_leads([0, *others[:count]])
+    leads = segment.leads
     if rng.random() < GLITCH_SHARE:
         leads[:, 0] = faults.with_glitches(leads[:, 0], hidden, rng)
     if guided and rng.random() < SPOILED_SHARE:
         drawn = noise.drawn(len(leads), segment.fs, "val", rng)
         leads[:, 1] = faults.spoiled(leads[:, 1], spans_of(hidden), drawn, segment.fs, rng)
     leads[hidden, : 1 if guided else None] = np.nan
-    return leads
+    return segment
+
+
+def _related(segment: Segment) -> list[int]:
+    """The other leads that can inform the first."""
+    kinds = kinds_named(segment.kinds or None, segment.leads.shape[1])
+    return [lead for lead in range(1, len(kinds)) if kinds[lead].informs(kinds[0])]
 
 
 def _clips(segments: Sequence[Segment], strips: int) -> Iterator[tuple[Clip, Array]]:
@@ -166,11 +175,13 @@ def _clips(segments: Sequence[Segment], strips: int) -> Iterator[tuple[Clip, Arr
     for attempt in range(strips):
         rng = np.random.default_rng([2, attempt])
         segment, _ = excerpt(segments, SHORT_STRIP_S[0], rng)
-        truth = segment.signal * np.sign(Lead(segment.signal, segment.fs).usual[1])
+        truth = segment.signal * np.sign(
+            Lead(segment.signal, segment.fs, kind=segment.kind).usual[1]
+        )
         truth = truth if rng.random() < 0.8 else -truth
         rail = np.quantile(truth, 1 - masks.log_uniform(rng, *CLIPPED_SHARE))
         spans = spans_of(truth >= rail)
-        lead = Lead(np.minimum(truth, rail), segment.fs, spans)
+        lead = Lead(np.minimum(truth, rail), segment.fs, spans, segment.kind)
         for start, stop in rng.permutation(spans)[:CLIPS_PER_STRIP].tolist():
             if stop - start <= LONGEST_CLIP_S * segment.fs and (clip := Clip.of(lead, start, stop)):
                 yield clip, truth[start:stop]

@@ -32,4 +32,4 @@ def test_check_praises_nothing_on_noise(run):
     np.save("noise.npy", np.random.default_rng(0).standard_normal(15000))
     result = run("check noise.npy --fs 250")
     assert result.code == 1
-    assert "look like an ECG" in result.err
+    assert "look like its kind" in result.err

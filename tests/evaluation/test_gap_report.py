@@ -40,7 +40,7 @@ class Zeros:
                 fills.append(Fill(gap, values, values - 0.5, values + 0.5))
         return fills
 
-    def impute(self, signal, fs):
+    def impute(self, signal, fs, kinds):
         return Imputation(np.nan_to_num(signal), fs, self.fill_gaps(signal, fs))
 
 

@@ -10,11 +10,12 @@ from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.evaluation.held_out import held_out
 from reservoir_ebm.evaluation.hrv import rate_and_rmssd
-from reservoir_ebm.evaluation.metrics import auroc, right_fills
+from reservoir_ebm.evaluation.metrics import auroc
 from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN
 from reservoir_ebm.evaluation.scenarios import hidden_samples
 from reservoir_ebm.evaluation.scorecard import trials
 from reservoir_ebm.signals.ecg.beats import find_beats
+from reservoir_ebm.signals.ecg.kind import ECG
 
 
 @pytest.fixture
@@ -102,7 +103,7 @@ def test_a_fill_that_loses_a_beat_is_wrong_however_small_its_error(heartbeat):
     gap, lost = np.array([[beat - 400, beat + 400]]), truth.copy()
     lost[beat - 30 : beat + 30] = np.linspace(truth[beat - 30], truth[beat + 30], 60)
     shifted = truth + mask_of(gap, 7200) * 0.3
-    verdicts = [right_fills(each, truth, 360, gap)[0] for each in (truth, lost, shifted)]
+    verdicts = [ECG.right(each, truth, 360, gap)[0] for each in (truth, lost, shifted)]
     assert verdicts == [True, False, False]
 
 

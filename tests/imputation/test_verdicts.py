@@ -3,13 +3,13 @@ import pytest
 from scipy.signal import butter, sosfilt, square
 
 import reservoir_ebm
-from reservoir_ebm.evaluation.metrics import right_fills
 from reservoir_ebm.heads import Completion
 from reservoir_ebm.imputation.calibration.blend import Blend
 from reservoir_ebm.imputation.calibration.raw_fill import Evidence
 from reservoir_ebm.imputation.calibration.verdicts import Calibration
 from reservoir_ebm.imputation.head_fills import HeadFill
 from reservoir_ebm.signals.ecg.beats import find_beats
+from reservoir_ebm.signals.ecg.kind import ECG
 
 FS = 360
 GAPS = [(1000 + 1500 * at, 1000 + 1500 * at + size) for at, size in enumerate([1, 9, 40, 150] * 3)]
@@ -51,7 +51,7 @@ def test_noise_inside_an_ecg_is_never_reliable(default_model, steady, hide, kind
 def test_reliable_fills_are_right_more_often_than_the_rest(default_model, heartbeat, hide):
     gaps = np.array([(at, at + 30 + at % 190) for at in range(1000, 107000, 1013)])
     result = default_model.impute(hide(heartbeat, *gaps), FS)
-    right = right_fills(result.signal, heartbeat, FS, gaps)
+    right = ECG.right(result.signal, heartbeat, FS, gaps)
     reliable = np.array([gap.verdict == "reliable" for gap in result.gaps])
     assert reliable.sum() > 10
     assert right[reliable].mean() > 0.9 > right[~reliable].mean()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Array32, Indices
+from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
 from reservoir_ebm.core.compiled import compiled
 from reservoir_ebm.imputation.beatwise.cycles import FS, OFFSETS_S, REACH, Cycles
 
@@ -39,9 +39,9 @@ class Donors:
 
 
 def find_donors(
-    cycles: Cycles, lead: int, targets: Indices, intact: Array, qualities: Array
+    cycles: Cycles, lead: int, targets: Indices, intact: Array, qualities: Array, akin: Mask
 ) -> Donors:
-    """`intact` is the share of each beat that this lead can give."""
+    """`intact` is the share of each beat that this lead can give, and `akin` its kind's leads."""
     library = np.flatnonzero(intact >= min(LEAST_INTACT, intact.max()))
     size = min(LIBRARY, len(library))
     first = np.clip(np.searchsorted(library, targets) - size // 2, 0, len(library) - size)
@@ -55,9 +55,6 @@ def find_donors(
     weight = cycles.seen[leads, targets[:, None]] * inside[:, None]
     noise = NOISE * (weight.sum((1, 2)) + LEAST_STEPS)
     cost, steps = _costs(cycles.waves, cycles.seen, leads, targets, index, weight)
-    steps *= weight[..., AT_THE_BEAT].any((1, 2))[
-        :, None
-    ]  # aligned on a flank, the beat would blur
     cost[index == targets[:, None]] = 1e9
 
     apart = cycles.times[index] - cycles.times[targets, None]
@@ -72,6 +69,10 @@ def find_donors(
     index, steps, weights = index[best], steps[best], np.exp(logits[best] - logits[best][:, :1])
     weights /= weights.sum(1, keepdims=True)
 
+    # Aligned one by one on a flank, or on another kind of signal, the donors' beats would blur.
+    timed = weight[..., AT_THE_BEAT].any(2)
+    common = (steps * weights).sum(1, keepdims=True) * timed.any(1)[:, None]
+    steps = np.where((timed & akin[leads]).any(1)[:, None], steps, common)
     rows = leads[:, None], index[..., None]
     waves, own = cycles.waves[rows], cycles.waves[leads, targets[:, None]]
     slopes = np.gradient(waves, axis=-1)

@@ -107,6 +107,8 @@ class Heart:
     def _fills(self, lead: int, gaps: Spans, others: Indices) -> Iterator[BeatFill]:
         """What the surviving `others` explain linearly is taken from them; the rest is copied."""
         excerpt, cycles, fs = self.excerpt, self._cycles, self.excerpt.fs
+        akin = np.array([kind is excerpt.kinds[lead] for kind in excerpt.kinds])
+        others = others[akin[others]]
         gains = cycles.gains(lead, others)
         others, gains = others[gains != 0], gains[gains != 0]
         source = np.where(
@@ -122,7 +124,7 @@ class Heart:
 
         canvas, facts = Canvas(wave, source, wanted, cycles, self.draws), []
         for batch in chunks(len(targets), size=BEATS_AT_ONCE):
-            donors = find_donors(cycles, lead, targets[batch], intact, self.track.qualities)
+            donors = find_donors(cycles, lead, targets[batch], intact, self.track.qualities, akin)
             canvas.add(donors, self._drawn(donors))
             facts.append([donors.cost, donors.variety, (donors.weights**2).sum(1)])
         rows, by_target = canvas.rows(), np.hstack(facts)
@@ -144,6 +146,7 @@ class Heart:
             signs = Signs(
                 float(self.track.blind[part].mean()),
                 float(self.seen[:, part].any(0).mean()),
+                float(self.seen[akin, part].any(0).mean()),
                 bool((excerpt.source[:, part] == MEASURED)[:, self.track.blind[part]].any()),
                 float(np.prod([each.confidence for each in near])),
                 cost,
@@ -181,4 +184,6 @@ class Heart:
         return drawn
 
     def _random(self, time: float, purpose: int = 0) -> np.random.Generator:
-        return np.random.default_rng([self.seed, purpose, self.excerpt.offset + round(time) + 1])
+        return np.random.default_rng(
+            [self.seed, purpose, abs(self.excerpt.offsets[0] + round(time))]
+        )

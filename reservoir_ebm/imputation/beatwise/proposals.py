@@ -7,7 +7,8 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Spans
 from reservoir_ebm.heads import Completion
-from reservoir_ebm.signals.ecg import qrs
+from reservoir_ebm.signals import envelopes
+from reservoir_ebm.signals.kind import Beats
 
 MEMBERS = 24  # of a head's completions of one gap, the likeliest
 FLANK_S = 0.45  # holds the beat whose T wave lies in the gap
@@ -30,7 +31,7 @@ class Proposals:
 
 
 def from_members(
-    completion: Completion, values: Array32, start: int, usual_peak: float, fs: float
+    completion: Completion, values: Array32, start: int, usual_peak: float, beats: Beats, fs: float
 ) -> Proposals | None:
     """The beats of a head's members, each set between the flanks that `values` has."""
     if completion.members is None or completion.weights is None:
@@ -40,9 +41,9 @@ def from_members(
     first = max(start - flank, 0)
     rows = np.tile(values[first : stop + flank], (len(chosen), 1))
     rows[:, start - first : stop - first] = completion.members[chosen]
-    return Proposals(
-        first + qrs.beats_by_row(rows / np.float32(usual_peak), fs), completion.weights[chosen]
-    )
+    rows /= np.float32(usual_peak)
+    found = envelopes.beats_by_row(rows, fs, beats.slope_s, beats.energy_s, beats.rising)
+    return Proposals(first + found, completion.weights[chosen])
 
 
 def joined(each: Sequence[Proposals], gaps: Spans) -> Proposals:

@@ -15,7 +15,7 @@ from reservoir_ebm.core.compiled import compiled
 from reservoir_ebm.core.spans import overlapping, spans_of
 from reservoir_ebm.imputation.beatwise.proposals import Proposals, from_rhythm, joined
 from reservoir_ebm.imputation.beatwise.track import Track
-from reservoir_ebm.signals.ecg.qrs import REFRACTORY_S
+from reservoir_ebm.signals.envelopes import REFRACTORY_S
 
 INTERVALS = 100  # on each side
 SHORT_BLIND_S = 0.25  # with no more of it unseen, an interval is as good as measured

@@ -11,25 +11,28 @@ NEAR, FAR = 4, 40  # beats on each side
 PREMATURE = 0.12  # a change in log interval
 USUAL_SHARE, PAUSE = 0.9, 1.5  # an interval this many times longer than most nearby is a pause
 SEEN_SHARE = 0.6  # of an interval, for it to count among those
-FEATURES = 14
+FEATURES = 15
 
 
 @dataclass(frozen=True)
 class Signs:
-    blind: float  # the share of the gap that no lead saw
-    guided: float  # the share that another lead measured, as a witness
-    disputed: bool  # whether a lead was measured where it was not believed
-    confidence: float  # in the beats that no lead saw
-    cost: float  # of the worst-matched beat: see `Donors`
-    variety: float
-    donors: float  # their effective number
-    wander: float  # the size of the baseline's, over the usual
-    beats: int  # in the gap
-    stretch: float  # the furthest that an interval across the gap is from its neighbours', in logs
-    unrest: float  # the mean change from one interval to the next, near the gap
-    premature: float  # the share of large changes, further around it
-    oddness: float  # of this lead's oddest beat near the gap
-    pause: bool  # whether the gap lies in one
+    blind: float = 0.0  # the share of the gap that no lead saw
+    guided: float = 0.0  # the share that another lead measured, as a witness
+    akin: float = 0.0  # and that one of its own kind did
+    disputed: bool = False  # whether a lead was measured where it was not believed
+    confidence: float = 1.0  # in the beats that no lead saw
+    cost: float = 0.0  # of the worst-matched beat: see `Donors`
+    variety: float = 0.0
+    donors: float = 1.0  # their effective number
+    wander: float = 0.0  # the size of the baseline's, over the usual
+    beats: int = 0  # in the gap
+    stretch: float = (
+        0.0  # the furthest that an interval across the gap is from its neighbours', in logs
+    )
+    unrest: float = 0.0  # the mean change from one interval to the next, near the gap
+    premature: float = 0.0  # the share of large changes, further around it
+    oddness: float = 0.0  # of this lead's oddest beat near the gap
+    pause: bool = False  # whether the gap lies in one
 
     def features(self) -> list[float]:
         """`FEATURES` numbers. Sizes enter as logs, each with a floor."""
@@ -46,6 +49,7 @@ class Signs:
             1.0,
             self.blind,
             self.guided,
+            self.akin,
             np.log(1.01 - self.confidence),
             self.confidence,
             np.log(self.donors),

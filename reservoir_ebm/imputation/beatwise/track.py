@@ -8,8 +8,8 @@ import numpy as np
 from reservoir_ebm.core.arrays import Array, Array32, Mask
 from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
-from reservoir_ebm.imputation.beatwise.witness import Witness, relative_envelope, samples_of
-from reservoir_ebm.signals.ecg import qrs
+from reservoir_ebm.imputation.beatwise.witness import Witness, samples_of
+from reservoir_ebm.signals import envelopes
 
 SAME_BEAT_S = 0.1  # in two leads
 SAME_HEART = 0.3  # the least correlation between the envelopes of two leads of one heart
@@ -17,6 +17,11 @@ OVERLAP_S = 1.5  # it takes this much of both to tell that they are not
 COMPARED_FS, HIGHEST = 50.0, 1.5  # an artefact counts for no more than a large beat
 FAINT_SHARE, FAINT, MOST_GAIN = 0.1, 0.45, 3.0  # the faintest beats are raised to this height
 SLIPS, SLIPS_WITHIN_S = 3, 10.0
+LAG_WITHIN_S, LAG_STEP_S, LAG_PRIOR = (
+    0.8,
+    0.005,
+    0.2,
+)  # a second from the usual lag costs this share
 HEARSAY = 1e-3  # the weight of a lead where it is no witness
 
 
@@ -42,20 +47,31 @@ class Track:
         return np.array([each.quality + 1 for each in self.witnesses])
 
 
+def in_step(excerpt: Excerpt) -> Excerpt:
+    """With each pulse wave moved back by its delay, so that a beat comes at once in all leads."""
+    if len({kind.name for kind in excerpt.kinds}) == 1:
+        return excerpt
+    witnesses = [_witness(excerpt, lead) for lead in range(len(excerpt.kinds))]
+    best = _ranked(witnesses)[0]
+    lags = [
+        0
+        if kind is excerpt.kinds[best]
+        else _lag(
+            own,
+            witnesses[best],
+            excerpt.beats(lead).delay_s - excerpt.beats(best).delay_s,
+            excerpt.fs,
+        )
+        for lead, (own, kind) in enumerate(zip(witnesses, excerpt.kinds, strict=True))
+    ]
+    return excerpt.advanced(np.array(lags))
+
+
 def tracks(excerpt: Excerpt) -> Iterator[Track]:
     """Leads that contradict each other are tracked apart, and so is one that shows no heart."""
     fs, known = excerpt.fs, excerpt.known
-
-    def witness(lead: int, envelope: Array32) -> Witness:
-        return Witness.of(excerpt.values[lead], known[lead], envelope, fs)
-
-    witnesses = [
-        witness(lead, relative_envelope(values, known[lead], fs, excerpt.offset))
-        for lead, values in enumerate(excerpt.values)
-    ]
-    left = np.argsort(
-        [-len(w.beats) * np.log1p(w.quality) for w in witnesses], kind="stable"
-    ).tolist()
+    witnesses = [_witness(excerpt, lead) for lead in range(len(known))]
+    left = _ranked(witnesses)
     while left:
         first, reference = left[0], witnesses[left[0]]
         leads = [first] + [
@@ -66,7 +82,7 @@ def tracks(excerpt: Excerpt) -> Iterator[Track]:
         left = [lead for lead in left if lead not in leads]
         for lead in leads[1:]:
             if (gain := _gain(witnesses[lead], known[lead], reference)) > 1:
-                witnesses[lead] = witness(lead, gain * witnesses[lead].envelope)
+                witnesses[lead] = _witness(excerpt, lead, gain * witnesses[lead].envelope)
         for lead in leads[1:]:
             worse, better = sorted([lead, first], key=lambda n: witnesses[n].quality)
             witnesses[worse] = _checked(witnesses[worse], witnesses[better], fs)
@@ -78,6 +94,31 @@ def tracks(excerpt: Excerpt) -> Iterator[Track]:
 
 def nearest(ordered: Array, places: Array) -> Array:
     return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, places)]
+
+
+def _witness(excerpt: Excerpt, lead: int, envelope: Array32 | None = None) -> Witness:
+    values, known, beats = excerpt.values[lead], excerpt.known[lead], excerpt.beats(lead)
+    if envelope is None:
+        envelope = beats.relative_envelope(values, known, excerpt.fs, int(excerpt.offsets[lead]))
+    return Witness.of(values, known, envelope, beats, excerpt.fs)
+
+
+def _ranked(witnesses: Sequence[Witness]) -> list[int]:
+    """The one that says most comes first."""
+    return np.argsort(
+        [-len(w.beats) * np.log1p(w.quality) for w in witnesses], kind="stable"
+    ).tolist()
+
+
+def _lag(witness: Witness, reference: Witness, usual_s: float, fs: float) -> int:
+    """The commonest time from a beat of the reference's to one of its own, near the usual."""
+    near = np.searchsorted(reference.beats, witness.beats)[:, None] + np.arange(-3, 3)
+    if not len(reference.beats) or not len(witness.beats):
+        return round(usual_s * fs)
+    apart_s = (witness.beats[:, None] - reference.beats.take(near, mode="wrap")) / fs - usual_s
+    counts, edges = np.histogram(apart_s, np.arange(-LAG_WITHIN_S, LAG_WITHIN_S, LAG_STEP_S))
+    score = np.convolve(counts, np.hanning(9), "same") * (1 - LAG_PRIOR * np.abs(edges[:-1]))
+    return round((usual_s + edges[score.argmax()] + LAG_STEP_S / 2) * fs)
 
 
 def _same_heart(witness: Witness, reference: Witness, both: Mask, fs: float) -> bool:
@@ -132,4 +173,4 @@ def _pooled_beats(witnesses: Sequence[Witness], delays: Array, fs: float) -> Arr
         weight = (witness.trusted + np.float32(HEARSAY)) * np.float32(witness.quality + 1) ** 2
         energy += weight * np.roll(witness.envelope, -delay) ** 2
         total += weight
-    return qrs.peaks(np.sqrt(energy / total), fs)
+    return envelopes.peaks(np.sqrt(energy / total), fs)

@@ -12,9 +12,9 @@ from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
 from reservoir_ebm.core.compiled import compiled
 from reservoir_ebm.core.running import running_median
 from reservoir_ebm.core.spans import mask_of, spans_of
-from reservoir_ebm.signals.ecg import qrs
+from reservoir_ebm.signals import envelopes
+from reservoir_ebm.signals.kind import Beats
 
-BLOCK_S, BLOCKS_AROUND = 2.0, 15  # a block holds a beat at any usual heart rate
 EDGE_S = 0.03  # a beat this far inside a gap shows outside it too
 SHAPE_S, SHAPE_FS = 0.12, 120.0  # on each side of a beat, and the rate at which it is compared
 NEIGHBOURS = 10  # beats on each side, which say what is usual
@@ -34,7 +34,7 @@ UNDISTURBED = 1.3  # usual intervals: an odd wave between two beats this close i
 
 @dataclass(frozen=True)
 class Witness:
-    """`envelope` is 1 at a usual beat, and `quality` is the contrast of one.
+    """`envelope` is 1 at a usual beat, and `quality` is its weight among the leads.
 
     `likeness` says how like each of the `beats` is to its most like neighbour, up to 1.
     """
@@ -46,17 +46,19 @@ class Witness:
     quality: float
 
     @classmethod
-    def of(cls, values: Array32, known: Mask, envelope: Array32, fs: float) -> "Witness":
+    def of(
+        cls, values: Array32, known: Mask, envelope: Array32, shape: Beats, fs: float
+    ) -> "Witness":
         """`known` samples are measured, or as good as; the others hold a guess."""
         holes = spans_of(~known)
         inward = np.where((holes > 0) & (holes < len(known)), [1, -1], 0) * round(EDGE_S * fs)
         seen = ~mask_of(holes + inward, len(known))
-        beats = qrs.peaks(envelope, fs)
+        beats = envelopes.peaks(envelope, fs)
         beats = beats[seen[samples_of(beats)]]
         if len(beats) < 2:
             return cls(envelope, np.zeros_like(seen), beats[:0], beats[:0], 0.0)
         at, half = samples_of(beats), round(SHAPE_S * fs)
-        waves = qrs.slope(values, fs).take(
+        waves = envelopes.slope(values, max(1, round(shape.slope_s * fs))).take(
             at[:, None] + np.r_[-half : half + 1 : max(1, round(fs / SHAPE_FS))], mode="clip"
         )
         likeness, up, down = _likeness(waves), waves.max(1), -waves.min(1)
@@ -72,43 +74,29 @@ class Witness:
 
         alike = np.clip(1 - UNLIKE * (1 - np.median(likeness)), *ALIKE)
         real = (running_median(np.c_[likeness, contrast], RUN) >= [alike, CONTRAST]).all(1)
-        real &= np.minimum(up, down) > TWO_SIDED * np.maximum(up, down)
+        real &= shape.rising | (np.minimum(up, down) > TWO_SIDED * np.maximum(up, down))
         odd = (likeness < alike) | (envelope[at] < FAINT)
         disturbs = intervals[:-1] + intervals[1:] > UNDISTURBED * usual[1:]
         calm = np.maximum(floors[:-1], floors[1:]) < np.maximum(RESTLESS * usual_floor[1:], CALM)
         real &= ~odd | (disturbs & calm)
         alive = np.r_[True, real] & np.r_[real, True]
         alive &= ~(np.r_[False, likeness < ALIKE[0]] & (intervals > COMPENSATED * usual))
+        # A beat can fail to raise a pulse, so only an ECG's silence may be a pause.
         silent = intervals > PAUSE * usual
         ordinary = np.repeat(alive & ~silent, intervals) & known
         for index in np.flatnonzero(alive & silent).tolist():
-            own = np.arange(edges[index] + round(qrs.T_WAVE_S * fs), edges[index + 1] - half)
+            own = np.arange(edges[index] + round(envelopes.T_WAVE_S * fs), edges[index + 1] - half)
             near = np.arange(*edges.take([index - NEIGHBOURS, index + NEIGHBOURS + 1], mode="clip"))
-            alive[index] = _is_a_pause(values, envelope, own[known[own]], near[ordinary[near]], fs)
+            alive[index] = not shape.rising and _is_a_pause(
+                values, envelope, own[known[own]], near[ordinary[near]], fs
+            )
         trusted = np.repeat(alive, intervals) | mask_of(at[real, None] + [-half, half], len(known))
-        quality = float(np.median(contrast[real])) if real.any() else 0.0
+        quality = shape.precision * float(np.median(contrast[real])) if real.any() else 0.0
         return cls(envelope, trusted & seen, beats[real], likeness[real], quality)
 
 
 def samples_of(beats: Array) -> Indices:
     return beats.round().astype(np.int64)
-
-
-def relative_envelope(values: Array32, known: Mask, fs: float, offset: int) -> Array32:
-    envelope = qrs.envelope(values, fs)
-    return envelope / usual_peak(envelope, known, fs, offset)
-
-
-def usual_peak(envelope: Array32, known: Mask, fs: float, offset: int) -> Array32:
-    """(samples,): the running median of the highest value in blocks that lie at fixed places."""
-    block = round(BLOCK_S * fs)
-    firsts = np.maximum(np.arange(-(offset % block), len(envelope), block), 0)
-    highest = np.maximum.reduceat(envelope * known, firsts).astype(np.float64)
-    enough = (np.add.reduceat(known, firsts, dtype=np.int32) >= block / 3) & (highest > 0)
-    if not enough.any():
-        return np.ones_like(envelope)
-    usual = np.interp(firsts, firsts[enough], running_median(highest[enough], BLOCKS_AROUND))
-    return np.repeat(usual.astype(np.float32), np.diff(firsts, append=len(envelope)))
 
 
 def _is_a_pause(values: Array32, envelope: Array32, own: Indices, near: Indices, fs: float) -> bool:

@@ -17,9 +17,11 @@ from reservoir_ebm.core.arrays import Array, Array32
 from reservoir_ebm.imputation.beatwise import signs
 from reservoir_ebm.imputation.calibration.networks import SmallNetwork, points_of
 from reservoir_ebm.imputation.calibration.raw_fill import WIDTH_FLOOR, Evidence, RawFill
-from reservoir_ebm.signals.ecg import qrs
+from reservoir_ebm.signals import envelopes
+from reservoir_ebm.signals.kind import Beats
+from reservoir_ebm.signals.kinds import KINDS
 
-FEATURES, HIDDEN, TERMS = 13 + signs.FEATURES, 16, 4
+FEATURES, HIDDEN, TERMS = 13 + signs.FEATURES + len(KINDS), 24, 4
 POINTS = 24  # samples of each gap on which it is fitted
 LOCAL_S, SLOW_S = 0.025, 0.2  # on each side
 # The estimate's envelope differs from the whole fill's by this share: not at all, and wholly.
@@ -46,8 +48,12 @@ class Blend(SmallNetwork):
         share = np.clip(alphas[0], 0, 1)
         sides += share * (np.stack([beats.below, beats.above]) - sides)
         sides += 2 * share * (1 - share) * np.abs(terms[0])
-        if evidence.head.has_members:  # only then does the estimate's own beat say anything
-            whole = estimate + _lacking(estimate, whole, fs) * (whole - estimate)
+        if not evidence.kind.beats:
+            whole = estimate
+        elif evidence.head.has_members:  # only then does the estimate's own beat say anything
+            whole = estimate + _lacking(estimate, whole, evidence.kind.beats, fs) * (
+                whole - estimate
+            )
         return RawFill(evidence, whole, estimate, sides)
 
     def fit(self, cases: Sequence[Evidence], truths: Sequence[Array]) -> None:
@@ -104,14 +110,14 @@ def _inputs(evidence: Evidence) -> tuple[Array32, Array, Array]:
     ]
     features = np.empty((size, FEATURES), np.float32)
     features[:, : len(sizes) + 1] = np.log([*sizes, inward_s]).T
-    features[:, len(sizes) + 1 :] = [*of_the_gap, *beats.signs.features()]
+    features[:, len(sizes) + 1 :] = [*of_the_gap, *beats.signs.features(), *evidence.kind_features]
     prior = evidence.guided * sizes[0] ** 2 / (sizes[0] ** 2 + sizes[1] ** 2)
     return features, np.stack([apart, beats.whole - beats.blurred, slow, -slow]), prior
 
 
-def _lacking(estimate: Array, whole: Array, fs: float) -> Array:
+def _lacking(estimate: Array, whole: Array, beats: Beats, fs: float) -> Array:
     """From 0 to 1 at each sample: how far the estimate is from showing the whole fill's beats."""
-    own, wanted = (qrs.envelope(each.astype(np.float32), fs) for each in (estimate, whole))
+    own, wanted = (beats.envelope(each.astype(np.float32), fs) for each in (estimate, whole))
     power = _smooth(np.maximum(own, wanted) ** 2, BEAT_S * fs) + QUIET**2
     share = np.sqrt(np.maximum(_smooth((own - wanted) ** 2, BEAT_S * fs), 0) / power)
     return _smooth(np.clip((share - SAME) / (DIFFERENT - SAME), 0, 1), LOCAL_S * fs)
@@ -119,4 +125,4 @@ def _lacking(estimate: Array, whole: Array, fs: float) -> Array:
 
 def _smooth(values: Array, half: float) -> Array:
     samples = round(half)
-    return qrs.box_sums(values.astype(np.float32), samples, samples) / (2 * samples + 1)
+    return envelopes.box_sums(values.astype(np.float32), samples, samples) / (2 * samples + 1)

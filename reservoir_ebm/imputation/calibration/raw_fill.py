@@ -10,12 +10,15 @@ from reservoir_ebm.heads.strip import MAX_FEATURES
 from reservoir_ebm.imputation.beatwise import signs
 from reservoir_ebm.imputation.beatwise.fill import BeatFill
 from reservoir_ebm.imputation.head_fills import HeadFill
+from reservoir_ebm.signals.ecg.kind import ECG
+from reservoir_ebm.signals.kind import Kind
+from reservoir_ebm.signals.kinds import KINDS
 
 WIDTH_FLOOR, RANGE_FLOOR = 1e-3, 0.02  # in QRS heights
 ENERGY_FLOOR = 1e-6
 EVEN_SHARE = 0.3  # of its mean width, which the interval has on top at every sample
 GUIDED_SHARE = 0.5  # of a gap, that another lead must have seen
-FEATURES = 13 + MAX_FEATURES + 3 + signs.FEATURES
+FEATURES = 13 + MAX_FEATURES + 3 + signs.FEATURES + len(KINDS)
 TERMS = 3
 
 
@@ -27,11 +30,16 @@ class Evidence:
     head: HeadFill
     beats: BeatFill | None = None
     has_head: bool = True
+    kind: Kind = ECG
 
     @property
     def guided(self) -> bool:
         """Whether other leads helped."""
         return self.beats is not None and self.beats.signs.guided >= GUIDED_SHARE
+
+    @property
+    def kind_features(self) -> list[bool]:
+        return [kind is self.kind for kind in KINDS.values()]
 
     @property
     def height(self) -> float:
@@ -79,7 +87,10 @@ class RawFill:
         """
         head, beats = self.evidence.head, self.evidence.beats
         completion, spread = head.completion, self.sides.sum(0) + WIDTH_FLOOR
-        width, length = np.log(spread.mean()), np.log(len(spread) / head.fs)
+        width, length = (
+            np.log(spread.mean()),
+            np.log(len(spread) / head.fs / self.evidence.kind.slowness),
+        )
         of_the_head = {
             "mean width": width,
             "greatest width": np.log(spread.max()),
@@ -110,5 +121,6 @@ class RawFill:
                 *unused,
                 *of_the_beats.values(),
                 *beat_signs,
+                *self.evidence.kind_features,
             ]
         )

@@ -10,9 +10,10 @@ from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, longest_gap
 from reservoir_ebm.imputation.calibration.networks import SmallNetwork, pinball, points_of
 from reservoir_ebm.imputation.calibration.raw_fill import FEATURES, TERMS, RawFill
+from reservoir_ebm.signals.kind import Kind
+from reservoir_ebm.signals.kinds import KINDS
 
 COVERAGE = 0.9
-RIGHT_ERROR = 0.1  # of the lead's QRS height: a fill with a larger mean error is wrong
 CONFIDENCE = 0.92  # the chance of being right from which a fill is reliable
 RHYTHM_CONFIDENCE = 0.8  # and the least agreement on the beats that no lead saw
 MIN_GAPS = 50  # with fewer to go by, no fill is called reliable
@@ -25,25 +26,36 @@ class Calibration(SmallNetwork):
 
     It gives the log of the expected error, on top of the raw interval's own size; the log odds
     that the fill is right; and the weights of `RawFill.terms`, which sum to the log of the factor
-    on the raw interval. Until it is fitted, it calls no fill reliable.
+    on the raw interval. It calls no fill reliable of a kind that it was not fitted on.
     """
+
+    kinds: Tensor  # how many gaps of each it was fitted on
 
     def __init__(self) -> None:
         super().__init__(FEATURES, HIDDEN, 2 + TERMS)
+        self.register_buffer("kinds", torch.zeros(len(KINDS), dtype=torch.int64))
 
     @property
     def fitted(self) -> bool:
         return int(self.gaps) >= MIN_GAPS
 
+    def knows(self, kind: Kind) -> bool:
+        return int(self.kinds[list(KINDS).index(kind.name)]) >= MIN_GAPS
+
     def forward(self, raws: Sequence[RawFill], may_trust: bool = True) -> list[Fill]:
         """In the lead's unit. The interval always holds the whole completion."""
         scores = self.scores(np.stack([raw.features() for raw in raws]))
         errors = np.exp(scores[:, 0]) * [_raw_error(raw) for raw in raws]
-        chances = torch.from_numpy(scores[:, 1]).sigmoid().numpy() * (self.fitted and may_trust)
+        chances = torch.from_numpy(scores[:, 1]).sigmoid().numpy() * may_trust
         fills = []
         for raw, error, chance, shape in zip(raws, errors, chances, scores[:, 2:], strict=True):
             evidence, head, (relative, bulge) = raw.evidence, raw.evidence.head, raw.terms()
-            sure = chance >= CONFIDENCE and error <= RIGHT_ERROR and _may_be_reliable(raw)
+            sure = (
+                chance >= CONFIDENCE
+                and error <= evidence.kind.right_error
+                and self.knows(evidence.kind)
+                and _may_be_reliable(raw)
+            )
             gap = Gap(
                 evidence.lead,
                 head.start,
@@ -69,6 +81,7 @@ class Calibration(SmallNetwork):
             torch.tensor(np.array(each)).float()
             for each in zip(*map(_misses, raws, truths), strict=True)
         )
+        self.kinds = torch.tensor([raw.evidence.kind_features for raw in raws]).sum(0)
         labels = torch.tensor(list(right)).float()
 
         def loss(scores: Tensor) -> Tensor:

@@ -1,33 +1,27 @@
-"""Finding heartbeats, and comparing two sets of them."""
+"""Heartbeats as an outside detector finds them, by which fills of an ECG are judged."""
 
 import numpy as np
-from sleepecg import detect_heartbeats
 
 from reservoir_ebm.core.arrays import Array, Indices, Signal
 from reservoir_ebm.core.resampling import interpolate_linear
 
-BEAT_TOLERANCE_S = 0.05
 QRS_HALF_S = 0.06
+LEARNING_S = 2.2  # the detector learns its thresholds on 2 s
 
 
 def find_beats(signal: Signal, fs: float) -> Indices:
     """The R peaks that sleepecg's detector finds; none in a flat or very short signal."""
+    from sleepecg import detect_heartbeats  # slow to import, and filling has no use for it
+
     signal = interpolate_linear(signal)
     changes = np.flatnonzero(np.diff(signal))
-    if not len(changes) or len(signal) - changes[0] < 2.2 * fs:  # it learns its thresholds on 2 s
+    if not len(changes) or len(signal) - changes[0] < LEARNING_S * fs:
         return np.zeros(0, dtype=np.int64)
     return detect_heartbeats(signal, fs)
 
 
-def qrs_height(signal: Array, fs: float, beats: Indices) -> float:
+def qrs_height(signal: Array, fs: float) -> float:
     """The median, over beats, of the signal's range around the beat."""
-    half = round(QRS_HALF_S * fs)
+    half, beats = round(QRS_HALF_S * fs), find_beats(signal, fs)
     waves = signal.take(beats[:, None] + np.arange(-half, half + 1), mode="clip")
     return float(np.nanmedian(np.ptp(waves, axis=1))) if len(beats) else float(np.ptp(signal))
-
-
-def unmatched(beats: Indices, others: Indices, fs: float) -> Indices:
-    """The beats that have none of the others near them."""
-    tolerance = BEAT_TOLERANCE_S * fs
-    first = np.searchsorted(others, beats - tolerance)
-    return beats[first == np.searchsorted(others, beats + tolerance, side="right")]

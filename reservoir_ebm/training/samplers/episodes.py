@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from reservoir_ebm.core.arrays import Mask
+from reservoir_ebm.core.gaps import MAX_GAP_S
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.datasets import masks
 from reservoir_ebm.datasets.noise import Noise
@@ -16,6 +17,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.samplers.examples import Batch, Example
 
 SHORT_STRIP_S = (9.0, 30.0)
+WATCH_RATES = (25, 32, 50, 64)
 LOSS_SHARE = 0.1  # of strips lose samples where a real recording did, if `noise` knows of any
 MOST_PACKETS = 250  # gaps in one strip; a longer strip costs a slow first pass
 
@@ -65,7 +67,14 @@ class EpisodeSampler:
                 raise InputError(
                     f"the {stage} split has no {SHORT_STRIP_S[0]:g} s without missing samples"
                 )
-            if self.placement != "random" and not any(len(each.beats) for each in stretches):
+            kinds = {each.kind for each in stretches}
+            if self.placement == "r_peak" and (none := [k.name for k in kinds if not k.beats]):
+                raise InputError(f"{none[0]} has no beats to put gaps on; use placement=random")
+            if (
+                all(k.beats for k in kinds)
+                and self.placement != "random"
+                and not any(len(each.beats) for each in stretches)
+            ):
                 raise InputError(f"no beats were found in the {stage} split; check the lead")
         self.seeds = {"train": seed, "val": split.seed, "test": split.seed}
 
@@ -85,13 +94,14 @@ class EpisodeSampler:
         shortest, longest = SHORT_STRIP_S if short else self.seconds
         seconds = rng.uniform(shortest, longest)
         segment, beats_s = excerpt(self.stretches[stage], seconds, rng)
-        segment = replace(segment, leads=segment.leads[:, :1])
+        segment = segment.of_leads([0])
         if rng.random() < self.resampled_share:
-            segment = segment.resampled(float(rng.choice(self.rates)))
+            segment = segment.resampled(any_rate(segment, self.rates, rng))
         beats = np.round(beats_s * segment.fs).astype(np.int64)
         segment = self.noise.added_to(segment, stage, rng)
         if stage == "train":  # the same samples at another rate are a faster or a slower heart
-            segment = replace(segment, fs=max(segment.fs * masks.log_uniform(rng, 0.85, 1.2), 99.0))
+            fs = segment.fs * masks.log_uniform(rng, 0.85, 1.2)
+            segment = replace(segment, fs=max(fs, segment.kind.least_fs - 1))
         dense = self.gap_s is None and rng.random() < self.packet_share
         hidden = self._hidden(segment, beats, dense, stage, rng)
         example = Example.hiding(segment.cut(0, len(hidden)), hidden, slice(0, len(hidden)))
@@ -116,9 +126,16 @@ class EpisodeSampler:
             and (lost := real_losses(self.noise, segment, stage, rng)) is not None
         ):
             return lost
-        length_s = self.gap_s or masks.any_length_s(rng, fs)
+        longest_s = segment.kind.longest_alone_s * masks.LONGEST_S / MAX_GAP_S
+        length_s = self.gap_s or masks.any_length_s(rng, fs, longest_s)
         hidden = masks.scattered(size, fs, beats, length_s, self.placement, rng)
         return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < 0.2 else hidden
+
+
+def any_rate(segment: Segment, rates: Sequence[float], rng: Generator) -> float:
+    """One of `rates`, or as often, if its kind allows that, a watch's."""
+    low = [rate for rate in WATCH_RATES if rate >= segment.kind.least_fs]
+    return float(rng.choice(low if low and rng.random() < 0.5 else rates))
 
 
 def real_losses(noise: Noise, segment: Segment, stage: str, rng: Generator) -> Mask | None:
@@ -151,10 +168,11 @@ def excerpt(
 ) -> tuple[Segment, np.ndarray]:
     """Up to `seconds` from one of the segments, and its beats in seconds from its start.
 
-    A record's chance goes with the root of its length, however many leads it has, so that
-    ten-second strips are seen beside day-long recordings.
+    A record's chance goes with the root of its length, however many leads of a kind it has, so
+    that ten-second strips are seen beside day-long recordings.
     """
-    weights = np.array([segment.seconds**0.5 / segment.leads.shape[1] for segment in segments])
+    akin = [each.kinds.count(each.kind.name) or each.leads.shape[1] for each in segments]
+    weights = np.sqrt([each.seconds for each in segments]) / akin
     segment = segments[rng.choice(len(segments), p=weights / weights.sum())]
     size = min(round(seconds * segment.fs), len(segment.leads))
     first = int(rng.integers(len(segment.leads) - size + 1))

@@ -33,11 +33,14 @@ class Example:
     def hiding(cls, segment: Segment, hidden: Mask, part: slice) -> "Example":
         """A part of a segment, scaled as the imputer would: by what is left after hiding."""
         masked = np.where(hidden, np.nan, segment.signal)
-        scaled = Lead(masked, segment.fs).scaled(part.start, part.stop)
+        lead = Lead(masked, segment.fs, kind=segment.kind)
+        scaled = lead.scaled(part.start, part.stop)
         truth = (segment.signal[part] - scaled.level) / scaled.gain
         level, gain = float(scaled.level.mean()), float(scaled.gain.mean())
         start_s = segment.start_s + part.start / segment.fs
-        return cls(Strip.of(scaled.values, segment.fs), truth, level, gain, segment.name, start_s)
+        return cls(
+            Strip.of(scaled.values, lead.model_fs), truth, level, gain, segment.name, start_s
+        )
 
     def shown_to(self, model: Model) -> Strip:
         if self.context is None:

@@ -1,4 +1,4 @@
-"""QRS complexes in a lead that has gaps and bad stretches, for timing its fills.
+"""Heartbeats in a channel that has gaps and bad stretches, for timing its fills.
 
 This is Pan and Tompkins's slope energy, with no adaptive threshold: their detector carries its
 state through a gap and past an artefact, and gives no curve that several leads can pool.
@@ -6,11 +6,11 @@ state through a gap and past an artefact, and gives no curve that several leads 
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Array32
+from reservoir_ebm.core.arrays import Array, Array32, Mask
 from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.core.running import running_median
 
-SLOPE_S = 0.02  # on each side; a whole period of 50 Hz hum, and nearly one of 60 Hz
-ENERGY_S = 0.07
+BLOCK_S, BLOCKS_AROUND = 2.0, 15  # a block holds a beat at any usual heart rate
 THRESHOLD = 0.3  # of a usual beat's envelope
 REFRACTORY_S = 0.2
 T_WAVE_S, T_WAVE_SHARE = 0.38, 0.55  # a peak this near to a beat, and this much lower, is its wave
@@ -29,17 +29,18 @@ def box_sums(values: Array32, before: int, after: int) -> Array32:
 
 
 @compiled
-def slope(values: Array32, fs: float) -> Array32:
-    """The mean of the next moment less that of the last."""
-    half = max(1, round(SLOPE_S * fs))
+def slope(values: Array32, half: int) -> Array32:
+    """The mean of the next `half` samples less that of the last."""
     return (box_sums(values, -1, half) - box_sums(values, half, -1)) / np.float32(half)
 
 
 @compiled
-def envelope(values: Array32, fs: float) -> Array32:
-    """A smooth bump on each QRS complex, in proportion to its size."""
-    half = round(ENERGY_S * fs / 2)
-    energy = box_sums(box_sums(slope(values, fs) ** 2, half, half), half, half)
+def envelope(values: Array32, fs: float, slope_s: float, energy_s: float, rising: bool) -> Array32:
+    """A smooth bump on each steep wave, in proportion to its size; with `rising`, on upstrokes."""
+    slopes, half = slope(values, max(1, round(slope_s * fs))), round(energy_s * fs / 2)
+    for at in range(len(slopes)):
+        slopes[at] = 0 if rising and slopes[at] < 0 else slopes[at] ** 2
+    energy = box_sums(box_sums(slopes, half, half), half, half)
     return np.sqrt(np.maximum(energy, np.float32(0))) / np.float32(2 * half + 1)
 
 
@@ -78,11 +79,23 @@ def _masks(height: float, other: float, apart_s: float) -> bool:
 
 
 @compiled
-def beats_by_row(rows: Array32, fs: float) -> Array:
+def beats_by_row(rows: Array32, fs: float, slope_s: float, energy_s: float, rising: bool) -> Array:
     """(rows, most beats), padded with NaN, for rows in which a usual beat's envelope is 1."""
     beats = np.full((len(rows), int(rows.shape[1] / (REFRACTORY_S * fs)) + 2), np.nan)
     for row in range(len(rows)):
-        found = peaks(envelope(rows[row], fs), fs)
+        found = peaks(envelope(rows[row], fs, slope_s, energy_s, rising), fs)
         for beat in range(len(found)):
             beats[row, beat] = found[beat]
     return beats
+
+
+def usual_peak(envelope: Array32, known: Mask, fs: float, offset: int) -> Array32:
+    """(samples,): the running median of the highest value in blocks that lie at fixed places."""
+    block = round(BLOCK_S * fs)
+    firsts = np.maximum(np.arange(-(offset % block), len(envelope), block), 0)
+    highest = np.maximum.reduceat(envelope * known, firsts).astype(np.float64)
+    enough = (np.add.reduceat(known, firsts, dtype=np.int32) >= block / 3) & (highest > 0)
+    if not enough.any():
+        return np.ones_like(envelope)
+    usual = np.interp(firsts, firsts[enough], running_median(highest[enough], BLOCKS_AROUND))
+    return np.repeat(usual.astype(np.float32), np.diff(firsts, append=len(envelope)))
