@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from reservoir_ebm.core.arrays import Array, Spans
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import spans_of
+from reservoir_ebm.heads.energy import EnergyOf
 
 # Where each value of a strip came from.
 MEASURED, FILLED, BRIDGED = 0, 1, 2
@@ -69,6 +70,9 @@ class Completion:
     evidence that was not measured. `members` `(alternatives, gap length)` are whole plausible
     completions, to be drawn with probabilities `weights`. `features` are up to `MAX_FEATURES` more
     numbers from which calibration may learn how large the error is.
+
+    `energy` is a positive figure of doubt, whose root goes with the error. `energy_of` scores any
+    completion of the gap, and then stands in for it wherever users see an energy.
     """
 
     values: Array
@@ -80,3 +84,4 @@ class Completion:
     members: Array | None = None
     weights: Array | None = None
     features: Sequence[float] = ()
+    energy_of: EnergyOf | None = None

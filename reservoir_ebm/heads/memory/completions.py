@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
+from reservoir_ebm.heads.energy import Misfit
 from reservoir_ebm.heads.memory.ensemble import Ensemble
 from reservoir_ebm.heads.strip import Completion
 
@@ -41,6 +42,7 @@ def _summarise(ensemble: Ensemble, rows: slice, keep_members: bool) -> Iterator[
     joined, members, weights = (each.cpu() for each in ensemble.at(places, rows))
     bands = band_means(members.numpy(), weights.numpy(), BANDS)
     apart = (members - torch.from_numpy(bands[:, :1])).abs_()
+    spreads = (weights * apart).sum(1).numpy()
     shares = (weights @ torch.from_numpy((steps < lengths) / lengths).float()[..., None])[..., 0]
     disagreement = (apart.amax(-1) / BEAT).pow(6)
     energy, imputed_fraction = (
@@ -64,7 +66,8 @@ def _summarise(ensemble: Ensemble, rows: slice, keep_members: bool) -> Iterator[
     for row, length in enumerate(lengths[:, 0]):
         fill, lower, upper = bands[row, :, :length].astype(np.float64)
         below, above = np.maximum(fill - lower, 0), np.maximum(upper - fill, 0)
-        done = Completion(fill, below, above, *facts[row], features=features[row])
+        misfit = Misfit(fill, spreads[row, :length].copy())
+        done = Completion(fill, below, above, *facts[row], features=features[row], energy_of=misfit)
         if keep_members:
             chances = whole[row].double().softmax(0).numpy()
             done = replace(done, members=joined[row, :, :length].double().numpy(), weights=chances)

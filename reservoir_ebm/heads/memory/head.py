@@ -10,8 +10,15 @@ from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.analogs.quantiles import crps
+from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means, crps
 from reservoir_ebm.heads.base import Head
+from reservoir_ebm.heads.energy import (
+    NEGATIVES,
+    checked_negatives,
+    margin_loss,
+    misfit_energy,
+    wrong_completions,
+)
 from reservoir_ebm.heads.memory.completions import completions
 from reservoir_ebm.heads.memory.context import MemoryContext
 from reservoir_ebm.heads.memory.ensemble import Ensemble
@@ -43,10 +50,15 @@ class MemoryHead(Head[Encoded]):
         hidden: int = 64,
         passes: int = 2,
         scored_samples: int = 24,
+        negatives: Sequence[str] = NEGATIVES,
+        margin: float = 1.0,
+        contrastive_weight: float = 0.05,
     ) -> None:
         super().__init__()
         self.fs, self.reach_s = fs, reach_s
         self.passes, self.scored_samples = passes, scored_samples
+        self.negatives, self.margin = checked_negatives(negatives), margin
+        self.contrastive_weight = contrastive_weight
         if rank < 4 or rank % 4:
             raise InputError(f"head.rank is {rank}; give a multiple of 4")
         if len(candidates) != 3 or min(candidates) < 0 or candidates[0] < 2:
@@ -74,8 +86,8 @@ class MemoryHead(Head[Encoded]):
     def losses(
         self, features: Encoded, truths: Sequence[Array], generator: torch.Generator
     ) -> dict[str, Tensor]:
-        """The CRPS of the weighted members, as a log so that noisy records do not dominate."""
-        scores = []
+        """The members' CRPS, as a log so that noisy records do not dominate, and the margin."""
+        scores, margins = [], []
         for (context, states), truth in zip(features, truths, strict=True):
             gaps = context.strip.gaps
             ensemble = self._ensemble(context, gaps, *self._keys(states))
@@ -85,9 +97,18 @@ class MemoryHead(Head[Encoded]):
             _, members, weights = ensemble.at(places)
             wanted = torch.as_tensor(truth[places.astype(np.int64)]).to(members)
             scores.append(crps(members, weights, wanted).mean(1))
+            before = self.tensor(truth[np.maximum(gaps[:, 0] - 1, 0)])
+            wrong = wrong_completions(self.negatives, wanted, before, generator)
+            right, wrong = _energies(members, weights, torch.stack([wanted, wrong]))
+            margins.append(margin_loss(right, wrong, self.margin))
         by_gap = torch.stack([(score + LOSS_FLOOR).log().mean() for score in scores]).mean()
         by_strip = torch.stack([(score.mean() + LOSS_FLOOR).log() for score in scores]).mean()
-        return {"crps": torch.cat(scores).mean(), "loss": (by_gap + by_strip) / 2}
+        contrastive = torch.stack(margins).mean()
+        return {
+            "crps": torch.cat(scores).mean(),
+            "contrastive": contrastive,
+            "loss": (by_gap + by_strip) / 2 + self.contrastive_weight * contrastive,
+        }
 
     @torch.no_grad()
     def complete(self, features: Encoded) -> list[Completion]:
@@ -140,6 +161,13 @@ class MemoryHead(Head[Encoded]):
             )
             done += completions(ensemble, members)
         return [done[place] for place in np.argsort(order)]
+
+
+def _energies(members: Tensor, weights: Tensor, values: Tensor) -> Tensor:
+    """Of `values` (..., gaps, places). The centre has no gradient: the CRPS places it."""
+    arrays = (each.detach().cpu().numpy() for each in (members, weights))
+    centre = torch.from_numpy(band_means(*arrays, BANDS[:1])).to(members)
+    return misfit_energy(values, centre[:, 0], (weights * (members - centre).abs()).sum(1))
 
 
 def _by_axis(keys: Sequence[Tensor]) -> NDArray[np.float32]:

@@ -6,14 +6,15 @@ from itertools import groupby
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads.base import Head
+from reservoir_ebm.heads.energy import NEGATIVES, checked_negatives, margin_loss, wrong_completions
 from reservoir_ebm.heads.state_space.observer import STD_FLOOR, Observer
-from reservoir_ebm.heads.state_space.tracks import Track, wrong_completions
+from reservoir_ebm.heads.state_space.tracks import Track
 from reservoir_ebm.heads.state_space.windows import Window, windows_of
 from reservoir_ebm.heads.strip import Completion, Strip
 from reservoir_ebm.reservoirs import Reservoir, hilbert_features
@@ -60,6 +61,7 @@ class StateSpaceHead(Head[Encoded]):
         max_radius: float = 0.99,
         max_norm: float = 10.0,
         max_log_scale: float = 3.0,
+        negatives: Sequence[str] = NEGATIVES,
         margin: float = 2.0,
         contrastive_weight: float = 1.0,
         decoder_weight: float = 0.4,
@@ -83,6 +85,7 @@ class StateSpaceHead(Head[Encoded]):
         self.rank, self.transition, self.ridge = rank, transition, ridge
         self.reweightings = reweightings
         self.limits = (max_radius, max_norm, max_log_scale)
+        self.negatives = checked_negatives(negatives)
         self.margin, self.teacher_steps = margin, teacher_steps
         self.loss_weights = {
             "contrastive": contrastive_weight,
@@ -262,10 +265,10 @@ class StateSpaceHead(Head[Encoded]):
         right = track.gap_mean(
             observer.energy(track.inside_gap(track.h), truth, track.inside_gap(p))
         )
-        negative = wrong_completions(truth, last, track.lengths, generator)
+        negative = wrong_completions(self.negatives, truth, last, generator, track.lengths, 1.0)
         wrong = track.gap_energy(observer, negative, entry, last)
         terms = {
-            "contrastive": nn.functional.relu(self.margin + right - wrong).mean(),
+            "contrastive": margin_loss(right, wrong, self.margin),
             "decoder": (observer.emit(p) - y)[scored].square().mean(),
             "teacher": track.teacher_error(observer, states, y, self.teacher_steps, generator),
             "l2": observer.size(),

@@ -120,22 +120,6 @@ class Track:
         )
 
 
-def wrong_completions(
-    truth: Tensor, last: Tensor, lengths: Tensor, generator: torch.Generator
-) -> Tensor:
-    """For each gap, (batch, longest gap), one of: zeros, a line, noise, a shifted copy."""
-    place = torch.arange(truth.shape[1], device=truth.device)
-    lengths = lengths[:, None]
-    end = _pick(truth, lengths - 1)
-    line = last[:, None] + (end - last[:, None]) * (place + 1) / lengths
-    noise = truth + torch.randn(truth.shape, generator=generator).to(truth)
-    turn = 0.25 + 0.5 * torch.rand(len(truth), 1, generator=generator).to(truth)
-    shifted = _pick(truth, (place + (turn * lengths).ceil().long()) % lengths)
-    kinds = torch.stack([torch.zeros_like(truth), line, noise, shifted], 1)
-    choice = torch.randint(kinds.shape[1], (len(truth), 1), generator=generator)
-    return _pick(kinds, choice.to(truth.device))[:, 0]
-
-
 def _pick(rows: Tensor, steps: Tensor) -> Tensor:
     """`rows[b, steps[b, t]]` for every b and t."""
     flat = steps + rows.shape[1] * torch.arange(len(rows), device=rows.device)[:, None]

@@ -1,0 +1,110 @@
+"""The energy of a completion, and the wrong completions against which it is trained."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.errors import InputError
+
+# Completions of one gap, (..., samples) on the strip's scale -> their energies, (...).
+EnergyOf = Callable[[Tensor], Tensor]
+
+LEAST_SCALE = 0.002  # in QRS heights
+EVEN_SHARE = 1.0  # of the gap's mean spread, which every sample has on top of its own
+STUDENT_NU = 3.0
+
+
+def misfit_energy(values: Tensor, centre: Tensor, spread: Tensor, nu: float = STUDENT_NU) -> Tensor:
+    """The mean negative log-likelihood of a Student-t around `centre`: (..., samples) -> (...).
+
+    Its constant makes it 0 for a perfect match to the surest prediction, and never less.
+    """
+    scale = spread + (EVEN_SHARE * spread.mean(-1, keepdim=True) + LEAST_SCALE)
+    misfit = torch.log1p(((values - centre) / scale).square() / nu)
+    return ((nu + 1) / 2 * misfit + (scale / LEAST_SCALE).log()).mean(-1)
+
+
+@dataclass(frozen=True, slots=True)
+class Misfit:
+    """An `EnergyOf`, from a head's prediction and the mean absolute error that it expects."""
+
+    centre: Signal
+    spread: Signal
+    nu: float = STUDENT_NU
+
+    def __call__(self, values: Tensor) -> Tensor:
+        centre, spread = (torch.from_numpy(each).to(values) for each in (self.centre, self.spread))
+        return misfit_energy(values, centre, spread, self.nu)
+
+
+@dataclass(frozen=True)
+class _Truths:
+    """`values` (gaps, longest) are padded past `lengths` (gaps, 1); `before` is (gaps, 1)."""
+
+    values: Tensor
+    before: Tensor
+    lengths: Tensor
+    noise_size: float
+    generator: torch.Generator
+
+    def zeros(self) -> Tensor:
+        return torch.zeros_like(self.values)
+
+    def line(self) -> Tensor:
+        end = self.values.gather(1, self.lengths - 1)
+        return self.before + (end - self.before) * (self._places + 1) / self.lengths
+
+    def noise(self) -> Tensor:
+        drawn = torch.randn(self.values.shape, generator=self.generator).to(self.values)
+        return self.values + self.noise_size * drawn
+
+    def shifted(self) -> Tensor:
+        turn = 0.25 + 0.5 * torch.rand(len(self.values), 1, generator=self.generator)
+        steps = (turn.to(self.values) * self.lengths).ceil().long()
+        return self.values.gather(1, (self._places + steps) % self.lengths)
+
+    def flipped(self) -> Tensor:
+        return 2 * self.line() - self.values
+
+    @property
+    def _places(self) -> Tensor:
+        return torch.arange(self.values.shape[1], device=self.values.device)
+
+
+KINDS = ("zeros", "line", "noise", "shifted", "flipped")
+NEGATIVES = KINDS[:4]
+NOISE_SIZE = 0.15  # in QRS heights: about an ECG's own standard deviation
+
+
+def checked_negatives(kinds: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(kinds, str) or not kinds or not set(kinds) <= set(KINDS):
+        raise InputError(f"head.negatives is {kinds!r}; give a list of {', '.join(KINDS)}")
+    return tuple(kinds)
+
+
+def wrong_completions(
+    kinds: Sequence[str],
+    truths: Tensor,
+    before: Tensor,
+    generator: torch.Generator,
+    lengths: Tensor | None = None,
+    noise_size: float = NOISE_SIZE,
+) -> Tensor:
+    """One for each gap, of a kind drawn at random: (gaps, longest gap), as `truths` is.
+
+    `before` (gaps,) is the sample before each gap, and `lengths` tells how much is not padding.
+    """
+    if lengths is None:
+        lengths = torch.full_like(before, truths.shape[1], dtype=torch.long)
+    given = _Truths(truths, before[:, None], lengths[:, None], noise_size, generator)
+    each = torch.stack([getattr(given, kind)() for kind in kinds], 1)
+    choice = torch.randint(len(kinds), (len(truths), 1), generator=generator).to(truths.device)
+    return each.take_along_dim(choice[..., None], 1)[:, 0]
+
+
+def margin_loss(right: Tensor, wrong: Tensor, margin: float) -> Tensor:
+    """How far the wrong completions' energies fall short of lying `margin` above the true ones'."""
+    return (margin + right - wrong).relu().mean()
