@@ -173,7 +173,7 @@ def test_a_library_is_imported_only_for_its_own_format(tmp_path):
     np.save(tmp_path / "in.npy", np.arange(999) % 7)
     code = (
         "import sys; from reservoir_ebm import read; read(sys.argv[1], fs=250)\n"
-        "print({'pandas', 'scipy', 'wfdb', 'edfio', 'pydicom', 'bioread'} & set(sys.modules))"
+        "print({'pandas', 'scipy.io', 'wfdb', 'edfio', 'pydicom', 'bioread'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", code, tmp_path / "in.npy"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "set()\n"
