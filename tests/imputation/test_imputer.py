@@ -70,7 +70,7 @@ def test_unit_offset_and_polarity_do_not_matter(heartbeat, hide, name, gain, off
         assert other.expected_error == pytest.approx(abs(gain) * one.expected_error, rel=0.01)
 
 
-@pytest.mark.parametrize("fs", [100, 128, 500, 2000])
+@pytest.mark.parametrize("fs", [100, 128, 500, 1600, 2000])
 def test_a_ten_second_strip_at_any_rate(default_model, steady, hide, fs):
     truth = resample_poly(steady[:3600], fs, FS)
     damaged = hide(truth, (0, fs // 5), (3 * fs, 3 * fs + 1), (5 * fs, 6 * fs), (-fs // 5, None))

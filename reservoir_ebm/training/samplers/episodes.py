@@ -17,6 +17,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.samplers.examples import Batch, Example
 
 SHORT_STRIP_S = (9.0, 30.0)
+LENGTH_POWER = 0.7
 WATCH_RATES = (25, 32, 50, 64)
 LOSS_SHARE = 0.1  # of strips lose samples where a real recording did, if `noise` knows of any
 MOST_PACKETS = 250  # gaps in one strip; a longer strip costs a slow first pass
@@ -168,11 +169,11 @@ def excerpt(
 ) -> tuple[Segment, np.ndarray]:
     """Up to `seconds` from one of the segments, and its beats in seconds from its start.
 
-    A record's chance goes with the root of its length, however many leads of a kind it has, so
+    A record's chance grows less than its length, however many leads of a kind it has, so
     that ten-second strips are seen beside day-long recordings.
     """
     akin = [each.kinds.count(each.kind.name) or each.leads.shape[1] for each in segments]
-    weights = np.sqrt([each.seconds for each in segments]) / akin
+    weights = np.power([each.seconds for each in segments], LENGTH_POWER) / akin
     segment = segments[rng.choice(len(segments), p=weights / weights.sum())]
     size = min(round(seconds * segment.fs), len(segment.leads))
     first = int(rng.integers(len(segment.leads) - size + 1))
