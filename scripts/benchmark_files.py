@@ -89,7 +89,7 @@ def ms_a_record(records: int) -> float:
 
     def put(path: Path, recording: Recording) -> None:
         with Staging(run) as staging:
-            write_staged(staging, path, recording, [])
+            write_staged(staging, path, [(recording, [])])
 
     with tempfile.TemporaryDirectory() as folder:
         given, filled, run = Path(folder, "in"), Path(folder, "out"), Protected()

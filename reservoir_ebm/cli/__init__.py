@@ -16,7 +16,8 @@ from reservoir_ebm.cli.report import report
 from reservoir_ebm.errors import InputError
 
 app = typer.Typer(
-    help="Fill the gaps in an ECG, mark each fill, and say how far it can be trusted.",
+    help="Fill the gaps in an ECG or another physiological recording, mark each fill, "
+    "and say how far it can be trusted.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reservoir_ebm.cli.console import info, plain, stages
-from reservoir_ebm.cli.options import Leads, ModelName, Rate
+from reservoir_ebm.cli.options import AllLeads, Kinds, Leads, ModelName, Rate
 from reservoir_ebm.cli.tables import print_table
 from reservoir_ebm.errors import InputError
 
@@ -21,6 +21,8 @@ def check(
     path: Annotated[Path, typer.Argument(metavar="IN", help="A recording that `impute` reads.")],
     fs: Rate = None,
     lead: Leads = None,
+    all_leads: AllLeads = False,
+    kind: Kinds = None,
     model: ModelName = "default",
     gaps: Annotated[
         int,
@@ -39,7 +41,7 @@ def check(
 
     with stages(path.name) as begin:
         begin("Reading")
-        recording = read(path, fs=fs, leads=lead)
+        recording = read(path, fs=fs, leads=lead, all_leads=all_leads, kind=kind)
         progress = begin("Checking")
         imputer = load(model)
         from reservoir_ebm.evaluation.check import check_recording

@@ -11,10 +11,9 @@ from reservoir_ebm.cli.interrupts import interruptible
 from reservoir_ebm.cli.jobs import STDOUT, Job, Plan
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import GapReport, earlier_fills, fill_recording
-from reservoir_ebm.recordings import Recording, read
+from reservoir_ebm.recordings import Recording
 from reservoir_ebm.recordings.formats import destination, readable_format
-from reservoir_ebm.recordings.leads import NoEcgError
-from reservoir_ebm.recordings.reading import read_among_others
+from reservoir_ebm.recordings.leads import NothingToFillError
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.recordings.writing import write_staged
 from reservoir_ebm.reports.gaps.listing import render_list
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Filler:
-    fs: float | None
-    leads: list[str] | None
+    reader: Callable[..., list[Recording]]
     model: str
     max_gap_s: float | None
     fill_suspect: bool
@@ -44,15 +42,15 @@ class Filler:
         jobs = plan.jobs
         self.protected.add([*(job.path for job in jobs), Path(self.model)], "an input")
         if not plan.several:
-            self._fill(jobs[0], read)
+            self._fill(jobs[0], False)
             return
         _ = self.imputer  # a bad model would fail every job, so it stops the run at once
         failed, passed_over = [], []
         for job in jobs:
             try:
                 with interruptible():  # or Ctrl-C could pass for one bad file
-                    self._fill(job, read_among_others)
-            except NoEcgError as nothing:
+                    self._fill(job, True)
+            except NothingToFillError as nothing:
                 passed_over.append(str(nothing))
             except (InputError, OSError, MemoryError) as failure:
                 error(reason(failure))
@@ -69,34 +67,40 @@ class Filler:
         if failed:
             raise InputError(f"{len(failed)} failed: {', '.join(map(str, failed))}")
 
-    def _fill(self, job: Job, reader: Callable[..., Recording]) -> None:
+    def _fill(self, job: Job, among_others: bool) -> None:
         out = destination(job.out)[0]
         reports = [path for path in (job.json, job.html) if path and path != STDOUT]
         with Staging(self.protected, force=self.force) as staging, stages(job.path.name) as begin:
             for path in (out, *reports):  # before the work, which may take minutes
                 staging.check(path)
             begin("Reading")
-            recording = reader(job.path, fs=self.fs, leads=self.leads)
+            recordings = self.reader(job.path, among_others=among_others)
+            recording = recordings[0]
             assert recording.source is not None
             self.protected.add(recording.source.files, "an input")
             self.parts.update(recording.source.files)
             progress = begin("Filling")
             imputer = self.imputer
             try:
-                report = fill_recording(
-                    recording,
-                    imputer,
-                    max_gap_s=self.max_gap_s,
-                    fill_suspect=self.fill_suspect,
-                    progress=progress,
+                report, *slower = (
+                    fill_recording(
+                        each,
+                        imputer,
+                        max_gap_s=self.max_gap_s,
+                        fill_suspect=self.fill_suspect,
+                        progress=progress,
+                    )
+                    for each in recordings
                 )
             except InputError as failure:
                 raise InputError(f"{job.path}: {failure}") from failure
             begin("Writing")
-            left_out = write_staged(staging, out, recording, report.fills)
+            left_out = write_staged(
+                staging, out, [(r.recording, r.fills) for r in (report, *slower)]
+            )
             if job.json and job.json != STDOUT:
                 staging.stage(job.json).write_text(
-                    render_list(report, Path(self.model).name), "utf-8"
+                    render_list(report, Path(self.model).name, slower), "utf-8"
                 )
             if job.html:
                 from reservoir_ebm.reports.gaps.page import render_page
@@ -105,9 +109,9 @@ class Filler:
                 staging.stage(job.html).write_text(page, "utf-8")
         self.protected.add(staging.written, "the result of another recording")
         if job.json == STDOUT:
-            print(render_list(report, Path(self.model).name), end="")
+            print(render_list(report, Path(self.model).name, slower), end="")
         info(f"{job.path} -> {out}", "bold")
-        for line in self._summary(report):
+        for line in (line for each in (report, *slower) for line in self._summary(each)):
             info(f"  {line}")
         for line in [f"note: {note}" for note in recording.source.notes] + [
             f"left out: {thing}" for thing in left_out

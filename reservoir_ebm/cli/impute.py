@@ -1,12 +1,13 @@
 """`reservoir-ebm impute`."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from reservoir_ebm.cli.options import Leads, ModelName, Rate
+from reservoir_ebm.cli.options import AllLeads, Kinds, Leads, ModelName, Rate
 from reservoir_ebm.errors import InputError
 
 
@@ -31,6 +32,8 @@ def impute(
     ],
     fs: Rate = None,
     lead: Leads = None,
+    all_leads: AllLeads = False,
+    kind: Kinds = None,
     model: ModelName = "default",
     max_gap: Annotated[
         float | None,
@@ -74,5 +77,7 @@ def impute(
         raise InputError("--max-gap must be a number of seconds above 0.")
     from reservoir_ebm.cli.filling import Filler
     from reservoir_ebm.cli.jobs import plan
+    from reservoir_ebm.recordings.reading import read_by_rate
 
-    Filler(fs, lead, model, max_gap, fill_suspect, force).run(plan(inputs, out, json, html))
+    reader = partial(read_by_rate, fs=fs, leads=lead, all_leads=all_leads, kind=kind)
+    Filler(reader, model, max_gap, fill_suspect, force).run(plan(inputs, out, json, html))

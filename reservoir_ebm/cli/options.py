@@ -17,7 +17,20 @@ Leads = Annotated[
     typer.Option(
         "--lead",
         metavar="NAME",
-        help="A channel or column to use; repeat it for more. Default: every ECG lead.",
+        help="A channel or column of any kind; repeat it for more. "
+        "Default: every ECG lead, or if there is none the other waves.",
+    ),
+]
+AllLeads = Annotated[
+    bool, typer.Option("--all-leads", help="Every channel that holds a wave, of whatever kind.")
+]
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kind",
+        metavar="KIND",
+        help="What the signal is, if its name does not say: ecg, ppg, pressure, respiration, eeg "
+        "or other. One for all, or one for each --lead.",
     ),
 ]
 ModelName = Annotated[

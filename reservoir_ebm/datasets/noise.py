@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import wfdb
 from numpy.random import Generator
 
 from reservoir_ebm.core.arrays import Array, Mask
@@ -15,10 +14,11 @@ from reservoir_ebm.datasets.masks import log_uniform
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.datasets.splits import STAGES
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings import read
 
 
 class Noise:
-    """A `share` of examples get noise from WFDB `records`, such as PhysioNet's `nstdb`.
+    """A `share` of examples get noise from `records`, such as PhysioNet's `nstdb`.
 
     Its size, as a standard deviation over the ECG's range, is log-uniform between `levels`.
     `losses` is a text file with a recording's gaps on each line, as `START-STOP` in seconds.
@@ -36,11 +36,8 @@ class Noise:
         self.share, self.levels, self.tracks = share, levels, []
         self.losses = _read_losses(Path(losses).expanduser()) if losses else []
         for path in record_paths(records) if records else []:
-            try:
-                record = wfdb.rdrecord(str(path).removesuffix(".hea"))
-            except (OSError, ValueError) as error:
-                raise InputError(f"the noise record {path} cannot be read: {error}") from error
-            self.tracks += [(np.nan_to_num(track), record.fs) for track in record.p_signal.T]
+            record = read(path, all_leads=True)
+            self.tracks += [(np.nan_to_num(track), record.fs) for track in record.signal.T]
 
     def added_to(self, segment: Segment, stage: str, rng: Generator) -> Segment:
         if not self.tracks or rng.random() >= self.share:

@@ -1,4 +1,4 @@
-"""Intact ECG to train on and to test on."""
+"""Intact signal to train on and to test on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +13,13 @@ from reservoir_ebm.core.arrays import Array, Indices
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.datasets.listings import record_paths
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.reading import read_among_others
-from reservoir_ebm.signals.ecg.kind import ECG
+from reservoir_ebm.recordings import Recording
+from reservoir_ebm.recordings.leads import NoSuchLeadError, NothingToFillError
+from reservoir_ebm.recordings.reading import read_by_rate
 from reservoir_ebm.signals.kind import Kind, KindName
-from reservoir_ebm.signals.kinds import KINDS
+from reservoir_ebm.signals.kinds import DEFAULT, KINDS, kinds_named
 from reservoir_ebm.signals.units import VOLTS
+from reservoir_ebm.signals.words import words
 
 PEAK_WITHIN_S = 0.05
 
@@ -40,7 +42,7 @@ class Segment:
 
     @property
     def kind(self) -> Kind:
-        return KINDS[self.kinds[0] if self.kinds else ECG.name]
+        return KINDS[self.kinds[0] if self.kinds else DEFAULT.name]
 
     def of_leads(self, leads: Sequence[int]) -> "Segment":
         kinds = tuple(self.kinds[lead] for lead in leads) if self.kinds else ()
@@ -109,41 +111,79 @@ def read_segments(
     start_s: float = 0.0,
     seconds: float | None = None,
     same_person: Sequence[Sequence[str]] = (),
+    kinds: Sequence[str] | None = None,
 ) -> list[Segment]:
     """One segment per record, in mV where the unit is known; with `lead="all"`, one per lead.
 
+    A number and `all` count the ECG leads, or else every channel of the given `kinds`. A name picks
+    any channel. With a name or `kinds`, the file's other waves at that rate stand beside it, and
+    records that have no such channel are skipped.
     Earlier fills and suspect stretches count as missing. Records named together in
     `same_person` get one patient.
     """
     person = {str(name): str(names[0]) for names in same_person for name in names}
-    segments = []
+    segments, lacks = [], []
     for path in dict.fromkeys(record_paths(records)):
-        recording = read_among_others(path, fs=fs)
-        size = len(recording.signal) if seconds is None else round(seconds * recording.fs)
-        first = round(start_s * recording.fs)
-        if first >= len(recording.signal):
-            raise InputError(f"{path} is too short: it ends before {start_s:g} s")
-        part = slice(first, first + size)
-        unusable = recording.filled[part] | recording.suspect[part]
-        factors = np.array([VOLTS.get(unit, VOLTS["mV"]) / VOLTS["mV"] for unit in recording.units])
-        leads = np.where(unusable, np.nan, recording.signal[part]) * factors
+        try:
+            chosen = _chosen(path, fs, lead, kinds)
+        except (NoSuchLeadError, NothingToFillError) as lack:
+            lacks.append(lack)
+            continue
         name = path.stem if path.is_file() else path.name
-        for index in _chosen(path, list(recording.leads), lead):
-            unit = "mV" if recording.units[index] in VOLTS else recording.units[index]
-            label = f"{name}:{recording.leads[index]}" if lead == "all" else name
-            columns = np.roll(leads, -index, axis=1)
-            segments.append(
-                Segment(label, person.get(name, name), columns, recording.fs, unit, start_s)
-            )
+        for recording, indices in chosen:
+            leads = _usable(path, recording, start_s, seconds)
+            for index in indices:
+                unit = "mV" if recording.units[index] in VOLTS else recording.units[index]
+                label = f"{name}:{recording.leads[index]}" if lead == "all" else name
+                segments.append(
+                    Segment(
+                        label,
+                        person.get(name, name),
+                        np.roll(leads, -index, axis=1),
+                        recording.fs,
+                        unit,
+                        start_s,
+                        kinds=recording.kinds[index:] + recording.kinds[:index],
+                    )
+                )
+    if not segments:
+        raise lacks[0]
     return segments
 
 
-def _chosen(path: Path, names: list[str], lead: int | str) -> list[int]:
-    chosen = [
-        index
-        for index, name in enumerate(names)
-        if lead in ("all", index) or (isinstance(lead, str) and lead.lower() == name.lower())
+def _usable(path: Path, recording: Recording, start_s: float, seconds: float | None) -> Array:
+    size = len(recording.signal) if seconds is None else round(seconds * recording.fs)
+    first = round(start_s * recording.fs)
+    if first >= len(recording.signal):
+        raise InputError(f"{path} is too short: it ends before {start_s:g} s")
+    part = slice(first, first + size)
+    unusable = recording.filled[part] | recording.suspect[part]
+    factors = np.array([VOLTS.get(unit, VOLTS["mV"]) / VOLTS["mV"] for unit in recording.units])
+    return np.where(unusable, np.nan, recording.signal[part]) * factors
+
+
+def _chosen(
+    path: Path, fs: float | None, lead: int | str, kinds: Sequence[str] | None
+) -> list[tuple[Recording, list[int]]]:
+    """The file's recordings, each with the leads that are to get gaps."""
+    by_name = isinstance(lead, str) and lead != "all"
+    wanted = [kinds] if isinstance(kinds, str) else kinds or []
+    wanted = [kind.name for kind in kinds_named(wanted, len(wanted))]
+    recordings = read_by_rate(path, fs=fs, all_leads=by_name or bool(wanted), among_others=True)
+    places = [
+        (recording, index)
+        for recording in recordings
+        for index, kind in enumerate(recording.kinds)
+        if kind in wanted or not wanted
     ]
-    if not chosen:
-        raise InputError(f"{path} has no lead {lead!r}; its ECG leads are {', '.join(names)}")
-    return chosen
+    names = ", ".join(name for recording in recordings for name in recording.leads)
+    if by_name:
+        places = [(r, n) for r, n in places if words(r.leads[n]) == words(str(lead))][:1]
+    elif places and lead != "all":
+        if lead not in range(len(places)):
+            raise InputError(f"{path} has no lead {lead!r}; its leads are {names}")
+        places = [places[int(lead)]]
+    if not places:
+        what = f"lead {lead!r}" if by_name else " or ".join(wanted)
+        raise NoSuchLeadError(f"{path} has no {what}; its leads are {names}")
+    return [(r, [n for each, n in places if each is r]) for r in dict(places)]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import wfdb
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -14,8 +13,8 @@ from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.datasets.masks import TEST_SPACING_S
 from reservoir_ebm.datasets.segments import Segment
-from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.trial import Filler, Trial
+from reservoir_ebm.recordings.wfdb.annotations import read_beats
 from reservoir_ebm.signals.kind import BEAT_TOLERANCE_S
 
 NORMAL = "NLR"  # WFDB's beat codes; a bundle branch block is that heart's normal
@@ -37,11 +36,8 @@ class Labelled:
 
     @classmethod
     def of(cls, segment: Segment, path: Path) -> "Labelled":
-        record = str(path).removesuffix(".hea")
-        if not Path(f"{record}.atr").is_file():
-            raise InputError(f"{record}.atr does not exist; ectopic beats are found by its labels")
-        labels = wfdb.rdann(record, "atr")
-        beats, codes = labels.sample - round(segment.start_s * segment.fs), np.array(labels.symbol)
+        samples, codes = read_beats(path, segment.fs)
+        beats = samples - round(segment.start_s * segment.fs)
         kept = np.isin(codes, list(BEAT_CODES)) & (beats >= 0) & (beats < len(segment.leads))
         return cls(segment, beats[kept], codes[kept])
 

@@ -1,4 +1,4 @@
-"""ECG files in and out; `formats` lists the kinds. Knows nothing of models."""
+"""Recordings in and out; `formats` lists the kinds. Knows nothing of models."""
 
 from reservoir_ebm.recordings.folders import find_recordings
 from reservoir_ebm.recordings.reading import read

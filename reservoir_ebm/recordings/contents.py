@@ -14,7 +14,7 @@ from reservoir_ebm.core.arrays import Signal, Spans
 from reservoir_ebm.core.spans import find_spans
 from reservoir_ebm.recordings.table.packed import PackedText
 from reservoir_ebm.signals.kind import KindName
-from reservoir_ebm.signals.kinds import kind_of, says_ecg
+from reservoir_ebm.signals.kinds import DEFAULT, KINDS, kind_of
 
 FILL_STATUSES = ("reliable", "uncertain")
 SUSPECT_STATUSES = ("flat", "clipped")
@@ -27,15 +27,18 @@ MARK_TEXTS = {
     "clipped": "reservoir-ebm: clipped, kept",
     "padding": "reservoir-ebm: padding",
 }
-LEAD_TEXT = "reservoir-ebm: ECG lead"
+LEAD_TEXTS = {kind: f"reservoir-ebm: {kind.upper()} lead" for kind in KINDS}
+LEAD_KINDS = {text: kind for kind, text in LEAD_TEXTS.items()}
 MARK_STATUSES = {text: status for status, text in MARK_TEXTS.items()}
 
 
 class Request(NamedTuple):
-    """What the user says of a file: its rate in Hz, and the channels to fill."""
+    """What the user says of a file: its rate in Hz, the channels to fill, and their kinds."""
 
     fs: float | None = None
     leads: Sequence[str] | None = None
+    all_leads: bool = False
+    kinds: Sequence[KindName] = ()  # one for all that are in doubt, or one for each of `leads`
 
 
 class Mark(NamedTuple):
@@ -87,14 +90,19 @@ class Channel:
     scales: list[AdcScale] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)  # in order, and not overlapping
     is_lead: bool = False  # the file itself says so
+    stated_kind: KindName | None = None  # by our mark or by the user, which outweigh the name
     heading: str = ""  # of a table's column, as it was typed
     alias: str = ""  # another name that the file gives it, such as CH2
     edf_fields: dict[str, str] = field(default_factory=dict)
 
     @property
+    def sure_kind(self) -> KindName | None:
+        return self.stated_kind or kind_of(self.name, self.unit)
+
+    @property
     def kind(self) -> KindName | None:
         """None if neither the file's marks nor the channel's name and unit say."""
-        return "ecg" if self.is_lead else kind_of(self.name, self.unit)
+        return self.sure_kind or (DEFAULT.name if self.is_lead else None)
 
     def stretches(self) -> list[tuple[slice, AdcScale | None]]:
         """The parts that have one scale each."""
@@ -207,15 +215,17 @@ class FileContents:
     def rate(self, channel: Channel) -> float:
         return self.frame_rate * channel.per_frame
 
-    def unnamed_leads(self) -> list[int]:
-        """The leads that neither a name nor a mark would tell from the other channels."""
-        return [
-            n
-            for n, channel in enumerate(self.channels if self.channels[1:] else [])
-            if channel.is_lead
-            and not says_ecg(channel.name)
-            and all(mark.status == "left_open" for mark in channel.marks)
-        ]
+    def lead_texts(self) -> dict[int, str]:
+        """What to write of each lead that its name and marks would not show for what it is."""
+        texts = {}
+        for n, channel in enumerate(self.channels):
+            stands_out = not self.channels[1:] or any(
+                m.status != "left_open" for m in channel.marks
+            )
+            shown = kind_of(channel.name, channel.unit) or (stands_out and DEFAULT.name)
+            if channel.is_lead and channel.kind and not channel.kind == shown == DEFAULT.name:
+                texts[n] = LEAD_TEXTS[channel.kind]
+        return texts
 
     @property
     def frames(self) -> int:

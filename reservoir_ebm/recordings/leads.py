@@ -1,4 +1,4 @@
-"""Which of a file's channels are ECG leads."""
+"""Which of a file's channels to fill, and what kind of signal each of them is."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,54 +8,136 @@ import numpy as np
 from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.contents import Channel
-from reservoir_ebm.signals.ecg.names import ECG
-from reservoir_ebm.signals.kinds import is_not_electric
+from reservoir_ebm.recordings.contents import Channel, Request
+from reservoir_ebm.signals.kind import KindName
+from reservoir_ebm.signals.kinds import DEFAULT, OTHER, says_about_a_signal
 from reservoir_ebm.signals.units import VOLTS, standard_unit
-from reservoir_ebm.signals.words import has_word
+from reservoir_ebm.signals.words import has_word, words
 
 FLAG_LEVELS = 4
 SLOW_CHANGES = 0.02  # a heart rate or battery level changes on fewer rows than this
+MONTAGE = 4  # among this many named channels, a nameless one is not guessed to be an ECG
 
 
-class NoEcgError(InputError):
-    """The file is sound, but holds nothing to fill."""
+class NothingToFillError(InputError):
+    """The file is sound, but holds no wave."""
 
 
-def pick_leads(path: Path, channels: list[Channel], asked: Sequence[str] | None) -> list[int]:
-    """Positions in `channels` of the leads that were asked for, or else of the ECG leads."""
-    if asked:
-        return list(dict.fromkeys(n for name in asked for n in _named(path, channels, name)))
-    leads = [n for n, channel in enumerate(channels) if _is_ecg(channel)]
+class NoSuchLeadError(InputError):
+    """The file has no channel of the name or kind that was asked for."""
+
+
+def pick_leads(path: Path, channels: list[Channel], request: Request) -> list[int]:
+    """Positions of the channels that were asked for; or of the ECG; or else of what there is.
+
+    Each is given the kind that the request states for it.
+    """
+    kind = request.kinds[0] if request.kinds else None
+    if request.leads:
+        found = [_named(path, channels, name) for name in request.leads]
+        leads = list(dict.fromkeys(n for some in found for n in some))
+        if request.kinds[1:]:
+            for some, own in zip(found, request.kinds, strict=True):
+                _state(channels, some, own)
+        elif kind:
+            _state(channels, [n for n in leads if not channels[n].sure_kind] or leads, kind)
+        return leads
+    if request.all_leads:
+        leads = [n for n, channel in enumerate(channels) if _is_wave(channel)]
+        if kind:
+            _state(channels, [n for n in leads if not channels[n].sure_kind], kind)
+        elif any(channels[n].kind for n in leads):
+            _state(channels, [n for n in leads if not channels[n].kind], OTHER.name)
+    else:
+        leads = _of_kind(path, channels, kind) if kind else _by_default(path, channels)
+    if not leads:
+        raise NothingToFillError(
+            f"{path} has nothing to fill: by name or by their values, {_listed(channels)} hold no "
+            "wave. If one does, name it with --lead."
+        )
+    return leads
+
+
+def left_for_its_rate(names: Sequence[str]) -> str:
+    return (
+        f"{', '.join(names)}: at another rate than the leads, so left as it is; "
+        "fill it in a second run with --lead"
+    )
+
+
+def _state(channels: list[Channel], leads: list[int], kind: KindName) -> None:
+    for n in leads:
+        channels[n].stated_kind = kind
+
+
+def _by_default(path: Path, channels: list[Channel]) -> list[int]:
+    leads = [
+        n
+        for n, channel in enumerate(channels)
+        if channel.kind == DEFAULT.name and (channel.is_lead or not is_counter(channel.values))
+    ]
     # "DI" may be a digital input, and "i" a row number.
     doubtful = [n for n in leads if _is_bookkeeping(channels[n])]
     if sure := [
         n for n in leads if n not in doubtful or (channels[n].scales and leads != doubtful)
     ]:
         return sure
+    waves = [
+        n for n, c in enumerate(channels) if c.kind not in (None, DEFAULT.name) and _is_wave(c)
+    ]
+    named = [n for n in waves if channels[n].kind != OTHER.name or channels[n].is_lead]
+    if len(named) >= MONTAGE or any(channels[n].is_lead for n in named):
+        return named
+    return _nameless(path, channels, DEFAULT.name) or named or doubtful or waves
+
+
+def _of_kind(path: Path, channels: list[Channel], kind: KindName) -> list[int]:
+    """Those that say so; or else what does not say; or else the only wave, whatever it says."""
+    waves = [n for n, channel in enumerate(channels) if _is_wave(channel)]
+    leads = (
+        [n for n in waves if channels[n].sure_kind == kind]
+        or [n for n in waves if channels[n].is_lead and not channels[n].sure_kind]
+        or _nameless(path, channels, kind)
+        or waves * (len(waves) == 1)
+    )
+    if waves and not leads:
+        raise NoSuchLeadError(f"{path} has no {kind}; give --lead one of {_listed(channels)}.")
+    _state(channels, leads, kind)
+    return leads
+
+
+def _nameless(path: Path, channels: list[Channel], kind: KindName) -> list[int]:
+    """The one channel that could be of this kind, if there is any."""
     left = [
         n
         for n, channel in enumerate(channels)
-        if channel.kind in (None, "ecg")
+        if channel.kind in (None, kind)
         and not is_counter(channel.values)
         and not is_flag(channel.values)
     ]
     if len(left) > 1:
-        left = [n for n in left if np.mean(steps(channels[n].values) != 0) > SLOW_CHANGES] or left
-    if len(left) == 1:
-        return left
-    if doubtful and not left:
-        return doubtful
-    if left:
+        left = [n for n in left if _is_lively(channels[n].values)] or left
+    if len(left) > 1:
         raise InputError(
-            f"{path}: no name says ECG, and it could be any of "
-            f"{_listed([channels[n] for n in left])}. Say which with --lead."
+            f"{path}: no name says {kind.upper()}, and it could be any of "
+            f"{_listed([channels[n] for n in left])}. Say which with --lead, or give --all-leads."
         )
-    possible = [c for c in channels if not is_not_electric(c.name, c.unit)]
-    raise NoEcgError(
-        f"{path} has no ECG: by name or by their values, {_listed(channels)} hold something else."
-        + f" If {_listed(possible)} is an ECG, name it with --lead." * bool(possible)
-    )
+    return left
+
+
+def _is_wave(channel: Channel) -> bool:
+    if channel.is_lead:
+        return True
+    if says_about_a_signal(channel.name) or is_counter(channel.values):
+        return False
+    if channel.kind in (None, OTHER.name):
+        return not is_flag(channel.values) and _is_lively(channel.values)
+    return bool(channel.scales) or not _is_bookkeeping(channel)
+
+
+def _is_lively(values: Signal) -> bool:
+    moves = steps(values)
+    return bool(np.count_nonzero(moves) > SLOW_CHANGES * len(moves))
 
 
 def steps(values: Signal) -> Signal:
@@ -77,12 +159,12 @@ def is_flag(values: Signal) -> bool:
     return len(np.unique(spread[np.isfinite(spread)])) <= FLAG_LEVELS
 
 
-def _is_ecg(channel: Channel) -> bool:
-    return channel.is_lead or (channel.kind == "ecg" and not is_counter(channel.values))
-
-
 def _is_bookkeeping(channel: Channel) -> bool:
-    sure = channel.is_lead or standard_unit(channel.unit) in VOLTS or has_word(ECG, channel.name)
+    sure = (
+        channel.is_lead
+        or standard_unit(channel.unit) in VOLTS
+        or has_word(DEFAULT.names, channel.name)
+    )
     return not sure and is_flag(channel.values) and not np.isnan(channel.values).all()
 
 
@@ -94,10 +176,11 @@ def _named(path: Path, channels: list[Channel], name: str) -> list[int]:
         if wanted in (c.name.casefold(), c.heading.casefold() or None, c.alias.casefold() or None)
         or c.name == f"column {wanted}"
     ]
+    found = found or [n for n, c in enumerate(channels) if words(name) == (words(c.name) or None)]
     if not found:
-        raise InputError(f"{path} has no lead {name!r}; give --lead one of {_listed(channels)}.")
-    if any(is_not_electric(channels[n].name, channels[n].unit) for n in found):
-        raise InputError(f"{path}: by its name or unit, {name!r} is no ECG. Only ECG is filled.")
+        raise NoSuchLeadError(
+            f"{path} has no lead {name!r}; give --lead one of {_listed(channels)}."
+        )
     return found
 
 

@@ -17,6 +17,7 @@ from reservoir_ebm.recordings.contents import MARK_TEXTS, Channel, FileContents,
 from reservoir_ebm.recordings.leads import is_counter, is_flag
 from reservoir_ebm.recordings.limits import check_size, float_type
 from reservoir_ebm.recordings.text import decode
+from reservoir_ebm.signals.kinds import DEFAULT, kinds_named, says_ecg, says_wave
 from reservoir_ebm.signals.units import SECONDS
 
 FORMAT_VERSION = 1
@@ -67,7 +68,10 @@ def place_columns(
     times = [c for c in channels if channels[1:] and rises(c.values) and not is_counter(c.values)]
     signals = [c for c in channels if not any(c is time for time in times)]
     evidence = Evidence(path, request.fs, stated_fs, width=len(channels))
-    evidence.signal = next((c.values for c in signals if c.kind == "ecg" or not signals[1:]), None)
+    waves = [c for c in signals if says_wave(c.name, c.unit) or not signals[1:]]
+    waves.sort(key=lambda channel: not says_ecg(channel.name))
+    evidence.signal = waves[0].values if waves else None
+    evidence.kind = kinds_named(next(iter(request.kinds), waves[0].kind if waves else None), 1)[0]
     if times:
         stamps = times[0].values.astype(np.float64)
         grid = place_rows(stamps, evidence, SECONDS.get(times[0].unit))
@@ -108,7 +112,8 @@ def _read_sidecar(path: Path, contents: FileContents) -> None:
         contents.frame_rate = float(saved["fs"])
         for channel, about in zip(contents.channels, saved["channels"], strict=True):
             channel.name, channel.unit = str(about["name"]), str(about["unit"])
-            channel.is_lead = bool(about["ecg"])
+            if kind := about.get("kind", DEFAULT.name if about["ecg"] else None):
+                channel.is_lead, channel.stated_kind = True, kinds_named(kind, 1)[0].name
             marks = [Mark(int(m["start"]), int(m["stop"]), m["status"]) for m in about["marks"]]
             if any(mark.status not in MARK_TEXTS for mark in marks):
                 raise ValueError("a mark has an unknown status")
@@ -161,7 +166,8 @@ def write_npy(path: Path, contents: FileContents) -> list[str]:
         {
             "name": channel.name,
             "unit": channel.unit,
-            "ecg": channel.is_lead,
+            "ecg": channel.is_lead and channel.kind == DEFAULT.name,
+            "kind": channel.kind if channel.is_lead else None,
             "crc32": _checksum(channel),
             "marks": [
                 {"start": m.start, "stop": m.stop, "status": m.status} for m in channel.marks

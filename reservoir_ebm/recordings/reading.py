@@ -1,82 +1,127 @@
 """From a file of any format to a `Recording`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.clock.evidence import RATE_SLACK
 from reservoir_ebm.recordings.clock.grid import FS_TOLERANCE, RateConflictError
 from reservoir_ebm.recordings.contents import FILL_STATUSES, FileContents, Request
 from reservoir_ebm.recordings.formats import locate, readable_format
-from reservoir_ebm.recordings.leads import NoEcgError, pick_leads
+from reservoir_ebm.recordings.leads import NothingToFillError, left_for_its_rate, pick_leads
 from reservoir_ebm.recordings.limits import nan_spans
 from reservoir_ebm.recordings.recording import Recording
 from reservoir_ebm.recordings.suspects import mark_suspects
+from reservoir_ebm.signals.kinds import DEFAULT, LEAST_FS, kinds_named
 from reservoir_ebm.signals.units import standard_unit
 
-TREND_FS = 10.0  # Hz: a file with nothing faster holds readings, such as a heart rate, and no waves
+Kinds = str | Sequence[str] | None
 
 
 def read(
-    path: str | Path, *, fs: float | None = None, leads: Sequence[str] | None = None
+    path: str | Path,
+    *,
+    fs: float | None = None,
+    leads: Sequence[str] | None = None,
+    all_leads: bool = False,
+    kind: Kinds = None,
 ) -> Recording:
-    """Read the ECG leads of a file in any format that `docs/formats.md` lists.
+    """Read a file's ECG leads, or if it has none its other waves. `docs/formats.md` lists formats.
 
     `fs` gives the rate in Hz where no header states it, and overrides a table's timestamps.
-    `leads` picks channels, where their names do not say which are ECG or only some are wanted.
+    `leads` picks channels of any kind by name, and `all_leads` every wave at the highest rate.
+    `kind` says what they are, where their names do not: one for all, or one for each of `leads`.
     """
-    path = locate(path)
+    first, *slower = read_by_rate(path, fs=fs, leads=leads, all_leads=all_leads, kind=kind)
+    if slower and leads:
+        raise InputError(f"{path}: those leads have different rates. Read one rate at a time.")
+    if slower and first.source:
+        first.source.notes.append(left_for_its_rate([n for each in slower for n in each.leads]))
+    return first
+
+
+def read_by_rate(
+    path: str | Path,
+    *,
+    fs: float | None = None,
+    leads: Sequence[str] | None = None,
+    all_leads: bool = False,
+    kind: Kinds = None,
+    among_others: bool = False,
+) -> list[Recording]:
+    """As `read`, with a recording for each rate that the leads have, the highest first.
+
+    For a file `among_others`, `fs` counts only if it gives no rate itself.
+    """
+    path, request = locate(path), _request(fs, leads, all_leads, kind)
+    if not among_others:
+        return _recordings(path, _contents(path, request))
+    with suppress(RateConflictError):
+        if not (contents := _contents(path, request)).overruled:
+            return _recordings(path, contents)
+    contents = _contents(path, request._replace(fs=None))
+    contents.notes.append("the file gives its own rate, so --fs was not used for it")
+    return _recordings(path, contents)
+
+
+def read_among_others(path: str | Path, **options: Any) -> Recording:
+    """As `read`, for one of several files: `fs` is only for those that give no rate themselves."""
+    return read_by_rate(path, **options, among_others=True)[0]
+
+
+def _request(
+    fs: float | None, leads: Sequence[str] | None, all_leads: bool, kind: Kinds
+) -> Request:
     if fs is not None and not 0 < fs < np.inf:
         raise InputError(f"--fs must be a positive rate in Hz, not {fs}.")
-    leads = [leads] if isinstance(leads, str) else leads
+    leads, kinds = ([each] if isinstance(each, str) else each or [] for each in (leads, kind))
+    if leads and all_leads:
+        raise InputError("give --lead or --all-leads, not both.")
+    if len(kinds) > 1 and len(kinds) != len(leads):
+        raise InputError("give one --kind for all, or one for each --lead.")
+    return Request(fs, leads, all_leads, [each.name for each in kinds_named(kinds, len(kinds))])
+
+
+def _contents(path: Path, request: Request) -> FileContents:
     try:
         if not path.stat().st_size:
             raise InputError(f"{path} is empty.")
-        kind = readable_format(path)
-        contents = kind.load(kind.reader)(path, Request(fs, leads))
+        found = readable_format(path)
+        contents: FileContents = found.load(found.reader)(path, request)
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
-    if not contents.leads and (fastest := max(map(contents.rate, contents.channels))) < TREND_FS:
-        raise NoEcgError(f"{path} has no ECG: at {fastest:.3g} Hz, it holds only slow readings.")
-    contents.asked = tuple(leads or ())
-    contents.leads = _at_one_rate(
-        path, contents, contents.leads or pick_leads(path, contents.channels, leads), bool(leads)
-    )
-    rate = contents.rate(contents.channels[contents.leads[0]])
-    if fs is not None and abs(fs / rate - 1) > FS_TOLERANCE:
-        raise RateConflictError.of(path, rate, fs)
-    return _recording(path, contents, rate)
-
-
-def read_among_others(
-    path: str | Path, *, fs: float | None = None, leads: Sequence[str] | None = None
-) -> Recording:
-    """As `read`, for one of several files: `fs` is only for those that give no rate themselves."""
-    with suppress(RateConflictError):
-        recording = read(path, fs=fs, leads=leads)
-        if not (recording.source and recording.source.overruled):
-            return recording
-    recording = read(path, leads=leads)
-    assert recording.source is not None
-    recording.source.notes.append("the file gives its own rate, so --fs was not used for it")
-    return recording
-
-
-def _at_one_rate(path: Path, contents: FileContents, leads: list[int], asked: bool) -> list[int]:
-    fastest = max(contents.channels[n].per_frame for n in leads)
-    slower = [contents.channels[n].name for n in leads if contents.channels[n].per_frame != fastest]
-    if slower and asked:
-        raise InputError(
-            f"{path}: those leads have different rates. Give --lead for one at a time."
+    rates = [contents.rate(channel) for channel in contents.channels]
+    waves = [n for n, rate in enumerate(rates) if rate >= LEAST_FS * (1 - RATE_SLACK)]
+    if not waves and not (request.leads or request.fs):
+        raise NothingToFillError(
+            f"{path} has nothing to fill: at {max(rates):.3g} Hz, it holds only slow readings."
         )
-    if slower:
-        contents.notes.append(
-            f"{', '.join(slower)}: at a lower rate than the other leads, so left as it is; "
-            "fill it in a second run with --lead"
-        )
-    return [n for n in leads if contents.channels[n].per_frame == fastest]
+    if not contents.leads:
+        among = waves if waves and not request.leads else range(len(rates))
+        picked = pick_leads(path, [contents.channels[n] for n in among], request)
+        contents.leads = [among[n] for n in picked]
+    contents.asked = tuple(request.leads or ())
+    rate = max(rates[n] for n in contents.leads)
+    if request.fs is not None and abs(request.fs / rate - 1) > FS_TOLERANCE:
+        raise RateConflictError.of(path, rate, request.fs)
+    return contents
+
+
+def _recordings(path: Path, contents: FileContents) -> list[Recording]:
+    """They share their channels and notes."""
+    by_rate = defaultdict(list)
+    for n in contents.leads:
+        by_rate[contents.rate(contents.channels[n])].append(n)
+    return [
+        _recording(path, replace(contents, leads=by_rate[fs], lacking=[]), fs)
+        for fs in sorted(by_rate, reverse=True)
+    ]
 
 
 def _recording(path: Path, contents: FileContents, fs: float) -> Recording:
@@ -102,4 +147,5 @@ def _recording(path: Path, contents: FileContents, fs: float) -> Recording:
                 True
             )
     units = tuple(standard_unit(channel.unit) for channel in channels)
-    return Recording(signal, fs, tuple(c.name for c in channels), units, filled, suspect, contents)
+    names, kinds = tuple(c.name for c in channels), tuple(c.kind or DEFAULT.name for c in channels)
+    return Recording(signal, fs, names, units, filled, suspect, contents, kinds)

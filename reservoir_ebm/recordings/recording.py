@@ -1,4 +1,4 @@
-"""The ECG leads of a file, as users and models see them."""
+"""The channels of a file that are to be filled, as users and models see them."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,11 +20,12 @@ def _no_mask() -> Mask:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """ECG leads at one rate. `signal`, `filled` and `suspect` are `(samples, leads)`.
+    """Leads at one rate. `signal`, `filled` and `suspect` are `(samples, leads)`.
 
     `signal` is in the file's unit, and NaN where the file has no sample. `filled` is true where
     the file marks a sample as one of our fills, and `suspect` where the signal is flat or
-    clipped. `source` holds the rest of the file, which `write` puts back.
+    clipped. `source` holds the rest of the file, which `write` puts back. `kinds` says what each
+    lead is; by default all are `ecg`.
     Only `signal` and `fs` are needed to make one from an array. Its suspect samples are then
     found as a file's are, unless `suspect` is given.
     """
@@ -48,12 +49,13 @@ class Recording:
         if signal.dtype not in (np.float32, np.float64):
             signal = signal.astype(np.float64)
         count = signal.shape[1]
-        names = ("ECG",) if count == 1 else tuple(f"ECG{n + 1}" for n in range(count))
+        kinds = tuple(kind.name for kind in kinds_named(self.kinds or None, count))
+        names = tuple(kind.upper() + str(n + 1) * (count > 1) for n, kind in enumerate(kinds))
         leads, units = tuple(self.leads) or names, tuple(self.units) or ("",) * count
         if not len(leads) == len(units) == count:
             raise InputError(f"a signal of shape {signal.shape} needs {count} names and units")
         settled = {"signal": signal, "fs": float(self.fs), "leads": leads, "units": units}
-        settled["kinds"] = tuple(kind.name for kind in kinds_named(self.kinds or None, count))
+        settled["kinds"] = kinds
         find_suspects = not np.size(self.suspect)
         for name in ("filled", "suspect"):
             mask = np.asarray(getattr(self, name), dtype=bool)
@@ -93,11 +95,10 @@ class Recording:
         if source := self.intact_source():
             return [source.channels[n] for n in source.leads]
         channels = []
-        for values, filled in zip(self.signal.T, self.filled.T, strict=True):
+        for values, filled, kind in zip(self.signal.T, self.filled.T, self.kinds, strict=True):
             fills = find_spans(filled.__getitem__, len(filled)).tolist()
-            channels.append(
-                Channel("", "", values, marks=[Mark(a, b, "uncertain") for a, b in fills])
-            )
+            marks = [Mark(start, stop, "uncertain") for start, stop in fills]
+            channels.append(Channel("", "", values, marks=marks, stated_kind=kind))
             mark_suspects(channels[-1], self.fs)
         return channels
 

@@ -6,8 +6,8 @@ from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
 from reservoir_ebm.core.spans import CHUNK, chunks, find_spans, spans_of
 from reservoir_ebm.recordings.contents import FILL_STATUSES, AdcScale, Channel, Mark
 from reservoir_ebm.recordings.limits import extremes, nan_spans
+from reservoir_ebm.signals.kinds import DEFAULT, KINDS
 
-FLAT_S = 0.35  # intact, coarsely quantised ECG holds one value for up to 0.26 s
 HELD_S, HELD_SAMPLES = 0.04, 8  # the least that is flat in a lead that otherwise always moves
 NEARBY_S = 1.0  # on each side of a held value, where the lead shows how long it rests by nature
 LONGER = 4  # times as long as those rests
@@ -28,10 +28,12 @@ def mark_suspects(channel: Channel, fs: float, *, invalid_at_rail: bool = False)
 
     `invalid_at_rail` is for WFDB, whose code for a missing sample is also an ADC's lowest.
     """
+    kind = KINDS[channel.kind or DEFAULT.name]
+    rest, fs = round(kind.rest_s * fs), fs * kind.slowness
     for stretch, scale in channel.stretches():
         shifted = [Mark(h.start, h.stop, m.status) for m, h, _ in channel.marks_in(stretch)]
         part = Channel("", "", channel.values[stretch], marks=shifted)
-        found = [*_at_the_ends(part, scale, fs), ("flat", _flat(part, fs))]
+        found = [*_at_the_ends(part, scale, fs), ("flat", _flat(part, fs, rest))]
         if invalid_at_rail and scale:
             found.append(("clipped", _invalid_at_rail(part, scale)))
         for cause, spans in found:
@@ -40,8 +42,8 @@ def mark_suspects(channel: Channel, fs: float, *, invalid_at_rail: bool = False)
             channel.add_marks([Mark(stretch.start + a, stretch.start + b, cause) for a, b in fresh])
 
 
-def _flat(part: Channel, fs: float) -> Spans:
-    """One value, held for `FLAT_S` or for far longer than the lead holds any nearby."""
+def _flat(part: Channel, fs: float, rest: int) -> Spans:
+    """One value, held for `rest` samples or for far longer than the lead holds any nearby."""
 
     def same_as_next(chunk: slice) -> Mask:
         values = part.measured(slice(chunk.start, chunk.stop + 1))
@@ -54,7 +56,7 @@ def _flat(part: Channel, fs: float) -> Spans:
     nearby, shortest = round(NEARBY_S * fs), max(HELD_SAMPLES, round(HELD_S * fs))
     runs = find_spans(same_as_next, len(part.values) - 1, shortest - 1) + np.array([0, 1])
     lengths = runs[:, 1] - runs[:, 0]
-    flat = lengths >= round(FLAT_S * fs)
+    flat = lengths >= rest
     for n in np.flatnonzero(~flat & ~_among_many(runs, nearby)):
         flat[n] = lengths[n] >= LONGER * longest_rest(*runs[n]) and _is_abrupt(part, runs[n], fs)
     return runs[flat]

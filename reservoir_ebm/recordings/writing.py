@@ -1,7 +1,7 @@
 """From a `Recording` and its fills to a file of any format."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -30,15 +30,19 @@ def write(
     protected = Protected()
     protected.add(recording.source.files if recording.source else [], "an input")
     with Staging(protected, force=force) as staging:
-        return write_staged(staging, path, recording, fills)
+        return write_staged(staging, path, [(recording, fills)])
 
 
 def write_staged(
-    staging: Staging, path: str | Path, recording: Recording, fills: Iterable[Fill]
+    staging: Staging, path: str | Path, by_rate: Sequence[tuple[Recording, Iterable[Fill]]]
 ) -> list[str]:
-    """As `write`, as one of several files that must appear together."""
+    """As `write`, as one of several files that must appear together, for each rate of one file."""
     path, kind = destination(path)
-    contents = _with_fills(recording, list(fills))
+    contents, *slower = (_with_fills(recording, list(fills)) for recording, fills in by_rate)
+    for each in slower:
+        for n in each.leads:
+            contents.channels[n] = each.channels[n]
+    recording = by_rate[0][0]
     left_out = _convert(contents, kind.name)
     if recording.source and not recording.intact_source():
         left_out.append("all of the original file but its leads, since the signal was reshaped")
@@ -82,6 +86,7 @@ def _with_fills(recording: Recording, fills: list[Fill]) -> FileContents:
         if any(np.isinf(values[chunk]).any() for chunk in chunks(size)):
             raise InputError(f"lead {recording.leads[lead]} holds infinity; use NaN for no sample")
         channel = replace(old, values=values, marks=[], is_lead=True)
+        channel.stated_kind = recording.kinds[lead]
         name, unit = recording.leads[lead], recording.units[lead]
         if (name, unit) != (old.name, standard_unit(old.unit)):
             channel.name, channel.unit, channel.heading = name, unit, ""

@@ -74,6 +74,7 @@ class Kind:
     least_fs: float = 20.0
     slowness: float = 1.0
     longest_alone_s: float = MAX_GAP_S
+    rest_s: float = 0.35  # intact, however coarsely quantised, it holds one value for less
     beats: Beats | None = None
     plausible: Plausibility = _always
     height: Callable[[Array, float], float] = _usual_range

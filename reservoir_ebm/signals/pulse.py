@@ -20,7 +20,8 @@ def looks_like_a_pulse(values: Array, present: Mask, fs: float, gaps: Spans, off
 
 PPG = Kind(
     "ppg",
-    r"pleth\w*|ppg|bvp",
+    r"(?:photo)?pleth\w*|ppg|bvp|pulse ?wave\w*",
+    rest_s=1.0,
     beats=Beats(slope_s=0.04, energy_s=0.08, rising=True, delay_s=0.45, precision=0.1),
     plausible=looks_like_a_pulse,
 )
@@ -28,6 +29,7 @@ PRESSURE = Kind(
     "pressure",
     r"\w*pressure|druck|n?[ai]?bp|art|pap|cvp|icp",
     units=r"mmhg",
+    rest_s=1.5,
     beats=Beats(slope_s=0.03, energy_s=0.08, rising=True, delay_s=0.25, precision=0.2),
     plausible=looks_like_a_pulse,
 )

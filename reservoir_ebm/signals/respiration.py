@@ -18,7 +18,8 @@ def looks_like_breathing(values: Array, present: Mask, fs: float, gaps: Spans, o
 
 RESPIRATION = Kind(
     "respiration",
-    r"resp\w*|breath\w*|\w*flow|co 2",
+    r"resp\w*|rsp|breath\w*|\w*flow|co 2",
     slowness=3.0,
+    rest_s=5.0,
     plausible=looks_like_breathing,
 )

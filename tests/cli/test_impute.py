@@ -197,7 +197,7 @@ def test_a_folder_run_takes_all_that_it_can_read_and_lists_the_rest(run, damaged
     assert result.code == 0
     assert "4 of 4 recordings written; 2 other files passed over" in result.err
     assert "e.xml is XML" in result.err
-    assert "n.hea has no ECG" in result.err
+    assert "n.hea has nothing to fill" in result.err
     results = {path.name: read(path).fs for path in find_recordings("out")}
     assert results == dict.fromkeys(["a.log.csv", "b.rec.edf", "c_1.hea", "d.npy"], 360)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.gaps import MAX_FS
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.continuity import runs_on
 from reservoir_ebm.recordings.clock.counter import Counter
@@ -23,8 +24,10 @@ from reservoir_ebm.recordings.clock.timestamps import (
     is_even,
 )
 from reservoir_ebm.signals.ecg.signs import MAX_HEART_RATE, is_at_rest, rough_heart_rate
+from reservoir_ebm.signals.kind import Kind
+from reservoir_ebm.signals.kinds import DEFAULT
 
-ECG_RATES = (99.0, 2020.0)
+RATE_SLACK = 0.01
 NOMINAL = 0.05  # how far a device may run from the rate that it states
 SURELY_BURSTS, MAYBE_BURSTS = 4.0, 1.25  # the whole time over that within the bursts
 
@@ -38,12 +41,16 @@ class Evidence:
     stated_fs: float | None = None
     counter: Counter | None = None
     signal: Signal | None = None
+    kind: Kind = DEFAULT  # of `signal`
     width: int = 1  # channels
     where: Callable[[int], str] = field(default=lambda row: f"row {row + 1}")
 
     @property
     def known_fs(self) -> float | None:
         return self.fs or self.stated_fs
+
+    def allows(self, rate: float) -> bool:
+        return self.kind.least_fs * (1 - RATE_SLACK) <= rate <= MAX_FS * (1 + RATE_SLACK)
 
     def refusal(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, {self.where(row)}: {problem}")
@@ -89,15 +96,16 @@ def guess_unit(evidence: Evidence, period: float, is_unix: bool, notes: list[str
     """Seconds in a unit of the stamps, for a column that does not say."""
     path, known = evidence.path, evidence.known_fs
     rates = {unit_s: 1 / (period * unit_s) for unit_s in UNITS_S}
-    unit_s = next((u for u, rate in rates.items() if ECG_RATES[0] <= rate <= ECG_RATES[1]), None)
+    unit_s = next((u for u, rate in rates.items() if evidence.allows(rate)), None)
     may_count_rows = agree(period, 1, 1e-6) and not is_unix
     if known:
         fits = unit_s and (not may_count_rows or agree(rates[unit_s], known, 1e-6))
         return unit_s if unit_s and fits else 1 / (period * known)
     if unit_s is None:
         raise InputError(
-            f"{path}: its time moves by {period:g} a row, which in no unit of time is 100 to "
-            "2000 Hz. Give the rate with --fs."
+            f"{path}: its time moves by {period:g} a row, which in no unit of time is "
+            f"{evidence.kind.least_fs:g} to {MAX_FS:g} Hz. Give the rate with --fs, or another "
+            f"kind than {evidence.kind.name} with --kind."
         )
     if evidence.signal is None or is_unix:
         return unit_s
@@ -112,7 +120,7 @@ def guess_unit(evidence: Evidence, period: float, is_unix: bool, notes: list[str
             f"the time goes up by 1 a row. It was taken for milliseconds, by which the heart beats "
             f"about {beats:.0f} times a minute; if it counts rows, give the rate with --fs"
         )
-    elif beats > MAX_HEART_RATE:
+    elif evidence.kind.beats and beats > MAX_HEART_RATE:
         raise InputError(
             f"{path}: its time has no unit, and at {rates[unit_s]:.6g} Hz the heart would beat "
             f"{beats:.0f} times a minute. Give the rate with --fs."

@@ -11,7 +11,6 @@ from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.continuity import breaks_at
 from reservoir_ebm.recordings.clock.evidence import (
-    ECG_RATES,
     Evidence,
     agree,
     are_no_losses,
@@ -103,7 +102,7 @@ def place_rows(timestamps: Signal, evidence: Evidence, unit_s: float | None = No
         )
     plain = not (overridden or in_bursts or ran_back or len(corrections) or jumps.delay > 2)
     timed = unit_s in (*UNITS_S, 60.0, 3600.0) and lost.sum() == jumps.lost.sum()
-    overruled = overridden and ECG_RATES[0] <= rate <= ECG_RATES[1]
+    overruled = overridden and evidence.allows(rate)
     fs = evidence.fs or rate
     return SampleGrid(fs, unit_s, before, lost, plain and timed, overruled, tuple(notes))
 

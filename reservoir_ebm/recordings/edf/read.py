@@ -17,7 +17,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.grid import MAX_STEP_BACK_S
 from reservoir_ebm.recordings.contents import (
     FILL_STATUSES,
-    LEAD_TEXT,
+    LEAD_KINDS,
     MARK_STATUSES,
     AdcScale,
     Annotation,
@@ -191,11 +191,11 @@ def _sort_annotations(edf: _File, annotations: list[Annotation], contents: FileC
     keys = channel_keys([channel.name for channel in contents.channels])
     marks: dict[str, list[Mark]] = {key: [] for key in keys}
     rates = {key: s.sampling_frequency for key, s in zip(keys, edf.signals, strict=True)}
-    leads, renamed = set(), set()
+    leads, renamed = {}, set()
     for onset, duration, text in annotations:
         words, _, key = text.partition("@@")
-        if words == LEAD_TEXT:
-            leads.add(key)
+        if words in LEAD_KINDS:
+            leads[key] = LEAD_KINDS[words]
             continue
         if words == REJECT_TEXT:
             continue
@@ -218,3 +218,4 @@ def _sort_annotations(edf: _File, annotations: list[Annotation], contents: FileC
                 channel.values[max(mark.start, 0) : max(mark.stop, 0)] = np.nan
         channel.restore_marks(marks[key])
         channel.is_lead = key in leads or (bool(channel.marks) and not renamed)
+        channel.stated_kind = leads.get(key)

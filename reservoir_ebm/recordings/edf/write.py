@@ -17,7 +17,6 @@ import numpy as np
 from reservoir_ebm.core.spans import CHUNK, chunks, find_spans
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import (
-    LEAD_TEXT,
     MARK_TEXTS,
     AdcScale,
     Annotation,
@@ -57,9 +56,9 @@ def write_edf(path: Path, contents: FileContents) -> list[str]:
     kind, width = ("BDF", 3) if path.suffix.lower() == ".bdf" else ("EDF", 2)
     left_out: list[str] = []
     signals = []
-    for n, channel in enumerate(contents.channels):
+    for channel in contents.channels:
         missing = _missing(channel)
-        if n not in contents.leads and len(missing) > max(
+        if not channel.is_lead and len(missing) > max(
             100, contents.frames / contents.frame_rate / 2
         ):
             left_out.append(f"the channel {channel.name}, which has too many empty cells to mark")
@@ -212,8 +211,11 @@ def _annotations(
     annotations = list(contents.annotations)
     for key, signal in zip(channel_keys([s.label for s in signals]), signals, strict=True):
         channel = signal.channel
-        if any(channel is contents.channels[n] for n in contents.unnamed_leads()):
-            annotations.append(Annotation(0, None, f"{LEAD_TEXT}@@{key}"))
+        annotations += [
+            Annotation(0, None, f"{text}@@{key}")
+            for n, text in contents.lead_texts().items()
+            if channel is contents.channels[n]
+        ]
         padding = Mark(len(channel.values), all_frames * channel.per_frame, "padding")
         empty = [*signal.missing, padding]
         marks = [mark for mark in channel.marks if mark.status != "left_open"] + empty

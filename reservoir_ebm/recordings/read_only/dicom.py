@@ -12,7 +12,7 @@ from pydicom.waveforms import multiplex_array
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents, Request
-from reservoir_ebm.recordings.leads import NoEcgError
+from reservoir_ebm.recordings.leads import NothingToFillError
 from reservoir_ebm.signals.kinds import says_ecg
 
 
@@ -34,7 +34,9 @@ def _read(path: Path, dataset: pydicom.Dataset) -> FileContents:
     if not (groups := list(dataset.get("WaveformSequence", []))):
         if "SOPClassUID" not in dataset or "Waveform" in dataset.SOPClassUID.name:
             raise ValueError("its waveform is missing")
-        raise NoEcgError(f"{path} has no ECG: it is a DICOM image or report, with no waveform.")
+        raise NothingToFillError(
+            f"{path} has nothing to fill: it is a DICOM image or report, with no waveform."
+        )
     chosen = max(range(len(groups)), key=lambda n: _merit(groups[n]))
     group, digital = groups[chosen], multiplex_array(dataset, chosen)
     if group.WaveformSampleInterpretation in ("MB", "AB"):

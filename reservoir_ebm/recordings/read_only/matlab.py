@@ -10,10 +10,10 @@ from scipy.io import loadmat
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import Channel, Column, FileContents, Request
-from reservoir_ebm.recordings.leads import NoEcgError
+from reservoir_ebm.recordings.leads import NothingToFillError
 from reservoir_ebm.recordings.npy import MAX_COLUMNS, place_columns
 from reservoir_ebm.recordings.table.headings import split_heading
-from reservoir_ebm.signals.kinds import says_ecg
+from reservoir_ebm.signals.kinds import says_ecg, says_wave
 from reservoir_ebm.signals.units import SECONDS, standard_unit
 from reservoir_ebm.signals.words import words
 
@@ -36,13 +36,16 @@ def read_matlab(path: Path, request: Request) -> FileContents:
         if value.size // max(value.shape) <= MAX_COLUMNS
     }
     if not signals:
-        raise NoEcgError(f"{path} has no ECG: no variable in it is a vector or matrix of samples.")
+        raise NothingToFillError(
+            f"{path} has nothing to fill: no variable in it is a vector or matrix of samples."
+        )
     asked = {name.casefold() for name in request.leads or []}
 
-    def merit(name: str) -> tuple[bool, bool, int]:
+    def merit(name: str) -> tuple[bool, bool, bool, int]:
         return (
             bool(asked & {name.casefold(), _leaf(name).casefold()}),
             says_ecg(_leaf(name)),
+            says_wave(_leaf(name)),
             len(signals[name]),
         )
 

@@ -13,7 +13,7 @@ from reservoir_ebm.recordings.table.layout import (
     is_value,
 )
 from reservoir_ebm.recordings.table.settings import Sidecar, stated_rate
-from reservoir_ebm.signals.kinds import is_impersonal, says_ecg, says_time
+from reservoir_ebm.signals.kinds import is_impersonal, says_ecg, says_time, says_wave
 from reservoir_ebm.signals.units import VOLTS, is_unit, standard_unit
 from reservoir_ebm.signals.words import words
 
@@ -54,7 +54,9 @@ def find_header(layout: Layout) -> Header:
     cells = [cell.strip(" \"'") for line in rest for cell in re.split(r"[,;:=\t]", line)]
     if not _known(headings):
         named = [row for label, row in labelled.values() if _NAMES_LABEL.fullmatch(label)]
-        named += [[cell] for cell in cells if width == 1 and says_ecg(cell) and is_impersonal(cell)]
+        named += [
+            [cell] for cell in cells if width == 1 and says_wave(cell) and is_impersonal(cell)
+        ]
         headings = named[-1] if named else headings or _listed_names(rest, width)
     if described := _described_channels(rest, len([*filter(None, headings)])):
         lead_in = len([*filter(None, headings)]) - len(described)
@@ -205,7 +207,7 @@ def _known(row: list[str]) -> int:
     if _are_units(row):
         return 0
     parts = [split_heading(cell) for cell in row]
-    return sum(says_ecg(name) or says_time(name) for name, _ in parts)
+    return sum(says_wave(name) or says_time(name) for name, _ in parts)
 
 
 def _are_units(row: list[str]) -> bool:

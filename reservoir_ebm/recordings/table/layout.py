@@ -12,7 +12,7 @@ import numpy as np
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.table.headings import split_heading
 from reservoir_ebm.recordings.table.text import IN_ONE_ROW, MAX_LINE, TableText
-from reservoir_ebm.signals.kinds import says_ecg, says_time
+from reservoir_ebm.signals.kinds import says_time, says_wave
 
 HEAD_LINES = 1500
 TITLE_LINES = 20  # within which a header shows that the numbers above it were no data
@@ -209,7 +209,7 @@ def _is_data(row: list[str], columns: list[int]) -> bool:
 
 def _is_header(row: list[str], columns: list[int]) -> bool:
     cells = _in_columns(row, columns)
-    known = any(says_ecg(split_heading(cell)[0]) or says_time(cell) for cell in cells)
+    known = any(says_wave(split_heading(cell)[0]) or says_time(cell) for cell in cells)
     return known and not any(map(is_value, cells))
 
 

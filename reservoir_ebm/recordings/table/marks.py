@@ -11,9 +11,12 @@ from reservoir_ebm.recordings.clock.grid import SampleGrid
 from reservoir_ebm.recordings.contents import FILL_STATUSES, SUSPECT_STATUSES, Mark
 from reservoir_ebm.recordings.table.cells import Cells, Lines, to_number
 from reservoir_ebm.recordings.table.headings import split_heading
+from reservoir_ebm.signals.kind import KindName
+from reservoir_ebm.signals.kinds import kinds_named
 from reservoir_ebm.signals.words import words
 
 COMPANIONS = ("fill", "lower", "upper")
+KIND = "kind"  # a further one, whose first cell gives a kind that the lead's name does not
 MEASURED_WORD = "measured"
 _STATUSES = {*FILL_STATUSES, *SUSPECT_STATUSES, MEASURED_WORD, "left_open"}
 
@@ -36,7 +39,7 @@ def find_companions(headings: list[str], sample: list[list[str]]) -> dict[int, d
         owner = _nearest(n - 1, [is_so and at != n for at, is_so in enumerate(named)])
         places = {
             kind: _nearest(n + offset, [other == f"{stem} {kind}" for other in plain])
-            for offset, kind in enumerate(COMPANIONS)
+            for offset, kind in enumerate((*COMPANIONS, KIND))
         }
         beside = {kind: at for kind, at in places.items() if at is not None} | {"fill": n}
         found[n - 1 if owner is None else owner] = beside
@@ -69,6 +72,11 @@ def read_marks(
                 Mark(int(samples[first]), int(samples[end - 1]) + 1, status, None, *bounds)
             )
     return marks
+
+
+def read_kind(companions: dict[str, Cells]) -> KindName | None:
+    said = companions[KIND].words[:1].tolist() if KIND in companions else []
+    return kinds_named(said, 1)[0].name if said else None
 
 
 def _numbers(cells: Cells | None, rows: NDArray[np.int64]) -> NDArray[np.float64] | None:

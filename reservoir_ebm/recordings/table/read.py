@@ -1,6 +1,5 @@
 """Delimited text, as devices and spreadsheets write it: one sample a row, in any layout."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,11 +16,16 @@ from reservoir_ebm.recordings.clock.placing import (
     place_unstamped,
 )
 from reservoir_ebm.recordings.contents import Channel, Column, FileContents, Request
-from reservoir_ebm.recordings.leads import NoEcgError, pick_leads, steps
+from reservoir_ebm.recordings.leads import left_for_its_rate, pick_leads, steps
 from reservoir_ebm.recordings.table.cells import Cells, Lines, read_columns
 from reservoir_ebm.recordings.table.header import Header, find_header, from_text, named_by
 from reservoir_ebm.recordings.table.layout import find_layout
-from reservoir_ebm.recordings.table.marks import MEASURED_WORD, find_companions, read_marks
+from reservoir_ebm.recordings.table.marks import (
+    MEASURED_WORD,
+    find_companions,
+    read_kind,
+    read_marks,
+)
 from reservoir_ebm.recordings.table.packed import TEXT, PackedText
 from reservoir_ebm.recordings.table.rates import at_own_rate, own_rows
 from reservoir_ebm.recordings.table.rows import (
@@ -36,10 +40,10 @@ from reservoir_ebm.recordings.table.settings import read_sidecar, stated_rate
 from reservoir_ebm.recordings.table.spelling import check_spelling
 from reservoir_ebm.recordings.table.text import TableText
 from reservoir_ebm.recordings.table.time import TimeColumn, add_times, find_counter, find_times
-from reservoir_ebm.signals.ecg.signs import is_pulse_wave
-from reservoir_ebm.signals.kinds import says_ecg, says_time
+from reservoir_ebm.signals.kinds import DEFAULT, KINDS, heart_kind, says_ecg, says_time
 
 CARDIAC = "cardiac"  # BIDS's name for an ECG, and for a pulse wave too
+SLOWER = 0.75  # of the fullest lead's samples
 
 
 @dataclass
@@ -100,9 +104,15 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     if not numeric:
         for cells in others:
             check_spelling(path, layout, cells, table.lines)
-        raise InputError(f"{path} has no column of ECG values, only time or text.")
+        raise InputError(f"{path} has no column of values, only time or text.")
     refuse_packets(path, [cells.numbers for cells in numeric])
-    leads = _leads(path, numeric, set(companions), request.leads)
+    by_position = {cells.position: cells for cells in columns}
+    beside = {
+        position: {kind: by_position[n] for kind, n in some.items()}
+        for position, some in companions.items()
+    }
+    channels = {cells.position: _channel(cells, beside.get(cells.position)) for cells in numeric}
+    leads = _leads(path, numeric, channels, request, contents)
     if table.clock:
         timing = [] if table.clock.is_text else [table.clock.cells]
     else:  # a time that cannot be read hides the gaps that it would show
@@ -112,11 +122,19 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     if not any(cells.count for cells in leads):
         raise InputError(f"{path}: the column {leads[0].name!r} holds no numbers.")
 
-    ecg = [c for c in numeric if c in leads or c.position in companions or says_ecg(c.name)]
-    signals = [cells for cells in numeric if cells in ecg or not cells.real_words().any()]
+    kinds = [channels[cells.position].kind or DEFAULT.name for cells in leads]
+    in_step = [
+        c
+        for c in numeric
+        if c in leads or c.position in companions or channels[c.position].kind in kinds
+    ]
+    signals = [cells for cells in numeric if cells in in_step or not cells.real_words().any()]
     evidence = Evidence(path, request.fs, stated_fs, width=len(columns))
+    evidence.kind = max((KINDS[kind] for kind in kinds), key=lambda kind: kind.least_fs)
     evidence.where = lambda row: f"line {table.lines[row]}"
-    grid, at_other_rates = _place(table, evidence, leads, signals, ecg, bool(companions), contents)
+    grid, at_other_rates = _place(
+        table, evidence, leads, signals, in_step, bool(companions), contents
+    )
     if text.zeroed_lines:
         if not len(grid.before):
             raise _zeroed(text)
@@ -125,16 +143,14 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     contents.frame_rate, contents.overruled = grid.fs, grid.overruled
     contents.notes += grid.notes
     add_times(contents, times, grid, header.rest)
-    by_position = {cells.position: cells for cells in columns}
     for cells in signals:
-        channel = _channel(cells, cells.position in companions)
+        channel = channels[cells.position]
         if cells.position in at_other_rates:
             channel.values, channel.per_frame = at_other_rates[cells.position]
         else:
             channel.values = cells.numbers = grid.spread(cells.numbers)
         if channel.is_lead:
-            beside = {kind: by_position[n] for kind, n in companions[cells.position].items()}
-            channel.marks = read_marks(path, beside, grid, table.lines)
+            channel.marks = read_marks(path, beside[cells.position], grid, table.lines)
         contents.channels.append(channel)
     contents.leads = [signals.index(cells) for cells in leads]
     contents.timed &= all(channel.per_frame == 1 for channel in contents.channels)
@@ -142,13 +158,9 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
         cells.words = np.array([from_text(word) for word in cells.words.tolist()], TEXT)
         spread = (grid.within(rows).spread(block) for rows, block in cells.text().blocks())
         contents.columns.append(Column(cells.heading or cells.name, PackedText(spread), False))
-    lead = contents.channels[contents.leads[0]]
-    guessed = lead.name.lower() == CARDIAC and not (request.leads or lead.is_lead)
-    if guessed and is_pulse_wave(lead.values, grid.fs):
-        raise NoEcgError(
-            f"{path} has no ECG: its column {lead.name!r} is smooth, as a pulse wave is. "
-            f"If it is an ECG all the same, give --lead {lead.name}."
-        )
+    for channel in contents.channels:
+        if channel.name.lower() == CARDIAC and not (channel.is_lead or channel.stated_kind):
+            channel.stated_kind = heart_kind(channel.values, contents.rate(channel))
     return contents
 
 
@@ -189,19 +201,33 @@ def _keep_samples(
         )
 
 
-def _channel(cells: Cells, is_lead: bool) -> Channel:
-    channel = Channel(cells.name, cells.unit, cells.numbers, is_lead=is_lead)
+def _channel(cells: Cells, companions: dict[str, Cells] | None) -> Channel:
+    channel = Channel(cells.name, cells.unit, cells.numbers, is_lead=companions is not None)
     channel.heading, channel.alias = cells.heading, cells.alias
+    channel.stated_kind = read_kind(companions or {})
     return channel
 
 
 def _leads(
-    path: Path, numeric: list[Cells], marked: set[int], asked: Sequence[str] | None
+    path: Path,
+    numeric: list[Cells],
+    by_position: dict[int, Channel],
+    request: Request,
+    contents: FileContents,
 ) -> list[Cells]:
-    channels = [_channel(cells, cells.position in marked) for cells in numeric]
-    if not asked and not any(channel.kind == "ecg" for channel in channels):
-        asked = [channel.name for channel in channels if channel.name.lower() == CARDIAC]
-    return [numeric[n] for n in pick_leads(path, channels, asked)]
+    """Those to fill. Blanks between the samples of a slower column are no gaps."""
+    channels = list(by_position.values())
+    if not (request.leads or request.all_leads or any(c.kind == DEFAULT.name for c in channels)):
+        request = request._replace(leads=[c.name for c in channels if c.name.lower() == CARDIAC])
+    leads = [numeric[n] for n in pick_leads(path, channels, request)]
+    most = max(cells.count for cells in leads)
+    slower = [
+        cells
+        for cells in leads
+        if cells.count < SLOWER * most and own_rows([cells.numbers], [], None) is not None
+    ]
+    contents.notes += [left_for_its_rate([cells.name for cells in slower])] if slower else []
+    return [cells for cells in leads if cells not in slower]
 
 
 def _place(
@@ -209,26 +235,30 @@ def _place(
     evidence: Evidence,
     leads: list[Cells],
     signals: list[Cells],
-    ecg: list[Cells],
+    in_step: list[Cells],
     is_ours: bool,
     contents: FileContents,
 ) -> tuple[SampleGrid, dict[int, tuple[Signal, int]]]:
     """The leads' grid, and by position the channels that have rows of their own."""
     clock = table.clock
-    rest = {cells.position: cells.numbers for cells in signals if cells not in ecg and cells.count}
+    rest = {
+        cells.position: cells.numbers for cells in signals if cells not in in_step and cells.count
+    }
     own = own_rows(
-        [cells.numbers for cells in ecg],
+        [cells.numbers for cells in in_step],
         list(rest.values()),
         clock.stamps.timestamps if clock else None,
     )
     if own is None:
         evidence.signal = max(leads, key=lambda cells: cells.count).numbers
         if not is_ours:  # which has a row for every sample
-            evidence.counter = find_counter([c for c in table.columns if c not in ecg], table.times)
+            evidence.counter = find_counter(
+                [c for c in table.columns if c not in in_step], table.times
+            )
         return _grid(clock, evidence, len(table.lines)), {}
     texts = [c for c in table.columns if len(c.words) and not (c.count or c.packed or is_ours)]
     if [cells for cells in texts if not cells.lift_words(own)]:
-        contents.left_out.append("some of the text on rows that hold no ECG")
+        contents.left_out.append("some of the text on rows that hold no sample of the leads")
     row_fs, evidence.stated_fs = evidence.stated_fs, None
     timestamps = clock.stamps.timestamps if clock else np.arange(len(own), dtype=float)
     table.keep(own)

@@ -31,7 +31,7 @@ from reservoir_ebm.recordings.table.stamps import (
     parse_stamps,
     recoded,
 )
-from reservoir_ebm.signals.kinds import kind_of, says_time
+from reservoir_ebm.signals.kinds import DEFAULT, kind_of, says_time
 from reservoir_ebm.signals.units import SECONDS
 
 HEAD = 100  # rows
@@ -135,7 +135,7 @@ def _numeric_time(cells: Cells) -> TimeColumn | None:
             return TimeColumn(cells, Stamps(values, unit_s, *start))
         return None
     if not rises(values) or (
-        kind_of(cells.name, cells.unit) not in (None, "ecg") and not says_counter(cells.name)
+        kind_of(cells.name, cells.unit) not in (None, DEFAULT.name) and not says_counter(cells.name)
     ):
         return None
     if is_counter(values) or says_counter(cells.name):

@@ -17,8 +17,9 @@ from reservoir_ebm.recordings.contents import Channel, FileContents
 from reservoir_ebm.recordings.quantise import decimals_with_fills, rounding_error, value_range
 from reservoir_ebm.recordings.table.headings import join_heading, split_heading
 from reservoir_ebm.recordings.table.layout import is_value
-from reservoir_ebm.recordings.table.marks import COMPANIONS, MEASURED_WORD
+from reservoir_ebm.recordings.table.marks import COMPANIONS, KIND, MEASURED_WORD
 from reservoir_ebm.recordings.table.packed import PackedText
+from reservoir_ebm.signals.kinds import DEFAULT, kind_of
 
 _ROWS = 1 << 15
 _HARMLESS = re.compile(r"\w[-+:./\w ]*")
@@ -53,6 +54,8 @@ def write_table(path: Path, contents: FileContents) -> list[str]:
             stem = split_heading(heading)[0]
             headings = [heading, *(f"{stem}_{kind}" for kind in COMPANIONS)]
             add(headings, partial(_lead, channel, _places(channel), _on_grid(channel)))
+            if channel.kind != (kind_of(*split_heading(heading)) or DEFAULT.name):
+                add([f"{stem}_{KIND}"], partial(_sparse, {0: str(channel.kind)}))
         else:
             add([heading], partial(_other, channel, _on_grid(channel)), every)
     for column in (column for column in contents.columns if not column.is_time):

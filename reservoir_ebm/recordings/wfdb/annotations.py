@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from reservoir_ebm.core.arrays import Indices
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import (
-    LEAD_TEXT,
+    LEAD_KINDS,
     MARK_STATUSES,
     MARK_TEXTS,
     Annotation,
@@ -48,8 +48,12 @@ def read_annotation_files(header: Path, contents: FileContents, fingerprint: str
         contents.files.append(path)
     ours = FILL_COMMENT in contents.details
     for n, channel in enumerate(contents.channels):
-        channel.is_lead = f"{LEAD_TEXT} {n}" in contents.details
-    contents.details = [s for s in contents.details if not s.startswith((FILL_COMMENT, LEAD_TEXT))]
+        stated = (kind for text, kind in LEAD_KINDS.items() if f"{text} {n}" in contents.details)
+        channel.stated_kind = next(stated, None)
+        channel.is_lead = channel.stated_kind is not None
+    contents.details = [
+        s for s in contents.details if not s.startswith((FILL_COMMENT, *LEAD_KINDS))
+    ]
     fill = header.with_suffix(".fill")
     if not ours and not fill.exists():
         return

@@ -12,7 +12,7 @@ import numpy as np
 
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.contents import LEAD_TEXT, AdcScale, Channel, FileContents, Mark
+from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents, Mark
 from reservoir_ebm.recordings.quantise import (
     fit_scale,
     holds_fills,
@@ -45,7 +45,7 @@ def write_wfdb(path: Path, contents: FileContents) -> list[str]:
         for s in some
     }
     bounds = list(pairwise([*sorted(cuts), contents.frames]))
-    comments = [*contents.details, *(f"{LEAD_TEXT} {n}" for n in contents.unnamed_leads())]
+    comments = [*contents.details, *(f"{text} {n}" for n, text in contents.lead_texts().items())]
     header = Header(
         contents.frame_rate, contents.frames, contents.counter, contents.date, contents.time
     )

@@ -15,7 +15,7 @@ from scipy.io import savemat, wavfile
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import find_recordings, read, write
-from reservoir_ebm.recordings.leads import NoEcgError
+from reservoir_ebm.recordings.leads import NothingToFillError
 
 
 @pytest.fixture(scope="module")
@@ -137,16 +137,15 @@ def test_a_truncated_file_is_refused(make, share, ecg, tmp_path):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(InputError, match=r"damaged|binary") as refusal:
         read(path)
-    assert not isinstance(refusal.value, NoEcgError)
+    assert not isinstance(refusal.value, NothingToFillError)
 
 
 def test_a_cardiac_column_that_is_a_pulse_wave_is_no_ecg(tmp_path):
     turns = 2 * np.pi * 1.1 * np.arange(3000) / 250
     noise = np.random.default_rng(0).normal(0, 0.02, 3000)
     path = bids(tmp_path, np.sin(turns) + 0.4 * np.sin(2 * turns) + noise)
-    with pytest.raises(NoEcgError, match="pulse wave"):
-        read(path)
-    assert read(path, leads=["cardiac"]).leads == ("cardiac",)
+    assert read(path).kinds == ("ppg",)
+    assert read(path, kind="ecg").kinds == ("ecg",)
 
 
 @pytest.mark.parametrize(

@@ -396,8 +396,7 @@ def test_leads_are_picked_by_name_or_by_option(beats, table):
     with pytest.raises(InputError, match=r"'left', 'right'\. Say which with --lead"):
         read(unnamed)
     np.testing.assert_array_equal(read(unnamed, leads=["RIGHT"]).signal[:, 0], -beats)
-    with pytest.raises(InputError, match="Only ECG is filled"):
-        read(unnamed, leads=["Accel X"])
+    assert read(unnamed, leads=["Accel X"]).kinds == ("other",)
     with pytest.raises(InputError, match="no lead 'V9'"):
         read(unnamed, leads=["V9"])
 
@@ -439,7 +438,7 @@ def test_leads_are_picked_by_name_or_by_option(beats, table):
             "line 2502",
         ),
         ("time,ecg", lambda n, v: f"{n / 250},", "holds no numbers"),
-        ("time,pressure", lambda n, v: f"{n / 250},{v}", "has no ECG"),
+        ("time,heart rate", lambda n, v: f"{n / 250},{v}", "has nothing to fill"),
         (
             "time ecg1 ecg2",
             lambda n, v: f"{n / 250} {v} {'' if n == 9 else v}",
