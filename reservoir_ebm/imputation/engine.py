@@ -6,7 +6,7 @@ with no beats are regressed on the others of their kind.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -26,8 +26,9 @@ from reservoir_ebm.imputation.head_fills import FillsByPlace, HeadFill, HeadFill
 from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.imputation.pieces import in_pieces
-from reservoir_ebm.imputation.regression import regress
+from reservoir_ebm.imputation.regression import Sway, regress
 
+SWAY_SHARE = 0.8  # in a gap too long for the head, and so for the blend
 MARGIN_S = 90.0  # around a gap, in which its donors and its rhythm are looked for
 
 
@@ -122,7 +123,9 @@ class FillEngine:
             for track in tracks(together):
                 leads = [beating[row] for row in track.leads]
                 if any(len(gaps[lead]) for lead in leads):
-                    found += self._heart(together.of(track.leads), track, leads, gaps, heads)
+                    found += self._heart(
+                        together.of(track.leads), track, leads, gaps, heads, excerpt
+                    )
         for kind in dict.fromkeys(lead.kind for lead in self.leads if not lead.kind.beats):
             leads = [index for index, lead in enumerate(self.leads) if lead.kind is kind]
             found += self._regressed(excerpt.of(leads), leads, gaps, heads)
@@ -156,6 +159,7 @@ class FillEngine:
         leads: Sequence[int],
         gaps: Sequence[Spans],
         heads: Sequence[dict[int, HeadFill]],
+        all_leads: Excerpt,
     ) -> Iterator[Evidence]:
         size, blind = len(track.blind), spans_of(track.blind)
         longest = self._longest(self.leads[leads[0]])
@@ -183,6 +187,15 @@ class FillEngine:
                 for fill, (start, stop) in zip(fills, spans.tolist(), strict=True)
             ]
             beats = heart.fills(row, spans[np.array(needed, bool)])
+            if beats and excerpt.beats(row).sways:
+                sway = Sway.of(all_leads, float(np.median(np.diff(heart.beats))))
+                first = all_leads.offsets[lead] - offset
+                beats = {
+                    at: sway.added_to(each, lead, at - first)
+                    if len(each.whole) > sway.half
+                    else each
+                    for at, each in beats.items()
+                }
             for fill, start in zip(fills, spans[:, 0].tolist(), strict=True):
                 if fill or start in beats:
                     yield self._evidence(lead, start + offset, fill, beats.get(start))
@@ -210,7 +223,10 @@ class FillEngine:
             own = beats and beats.rescaled((level - head.level) / head.gain, gain / head.gain)
             return Evidence(index, head, own, kind=kind)
         assert beats
-        size = len(beats.whole)
+        size, sway = len(beats.whole), SWAY_SHARE * beats.sway
+        beats = replace(
+            beats, whole=beats.whole + sway, blurred=beats.blurred + sway, draws=beats.draws + sway
+        )
         completion = Completion(beats.blurred, beats.below, beats.above, beats.signs.cost)
         scale = np.broadcast_to(level, size), np.broadcast_to(gain, size)
         stand_in = HeadFill(start, start + size, self._fs, completion, *scale, 0.0, 2, False)

@@ -1,8 +1,11 @@
-"""Filling a channel that has no beats, as an EEG's, from the others of its kind.
+"""Predicting a channel across a gap from the other channels, and from its own autocovariance.
 
-It is regressed on their values at and around each sample, by least squares on the signal nearest
-the gap. What that leaves beside the gap is carried into it, by its own autocovariance.
+It is regressed on their values at and around each sample, on the signal nearest the gap. What that
+leaves beside the gap is carried into it by kriging. This fills an EEG, which has no beats, and
+foretells how the baseline of a pulse wave sways with breathing.
 """
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,83 +14,156 @@ from reservoir_ebm.heads.strip import MEASURED
 from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
 from reservoir_ebm.imputation.beatwise.fill import Z_95, BeatFill
 from reservoir_ebm.imputation.beatwise.signs import Signs
+from reservoir_ebm.signals.envelopes import box_sums
 
-REACH_S, NEAR_S = 40.0, 4.0  # it learns from this far; a sample this near has half the weight
-LEAST_S = 2.0
-FIT_FS, LAGS_S = 100.0, np.array([-0.05, -0.014, 0.0, 0.014, 0.05])
-RIDGE = 1e-9  # once artefacts are projected out, a channel is an exact sum of the others
+FIT_FS, SLOW_FS = 100.0, 5.0
+LEAST_ROWS = 100
 ALIVE = (0.15, 8.0)  # a channel's roughness in the gap, over its usual, for it to be believed
 LEAST_EXPLAINED = 0.3
 MOST_CHANNELS = 32
-BESIDE_S, MEMORY_S = (
-    np.geomspace(0.002, 1.0, 20),
-    3.0,
-)  # the samples carried in, and the longest lag
+DRIFT_S = 7.5  # on each side; what is slower says nothing of another channel's sway
+
+
+@dataclass(frozen=True)
+class _Design:
+    reach_s: float  # it learns from this far
+    near_s: float  # and a sample this near has half the weight
+    lags_s: Array
+    ridge: float
+    beside_s: Array  # the samples that are carried in, on each side
+    memory_s: float  # the longest lag of the autocovariance
+    noise: float  # as a share of the variance
+
+
+# Once artefacts are projected out of an EEG, a channel is an exact sum of the others: no ridge.
+WAVES = _Design(
+    40, 4, np.array([-0.05, -0.014, 0, 0.014, 0.05]), 1e-9, np.geomspace(0.002, 1, 20), 3, 1e-3
+)
+SWAY = _Design(90, 60, np.linspace(-1.2, 1.6, 8), 0.02, np.arange(0, 8, 0.2), 12, 1e-2)
 
 
 def regress(excerpt: Excerpt, lead: int, start: int, stop: int) -> BeatFill | None:
     """None if the channels that are measured and alive through the gap say little of this one."""
-    fs, reach = excerpt.fs, round(REACH_S * excerpt.fs)
-    near = slice(max(start - reach, 0), stop + reach)
-    values, measured = excerpt.values[:, near], excerpt.source[:, near] == MEASURED
-    gap = slice(start - near.start, stop - near.start)
-    others = _believed(values, measured, lead, gap, fs)
-    known = measured[np.r_[lead, others]].all(0)
-    rows = np.flatnonzero(known)[:: max(1, round(fs / FIT_FS))]
-    if not len(others) or known.sum() < LEAST_S * fs:
+    values, measured = excerpt.values, excerpt.source == MEASURED
+    found = _predict(values, values, measured, lead, slice(start, stop), excerpt.fs, WAVES)
+    if found is None or found[2] < LEAST_EXPLAINED:
         return None
-
-    lags = (LAGS_S * fs).round().astype(np.int64)
-    weights = 1 / (1 + np.maximum(gap.start - rows, rows - gap.stop) / (NEAR_S * fs))
-    design = values[others].take(rows + lags[:, None], axis=1, mode="clip").reshape(-1, len(rows))
-    gains, offset, explained = _ridge(design.astype(np.float64), values[lead, rows], weights)
-    if explained < LEAST_EXPLAINED:
-        return None
-    by_lag, places = gains.reshape(len(others), -1).T @ values[others], np.arange(len(known))
-    predicted = offset + np.take_along_axis(
-        by_lag, (places + lags[:, None]).clip(0, places[-1]), 1
-    ).sum(0)
-    carried, deviation = _kriged((values[lead] - predicted) * known, known, gap, fs)
-    fill, width = predicted[gap] + carried, Z_95 * deviation
-    signs = Signs(guided=1.0, akin=1.0, cost=1 - explained, donors=len(others))
+    fill, deviation, explained = found
+    signs, width = Signs(guided=1.0, akin=1.0, cost=1 - explained), Z_95 * deviation
     return BeatFill(fill, fill, width, width, deviation, np.empty((0, len(fill))), signs)
+
+
+@dataclass(frozen=True)
+class Sway:
+    """The channels' means over a heart cycle of `2 half + 1` samples, at every `step`-th."""
+
+    excerpt: Excerpt
+    means: Array32
+    changes: Array32  # the same, less their drift
+    measured: Mask
+    half: int
+    step: int
+
+    @classmethod
+    def of(cls, excerpt: Excerpt, cycle: float) -> "Sway":
+        half, step = round(cycle / 2), max(1, round(excerpt.fs / SLOW_FS))
+        lacking = (excerpt.source != MEASURED).astype(np.float32)
+        means, lacks = (
+            np.stack([_mean(row, half)[::step] for row in rows])
+            for rows in (excerpt.values, lacking)
+        )
+        drift = np.stack([_mean(row, round(DRIFT_S * excerpt.fs / step)) for row in means])
+        return cls(excerpt, means, means - drift, lacks < 0.15, half, step)
+
+    def added_to(self, fill: BeatFill, lead: int, start: int) -> BeatFill:
+        """With what it would add to the fill's own baseline, which is nothing at the edges."""
+        size, half, step = len(fill.whole), self.half, self.step
+        first, last = (
+            max(start - 2 * half, 0),
+            min(start + size + 2 * half, self.excerpt.values.shape[1]),
+        )
+        gap = slice(
+            max(start - half, 0) // step,
+            min((start + size + half) // step + 1, self.means.shape[1]),
+        )
+        found = _predict(
+            self.means, self.changes, self.measured, lead, gap, self.excerpt.fs / step, SWAY
+        )
+        if found is None:
+            return fill
+        own, inside = (
+            self.excerpt.values[lead, first:last].copy(),
+            slice(start - first, start - first + size),
+        )
+        own[inside], along = fill.blurred, np.arange(size)
+        wanted = np.interp(start + along, np.r_[gap] * step, found[0])
+        taper = np.minimum((np.minimum(along, along[::-1]) + 1) / half, 1)
+        return replace(fill, sway=(wanted - _mean(own, half)[inside]) * taper)
+
+
+def _predict(
+    values: Array32,
+    regressors: Array32,
+    measured: Mask,
+    lead: int,
+    gap: slice,
+    fs: float,
+    design: _Design,
+) -> tuple[Array, Array, float] | None:
+    """The lead's mean and deviation in the gap, and the share that the others explain."""
+    first = max(gap.start - round(design.reach_s * fs), 0)
+    near, gap = (
+        slice(first, gap.stop + round(design.reach_s * fs)),
+        slice(gap.start - first, gap.stop - first),
+    )
+    target, regressors, measured = values[lead, near], regressors[:, near], measured[:, near]
+    others = _believed(regressors, measured, lead, gap, fs)
+    known = np.asarray(measured[np.r_[lead, others]].all(0))
+    known[gap] = False
+    rows = np.flatnonzero(known)[:: max(1, round(fs / FIT_FS))]
+    if len(rows) < LEAST_ROWS:
+        return None
+    places = (np.arange(len(known)) + (design.lags_s * fs).round().astype(np.int64)[:, None]).clip(
+        0, len(known) - 1
+    )
+    weights = 1 / (1 + np.maximum(gap.start - rows, rows - gap.stop) / (design.near_s * fs))
+    lagged = regressors[others][:, places[:, rows]].reshape(-1, len(rows))
+    gains, explained = _ridge(lagged, regressors[lead, rows], weights, design.ridge)
+    by_lag = gains.reshape(len(others), len(places)).T @ regressors[others]
+    predicted = np.take_along_axis(by_lag, places, 1).sum(0)
+    predicted += np.average((target - predicted)[rows], weights=weights)
+    carried, deviation = _kriged((target - predicted) * known, known, gap, fs, design)
+    return predicted[gap] + carried, deviation, explained
 
 
 def _believed(values: Array32, measured: Mask, lead: int, gap: slice, fs: float) -> Indices:
     """The other channels that are there, and neither dead nor wild; the most like it first."""
-    there = np.flatnonzero(measured[:, gap].all(1) & (measured.mean(1) > measured[lead].mean() / 2))
-    slopes, around = np.diff(values), slice(max(gap.start - round(fs / 10), 0), gap.stop)
-    usual = slopes[there].std(1) + 1e-12
-    ratio = slopes[there, around].std(1) / usual
-    order = np.argsort(-np.abs(slopes[there] @ slopes[lead]) / usual)
-    return there[order[(ratio[order] > ALIVE[0]) & (ratio[order] < ALIVE[1])]][:MOST_CHANNELS]
+    there = measured[:, gap].all(1) & (measured.mean(1) > measured[lead].mean() / 2)
+    others = np.setdiff1d(np.flatnonzero(there), lead)
+    slopes, around = np.diff(values), slice(max(gap.start - round(fs / 10) - 2, 0), gap.stop)
+    usual = slopes[others].std(1) + 1e-12
+    ratio = slopes[others, around].std(1) / usual
+    order = np.argsort(-np.abs(slopes[others] @ slopes[lead]) / usual)
+    return others[order[(ratio[order] > ALIVE[0]) & (ratio[order] < ALIVE[1])]][:MOST_CHANNELS]
 
 
-def _ridge(design: Array, target: Signal, weights: Array) -> tuple[Array, float, float]:
-    """The gains and the offset, and the share of the target's variance that they explain."""
+def _ridge(rows: Signal, target: Signal, weights: Array, ridge: float) -> tuple[Array, float]:
+    """The gains, and the share of the target's variance that they explain."""
     shares = weights / weights.sum()
-    centre, level = design @ shares, shares @ target
-    design, centred = design - centre[:, None], target - level
-    gram, cross, power = (
-        (design * shares) @ design.T,
-        design @ (shares * centred),
-        shares @ centred**2,
-    )
-    gains = np.linalg.solve(gram + np.diag(RIDGE * gram.diagonal() + 1e-12), cross)
-    left = max(power - gains @ cross, 0.0)
-    return (
-        gains.astype(np.float64),
-        float(level - gains @ centre),
-        float(1 - left / (power + 1e-12)),
-    )
+    rows, target = rows - (rows @ shares)[:, None], target - shares @ target
+    gram, cross = (rows * shares) @ rows.T, rows @ (shares * target)
+    gains = np.linalg.solve(gram + np.diag(ridge * gram.diagonal() + 1e-12), cross)
+    return gains.astype(np.float64), min(float(gains @ cross / (shares @ target**2 + 1e-12)), 1.0)
 
 
-def _kriged(residual: Array, known: Mask, gap: slice, fs: float) -> tuple[Array, Array]:
+def _kriged(
+    residual: Array, known: Mask, gap: slice, fs: float, design: _Design
+) -> tuple[Array, Array]:
     """The residual's mean and standard deviation in the gap, given samples on both sides."""
-    memory = round(MEMORY_S * fs)
-    power = np.abs(np.fft.rfft(residual, 2 * len(residual) + memory)) ** 2
+    memory = round(design.memory_s * fs)
+    power = np.abs(np.fft.rfft(residual, 1 << (len(residual) + memory).bit_length())) ** 2
     covariance = np.fft.irfft(power)[: memory + 1] / known.sum() * np.linspace(1, 0, memory + 1)
-    outward = np.unique((BESIDE_S * fs).astype(np.int64))
+    outward = np.unique((design.beside_s * fs).round().astype(np.int64))
     beside = np.r_[gap.start - 1 - outward, gap.stop + outward]
     beside = beside[(beside >= 0) & (beside < len(known))]
     beside = beside[known[beside]]
@@ -95,7 +171,13 @@ def _kriged(residual: Array, known: Mask, gap: slice, fs: float) -> tuple[Array,
         covariance.take(np.abs(beside[:, None] - places), mode="clip")
         for places in (beside, np.r_[gap])
     )
-    solved = np.linalg.solve(gram + (1e-3 * covariance[0] + 1e-12) * np.eye(len(gram)), cross)
+    solved = np.linalg.solve(
+        gram + (design.noise * covariance[0] + 1e-12) * np.eye(len(gram)), cross
+    )
     return residual[beside] @ solved, np.sqrt(
         np.maximum(covariance[0] - (solved * cross).sum(0), 0)
     )
+
+
+def _mean(values: Array32, half: int) -> Array32:
+    return box_sums(np.ascontiguousarray(values), half, half) / np.float32(2 * half + 1)

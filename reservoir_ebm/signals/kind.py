@@ -28,6 +28,7 @@ class Beats:
     rising: bool
     delay_s: float = 0.0  # its usual lag behind the QRS complex
     precision: float = 1.0  # the weight of its times, against an ECG's of the same contrast
+    sways: bool = False  # whether its baseline follows breathing enough to be foretold
     detector: Callable[[Array, float], Indices] | None = None  # an outside one, to judge fills by
 
     def envelope(self, values: Array32, fs: float) -> Array32:
@@ -79,10 +80,12 @@ class Kind:
     plausible: Plausibility = _always
     height: Callable[[Array, float], float] = _usual_range
     right_error: float = 0.1
+    moves_baselines: bool = False
 
     def informs(self, other: "Kind") -> bool:
         """Whether a channel of this kind can help to fill one of the other."""
-        return self is other or bool(self.beats and other.beats)
+        swayed = self.moves_baselines and other.beats and other.beats.sways
+        return self is other or bool((self.beats and other.beats) or swayed)
 
     def find_beats(self, signal: Signal, fs: float) -> Indices:
         return self.beats.find(signal, fs) if self.beats else np.zeros(0, dtype=np.int64)

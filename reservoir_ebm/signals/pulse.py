@@ -22,7 +22,7 @@ PPG = Kind(
     "ppg",
     r"(?:photo)?pleth\w*|ppg|bvp|pulse ?wave\w*",
     rest_s=1.0,
-    beats=Beats(slope_s=0.04, energy_s=0.08, rising=True, delay_s=0.45, precision=0.1),
+    beats=Beats(slope_s=0.04, energy_s=0.08, rising=True, delay_s=0.45, precision=0.1, sways=True),
     plausible=looks_like_a_pulse,
 )
 PRESSURE = Kind(
@@ -30,6 +30,6 @@ PRESSURE = Kind(
     r"\w*pressure|druck|n?[ai]?bp|art|pap|cvp|icp",
     units=r"mmhg",
     rest_s=1.5,
-    beats=Beats(slope_s=0.03, energy_s=0.08, rising=True, delay_s=0.25, precision=0.2),
+    beats=Beats(slope_s=0.03, energy_s=0.08, rising=True, delay_s=0.25, precision=0.2, sways=True),
     plausible=looks_like_a_pulse,
 )

@@ -21,5 +21,6 @@ RESPIRATION = Kind(
     r"resp\w*|rsp|breath\w*|\w*flow|co 2",
     slowness=3.0,
     rest_s=5.0,
+    moves_baselines=True,
     plausible=looks_like_breathing,
 )

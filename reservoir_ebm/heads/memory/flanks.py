@@ -30,7 +30,7 @@ class Bins:
     @classmethod
     def around(cls, gaps: Spans, fs: float) -> "Bins":
         reach = np.round(np.geomspace(NEAREST_S, FURTHEST_S, BINS) * fs)
-        least = np.arange(1, BINS + 1)
+        least = np.arange(1.0, BINS + 1)
         reach = least + np.maximum.accumulate(np.maximum(reach - least, 0))  # no bin is empty
         start, stop = gaps[:, :1], gaps[:, 1:]
         inner = start + (stop - start) * np.linspace(0, 1, INNER_BINS + 1)

@@ -31,7 +31,8 @@ class BeatFill:
     """`whole` has its beats at the likeliest times; `blurred` is the median over their doubt.
 
     `below` and `above` reach from `blurred` to the ends of a raw 90% interval, of which
-    `wander` is the baseline's part. `draws` is (draws, samples).
+    `wander` is the baseline's part. `draws` is (draws, samples). `sway` is what a regression
+    would add to the baseline.
     """
 
     whole: Array
@@ -41,6 +42,7 @@ class BeatFill:
     wander: Array
     draws: Array
     signs: Signs
+    sway: Array | float = 0.0
 
     def rescaled(self, shift: Array, factor: Array) -> "BeatFill":
         """In units in which each value is `shift + factor * value`; `factor` is positive."""
@@ -48,7 +50,7 @@ class BeatFill:
             shift + factor * each for each in (self.whole, self.blurred, self.draws)
         )
         below, above, wander = (factor * each for each in (self.below, self.above, self.wander))
-        return BeatFill(whole, blurred, below, above, wander, draws, self.signs)
+        return BeatFill(whole, blurred, below, above, wander, draws, self.signs, factor * self.sway)
 
 
 @dataclass(frozen=True)

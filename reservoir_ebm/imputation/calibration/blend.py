@@ -1,7 +1,7 @@
 """From the head's fill h and the beats' fills, blurred b and whole w, to the two results.
 
-    estimate = h + α₁ (b - h) + α₂ (w - b) + α₃ slow(b - h)
-    whole    = the estimate where it shows the beats of w, and else w + α₄ slow(h - b)
+    estimate = h + α₁ (b - h) + α₂ (w - b) + α₃ slow(b - h) + α₄ sway
+    whole    = the estimate where it shows the beats of w, and else w + α₅ slow(h - b) + α₆ sway
 
 A small network gives each α at each sample. Until it is fitted, the estimate is the head's own,
 except that fills which other leads helped are averaged with it by their precision.
@@ -21,7 +21,8 @@ from reservoir_ebm.signals import envelopes
 from reservoir_ebm.signals.kind import Beats
 from reservoir_ebm.signals.kinds import KINDS
 
-FEATURES, HIDDEN, TERMS = 13 + signs.FEATURES + len(KINDS), 24, 4
+FEATURES, HIDDEN, TERMS = 14 + signs.FEATURES + len(KINDS), 24, 6
+OF_THE_ESTIMATE = 4  # terms; the rest are of the whole fill
 POINTS = 24  # samples of each gap on which it is fitted
 LOCAL_S, SLOW_S = 0.025, 0.2  # on each side
 # The estimate's envelope differs from the whole fill's by this share: not at all, and wholly.
@@ -43,8 +44,8 @@ class Blend(SmallNetwork):
         features, terms, prior = _inputs(evidence)
         alphas = self.scores(features).T if self.gaps else np.zeros_like(terms)
         alphas[0] += prior
-        estimate = head.values + (alphas * terms)[:3].sum(0)
-        whole = beats.whole + alphas[3] * terms[3]
+        estimate = head.values + (alphas * terms)[:OF_THE_ESTIMATE].sum(0)
+        whole = beats.whole + (alphas * terms)[OF_THE_ESTIMATE:].sum(0)
         share = np.clip(alphas[0], 0, 1)
         sides += share * (np.stack([beats.below, beats.above]) - sides)
         sides += 2 * share * (1 - share) * np.abs(terms[0])
@@ -76,7 +77,9 @@ class Blend(SmallNetwork):
 
         def loss(alphas: Tensor) -> Tensor:
             moves = alphas * parts
-            left = wanted - torch.stack([moves[..., :3].sum(-1), moves[..., 3]], -1)
+            left = wanted - torch.stack(
+                [each.sum(-1) for each in moves.split(OF_THE_ESTIMATE, -1)], -1
+            )
             errors = ((left / scale).square() + 1e-3).sqrt().mean(1)
             return 30 * (errors + errors.log()).mean()
 
@@ -89,6 +92,7 @@ def _inputs(evidence: Evidence) -> tuple[Array32, Array, Array]:
     assert beats
     apart, size = beats.blurred - head.values, len(head.values)
     slow = _smooth(apart, SLOW_S * fs)
+    sway = beats.sway + np.zeros(size)
     widths = [(each.below + each.above) / 2 for each in (head, beats)]
     slopes = [
         np.gradient(each) * fs / 100 if size > 1 else 0 * each
@@ -97,7 +101,11 @@ def _inputs(evidence: Evidence) -> tuple[Array32, Array, Array]:
     local = [*widths, apart, beats.whole - beats.blurred, *slopes]
     sizes = (
         np.array(
-            [*(_smooth(np.abs(each), LOCAL_S * fs) for each in local), beats.wander, np.abs(slow)]
+            [
+                *(_smooth(np.abs(each), LOCAL_S * fs) for each in local),
+                beats.wander,
+                *np.abs([slow, sway]),
+            ]
         )
         + WIDTH_FLOOR
     )
@@ -112,7 +120,7 @@ def _inputs(evidence: Evidence) -> tuple[Array32, Array, Array]:
     features[:, : len(sizes) + 1] = np.log([*sizes, inward_s]).T
     features[:, len(sizes) + 1 :] = [*of_the_gap, *beats.signs.features(), *evidence.kind_features]
     prior = evidence.guided * sizes[0] ** 2 / (sizes[0] ** 2 + sizes[1] ** 2)
-    return features, np.stack([apart, beats.whole - beats.blurred, slow, -slow]), prior
+    return features, np.stack([apart, beats.whole - beats.blurred, slow, sway, -slow, sway]), prior
 
 
 def _lacking(estimate: Array, whole: Array, beats: Beats, fs: float) -> Array:
