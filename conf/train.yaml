@@ -8,10 +8,12 @@ defaults:
   - callbacks: null
   - head: state_space
   - model: esn_tanh_raw
+  - fine_tuning: null  # init_from picks gentle
   - optional experiment: null
   - schedule: null  # the head's own
   - search: null
 
+init_from: null    # a shipped model or a checkpoint to fine-tune
 seed: 0            # draws the reservoir, the head and the order of training
 gap: 10            # samples at 100 Hz, or mixed
 window: 256        # samples in one of the state-space head's examples
@@ -22,7 +24,7 @@ monitor: val/mae   # what best.ckpt is lowest in
 callbacks: {}      # by name; a run adds those that write its folder
 
 split:
-  by: time  # time, record or random
+  by: time  # time, record, random or auto
   shares: [0.7, 0.15, 0.15]
   seed: 0
   train_minutes: null

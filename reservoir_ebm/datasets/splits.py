@@ -1,7 +1,7 @@
 """Dividing segments among training, validation and test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,12 +11,14 @@ from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
 
 STAGES = ("train", "val", "test")
+MANY_PATIENTS, LONG_S = 10, 60.0
 
 
 @dataclass(frozen=True)
 class Split:
     """`by` is `time` (no shared sample), `record` (no shared patient) or `random` (the paper's:
-    overlapping windows, dealt at random). `train_minutes` caps the training data."""
+    overlapping windows, dealt at random). `auto` is `time` for a few long records, and else
+    `record`. `train_minutes` caps the training data."""
 
     by: str = "time"
     shares: Sequence[float] = (0.7, 0.15, 0.15)
@@ -24,12 +26,20 @@ class Split:
     train_minutes: float | None = None
 
     def __post_init__(self) -> None:
-        check_choice("split.by", self.by, ("time", "record", "random"))
+        check_choice("split.by", self.by, ("time", "record", "random", "auto"))
         check_int("split.seed", self.seed, 0)
         if self.train_minutes is not None:
             check_float("split.train_minutes", self.train_minutes, positive=True)
         if len(self.shares) != 3 or min(self.shares) <= 0 or abs(sum(self.shares) - 1) > 1e-6:
             raise InputError("split.shares must be three positive shares that add up to 1")
+
+    def suited_to(self, segments: Sequence[Segment]) -> "Split":
+        if self.by != "auto":
+            return self
+        patients = len({segment.patient for segment in segments})
+        all_long = all(segment.seconds >= LONG_S for segment in segments)
+        by_time = patients < len(STAGES) or (patients < MANY_PATIENTS and all_long)
+        return replace(self, by="time" if by_time else "record")
 
     def deal(self, count: int) -> dict[str, list[int]]:
         """Indices below `count`, shuffled and shared out; at least one each, given three."""
@@ -41,7 +51,7 @@ class Split:
 
     def segments(self, segments: Sequence[Segment]) -> dict[str, list[Segment]]:
         """Each stage's segments. With `by="random"` they are the same, and windows are dealt."""
-        if self.by == "record":
+        if self.suited_to(segments).by == "record":
             patients = sorted({segment.patient for segment in segments})
             if len(patients) < 3:
                 raise InputError(f"split.by=record needs three patients, but has {len(patients)}")

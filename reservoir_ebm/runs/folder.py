@@ -10,7 +10,11 @@ from reservoir_ebm.runs.files import LAST, METRICS, RUN, write_json
 from reservoir_ebm.runs.migrations import read_record
 from reservoir_ebm.runs.settings import changes
 
-FINGERPRINTS = {"data": "on other data", "code": "with another version of your own code"}
+FINGERPRINTS = {
+    "data": "on other data",
+    "code": "with another version of your own code",
+    "start": "from other weights",
+}
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,9 @@ def check_settings(
 def check_provenance(folder: Path, provenance: dict[str, str]) -> None:
     """Refuse the folder of a run on other data or code. One with no fingerprint passes."""
     stored = provenance | read_record(folder / RUN)["provenance"]
-    if changed := [how for name, how in FINGERPRINTS.items() if stored[name] != provenance[name]]:
+    if changed := [
+        how for name, how in FINGERPRINTS.items() if stored.get(name) != provenance.get(name)
+    ]:
         raise InputError(f"{folder} holds a run made {' and '.join(changed)}; use a new folder")
 
 

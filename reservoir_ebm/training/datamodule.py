@@ -35,7 +35,7 @@ class GapDataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         self.sampler = sampler
-        sampler.setup(segments, split, seed)
+        sampler.setup(segments, split.suited_to(segments), seed)
 
     def batches(self, stage: str, most: int | None = None) -> list[Batch]:
         """A stage's batches, as in the first epoch."""

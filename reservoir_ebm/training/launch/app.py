@@ -12,6 +12,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.launch.isolation import INTERRUPTED
 from reservoir_ebm.training.launch.job import job
 from reservoir_ebm.training.launch.settings import no_such_setting
+from reservoir_ebm.training.launch.start import with_presets
 from reservoir_ebm.training.launch.sweeps import Sweep, job_name
 
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
@@ -22,6 +23,7 @@ def main() -> None:
     Sweep.current = None
     try:
         with plain_errors():
+            sys.argv[1:] = with_presets(sys.argv[1:])
             causes = _launch()
     except KeyboardInterrupt:
         print("Interrupted. To go on, run it again into the same folder.", file=sys.stderr)

@@ -1,7 +1,10 @@
 """One run, from its settings to its folder: train, calibrate, test."""
 
 import inspect
+import logging
 import shutil
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,18 +18,23 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.datasets import Noise, Segment, Split
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.runs.files import BEST, LAST, METRICS, write_json
 from reservoir_ebm.runs.folder import begin
 from reservoir_ebm.training.calibrate import calibrate
 from reservoir_ebm.training.datamodule import GapDataModule
+from reservoir_ebm.training.fine_tuning import gain_over, recalibrate, take_fitted_parts
 from reservoir_ebm.training.launch.settings import build, load_data, targets
 from reservoir_ebm.training.launch.trainer import make_trainer
 from reservoir_ebm.training.module import STOPPED_KEY, GapModule
 from reservoir_ebm.training.results import save_results
 from reservoir_ebm.training.samplers.examples import Batch
+from reservoir_ebm.zoo import load
 from reservoir_ebm.zoo.checkpoint import check_reloads, read_checkpoint
 
 LATE_IMPORTS = ("torch.utils.tensorboard",)
+
+log = logging.getLogger(__name__)
 
 
 def run(settings: dict[str, Any], folder: Path) -> None:
@@ -34,6 +42,9 @@ def run(settings: dict[str, Any], folder: Path) -> None:
     torch.set_num_threads(1)  # until training has started its processes
     torch.manual_seed(settings["seed"])
     module = _module(settings)
+    start = load(str(settings["init_from"])).model if "init_from" in settings else None
+    if start:
+        module.load_state_dict(start.state_dict(prefix="model."))
     segments, noise, provenance = load_data(settings)
     try:
         split = Split(**settings["split"])
@@ -50,14 +61,24 @@ def run(settings: dict[str, Any], folder: Path) -> None:
     record = begin(folder, settings, provenance)
     if not (last.exists() and read_checkpoint(last).get(STOPPED_KEY)):
         _fit(trainer, module, data, last)
+    if not last.exists():  # there were no epochs
+        trainer.save_checkpoint(last, weights_only=False)
     if not best.exists():  # no epoch was validated
         with atomic(best) as part:
             shutil.copyfile(last, part)
 
     torch.set_num_threads(settings["threads"])
-    _calibrate(module.cpu().eval(), (last, best), data, noise, settings)
+    module.cpu().eval()
+    validation, wanted, outcome = data.sampler.validation_segments(), settings["calibration"], {}
+    if start:
+        unseen = [*split.segments(segments)["train"], *validation]
+        outcome = _finish_tuning(module, start, folder, validation, unseen, noise, settings)
+    else:
+        _calibrate(
+            module, (last, best), lambda model: calibrate(model, validation, noise, **wanted)
+        )
     check_reloads(module.model, module.hparams["model"], data.batches("val", 1)[0].strips[0])
-    metrics = _score(module, data, segments, folder, settings["test"])
+    metrics = _score(module, data, segments, folder, settings["test"]) | outcome
     numbers = {f"result/{name}": value for name, value in metrics.items() if value is not None}
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):  # which shows them beside the settings
@@ -99,23 +120,61 @@ def _fit(trainer: Trainer, module: GapModule, data: GapDataModule, last: Path) -
         raise InputError(f"training cannot go on: {error}") from error
 
 
-def _calibrate(
-    module: GapModule,
-    paths: tuple[Path, ...],
-    data: GapDataModule,
-    noise: Noise,
-    settings: dict[str, Any],
-) -> None:
+def _calibrate(module: GapModule, paths: tuple[Path, ...], fit: Callable[[Model], None]) -> None:
     """Calibrate each checkpoint in place. The module is left with the weights of the last path."""
-    loaded_step, segments = None, data.sampler.validation_segments()
+    loaded_step = None
     for path in paths:
         stored = read_checkpoint(path)
         if stored["global_step"] != loaded_step:
             loaded_step = stored["global_step"]
             module.load_state_dict(stored["state_dict"])
-            calibrate(module.model, segments, noise, **settings["calibration"])
-        with atomic(path) as part:
-            torch.save(stored | {"state_dict": module.state_dict()}, part)
+            fit(module.model)
+        _store(module, path)
+
+
+def _finish_tuning(
+    module: GapModule,
+    start: Model,
+    folder: Path,
+    validation: list[Segment],
+    unseen: list[Segment],
+    noise: Noise,
+    settings: dict[str, Any],
+) -> dict[str, Any]:
+    """Leave the better of the start and the best epoch in `best.ckpt`, and in the module.
+
+    The start has not seen the training data, so that helps to recalibrate it.
+    """
+    wanted, gain, won = settings["calibration"], None, False
+
+    def fit(segments: list[Segment], model: Model) -> None:
+        take_fitted_parts(model, start)
+        recalibrate(model, segments, noise, wanted)
+
+    if trained := settings["trainer"]["max_epochs"] > 0:
+        module.load_state_dict(read_checkpoint(folder / BEST)["state_dict"])
+        take_fitted_parts(module.model, start)
+        gain, won = gain_over(start, module.model, validation, noise, wanted)
+        log.info(
+            "Training changed the error on validation data by %+.1f%%, %s.",
+            -100 * gain,
+            "so its weights are taken"
+            if won
+            else "which is no sure gain: the start's weights are kept",
+        )
+        paths = (folder / LAST, folder / BEST)[: 1 + won]
+        _calibrate(module, paths, partial(fit, validation))
+    if not won:
+        module.load_state_dict(start.state_dict(prefix="model."))
+        fit(unseen, module.model)
+        for name in (BEST,) if trained else (BEST, LAST):
+            _store(module, folder / name)
+    return {"gain_over_start": gain, "kept_start": not won}
+
+
+def _store(module: GapModule, path: Path) -> None:
+    with atomic(path) as part:
+        torch.save(read_checkpoint(path) | {"state_dict": module.state_dict()}, part)
 
 
 def _score(

@@ -17,9 +17,10 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.runs.migrations import with_moves
 from reservoir_ebm.runs.provenance import provenance
 from reservoir_ebm.runs.settings import COSMETIC, by_key, flat, under
+from reservoir_ebm.training.launch.start import start_fingerprint, with_architecture
 
 # A run reads these. Any other setting counts only if an interpolation reads it.
-READ = {"name", "seed", "gap", "threads", "monitor", "test", "calibration"}
+READ = {"name", "seed", "gap", "threads", "monitor", "test", "calibration", "init_from"}
 READ |= {"data", "noise", "split", "sampler", "reservoir", "head"}
 READ |= {"trainer", "optimizer", "callbacks", "logger"}
 OFFERED = {"window", "placement", "pca", "preset"}  # by conf/train.yaml, to groups that want them
@@ -29,7 +30,7 @@ CHECKS: dict[str, Callable[[str, Any], object]] = {
     "seed": partial(check_int, low=0),
     "threads": _count,
     "window": partial(check_int, low=8),
-    "trainer.max_epochs": _count,
+    "trainer.max_epochs": partial(check_int, low=0),
     "sampler.stride": _count,
     "sampler.batch_size": _count,
     "optimizer.lr": check_float,
@@ -43,6 +44,9 @@ def settings_of(config: DictConfig) -> dict[str, Any]:
     _refuse_unread(config)
     settings = with_moves(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     del settings["preset"]
+    settings = with_architecture(settings, by_key(HydraConfig.get().overrides.task))
+    if "init_from" not in settings:  # with which no epochs only recalibrate
+        _count("trainer.max_epochs", settings["trainer"]["max_epochs"])
     for key, value in flat(settings).items():
         if key in CHECKS:
             CHECKS[key](key, value)
@@ -53,7 +57,8 @@ def load_data(settings: dict[str, Any]) -> tuple[list[Segment], Noise, dict[str,
     """A run's segments and noise, and its provenance."""
     segments, noise = build(settings["data"]), build(settings["noise"])
     computing = {key: node for key, node in settings.items() if key not in COSMETIC}
-    return segments, noise, provenance(segments, noise, targets(computing))
+    origin = provenance(segments, noise, targets(computing)) | start_fingerprint(settings)
+    return segments, noise, origin
 
 
 def build(node: dict[str, Any], **extra: Any) -> Any:

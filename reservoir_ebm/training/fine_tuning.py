@@ -1,0 +1,141 @@
+"""What follows training when it began from a fitted model, and had little data to go by.
+
+The start's blend, peaks and calibration rest on far more gaps than a user brings, so they are
+kept. Only what the user's patients agree on, beyond chance, is changed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.datasets.noise import Noise
+from reservoir_ebm.datasets.segments import Segment
+from reservoir_ebm.imputation.calibration.networks import points_of
+from reservoir_ebm.imputation.calibration.verdicts import CONFIDENCE, COVERAGE, MIN_GAPS, POINTS
+from reservoir_ebm.imputation.lead import MIN_CONTEXT_S
+from reservoir_ebm.imputation.model import Model
+from reservoir_ebm.training.calibrate import _related, _Strip, _strip, calibrate
+from reservoir_ebm.training.samplers.episodes import intact_stretches
+
+BEYOND_CHANCE = 2.0  # standard errors
+ENOUGH_TO_REFIT = 0.5  # of the gaps on which the start was calibrated
+FEW_PATIENTS = 4  # with fewer, it is the strips that must agree
+RESAMPLES = 200
+LARGEST_SHIFT = np.array([1.0, 3.0, 1.0])  # in logs: of the error, the odds and the width
+
+
+class _Misses(NamedTuple):
+    """For each gap: how far its fill and its doubts were off."""
+
+    error: Array  # of the estimate and the whole fill together, in the signal's height
+    over_expected: Array
+    chance: Array  # of being right
+    right: Array
+    need: Array  # (gaps, points): the factor on the interval that would hold the truth
+
+
+def gain_over(
+    start: Model, model: Model, segments: Sequence[Segment], noise: Noise, settings: dict[str, Any]
+) -> tuple[float, bool]:
+    """By what share `model`'s error is lower on the same gaps, and if that is beyond chance."""
+    before, after = (
+        [group.error.sum() for group in _misses(each, segments, noise, settings, guided=False)]
+        for each in (start, model)
+    )
+    if len(before) < 2:
+        return 0.0, False
+    pairs = np.c_[before, after]
+    gain, doubt = _with_doubt(
+        lambda rows: 1 - pairs[rows, 1].sum() / pairs[rows, 0].sum(), len(pairs)
+    )
+    return float(gain), bool(gain > BEYOND_CHANCE * doubt)
+
+
+def take_fitted_parts(model: Model, start: Model) -> None:
+    """Give the model all that was fitted to the start after its training."""
+    for name, part in start.named_children():
+        if part not in (start.reservoir, start.head):
+            model.get_submodule(name).load_state_dict(part.state_dict())
+
+
+def recalibrate(
+    model: Model, segments: Sequence[Segment], noise: Noise, settings: dict[str, Any]
+) -> None:
+    """Shift the model's expected error, odds and interval, by one number each.
+
+    It is calibrated anew if it never was for these kinds, or `settings` ask for as many gaps.
+    """
+    known = all(model.alone.knows(segment.kind) for segment in segments)
+    if not known or settings["gaps"] >= ENOUGH_TO_REFIT * int(model.alone.gaps):
+        calibrate(model, segments, noise, **settings)
+        return
+    for calibration, guided in ((model.alone, False), (model.guided, True)):
+        groups = _misses(model, segments, noise, settings, guided) if calibration.fitted else []
+        if len(groups) > 1 and sum(len(group.error) for group in groups) >= MIN_GAPS:
+            calibration.weights[-1, :3] += torch.from_numpy(_sure_shifts(groups)).float()
+
+
+def _sure_shifts(groups: list[_Misses]) -> Array:
+    """Each shift, less what chance could explain. No fill becomes reliable by better odds."""
+    shifts, doubts = _with_doubt(lambda rows: _shifts([groups[n] for n in rows]), len(groups))
+    kept = np.maximum(1 - (BEYOND_CHANCE * doubts) ** 2 / (shifts**2 + 1e-12), 0)
+    return np.clip(kept * shifts, -LARGEST_SHIFT, LARGEST_SHIFT * [1, 0, 1])
+
+
+def _shifts(groups: list[_Misses]) -> Array:
+    misses = _Misses(*map(np.concatenate, zip(*groups, strict=True)))
+    trusted = misses.chance >= CONFIDENCE
+    wrong, foreseen = (1 + np.sum(1 - each[trusted]) for each in (misses.right, misses.chance))
+    width = np.quantile(misses.need, COVERAGE)
+    return np.log([misses.over_expected.mean(), foreseen / wrong, width + 1e-6])
+
+
+def _with_doubt(of: Callable[[Any], Any], count: int) -> tuple[Any, Any]:
+    """A statistic of `count` groups, and its standard error by the bootstrap."""
+    resamples = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    doubt = np.std([of(rows) for rows in resamples], axis=0) * np.sqrt(count / (count - 1))
+    return of(np.arange(count)), doubt
+
+
+def _misses(
+    model: Model, segments: Sequence[Segment], noise: Noise, settings: dict[str, Any], guided: bool
+) -> list[_Misses]:
+    """By patient, or else by strip."""
+    pools = defaultdict(list)
+    for stretch in intact_stretches(segments, MIN_CONTEXT_S + 0.4):
+        if _related(stretch) or not guided:
+            pools[stretch.patient].append(stretch)
+    patients, groups = list(pools), defaultdict(list)
+    wanted = settings["guided_gaps" if guided else "gaps"]
+    for attempt in range(2 * wanted * bool(pools)):
+        patient, rng = patients[attempt % len(patients)], np.random.default_rng([guided, attempt])
+        strip = _strip(
+            model, pools[patient], noise, settings["seconds"], settings["per_strip"], guided, rng
+        )
+        for row in _rows(model, strip, guided) if strip.evidence else ():
+            groups[patient if len(patients) >= FEW_PATIENTS else attempt].append(row)
+        if (wanted := wanted - len(strip.evidence)) <= 0:
+            break
+    return [_Misses(*map(np.array, zip(*rows, strict=True))) for rows in groups.values()]
+
+
+def _rows(model: Model, strip: _Strip, guided: bool) -> Iterator[tuple[Any, ...]]:
+    calibration = model.guided if guided else model.alone
+    for raw, truth, right in strip.cases(model):
+        if raw.evidence.guided != guided:
+            continue
+        (fill,), at = calibration([raw]), points_of(len(truth), POINTS)
+        whole, off = np.abs(truth - fill.values).mean(), truth - fill.estimate
+        room = np.where(off > 0, fill.upper, fill.lower) - fill.estimate
+        yield (
+            (whole + np.abs(off).mean()) / raw.evidence.height,
+            whole / fill.gap.expected_error,
+            expit(calibration.scores(raw.features())[1]),
+            float(right),
+            np.abs(off[at]) / (np.abs(room[at]) + 1e-12),
+        )
