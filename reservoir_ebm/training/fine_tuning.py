@@ -5,7 +5,7 @@ kept. Only what the user's patients agree on, beyond chance, is changed.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,11 +49,9 @@ def gain_over(
     )
     if len(before) < 2:
         return 0.0, False
-    pairs = np.c_[before, after]
-    gain, doubt = _with_doubt(
-        lambda rows: 1 - pairs[rows, 1].sum() / pairs[rows, 0].sum(), len(pairs)
-    )
-    return float(gain), bool(gain > BEYOND_CHANCE * doubt)
+    ratios = np.log(after) - np.log(before)  # so that one noisy patient does not decide
+    change, doubt = ratios.mean(), ratios.std(ddof=1) / np.sqrt(len(ratios))
+    return float(-np.expm1(change)), bool(-change > BEYOND_CHANCE * doubt)
 
 
 def take_fitted_parts(model: Model, start: Model) -> None:
@@ -82,7 +80,10 @@ def recalibrate(
 
 def _sure_shifts(groups: list[_Misses]) -> Array:
     """Each shift, less what chance could explain. No fill becomes reliable by better odds."""
-    shifts, doubts = _with_doubt(lambda rows: _shifts([groups[n] for n in rows]), len(groups))
+    count, shifts = len(groups), _shifts(groups)
+    resamples = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    doubts = np.std([_shifts([groups[n] for n in rows]) for rows in resamples], axis=0)
+    doubts *= np.sqrt(count / (count - 1))
     kept = np.maximum(1 - (BEYOND_CHANCE * doubts) ** 2 / (shifts**2 + 1e-12), 0)
     return np.clip(kept * shifts, -LARGEST_SHIFT, LARGEST_SHIFT * [1, 0, 1])
 
@@ -93,13 +94,6 @@ def _shifts(groups: list[_Misses]) -> Array:
     wrong, foreseen = (1 + np.sum(1 - each[trusted]) for each in (misses.right, misses.chance))
     width = np.quantile(misses.need, COVERAGE)
     return np.log([misses.over_expected.mean(), foreseen / wrong, width + 1e-6])
-
-
-def _with_doubt(of: Callable[[Any], Any], count: int) -> tuple[Any, Any]:
-    """A statistic of `count` groups, and its standard error by the bootstrap."""
-    resamples = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
-    doubt = np.std([of(rows) for rows in resamples], axis=0) * np.sqrt(count / (count - 1))
-    return of(np.arange(count)), doubt
 
 
 def _misses(

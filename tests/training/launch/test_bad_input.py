@@ -17,7 +17,7 @@ def records(tmp_path_factory, save_record, heartbeat):
     [
         ("data=wfdb", "data.records has no value"),
         ("data=wfdb data.records=100", "the record 100 does not exist"),
-        ("data=wfdb data.records=good data.lead=V5", "has no lead 'V5'; its ECG leads are II"),
+        ("data=wfdb data.records=good data.lead=V5", "has no lead 'V5'; its leads are II"),
         ("data=wfdb data.records=short", "record short is too short to split"),
         ("data=wfdb data.records=flat", "no beats were found in the train part of record flat"),
         ("gap=61", "gap=61 does not fit the training window of 64 samples"),

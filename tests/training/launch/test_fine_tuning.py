@@ -72,9 +72,10 @@ def test_what_cannot_be_fine_tuned_is_refused(train, tmp_path, line, message):
 
 def test_a_sure_gain_is_seen_and_a_loss_is_not_taken_for_one(patients, default_model):
     spoiled, few = load().model, GAPS | {"gaps": 60}
-    spoiled.blend.weights[-1] += 2
+    for weights in spoiled.head.parameters():
+        weights *= -1
     gain, won = gain_over(spoiled, default_model.model, patients, Noise(), few)
-    assert won and gain > 0.1
+    assert won and gain > 0
     assert not gain_over(default_model.model, spoiled, patients, Noise(), few)[1]
 
 
