@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, order=True)
 class Finding:
-    """A gap or a suspect stretch. `cause` is missing, flat or clipped; `verdict` may be `kept`."""
+    """A gap or a damaged stretch. `cause` is `missing` or a `Damage`'s; `verdict` may be `kept`."""
 
     lead: int
     start: int
@@ -52,14 +52,19 @@ def fill_recording(
     max_gap_s: float | None = None,
     fill_suspect: bool = False,
     progress: Callable[[int, int], None] | None = None,
+    fill_artefacts: bool = False,
+    marked: Sequence[tuple[float, float]] = (),
 ) -> GapReport:
     """As `model.impute(recording)`, with no copy of the signal, and with the findings listed."""
-    fills = model.fill_gaps(
-        recording, max_gap_s=max_gap_s, fill_suspect=fill_suspect, progress=progress
+    from reservoir_ebm.imputation.request import Request  # it brings PyTorch
+
+    request = Request.of(
+        recording, None, max_gap_s, fill_suspect, fill_artefacts=fill_artefacts, marked=marked
     )
+    fills = model.fills(request, progress)
     findings = []
     for lead in range(len(recording.leads)):
-        suspects = recording.suspect_spans(lead)
+        suspects = [(d.start, d.stop, d.cause) for d in request.damage or () if d.lead == lead]
         spans = as_spans(each[:2] for each in suspects)
         own = [fill.gap for fill in fills if fill.gap.lead == lead]
         for gap in own:
@@ -69,8 +74,8 @@ def fill_recording(
             findings.append(Finding(lead, gap.start, gap.stop, cause, gap.verdict, error, energy))
         done = as_spans((gap.start, gap.stop) for gap in own)
         for start, stop in without(spans, done).tolist():
-            cause = suspects[overlapping(spans, start, stop)][0][2]
-            findings.append(Finding(lead, start, stop, cause, "kept"))
+            for first, last, cause in suspects[overlapping(spans, start, stop)]:
+                findings.append(Finding(lead, max(first, start), min(last, stop), cause, "kept"))
     return GapReport(
         recording, sorted(findings), [f for f in fills if f.gap.verdict != "left_open"]
     )

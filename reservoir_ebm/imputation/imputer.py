@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.core.spans import overlapping, without
+from reservoir_ebm.damage.finder import Damage
 from reservoir_ebm.imputation.calibration.raw_fill import Evidence
 from reservoir_ebm.imputation.draws import draw
 from reservoir_ebm.imputation.engine import FillEngine, fills_in
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.imputation.request import Request
+from reservoir_ebm.imputation.request import Request, damage_in
 from reservoir_ebm.imputation.result import Imputation, insert_fills
 from reservoir_ebm.imputation.stream import Stream
 from reservoir_ebm.recordings import Recording
@@ -36,6 +37,8 @@ class Imputer:
         fill_suspect: bool = False,
         untrusted: Mask | None = None,
         kinds: str | Sequence[str] | None = None,
+        fill_artefacts: bool = False,
+        marked: Sequence[tuple[float, float]] = (),
     ) -> Imputation:
         """Fill a `Recording`, or the NaN in a `(samples,)` or `(samples, leads)` array at `fs` Hz.
 
@@ -43,12 +46,16 @@ class Imputer:
         limit of your own. `fill_suspect` replaces a recording's flat and clipped stretches too.
         `untrusted`, of the signal's shape, marks samples that must not inform a fill, as a
         recording's earlier fills and suspect samples never do. `kinds` names each column's kind
-        of signal; by default all are `ecg`.
+        of signal; by default all are `ecg`. `fill_artefacts` replaces the `lead_off` and `artefact`
+        that `find_damage` finds, and `marked` the stretches that it names, in seconds.
         """
-        request = Request.of(signal, fs, max_gap_s, fill_suspect, untrusted, kinds)
-        fills = self._fills(request)
+        request = Request.of(
+            signal, fs, max_gap_s, fill_suspect, untrusted, kinds, fill_artefacts, marked
+        )
+        fills = self.fills(request)
         filled = insert_fills(request.signal, ((fill.gap, fill.values) for fill in fills))
-        return Imputation(filled, request.fs, fills, 0, partial(self._draw, request.on(filled)))
+        request = request.on(filled)
+        return Imputation(filled, request.fs, fills, 0, partial(self._draw, request), request)
 
     def fill_gaps(
         self,
@@ -60,14 +67,26 @@ class Imputer:
         untrusted: Mask | None = None,
         kinds: str | Sequence[str] | None = None,
         progress: Progress | None = None,
+        fill_artefacts: bool = False,
+        marked: Sequence[tuple[float, float]] = (),
     ) -> list[Fill]:
         """As `impute`, but only the fills, so that a long signal is never copied.
 
         `progress` is told how many gaps are done, and how many there are to fill.
         """
-        return self._fills(
-            Request.of(signal, fs, max_gap_s, fill_suspect, untrusted, kinds), progress
+        request = Request.of(
+            signal, fs, max_gap_s, fill_suspect, untrusted, kinds, fill_artefacts, marked
         )
+        return self.fills(request, progress)
+
+    def find_damage(
+        self,
+        signal: Recording | ArrayLike,
+        fs: float | None = None,
+        kinds: str | Sequence[str] | None = None,
+    ) -> list[Damage]:
+        """The measured stretches that are no use, by lead and then time: see `Damage`."""
+        return damage_in(signal, fs, kinds)
 
     def stream(self, fs: float | None = None, kinds: str | Sequence[str] | None = None) -> Stream:
         """Fill a live signal as it arrives: see `Stream`."""
@@ -82,7 +101,8 @@ class Imputer:
         )
         return engine.evidence(request.wanted)
 
-    def _fills(self, request: Request, progress: Progress | None = None) -> list[Fill]:
+    def fills(self, request: Request, progress: Progress | None = None) -> list[Fill]:
+        """One for each gap, and for each damaged stretch that is replaced."""
         fills = self._bounded(request, self.model.fills(self.evidence(request, progress)))
         by_lead: list[list[Fill]] = [[] for _ in request.leads]
         for fill in fills:

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from reservoir_ebm.core.arrays import Array, Signal
 from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.imputation.request import Request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,6 +35,7 @@ class Imputation:
     fills: list[Fill] = field(repr=False)
     start: int = 0
     _draw: Draw | None = field(default=None, repr=False)
+    _request: Request | None = field(default=None, repr=False)
 
     @cached_property
     def gaps(self) -> list[Gap]:

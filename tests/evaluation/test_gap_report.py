@@ -25,9 +25,10 @@ class Zeros:
     def __init__(self):
         self.seen = []
 
-    def fill_gaps(self, signal, fs=None, **options):
-        if isinstance(signal, Recording):
-            signal, fs = signal.signal, signal.fs
+    def fills(self, request, progress):
+        return self.fill_gaps(request.signal, request.fs)
+
+    def fill_gaps(self, signal, fs):
         self.seen.append(signal.copy())
         fills = []
         for lead, column in enumerate(signal.reshape(len(signal), -1).T):

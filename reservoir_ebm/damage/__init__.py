@@ -1,0 +1,1 @@
+"""Measured samples that hold no usable heart: lifted electrodes and artefact."""

@@ -1,0 +1,108 @@
+"""What the network is shown of a lead: its wave, its roughness, and whether its shapes recur.
+
+Nothing here depends on the lead's unit, level or rate.
+"""
+
+import numpy as np
+
+from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal
+from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.core.resampling import average_at, interpolate_linear
+from reservoir_ebm.core.running import running_median
+from reservoir_ebm.signals.envelopes import box_sums
+
+FRAME_S, FRAME = 0.1, 8  # a frame's length, and its samples
+WAVE_FS = FRAME / FRAME_S
+SMOOTH_S, LEVEL_S, QUICK_S = 0.025, 2.0, 0.3
+BLOCK, BLOCKS_AROUND = 20, 30  # the usual height is that of 2 s blocks, within a minute each way
+NEAREST, RAPID, FARTHEST = 12, 48, 800  # lags at which a shape may recur: 0.15, 0.6 and 10 s
+BEAT, RUN = 3, 9  # the frames that are compared
+FLOOR = 1e-4
+CUES = FRAME + 8
+
+
+def cues_of(signal: Signal, fs: float, is_pulse: bool) -> Array32:
+    """(frames, CUES): the wave's samples come first. A frame that holds NaN is all zero."""
+    frames = int(np.ceil(len(signal) / (FRAME_S * fs)))
+    values = interpolate_linear(signal)
+    values -= values.mean()
+    values /= np.abs(values).max() or 1.0
+    centres = (np.arange(frames) + 0.5) * FRAME_S * fs
+    known = average_at(1.0 * np.isnan(signal), centres, FRAME_S * fs) < 0.25
+    fine = np.abs(_detail(values.astype(np.float32), SMOOTH_S * fs)).astype(np.float64)
+    roughness = average_at(fine, centres, FRAME_S * fs)
+    places = (np.arange(frames * FRAME) + 0.5) * fs / WAVE_FS
+    wave = _detail(average_at(values, places, SMOOTH_S * fs).astype(np.float32), LEVEL_S * WAVE_FS)
+    height = _usual_height(wave, known)
+    wave = (wave.reshape(frames, FRAME) * (known / height)[:, None]).astype(np.float32)
+    sizes = np.c_[_recurrence(_detail(wave.ravel(), QUICK_S * WAVE_FS)), (roughness / height) ** 2]
+    marks = np.broadcast_to([1.0, is_pulse], (frames, 2))
+    cues = np.c_[np.arcsinh(4 * wave), np.log(sizes + FLOOR * np.r_[[1] * 5, 0.01]) / 3 + 1, marks]
+    return (cues * known[:, None]).astype(np.float32)
+
+
+def _detail(values: Array32, width: float) -> Array32:
+    """Less their mean over about `width` samples."""
+    half = max(1, round(width / 2))
+    return values - box_sums(values, half, half) / np.float32(2 * half + 1)
+
+
+def _usual_height(wave: Array32, known: Mask) -> Array:
+    firsts = np.arange(0, len(known), BLOCK)
+    ranges = np.maximum.reduceat(wave, firsts * FRAME) - np.minimum.reduceat(wave, firsts * FRAME)
+    enough = (np.add.reduceat(known, firsts, dtype=np.int32) >= BLOCK / 2) & (ranges > 0)
+    if not enough.any():
+        return np.full(len(known), ranges.max() or 1.0)
+    usual = running_median(ranges[enough].astype(np.float64), BLOCKS_AROUND)
+    return np.interp(np.arange(len(known)), firsts[enough] + BLOCK / 2, usual)
+
+
+@compiled
+def _recurrence(wave: Array32) -> Array32:
+    """(frames, 5), all sums of squares.
+
+    Of a beat's length and of a run's; what is left of each, less the most like stretch nearby;
+    and what is left of the run, less the most like at a rapid rhythm's distance.
+    """
+    frames, lags = len(wave) // FRAME, 2 * FARTHEST + 1
+    padded = np.zeros(len(wave) + lags + RUN * FRAME, np.float32)
+    padded[FARTHEST : FARTHEST + len(wave)] = wave
+    apart, own = np.zeros((RUN, lags), np.float32), np.zeros(RUN, np.float32)
+    beat, run = np.empty(lags, np.float32), np.empty(lags, np.float32)
+    found = np.zeros((frames, 5), np.float32)
+    for frame in range(frames + RUN // 2):
+        row = apart[frame % RUN]
+        row[:], own[frame % RUN] = 0, 0
+        for at in range(frame * FRAME, (frame + 1) * FRAME):
+            value, others = padded[FARTHEST + at], padded[at : at + lags]
+            own[frame % RUN] += value * value
+            for lag in range(lags):
+                row[lag] += (others[lag] - value) * (others[lag] - value)
+        middle = frame - RUN // 2
+        if middle < 0:
+            continue
+        beat[:], run[:] = 0, 0
+        for step in range(-(RUN // 2), RUN // 2 + 1):
+            near, place = abs(step) <= BEAT // 2, (middle + step) % RUN
+            total, part = beat if near else run, apart[place]
+            for lag in range(lags):
+                total[lag] += part[lag]
+            found[middle, 0] += own[place] * near
+            found[middle, 1] += own[place]
+        for lag in range(lags):
+            run[lag] += beat[lag]
+        found[middle, 2] = _least(beat, FARTHEST)
+        found[middle, 3] = _least(run, FARTHEST)
+        found[middle, 4] = _least(run, RAPID)
+    return found
+
+
+@compiled
+def _least(by_lag: Array32, farthest: int) -> np.float32:
+    """Floats that are not negative rank as their bits do, and integers compare many at a time."""
+    bits, least = by_lag.view(np.int32), np.int32(2**31 - 1)
+    for side in (FARTHEST - farthest, FARTHEST + NEAREST):
+        part = bits[side : side + farthest - NEAREST + 1]
+        for at in range(len(part)):
+            least = min(least, part[at])
+    return np.int32(least).view(np.float32)

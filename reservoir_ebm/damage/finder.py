@@ -1,0 +1,123 @@
+"""From what each moment of each lead holds to spans of damage. In doubt, nothing is flagged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal, Spans
+from reservoir_ebm.core.spans import as_spans, find_spans, mask_of, spans_of, union, without
+from reservoir_ebm.damage.cues import FRAME_S
+from reservoir_ebm.damage.network import Content, contents_of
+from reservoir_ebm.signals.kind import Kind
+
+Found = tuple[int, int, str]  # start, stop and cause
+
+SURE, POSSIBLE = 0.95, 0.4  # a span is sure somewhere, and reaches as far as damage is possible
+SHORTEST, BRIDGED, SPILL = 4, 8, 1  # frames: of a span, between two that are one, and added to it
+ARREST_S = 6.0  # no damage is found within such a window, where the heart fibrillates for
+ARREST_SHARE = 0.3  # this much of it
+SILENT_S = 2.0  # a quiet line is off if it lasts this long while another lead shows beats,
+ASYSTOLE_S = 30.0  # and in any case if it lasts this long
+PEAK_S = 0.3  # a shorter time on a rail is the top of a wave, and the network sees it
+
+
+@dataclass(frozen=True, order=True)
+class Damage:
+    """Samples `start` up to but not including `stop` of one lead are there, but are no use.
+
+    The `cause` is `flat`, `clipped`, `lead_off` (it varies but holds no heart), `artefact` (a heart
+    drowned in something else), or `marked` (by the user).
+    """
+
+    lead: int
+    start: int
+    stop: int
+    cause: str
+
+
+class Channel(NamedTuple):
+    """`suspects` are its flat and clipped stretches. `ignored` samples were never measured."""
+
+    signal: Signal
+    kind: Kind
+    suspects: Sequence[Found]
+    ignored: Spans
+
+
+def find_damage(channels: Sequence[Channel], fs: float) -> list[list[Found]]:
+    """For each lead, in order and with no overlap. The channels are of one heart, at one rate."""
+    unseen = [_unseen(channel, fs) for channel in channels]
+    contents = {
+        lead: contents_of(channel.signal, fs, channel.kind.beats.rising, unseen[lead])
+        for lead, channel in enumerate(channels)
+        if channel.kind.beats
+    }
+    arrest = _arrest(list(contents.values())) if contents else None
+    beating = sum(1 * (own[:, Content.BEATING] > SURE) for own in contents.values())
+    found = []
+    for lead, channel in enumerate(channels):
+        own = list(channel.suspects)
+        if lead in contents:
+            assert arrest is not None
+            spans = _spans(contents[lead], np.asarray(beating) > 0, arrest)
+            own = _with_suspects(spans, contents[lead], channel, unseen[lead], fs)
+        found.append(sorted(own))
+    return found
+
+
+def _unseen(channel: Channel, fs: float) -> Spans:
+    held = (s[:2] for s in channel.suspects if s[2] == "flat" or s[1] - s[0] >= PEAK_S * fs)
+    missing = find_spans(lambda part: np.isnan(channel.signal[part]), len(channel.signal))
+    clipped = as_spans(each[:2] for each in channel.suspects)
+    return union(as_spans(held), channel.ignored, without(missing, clipped))
+
+
+def _arrest(contents: Sequence[Array32]) -> Mask:
+    """The frames in or near which the leads that show a heart show it fibrillating."""
+    total = np.sum(contents, 0)
+    sick = total[:, Content.FIBRILLATING] > np.maximum(total[:, Content.BEATING], 0.5)
+    return sick | (uniform_filter1d(1.0 * sick, round(ARREST_S / FRAME_S)) > ARREST_SHARE)
+
+
+def _spans(contents: Array32, beating: Mask, arrest: Mask) -> Spans:
+    """In frames. `beating` is true where any lead shows beats."""
+    size = len(contents)
+    chance = contents[:, Content.LEAD_OFF] + contents[:, Content.ARTEFACT]
+    lifeless = spans_of(chance + contents[:, Content.STILL] > 0.5)
+    seconds = np.diff(lifeless)[:, 0] * FRAME_S
+    contradicted = (seconds >= SILENT_S) & (_means(1.0 * beating, lifeless) > 0.8)
+    off = contradicted | (seconds >= min(ASYSTOLE_S, 0.9 * size * FRAME_S))
+    chance = np.maximum(chance, mask_of(lifeless[off], size)) * ~arrest
+    spans = spans_of(chance > POSSIBLE)
+    spans = spans[(np.diff(spans)[:, 0] >= SHORTEST) & (_means(1.0 * (chance > SURE), spans) > 0)]
+    reach = np.array([-1, 1]) * (BRIDGED // 2)
+    return (union(spans + reach) - reach + np.array([-SPILL, SPILL])).clip(0, size)
+
+
+def _with_suspects(
+    frames: Spans, contents: Array32, channel: Channel, unseen: Spans, fs: float
+) -> list[Found]:
+    """A burst takes in the clipped peaks that it causes. Other suspects keep their own cause."""
+    size = len(channel.signal)
+    spans = without(np.rint(frames * FRAME_S * fs).astype(np.int64).clip(0, size), unseen)
+    spans = spans[np.diff(spans)[:, 0] > (2 * SPILL + 0.5) * FRAME_S * fs]
+    suspects = as_spans(each[:2] for each in channel.suspects)
+    around = np.vstack([spans, [[size, size]]])[spans[:, 1].searchsorted(suspects[:, 1])]
+    apart = suspects[:, 0] < around[:, 0]
+    spans = without(spans, suspects[apart])
+    frames = np.rint(spans / (FRAME_S * fs)).astype(np.int64).clip(0, len(contents))
+    heartless = contents[:, Content.LEAD_OFF] + contents[:, Content.STILL]
+    is_off = _means(heartless - contents[:, Content.ARTEFACT], frames) > 0
+    found: list[Found] = [
+        (start, stop, "lead_off" if off else "artefact")
+        for (start, stop), off in zip(spans.tolist(), is_off, strict=True)
+    ]
+    return found + [each for each, keep in zip(channel.suspects, apart, strict=True) if keep]
+
+
+def _means(values: Signal, spans: Spans) -> Array:
+    total = np.r_[0.0, np.cumsum(values, dtype=np.float64)]
+    return np.diff(total[spans])[:, 0] / np.maximum(np.diff(spans)[:, 0], 1)

@@ -1,0 +1,87 @@
+"""The small network that says what each tenth of a second of a lead holds.
+
+It is apart from the models that fill, so all of them find the same damage.
+`scripts/train_damage.py` fits its weights.
+"""
+
+from enum import IntEnum
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reservoir_ebm.core.arrays import Array32, Signal, Spans
+from reservoir_ebm.core.spans import mask_of, overlapping
+from reservoir_ebm.damage.cues import CUES, FRAME, FRAME_S, cues_of
+
+WEIGHTS = Path(__file__).with_name("weights.ckpt")
+WIDTH, DILATIONS = 40, (1, 2, 4, 8, 16, 1, 3)
+PIECE, MARGIN = 18_000, 700  # frames that are judged at once, and those that inform them
+
+
+class Content(IntEnum):
+    """`STILL` is a quiet line: a pause, or an electrode that fell off without a sound."""
+
+    BEATING = 0
+    FIBRILLATING = 1  # or in ventricular tachycardia
+    STILL = 2
+    LEAD_OFF = 3
+    ARTEFACT = 4
+
+
+class DamageNetwork(nn.Module):
+    """Dilated convolutions that see about four seconds each way."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.waves = nn.Sequential(
+            nn.Conv1d(1, 16, 12, stride=2, padding=5),
+            nn.ReLU(),
+            nn.Conv1d(16, WIDTH, 8, stride=FRAME // 2, padding=2),
+        )
+        self.sizes = nn.Conv1d(CUES - FRAME, WIDTH, 3, padding=1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.BatchNorm1d(WIDTH),
+                nn.ReLU(),
+                nn.Conv1d(WIDTH, WIDTH, 3, padding=dilation, dilation=dilation),
+            )
+            for dilation in DILATIONS
+        )
+        self.scores = nn.Sequential(
+            nn.BatchNorm1d(WIDTH), nn.ReLU(), nn.Conv1d(WIDTH, len(Content), 1)
+        )
+
+    def forward(self, cues: Tensor) -> Tensor:
+        """(batch, frames, CUES) -> (batch, frames, contents): log probabilities."""
+        state = self.waves(cues[..., :FRAME].flatten(1)[:, None]) + self.sizes(cues[..., FRAME:].mT)
+        for block in self.blocks:
+            state = state + block(state)
+        return self.scores(state).mT.log_softmax(-1)
+
+
+@cache
+def trained() -> DamageNetwork:
+    with torch.random.fork_rng(devices=[]):  # a caller's seeded draws stay as they are
+        network = DamageNetwork().float()
+    network.load_state_dict(torch.load(WEIGHTS, weights_only=True))
+    return network.eval()
+
+
+@torch.inference_mode()
+def contents_of(signal: Signal, fs: float, is_pulse: bool, unseen: Spans) -> Array32:
+    """(frames, contents): probabilities, which are all zero where the signal is NaN or `unseen`."""
+    step = FRAME_S * fs
+    found = np.zeros((int(np.ceil(len(signal) / step)), len(Content)), np.float32)
+    for start in range(0, len(found), PIECE):
+        first = max(start - MARGIN, 0)
+        begin, end = round(first * step), round((start + PIECE + MARGIN) * step)
+        part = signal[begin:end]
+        hidden = mask_of(unseen[overlapping(unseen, begin, end)] - begin, len(part))
+        cues = cues_of(np.where(hidden, np.nan, part), fs, is_pulse)
+        chances = trained()(torch.from_numpy(cues)[None])[0].exp().numpy() * cues[:, -2, None]
+        own = chances[start - first :][: min(PIECE, len(found) - start)]
+        found[start : start + len(own)] = own
+    return found

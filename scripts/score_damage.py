@@ -1,0 +1,91 @@
+"""Score `find_damage` on sick hearts and on badly recorded ones. docs/damage.md has the figures.
+
+python scripts/score_damage.py DATA [--held-out]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import wfdb
+from damage_examples import (
+    ALARM_S,
+    CUDB_FS,
+    FIBRILLATION,
+    HELD_OUT_ALARMS,
+    HELD_OUT_FIBRILLATION,
+    cudb,
+    is_ventricular_alarm,
+    judged,
+)
+
+import reservoir_ebm
+from reservoir_ebm.core.arrays import Mask, Signal
+from reservoir_ebm.signals.kinds import kind_of
+
+LAST_S, UNUSABLE_SHARE = 6, 0.25
+MODEL = reservoir_ebm.load()
+
+
+def flagged(signal: Signal, fs: float, kinds: list[str] | None = None) -> Mask:
+    mask = np.zeros((len(signal), signal.size // len(signal)), bool)
+    for span in MODEL.find_damage(signal, fs, kinds):
+        mask[span.start : span.stop, span.lead] = True
+    return mask
+
+
+def alarms(data: Path, held_out: bool) -> None:
+    tests = (data / "cinc2015-test.txt").read_text().split()
+    shares = {}
+    for path in sorted(each.with_suffix("") for each in (data / "cinc2015").glob("*.hea")):
+        unseen = path.name in HELD_OUT_ALARMS or f"cinc2015/{path.name}" in tests
+        if unseen == held_out and is_ventricular_alarm(path):
+            record = wfdb.rdrecord(path)
+            last = slice(round((ALARM_S - LAST_S) * record.fs), round(ALARM_S * record.fs))
+            kinds: list[str] = [kind_of(name) or "ecg" for name in record.sig_name]
+            ecg = np.array(kinds) == "ecg"
+            together = flagged(record.p_signal, record.fs, kinds)[last][:, ecg].mean()
+            alone = [flagged(lead, record.fs)[last].mean() for lead in record.p_signal.T[ecg]]
+            shares[path.name] = np.array([together, np.mean(alone)])
+            print(f"  {path.name}: {shares[path.name].round(2)}")
+    together, alone = np.mean(list(shares.values()), 0)
+    print(f"{len(shares)} ventricular alarms: {together:.1%} flagged, {alone:.1%} lead by lead")
+
+
+def fibrillation(data: Path, held_out: bool) -> None:
+    for name, spans in (HELD_OUT_FIBRILLATION if held_out else FIBRILLATION).items():
+        mask = flagged(cudb(data, name), CUDB_FS)
+        inside = np.concatenate([mask[start * CUDB_FS : stop * CUDB_FS] for start, stop in spans])
+        print(f"{name}: {inside.mean():.1%} of {len(inside) / CUDB_FS:.0f} s of fibrillation")
+
+
+def quality(data: Path, held_out: bool) -> None:
+    def unusable(records: list[tuple[Path, bool]]) -> tuple[np.ndarray, np.ndarray]:
+        shares = [flagged(wfdb.rdrecord(path).p_signal, 500).mean(0) for path, _ in records]
+        return (np.array(shares) > UNUSABLE_SHARE).sum(1), np.array([good for _, good in records])
+
+    counts, good = unusable(judged(data, held_out=False))
+    limit = max(range(1, 13), key=lambda limit: np.mean((counts < limit) == good))
+    if held_out:
+        counts, good = unusable(judged(data, held_out=True))
+    agreed = (counts < limit) == good
+    print(f"CinC 2011, unacceptable from {limit} leads: {agreed.sum()} of {len(good)} agree")
+    print("  unusable leads:", np.sort(counts[good]), np.sort(counts[~good]))
+
+
+def speed(data: Path) -> None:
+    record = wfdb.rdrecord(data / "mitdb/101", channels=[0])
+    began = time.process_time()
+    flagged(record.p_signal, record.fs)
+    print(f"{record.sig_len / record.fs / (time.process_time() - began):,.0f} times real time")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--held-out", action="store_true", help="score the records never fitted")
+    args = parser.parse_args()
+    for score in (alarms, fibrillation, quality):
+        score(args.data, args.held_out)
+    speed(args.data)
