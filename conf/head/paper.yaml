@@ -18,6 +18,7 @@ head:
   decoder_weight: 0.4
   teacher_weight: 0.4
   rollout_weight: 0
+  refit: null
 
 sampler: {scaling: global}
 optimizer: {lr: 3e-4, weight_decay: 1e-5, schedule: constant}
@@ -26,4 +27,4 @@ monitor: val/loss
 
 preset:
   esn: {leak: 0.05, spectral_radius: 0.9, input_scale: 1.0, bias: 0}
-  lsm: {tau_membrane: 20, tau_rate: 5, input_scale: 4.0, bias: 0, analog_scale: 0}
+  lsm: {tau_synapse: 5, tau_membrane: 20, tau_rate: 5, input_scale: 4.0, bias: 0, analog_scale: 0}

@@ -1,5 +1,6 @@
 # @package _global_
-# The paper's head, with the settings that did best on validation data.
+# A readout that is refitted on each recording. With too little signal for that, it falls back on
+# the paper's observers, here with the settings that did best on validation data.
 defaults:
   - /sampler: windows
 
@@ -26,6 +27,7 @@ head:
   max_radius: 0.99   # the limits to which each step is clipped
   max_norm: 100.0
   max_log_scale: 3.0
+  negatives: [zeros, line, noise, shifted]  # the wrong completions; flipped is a fifth
   margin: 2.0
   contrastive_weight: 0.05
   decoder_weight: 0.01
@@ -33,6 +35,19 @@ head:
   teacher_steps: 3
   l2_weight: 1e-5
   rollout_weight: 1.0  # the mean absolute error of a rollout over the whole gap
+  refit:               # null for the observers alone
+    reach_s: 60        # how far from a gap it is fitted
+    rank: 24           # of the state, each way
+    decays: [0, 0.7, 0.93]  # of the filters from the reservoir's features to the state
+    neighbours: [32, 16, 16]  # moments with the nearest states: at both ends, the left, the right
+    context_s: [0.5, 2.5]     # of such moments in reach, over which it takes over from the observers
+    strips: 3          # of each batch, on which it trains
+    margin: 1.0
+    contrastive_weight: 0.2
 
 optimizer: {lr: 3e-4, weight_decay: 1e-5, schedule: cosine}
 trainer: {max_epochs: 4}
+
+# A quick liquid with a strong analog input: a slow one smears the QRS complex.
+preset:
+  lsm: {tau_synapse: 1, tau_membrane: [1, 8], input_scale: 1.0, bias: 2.0, analog_scale: 8.0}

@@ -5,7 +5,7 @@ topology: random  # random, ring, small_world or scale_free
 spectral_radius: 0.7
 excitatory: 0.8
 tau_membrane: ${preset.lsm.tau_membrane}  # steps: one value, or [low, high] for a spread
-tau_synapse: 5
+tau_synapse: ${oc.select:preset.lsm.tau_synapse,5}
 threshold: 1.0
 refractory: 2
 levels: 4

@@ -15,16 +15,27 @@ EnergyOf = Callable[[Tensor], Tensor]
 LEAST_SCALE = 0.002  # in QRS heights
 EVEN_SHARE = 1.0  # of the gap's mean spread, which every sample has on top of its own
 STUDENT_NU = 3.0
+INTERVAL = 4.6  # the width that holds 90% of a Laplace error, over its mean size
+FLATNESS_WEIGHT, LEAST_SWING = 1.0, 0.02
 
 
 def misfit_energy(values: Tensor, centre: Tensor, spread: Tensor, nu: float = STUDENT_NU) -> Tensor:
-    """The mean negative log-likelihood of a Student-t around `centre`: (..., samples) -> (...).
+    """The mean negative log-likelihood of a Student-t around `centre`, and a price for flatness.
 
-    Its constant makes it 0 for a perfect match to the surest prediction, and never less.
+    (..., samples) -> (...). It is lowest at the centre, and never below 0. Sample by sample, a
+    beat that comes a little late costs twice as much as none; the second term mends that.
     """
     scale = spread + (EVEN_SHARE * spread.mean(-1, keepdim=True) + LEAST_SCALE)
     misfit = torch.log1p(((values - centre) / scale).square() / nu)
-    return ((nu + 1) / 2 * misfit + (scale / LEAST_SCALE).log()).mean(-1)
+    likelihood = ((nu + 1) / 2 * misfit + (scale / LEAST_SCALE).log()).mean(-1)
+    return likelihood + FLATNESS_WEIGHT * (_swing(centre) / _swing(values)).log().relu().square()
+
+
+def _swing(values: Tensor) -> Tensor:
+    """The root mean square distance from the straight line between the first and last sample."""
+    along = torch.linspace(0, 1, values.shape[-1], dtype=values.dtype, device=values.device)
+    chord = values[..., :1].lerp(values[..., -1:], along)
+    return ((values - chord).square().mean(-1) + LEAST_SWING**2).sqrt()
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +46,13 @@ class Misfit:
     spread: Signal
     nu: float = STUDENT_NU
 
+    @classmethod
+    def of_interval(cls, centre: Signal, below: Signal, above: Signal) -> "Misfit":
+        """From the distances to the ends of a 90% interval."""
+        return cls(centre, (below + above) / INTERVAL)
+
     def __call__(self, values: Tensor) -> Tensor:
-        centre, spread = (torch.from_numpy(each).to(values) for each in (self.centre, self.spread))
+        centre, spread = map(values.new_tensor, (self.centre, self.spread))
         return misfit_energy(values, centre, spread, self.nu)
 
 

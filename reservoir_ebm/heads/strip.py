@@ -23,6 +23,7 @@ class Strip:
     It holds no hidden sample: `values` is measured, an earlier fill, or a straight bridge, as
     `source` says. `gaps` are the spans to complete. `offset` is the place of the first sample in
     the whole recording, so that a head can resample on a grid that does not depend on the cut.
+    A short training window may carry a `wider` strip, with the same gaps and more around them.
     """
 
     values: Array
@@ -30,6 +31,7 @@ class Strip:
     fs: float
     gaps: Spans
     offset: int = 0
+    wider: "Strip | None" = None
 
     @classmethod
     def of(cls, signal: Array, fs: float, gaps: Spans | None = None, offset: int = 0) -> "Strip":

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.gaps import Fill, Gap
@@ -12,6 +14,7 @@ from reservoir_ebm.core.spans import overlapping, without
 from reservoir_ebm.damage.finder import Damage
 from reservoir_ebm.imputation.calibration.raw_fill import Evidence
 from reservoir_ebm.imputation.draws import draw
+from reservoir_ebm.imputation.energy import checked_completions, energies, with_energy
 from reservoir_ebm.imputation.engine import FillEngine, fills_in
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.imputation.request import Request, damage_in
@@ -27,6 +30,11 @@ class Imputer:
 
     def __init__(self, model: Model, piece_s: float = 900.0) -> None:
         self.model, self.piece_s = model, piece_s
+
+    @property
+    def module(self) -> Model:
+        """The model as a `torch.nn.Module`: call it on a batch of signals and their rate."""
+        return self.model
 
     def impute(
         self,
@@ -88,6 +96,32 @@ class Imputer:
         """The measured stretches that are no use, by lead and then time: see `Damage`."""
         return damage_in(signal, fs, kinds)
 
+    def energy(
+        self,
+        signal: Recording | ArrayLike,
+        fs: float | None,
+        completions: ArrayLike | Tensor,
+        **options: Any,
+    ) -> Tensor:
+        """How implausible each of `(n, *signal.shape)` completions is in each gap: `(n, gaps)`.
+
+        It is differentiable in the completions, of which only the samples in the gaps count.
+        Gaps come in the order of `result.gaps`, and one that is left open has NaN. `options` are
+        those of `impute`.
+        """
+        return self.energy_function(signal, fs, **options)(completions)
+
+    def energy_function(
+        self, signal: Recording | ArrayLike, fs: float | None = None, **options: Any
+    ) -> Callable[[ArrayLike | Tensor], Tensor]:
+        """`energy` as a function of the completions alone, so that the reservoir runs only once."""
+        request = Request.of(signal, fs, **options)
+        evidence = self.evidence(request)
+        fills = self._bounded(request, evidence)
+        gaps = [fill.gap for fill in self._asked_for(request, fills)]
+        made, shape = list(zip(fills, evidence, strict=True)), request.signal.shape
+        return lambda completions: energies(checked_completions(completions, shape), gaps, made)
+
     def stream(self, fs: float | None = None, kinds: str | Sequence[str] | None = None) -> Stream:
         """Fill a live signal as it arrives: see `Stream`."""
         return Stream(self.model, fs, kinds)
@@ -103,7 +137,10 @@ class Imputer:
 
     def fills(self, request: Request, progress: Progress | None = None) -> list[Fill]:
         """One for each gap, and for each damaged stretch that is replaced."""
-        fills = self._bounded(request, self.model.fills(self.evidence(request, progress)))
+        return self._asked_for(request, self._bounded(request, self.evidence(request, progress)))
+
+    def _asked_for(self, request: Request, fills: Sequence[Fill]) -> list[Fill]:
+        """One for each gap of the request: cut to it, derived, or left open."""
         by_lead: list[list[Fill]] = [[] for _ in request.leads]
         for fill in fills:
             by_lead[fill.gap.lead].append(fill)
@@ -112,15 +149,18 @@ class Imputer:
             fills += fills_in(lead, wanted, own, without(wanted, request.suspects[lead]))
         return sorted(fills, key=lambda fill: (fill.gap.lead, fill.gap.start))
 
-    def _bounded(self, request: Request, fills: Sequence[Fill]) -> list[Fill]:
-        """With their clipped stretches beyond the rail."""
-        pairs = ((fill, request.clips_in(fill.gap)) for fill in fills)
-        return [self.model.peaks(fill, clips) if clips else fill for fill, clips in pairs]
+    def _bounded(self, request: Request, evidence: Sequence[Evidence]) -> list[Fill]:
+        """The fills, with their clipped stretches beyond the rail."""
+        fills = self.model.fills(evidence)
+        for at, each in enumerate(evidence):
+            if clips := request.clips_in(fills[at].gap):
+                fills[at] = with_energy(self.model.peaks(fills[at], clips), each)
+        return fills
 
     def _draw(self, request: Request, count: int, seed: int | None) -> Iterator[tuple[Gap, Array]]:
         rng = np.random.default_rng(seed)
         evidence = self.evidence(request, draws=count, seed=int(rng.integers(2**32)))
-        fills = self._bounded(request, self.model.fills(evidence))
+        fills = self._bounded(request, evidence)
         for each, fill in zip(evidence, fills, strict=True):
             draws = draw(each, fill, request.clips_in(fill.gap), count, rng)
             wanted, start = request.wanted[fill.gap.lead], fill.gap.start

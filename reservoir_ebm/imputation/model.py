@@ -1,16 +1,20 @@
 """A model: a fixed reservoir, a trained head, and what is fitted to its fills after training."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from reservoir_ebm.core.gaps import Fill
+from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads import Head
 from reservoir_ebm.imputation.calibration.blend import Blend
 from reservoir_ebm.imputation.calibration.clipping import Peaks
 from reservoir_ebm.imputation.calibration.migrations import from_format_1
 from reservoir_ebm.imputation.calibration.raw_fill import Evidence
 from reservoir_ebm.imputation.calibration.verdicts import Calibration
+from reservoir_ebm.imputation.energy import with_energy
 from reservoir_ebm.reservoirs import Reservoir
 
 
@@ -27,8 +31,24 @@ class Model(nn.Module):
         self.alone, self.guided = Calibration(), Calibration()
         self.register_load_state_dict_pre_hook(from_format_1)
 
+    def forward(self, signals: Tensor, fs: float | None = None, **options: Any) -> Tensor:
+        """Fill the NaN in `(batch, samples)` or `(batch, samples, leads)`, as `impute` does.
+
+        The result has the same shape, type and device. Measured samples keep their gradient, and
+        filled ones have none: `Imputer.energy` is the differentiable part of a model.
+        """
+        from reservoir_ebm.imputation.imputer import Imputer  # which is built on this class
+
+        if not isinstance(signals, Tensor) or signals.ndim not in (2, 3):
+            raise InputError("give a tensor of shape (batch, samples) or (batch, samples, leads)")
+        imputer, filled = Imputer(self), signals.detach().to("cpu", torch.float64, copy=True)
+        with torch.autocast(signals.device.type, enabled=False):
+            for signal in filled.numpy():
+                signal[:] = imputer.impute(signal, fs, **options).signal
+        return torch.where(signals.isnan(), filled.to(signals), signals)
+
     def fills(self, evidence: Sequence[Evidence]) -> list[Fill]:
-        """Blend each gap's evidence, and give it an interval, an expected error and a verdict."""
+        """Blend each gap's evidence, and give it an interval, an energy and a verdict."""
         fills: dict[int, Fill] = {}
         for guided in (False, True):
             if rows := [at for at, each in enumerate(evidence) if each.guided == guided]:
@@ -36,4 +56,4 @@ class Model(nn.Module):
                 raws = [self.blend(evidence[at]) for at in rows]
                 done = calibration(raws, may_trust=not guided or self.guided.fitted)
                 fills.update(zip(rows, done, strict=True))
-        return [fills[at] for at in range(len(evidence))]
+        return [with_energy(fills[at], each) for at, each in enumerate(evidence)]

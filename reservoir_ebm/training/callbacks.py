@@ -6,15 +6,10 @@ from typing import Any
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
-from lightning.pytorch.loggers import TensorBoardLogger
-from matplotlib.figure import Figure
 
-from reservoir_ebm.runs.examples import draw_example
+from reservoir_ebm.training import monitor
 from reservoir_ebm.training.module import GapModule
-from reservoir_ebm.training.scores import firing_rate
 
-SHOWN = 3  # gaps in a picture
-PICTURES = 2  # in one run; drawing one takes as long as a small epoch
 STATE_NAME = "Saver"  # under which checkpoints hold the best score, whatever the class is called
 
 
@@ -56,22 +51,14 @@ class Threads(Callback):
 
 
 class FillLogger(Callback):
-    """Logs the firing rate each epoch, and draws the same validation gaps now and then."""
+    """Logs what `monitor` describes."""
+
+    def on_before_optimizer_step(
+        self, trainer: Trainer, module: LightningModule, optimizer: torch.optim.Optimizer
+    ) -> None:
+        if trainer.loggers:
+            monitor.log_step(trainer, optimizer)
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if not isinstance(module, GapModule) or trainer.sanity_checking:
-            return
-        shown = module.results[:: max(1, len(module.results) // SHOWN)][:SHOWN]
-        if (rate := firing_rate(module.model, shown)) is not None:
-            for logger in trainer.loggers:
-                logger.log_metrics({"reservoir/firing_rate": rate}, trainer.global_step)
-        epochs = max(trainer.max_epochs or 1, 1)
-        boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
-        if boards and (epochs - 1 - trainer.current_epoch) % -(-epochs // PICTURES) == 0:
-            figure = Figure(figsize=(3.5 * len(shown), 2.5), dpi=80)
-            figure.subplots_adjust(0.05, 0.18, 0.99, 0.97)
-            for at, result in enumerate(shown, 1):
-                axes = figure.add_subplot(1, len(shown), at, xlabel="s")
-                draw_example(axes, result.around(len(result.completions) // 2))
-            figure.axes[0].legend(loc="upper left", fontsize=7)
-            boards[0].experiment.add_figure("val/fills", figure, trainer.global_step, False)
+        if isinstance(module, GapModule) and trainer.loggers and not trainer.sanity_checking:
+            monitor.log_validation(trainer, module.model, module.results)

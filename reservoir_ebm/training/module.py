@@ -1,6 +1,6 @@
 """One Lightning module for every reservoir and head."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -34,6 +34,22 @@ class GapModule(LightningModule):
         self.results: list[Scored] = []
         self._validated: list[Batch] = []
         self._baselines: dict[str, float] = {}
+
+    def forward(self, signals: Tensor, fs: float | None = None, **options: Any) -> Tensor:
+        """Fill the NaN in a batch of signals: see `Model.forward`."""
+        if not self.model.head.has_started():
+            raise InputError("this module has no weights yet; fit it, or load a checkpoint")
+        return self.model(signals, fs, **options)
+
+    def predict_step(self, batch: Batch | Sequence[Any], index: int = 0) -> Any:
+        """A data module's batch gives its scored fills, and `(signals, fs)` the filled signals."""
+        if isinstance(batch, Batch):
+            return self.fill(batch)
+        signals, fs = batch
+        rates = torch.as_tensor(fs).expand(len(signals)).tolist()  # a loader stacks one a signal
+        return torch.cat(
+            [self(each[None], rate) for each, rate in zip(signals, rates, strict=True)]
+        )
 
     def setup(self, stage: str) -> None:
         """A head's sizes follow from the data, and must be known before the optimiser is made.
@@ -100,7 +116,11 @@ class GapModule(LightningModule):
         checkpoint |= {FORMAT_KEY: FORMAT, STOPPED_KEY: bool(self.trainer.should_stop) and may_stop}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """A run that is resumed keeps its own head, even if the defaults have changed since."""
         check_format(checkpoint, "the file")
+        stored = checkpoint.get("hyper_parameters", self.hparams)["model"]
+        if self._trainer is not None and stored != self.hparams["model"]:
+            self.model, self.hparams["model"] = build_model(stored), stored
 
     def _precision(self, *, mixed: bool = False) -> AbstractContextManager[Any]:
         """Float32; or, if `mixed`, whatever the trainer has set."""

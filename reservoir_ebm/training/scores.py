@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.evaluation.baselines import ar2, linear
@@ -36,6 +37,22 @@ class Scored:
         example, filled = self.example, self.filled if filled is None else filled
         return abs(example.gain) * gap_errors(filled, example.truth, example.strip.gaps)
 
+    def energies(self) -> Array:
+        """Of each fill, on the scale that the model sees."""
+        with torch.no_grad():
+            return np.array(
+                [
+                    float(done.energy_of(torch.tensor(done.values)))
+                    if done.energy_of
+                    else done.energy
+                    for done in self.completions
+                ]
+            )
+
+    def risks(self) -> Array:
+        """The head's doubt of each fill, in the segment's unit."""
+        return abs(self.example.gain) * np.sqrt([done.energy for done in self.completions])
+
     def baselines(self) -> dict[str, Array]:
         strip = self.example.strip
         masked = np.where(strip.source == MEASURED, strip.values, np.nan)
@@ -64,7 +81,7 @@ def firing_rate(model: Model, results: Iterable[Scored]) -> float | None:
 
 
 def table(results: Iterable[Scored]) -> pd.DataFrame:
-    """One row per gap. Energy has no unit; `risk` puts it on each example's own scale."""
+    """One row per gap. `gain` is the scale by which its example was divided."""
     parts = []
     for result in results:
         example, gaps = result.example, result.example.strip.gaps
@@ -75,8 +92,9 @@ def table(results: Iterable[Scored]) -> pd.DataFrame:
                 "length_s": np.diff(gaps)[:, 0] / example.strip.fs,
                 "mae": result.errors(),
                 **{f"mae_{name}": result.errors(each) for name, each in result.baselines().items()},
-                "energy": (energy := [completion.energy for completion in result.completions]),
-                "risk": abs(example.gain) * np.sqrt(energy),
+                "energy": result.energies(),
+                "risk": result.risks(),
+                "gain": [abs(example.gain)] * len(gaps),
             }
         )
     return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})

@@ -100,3 +100,15 @@ def test_losses_run_in_mixed_precision_if_the_head_allows_it(mixed, dtype):
 
 def test_the_drive_is_on_the_heads_device():
     assert Lazy().to("meta").drive(Strip.of(np.zeros(9), 100)).is_meta
+
+
+def test_the_module_can_be_called_and_can_predict(heartbeat):
+    module, batch = module_of(Lazy), torch.tensor(heartbeat[:7200].reshape(2, -1))
+    batch[:, 2000:2030] = torch.nan
+    with pytest.raises(InputError, match="no weights yet"):
+        module(batch, 360)
+    trainer = fit(module)
+    filled = module(batch, 360)
+    assert filled.isfinite().all()
+    loader = torch.utils.data.DataLoader([(signal, 360) for signal in batch], batch_size=2)
+    torch.testing.assert_close(trainer.predict(module, loader)[0], filled)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Spans
+from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.analogs.copies import read_copies
-from reservoir_ebm.heads.memory.context import MemoryContext
 from reservoir_ebm.heads.memory.ensemble import NEVER
 from reservoir_ebm.heads.memory.flanks import BINS, INNER_BINS, Bins, flank_part
 from reservoir_ebm.heads.memory.matching import Matches
@@ -52,7 +52,7 @@ class Comparison:
     prior: Tensor  # (gaps, 1, candidates): weights that need no training
 
     @classmethod
-    def of(cls, context: MemoryContext, gaps: Spans, matches: Matches) -> "Comparison":
+    def of(cls, context: Context, gaps: Spans, matches: Matches) -> "Comparison":
         bins = Bins.around(gaps, context.strip.fs)
         means = _bin_means(context, bins, matches)
         measured = context.weight_between(bins.edges[:, :-1], bins.edges[:, 1:])
@@ -106,7 +106,7 @@ def _squared_errors(comparison: Comparison) -> Tensor:
     return torch.cat([zones, roughness, thirds, tilt, offset], -1)
 
 
-def _bin_means(context: MemoryContext, bins: Bins, matches: Matches) -> Tensor:
+def _bin_means(context: Context, bins: Bins, matches: Matches) -> Tensor:
     """(gaps, 1 + candidates, bins): the gap's own, then each candidate's."""
     shifts = torch.cat([torch.zeros_like(matches.shifts[:, :1]), matches.shifts], 1)
     along = np.clip((np.arange(bins.edges.shape[1]) - BINS) / INNER_BINS, 0, 1)
@@ -115,7 +115,7 @@ def _bin_means(context: MemoryContext, bins: Bins, matches: Matches) -> Tensor:
     return (totals.diff() / torch.as_tensor(np.diff(bins.edges)).to(totals)[:, None]).float()
 
 
-def _imputed_fractions(context: MemoryContext, gaps: Spans, matches: Matches) -> Tensor:
+def _imputed_fractions(context: Context, gaps: Spans, matches: Matches) -> Tensor:
     edge = round(EDGE_S * context.strip.fs)
     ends = gaps[:, None] + matches.shifts.detach().round().cpu().numpy()
     start, stop = ends[..., 0], np.maximum(ends[..., 1], ends[..., 0] + 1)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from reservoir_ebm.heads.analogs.batches import padded_batches
 from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
 from reservoir_ebm.heads.energy import Misfit
 from reservoir_ebm.heads.memory.ensemble import Ensemble
@@ -20,18 +20,8 @@ PROBES = 24  # places in a gap at which the features are taken
 
 def completions(ensemble: Ensemble, keep_members: bool) -> list[Completion]:
     """One for each of the ensemble's gaps, which come sorted by length."""
-    batches = _batches(np.diff(ensemble.gaps)[:, 0])
+    batches = padded_batches(np.diff(ensemble.gaps)[:, 0], SAMPLES_AT_ONCE)
     return [each for rows in batches for each in _summarise(ensemble, rows, keep_members)]
-
-
-def _batches(lengths: NDArray[np.int64]) -> Iterator[slice]:
-    """Runs of gaps, sorted by length, that fit SAMPLES_AT_ONCE when padded to the longest."""
-    first = 0
-    for last, length in enumerate(lengths):
-        if last > first and (last + 1 - first) * length > SAMPLES_AT_ONCE:
-            yield slice(first, last)
-            first = last
-    yield slice(first, len(lengths))
 
 
 def _summarise(ensemble: Ensemble, rows: slice, keep_members: bool) -> Iterator[Completion]:

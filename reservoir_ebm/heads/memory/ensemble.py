@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array, Spans
+from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.analogs.copies import read_copies
-from reservoir_ebm.heads.memory.context import MemoryContext
 from reservoir_ebm.heads.memory.flanks import shapes
 from reservoir_ebm.heads.memory.matching import Matches
 
@@ -25,7 +25,7 @@ class Ensemble:
     weights[:, t] = softmax(logits, interpolated between the knots, + the sample's source logit)
     """
 
-    context: MemoryContext
+    context: Context
     gaps: Spans
     matches: Matches
     ramps: Tensor  # (gaps, candidates, shapes)

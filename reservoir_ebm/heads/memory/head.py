@@ -10,6 +10,7 @@ from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means, crps
 from reservoir_ebm.heads.base import Head
 from reservoir_ebm.heads.energy import (
@@ -20,7 +21,6 @@ from reservoir_ebm.heads.energy import (
     wrong_completions,
 )
 from reservoir_ebm.heads.memory.completions import completions
-from reservoir_ebm.heads.memory.context import MemoryContext
 from reservoir_ebm.heads.memory.ensemble import Ensemble
 from reservoir_ebm.heads.memory.matching import KeysAt, Matcher
 from reservoir_ebm.heads.memory.search import by_axis
@@ -29,7 +29,7 @@ from reservoir_ebm.heads.strip import Completion, Strip
 from reservoir_ebm.reservoirs import Reservoir
 
 # Each strip with its states, (2, time, units); the backward ones are in backward order.
-Encoded = list[tuple[MemoryContext, Tensor]]
+Encoded = list[tuple[Context, Tensor]]
 
 LOSS_FLOOR = 0.003
 GAPS_AT_ONCE = 64
@@ -129,8 +129,8 @@ class MemoryHead(Head[Encoded]):
     def drive(self, strip: Strip) -> Tensor:
         return self._context(strip).drive()[0]
 
-    def _context(self, strip: Strip) -> MemoryContext:
-        return MemoryContext(strip, strip.fs / self.fs)
+    def _context(self, strip: Strip) -> Context:
+        return Context(strip, strip.fs / self.fs)
 
     def _keys(self, states: Tensor) -> tuple[NDArray[np.float32], KeysAt]:
         projection = self.matcher.projection()
@@ -141,7 +141,7 @@ class MemoryHead(Head[Encoded]):
 
     def _ensemble(
         self,
-        context: MemoryContext,
+        context: Context,
         gaps: NDArray[np.int64],
         keys: NDArray[np.float32],
         keys_at: KeysAt,
@@ -150,7 +150,7 @@ class MemoryHead(Head[Encoded]):
         return self.weigher(context, gaps, matches, self.matcher.match_side)
 
     def _complete(
-        self, context: MemoryContext, keys: NDArray[np.float32], keys_at: KeysAt, members: bool
+        self, context: Context, keys: NDArray[np.float32], keys_at: KeysAt, members: bool
     ) -> list[Completion]:
         gaps = context.strip.gaps
         order = np.argsort(np.diff(gaps)[:, 0], kind="stable")

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from reservoir_ebm.heads.memory.context import MemoryContext
+from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.memory.search import search
 from reservoir_ebm.reservoirs import principal_axes
 
@@ -74,7 +74,7 @@ class Matcher(nn.Module):
 
     def forward(
         self,
-        context: MemoryContext,
+        context: Context,
         gaps: NDArray[np.int64],
         keys: NDArray[np.float32],
         keys_at: KeysAt,
@@ -116,7 +116,7 @@ def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), last)
 
 
-def _gap_features(context: MemoryContext, gaps: NDArray[np.int64]) -> NDArray[np.float64]:
+def _gap_features(context: Context, gaps: NDArray[np.int64]) -> NDArray[np.float64]:
     """Log length and its square, log rate, whether each side is there, and how whole it is."""
     fs, (start, stop) = context.strip.fs, gaps.T
     length = np.log(np.clip((stop - start) / fs, 0.002, 6) / 0.3) / 1.5

@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Array32, Indices
 from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.heads.analogs.context import FULL
 from reservoir_ebm.heads.analogs.minima import APART, local_minima
 
 Totals = NDArray[np.int32]
 
 NEAREST = 12  # a smaller shift finds only the gap itself
 OTHER_END = 0.05  # the weight of the far end, for a candidate that matches one end
-FULL = 10  # the weight of a measured step; whole numbers keep long running totals exact
 FLOOR = 1e-6
 
 

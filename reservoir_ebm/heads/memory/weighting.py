@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Spans
+from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.analogs.ridge import ridge_mixing
 from reservoir_ebm.heads.memory.candidates import (
     ENERGY_POWER,
@@ -11,7 +12,6 @@ from reservoir_ebm.heads.memory.candidates import (
     Comparison,
     candidate_features,
 )
-from reservoir_ebm.heads.memory.context import MemoryContext
 from reservoir_ebm.heads.memory.ensemble import KNOTS, NEVER, Ensemble
 from reservoir_ebm.heads.memory.flanks import BINS, SCALES_S, kriging
 from reservoir_ebm.heads.memory.matching import FLOOR, GAP_FEATURES, Matches, perceptron
@@ -47,7 +47,7 @@ class CandidateWeighting(nn.Module):
         self.source_logits = nn.Parameter(torch.tensor([-0.2, -1.0]))
 
     def forward(
-        self, context: MemoryContext, gaps: Spans, matches: Matches, match_side: Tensor
+        self, context: Context, gaps: Spans, matches: Matches, match_side: Tensor
     ) -> Ensemble:
         comparison = Comparison.of(context, gaps, matches)
         features = candidate_features(comparison, matches, match_side, gaps, context.strip.fs)

@@ -1,19 +1,31 @@
-"""The ECG paper's energy head: an observer each way, rolled out across the gap and blended."""
+"""The state-space energy head: the ECG paper's two observers, and a refit on the recording."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool1d
 from torch.nn.utils.rnn import pad_sequence
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads.base import Head
-from reservoir_ebm.heads.energy import NEGATIVES, checked_negatives, margin_loss, wrong_completions
+from reservoir_ebm.heads.energy import (
+    INTERVAL,
+    NEGATIVES,
+    Misfit,
+    checked_negatives,
+    margin_loss,
+    wrong_completions,
+)
 from reservoir_ebm.heads.state_space.observer import STD_FLOOR, Observer
+from reservoir_ebm.heads.state_space.refit.model import Refit
+from reservoir_ebm.heads.state_space.refit.states import States
 from reservoir_ebm.heads.state_space.tracks import Track
 from reservoir_ebm.heads.state_space.windows import Window, windows_of
 from reservoir_ebm.heads.strip import Completion, Strip
@@ -25,10 +37,16 @@ GAPS_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Encoded:
-    """A batch of windows, and their features forward and backward in time."""
+    """A batch of windows, and their features forward and backward in time.
 
+    The refit's `states` are large, so they are kept only once the batch has been completed.
+    """
+
+    reservoir: Reservoir
+    strips: Sequence[Strip]
     windows: list[Window]
     tracks: list[Track]
+    states: list[States] = field(default_factory=list)
 
 
 class StateSpaceHead(Head[Encoded]):
@@ -69,6 +87,7 @@ class StateSpaceHead(Head[Encoded]):
         teacher_steps: int = 3,
         l2_weight: float = 1e-5,
         rollout_weight: float = 0.0,
+        refit: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         for name, value, choices in (
@@ -95,7 +114,8 @@ class StateSpaceHead(Head[Encoded]):
             "rollout": rollout_weight,
         }
         self.inputs = 2 if mask_input else 1
-        self.reach_s = window / fs
+        self.refit = None if refit is None else Refit(fs, student_nu, **refit)
+        self.reach_s = max(window / fs, self.refit.reach_s if self.refit else 0)
         nu = student_nu if energy == "student_t" else None
         self.ahead, self.behind = Observer(kappa, clamp, nu), Observer(kappa, clamp, nu)
         self.register_buffer("signal_stats", torch.tensor([0.0, 1.0]))
@@ -109,7 +129,8 @@ class StateSpaceHead(Head[Encoded]):
     def start(
         self, reservoir: Reservoir, batches: Sequence[tuple[Sequence[Strip], Sequence[Array]]]
     ) -> None:
-        windows = self._windows([strip for strips, _ in batches for strip in strips])
+        strips = [strip for strips, _ in batches for strip in strips]
+        windows = self._windows(strips)
         truths = [truth for _, truths in batches for truth in truths]
         whole = np.concatenate([window.sample(truths[window.index]) for window in windows])
         self.signal_stats = self._tensor(np.array([whole.mean(), max(whole.std(), STD_FLOOR)]))
@@ -127,9 +148,11 @@ class StateSpaceHead(Head[Encoded]):
             rows = track.real if self.scope == "window" else track.hidden
             observer.fit_emission(p[rows], y[rows], self.ridge, self.reweightings)
         self.constrain()
+        if self.refit:
+            self.refit.start(reservoir, strips, self.pca)
 
     def encode(self, reservoir: Reservoir, strips: Sequence[Strip]) -> Encoded:
-        return self._encode(reservoir, self._windows(strips))
+        return self._encode(reservoir, strips, self._windows(strips))
 
     def losses(
         self, features: Encoded, truths: Sequence[Array], generator: torch.Generator
@@ -141,10 +164,45 @@ class StateSpaceHead(Head[Encoded]):
         ]
         terms = {name: (each[0][name] + each[1][name]) / 2 for name in each[0]}
         total = torch.stack([self.loss_weights[name] * term for name, term in terms.items()]).sum()
+        if self.refit:
+            own = self.refit.losses(features.reservoir, features.strips, self.negatives, generator)
+            total, terms = total + own.pop("refit"), terms | own
         return terms | {"loss": total}
 
     @torch.no_grad()
     def complete(self, features: Encoded) -> list[Completion]:
+        if not self.refit:
+            return self._observed(features)
+        if not features.states:
+            features.states.extend(
+                self.refit.encode(features.reservoir, s) for s in features.strips
+            )
+        return [
+            done
+            for strip, states in zip(features.strips, features.states, strict=True)
+            for done in self._refitted(self.refit, features.reservoir, strip, states, False)
+        ]
+
+    @torch.no_grad()
+    def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
+        if not self.refit:
+            return self._observe(reservoir, strip)
+        states = self.refit.encode(reservoir, strip)
+        return self._refitted(self.refit, reservoir, strip, states, members)
+
+    def _refitted(
+        self, refit: Refit, reservoir: Reservoir, strip: Strip, states: States, members: bool
+    ) -> list[Completion]:
+        """The observers run only for gaps with too little around them to refit on."""
+        refitted = refit.complete(states, members)
+        lacking = np.array([trust < 1 for _, trust in refitted], bool)
+        learned = iter(self._observe(reservoir, replace(strip, gaps=strip.gaps[lacking])))
+        return [
+            done if trust == 1 else _mixed(done, next(learned), trust, refit.nu)
+            for done, trust in refitted
+        ]
+
+    def _observed(self, features: Encoded) -> list[Completion]:
         windows, (mean, std) = features.windows, self.signal_stats.tolist()
         residuals, disagreements = self._residuals(features)
         low, high = self.beta.tolist()
@@ -156,28 +214,46 @@ class StateSpaceHead(Head[Encoded]):
             for window, residual in zip(windows, residuals, strict=True)
         ]
         energy = torch.zeros(len(windows), device=self.beta.device)
+        entries = []
         for observer, track in zip(self.observers, features.tracks, strict=True):
             y = track.align_gaps([self._tensor(fill) for fill in fills])
-            energy += track.gap_energy(observer, y, *track.entry(observer)) / 2
+            entries.append((track.inside_gap(track.h), *track.entry(observer)))
+            energy += track.gap_energy(observer, y, *entries[-1][1:]) / 2
         completions = []
-        for window, residual, disagreement, value in zip(
-            windows, residuals, disagreements, energy.tolist(), strict=True
+        for row, (window, residual, disagreement, value) in enumerate(
+            zip(windows, residuals, disagreements, energy.tolist(), strict=True)
         ):
             values = window.strip.values[slice(*window.gap)] + window.stretch(residual, pinned=True)
             width = window.stretch(
                 std * 0.5 + disagreement / 2 + np.abs(residual) / 2, pinned=False
             )
-            completions.append(Completion(values, width, width, value))
+            bridge = window.strip.values[slice(*window.gap)].copy()
+            own = [(h[row, : len(residual)].clone(), s[row], y[row]) for h, s, y in entries]
+            energy_of = partial(self._energy_of, bridge, window.line(), own)
+            completions.append(Completion(values, width, width, value, energy_of=energy_of))
         return completions
 
-    def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
+    def _energy_of(
+        self, bridge: Array, line: Array, entries: Sequence[tuple[Tensor, ...]], values: Tensor
+    ) -> Tensor:
+        """The observers' mean energy. Each entry is h in the gap, and s and y just before it."""
+        mean, std = self.signal_stats.tolist()
+        residual = (self.tensor(values) - self.tensor(bridge)).reshape(-1, 1, len(bridge))
+        y = (adaptive_avg_pool1d(residual, len(line))[:, 0] + self.tensor(line) - mean) / std
+        energies = []
+        for observer, own, entry in zip(self.observers, (y, y.flip(1)), entries, strict=True):
+            h, state, last = (each.expand(len(y), *each.shape).clone() for each in entry)
+            energies.append(observer.energy(h, own, observer.follow(h, own, state, last)[0]))
+        return torch.stack(energies).mean((0, 2)).reshape(values.shape[:-1]).to(values)
+
+    def _observe(self, reservoir: Reservoir, strip: Strip) -> list[Completion]:
         windows = self._windows([strip])
         order = sorted(range(len(windows)), key=lambda index: len(windows[index].values))
         done: dict[int, Completion] = {}
         for first in range(0, len(order), GAPS_AT_ONCE):
             batch = order[first : first + GAPS_AT_ONCE]
-            features = self._encode(reservoir, [windows[index] for index in batch])
-            done.update(zip(batch, self.complete(features), strict=True))
+            features = self._encode(reservoir, [strip], [windows[index] for index in batch])
+            done.update(zip(batch, self._observed(features), strict=True))
         return [done[index] for index in range(len(windows))]
 
     def constrain(self) -> None:
@@ -247,12 +323,14 @@ class StateSpaceHead(Head[Encoded]):
         extra = [row for run in runs for row in hilbert_features(run)]
         return track, track.crop(pad_sequence(extra, batch_first=True))
 
-    def _encode(self, reservoir: Reservoir, windows: list[Window]) -> Encoded:
+    def _encode(
+        self, reservoir: Reservoir, strips: Sequence[Strip], windows: list[Window]
+    ) -> Encoded:
         tracks = []
         for backward, observer in enumerate(self.observers):
             raw, extra = self._raw_track(reservoir, windows, bool(backward))
             tracks.append(raw.with_features(observer.features(raw.h, extra)))
-        return Encoded(windows, tracks)
+        return Encoded(reservoir, strips, windows, tracks)
 
     def _losses(
         self, observer: Observer, track: Track, y: Tensor, generator: torch.Generator
@@ -297,6 +375,24 @@ class StateSpaceHead(Head[Encoded]):
             residuals.append((1 - fade) * onward + fade * back - window.line())
             disagreements.append(np.abs(onward - back))
         return residuals, disagreements
+
+
+def _mixed(refitted: Completion, learned: Completion, trust: float, nu: float) -> Completion:
+    """Its spread holds the two's disagreement, and its values are still its energy's minimum."""
+    values, below, above = (
+        trust * getattr(refitted, name) + (1 - trust) * getattr(learned, name)
+        for name in ("values", "below", "above")
+    )
+    apart = 2 * trust * (1 - trust) * np.abs(refitted.values - learned.values)
+    spread = (below + above) / INTERVAL + apart
+    return Completion(
+        values,
+        below + apart,
+        above + apart,
+        float(spread.mean()) ** 2,
+        features=refitted.features,
+        energy_of=Misfit(values, spread, nu),
+    )
 
 
 def _triangle(size: int) -> Array:

@@ -36,7 +36,7 @@ METRICS: dict[str, tuple[Metric, str]] = {
     "spearman": (_spearman, "risk"),
     "auroc": (_auroc, "risk"),
     "auroc_energy": (_auroc, "energy"),
-    "auroc_scale": (_auroc, "scale"),
+    "auroc_scale": (_auroc, "gain"),
 }
 # The other metrics are positive, and taken in logs.
 LIMITS: dict[Metric, tuple[float, float]] = {_auroc: (0, 1), _spearman: (-1, 1)}
@@ -115,7 +115,11 @@ def _resampled(setting: Setting, metric: str, clusters: Clusters) -> tuple[np.nd
     function, other = METRICS[metric]
     values = np.ma.masked_all((len(setting.runs), 1 + len(clusters)))
     for row, run in enumerate(setting.runs):
-        columns = run.windows[["mae", other]].to_numpy().T
+        # The first release stored no gain; its scale follows from risk and energy.
+        windows = (
+            run.windows if "gain" in run.windows else run.windows.assign(gain=run.windows.scale)
+        )
+        columns = windows[["mae", other]].to_numpy().T
         labels = clusters.labels(run.windows)
         for at, dropped in enumerate(range(-1, len(clusters))):
             if (kept := labels != dropped).any():

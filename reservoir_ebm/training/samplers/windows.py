@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.core.validation import check_choice
 from reservoir_ebm.datasets.masks import centre_near, check_gap, log_uniform
@@ -15,7 +16,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.samplers.examples import Batch, Example
 
 MARGIN = 2  # samples that stay on each side of a gap
-SCALED_BY_S = 12.0  # of signal on each side of a window
+AROUND_S = 12.0  # on each side of a window: it sets the scale, and is the `wider` strip
 
 
 class WindowSampler:
@@ -89,7 +90,7 @@ class WindowSampler:
     def _examples(self, stage: str, seed: int) -> Iterator[Example]:
         rng, around = (
             np.random.default_rng([seed, STAGES.index(stage)]),
-            round(SCALED_BY_S * self.fs),
+            round(AROUND_S * self.fs),
         )
         for segment in self.parts[stage]:
             segment = replace(segment, leads=segment.leads[:, :1]).resampled(self.fs)
@@ -106,7 +107,7 @@ class WindowSampler:
                     near = segment.cut(first - lead_in, first + self.window + around)
                     near = self.noise.added_to(near, stage, rng)
                     hidden = mask_of(np.add(gap, lead_in), len(near.leads))
-                    yield Example.hiding(near, hidden, slice(lead_in, lead_in + self.window))
+                    yield _window_of(near, hidden, slice(lead_in, lead_in + self.window))
 
     def _gap(self, beats: np.ndarray, rng: np.random.Generator) -> tuple[int, int] | None:
         """On the beat nearest the window's middle, or anywhere; None if no beat leaves room."""
@@ -125,10 +126,20 @@ class WindowSampler:
         """As in the paper: every window keeps its own size, offset and polarity."""
         level, gain = np.median([(e.level, abs(e.gain)) for e in self.examples["train"]], 0)
         for examples in self.examples.values():
-            for at, own in enumerate(examples):
-                values, truth = (
-                    (own.level + own.gain * each - level) / gain
-                    for each in (own.strip.values, own.truth)
-                )
-                strip = replace(own.strip, values=values)
-                examples[at] = replace(own, strip=strip, truth=truth, level=level, gain=gain)
+            examples[:] = [_rescaled(own, level, gain) for own in examples]
+
+
+def _window_of(near: Segment, hidden: Mask, part: slice) -> Example:
+    example = Example.hiding(near, hidden, part)
+    wider = Example.hiding(near, hidden, slice(0, len(hidden))).strip
+    wider = replace(wider, gaps=example.strip.gaps + part.start)
+    return replace(example, strip=replace(example.strip, wider=wider))
+
+
+def _rescaled(own: Example, level: float, gain: float) -> Example:
+    def moved(values: Array) -> Array:
+        return (own.level + own.gain * values - level) / gain
+
+    wider = own.strip.wider and replace(own.strip.wider, values=moved(own.strip.wider.values))
+    strip = replace(own.strip, values=moved(own.strip.values), wider=wider)
+    return replace(own, strip=strip, truth=moved(own.truth), level=level, gain=gain)

@@ -77,6 +77,15 @@ def test_tensorboard_gets_losses_baselines_rates_settings_and_pictures(finished)
     terms = ("loss", "contrastive", "decoder", "teacher", "l2", "rollout")
     tags = [f"{stage}/{term}" for stage in ("train", "val") for term in terms]
     tags += ["val/mae", "val/mae_linear", "val/mae_ar2", "head/beta_min", "head/beta_max"]
+    tags += [f"energy/{name}" for name in ("true", "wrong", "fill", "truth_lower")] + ["val/auroc"]
+    for name in ("true", "wrong"):
+        counted = board.Histograms(f"energies/{name}")[-1].histogram_value
+        assert counted.sum / counted.num == pytest.approx(board.Scalars(f"energy/{name}")[-1].value)
+    assert board.Scalars("energy/true")[-1].value < board.Scalars("energy/wrong")[-1].value
+    rates = [each.value for each in board.Scalars("train/lr")]
+    assert rates[-1] < max(rates) <= 3.001e-4
+    assert all(each.value > 0 for each in board.Scalars("train/grad_norm"))
+    assert board.Images("reservoir/spikes")
     for tag in [*tags, "reservoir/firing_rate"]:
         assert len(board.Scalars(tag)) == 2, tag
     assert 0 < board.Scalars("reservoir/firing_rate")[0].value < 1 / 3
@@ -163,7 +172,8 @@ def test_the_memory_head_trains(train, save_record, heartbeat, tmp_path, capsys)
 @pytest.mark.skipif(sys.platform != "linux", reason="trainer=ddp forks")
 def test_two_processes_share_the_batches(train, tmp_path):
     """Two batches at a time make one step, as when one process accumulates them."""
-    line = "trainer.max_epochs=2 head.contrastive_weight=0 head.teacher_weight=0"  # those draw
+    # The terms that draw at random are left out.
+    line = "trainer.max_epochs=2 head.contrastive_weight=0 head.teacher_weight=0 head.refit=null"
     both = train(tmp_path / "both", f"{line} trainer=ddp")
     one = train(tmp_path / "one", f"{line} +trainer.accumulate_grad_batches=2")
     assert (both.status, last(both)["global_step"]) == (None, 2)

@@ -1,4 +1,4 @@
-"""A strip as the memory head remembers it: driven through the reservoir, both ways in time."""
+"""A strip as a store of analogs: driven through the reservoir, both ways in time."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,16 +11,16 @@ from torch import Tensor
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.compiled import compiled
 from reservoir_ebm.core.resampling import average_at
-from reservoir_ebm.heads.memory.search import FULL
 from reservoir_ebm.heads.strip import Strip
 
+FULL = 10  # the weight of a measured step; whole numbers keep long running totals exact
 POLE = 0.97  # of the high-pass filter that takes out baseline wander
 GAINS = (5.0, 8.0)  # of the filtered signal and of its difference, for a QRS of height 1
 SAMPLE_WEIGHT = np.array([1.0, 0.6, 0.0])  # of a measured, a filled and a bridged sample
 
 
 @dataclass(frozen=True)
-class MemoryContext:
+class Context:
     """The strip, and the grid on which the reservoir reads it: `step` samples apart."""
 
     strip: Strip

@@ -1,0 +1,97 @@
+"""The energy of completions of a signal's gaps, in the signal's own unit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from reservoir_ebm.core.gaps import Fill, Gap
+from reservoir_ebm.errors import InputError
+from reservoir_ebm.heads.energy import EnergyOf, Misfit
+from reservoir_ebm.imputation.calibration.raw_fill import Evidence
+
+
+def with_energy(fill: Fill, evidence: Evidence) -> Fill:
+    """With the energy of its own values. A head that scores no completion keeps its figure."""
+    if (energy_of := _energy_of(evidence)) is None:
+        return fill
+    with torch.inference_mode():
+        energy = float(energy_of(torch.from_numpy(evidence.on_scale(fill.values))))
+    return replace(fill, gap=replace(fill.gap, energy=energy))
+
+
+def checked_completions(completions: ArrayLike | Tensor, shape: tuple[int, ...]) -> Tensor:
+    """As a floating-point tensor, `(n, samples, leads)`."""
+    try:
+        if isinstance(completions, list | tuple) and any(map(torch.is_tensor, completions)):
+            completions = torch.stack([torch.as_tensor(each) for each in completions])
+        given = (
+            completions if isinstance(completions, Tensor) else torch.tensor(np.array(completions))
+        )
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"the completions are not one array of numbers: {error}") from error
+    if tuple(given.shape[1:]) != shape:
+        raise InputError(
+            f"the completions have the shape {tuple(given.shape)}; give (n, "
+            f"{', '.join(map(str, shape))}), each a whole copy of the signal"
+        )
+    given = given if given.is_floating_point() else given.double()
+    return given if given.ndim == 3 else given[..., None]
+
+
+def energies(
+    completions: Tensor, gaps: Sequence[Gap], made: Sequence[tuple[Fill, Evidence]]
+) -> Tensor:
+    """(n, samples, leads) -> (n, gaps); NaN for a gap that the model did not fill itself.
+
+    `made` are the model's fills, by lead and time. One may reach past its gap, over a glitch, and
+    its own values stand there.
+    """
+    size = completions.shape[1]
+    starts = np.array([fill.gap.lead * size + fill.gap.start for fill, _ in made], np.int64)
+    # One split, since the gradient of each slice would be as large as the signal.
+    edges = [gap.lead * size + at for gap in gaps for at in (gap.start, gap.stop)]
+    parts = completions.mT.flatten(1).split(
+        np.diff([0, *edges, size * completions.shape[2]]).tolist(), 1
+    )
+    columns = [completions.new_empty(len(completions), 0)]
+    for gap, first, part in zip(gaps, edges[::2], parts[1::2], strict=True):
+        at = int(starts.searchsorted(first, "right")) - 1
+        if at < 0 or made[at][0].gap.lead != gap.lead or made[at][0].gap.stop < gap.stop:
+            columns.append(part.new_full((len(part), 1), torch.nan))
+        else:
+            columns.append(_scored(part, gap, *made[at]).to(part)[:, None])
+    return torch.cat(columns, 1)
+
+
+def _scored(values: Tensor, gap: Gap, fill: Fill, evidence: Evidence) -> Tensor:
+    energy_of = _energy_of(evidence)
+    if energy_of is None:
+        raise InputError(
+            "this model's head gives no energy of a completion; "
+            "its `complete` must set `Completion.energy_of`"
+        )
+    if not values.isfinite().all():
+        raise InputError(
+            f"a completion has NaN or infinite values in the gap at samples {gap.start} to "
+            f"{gap.stop} of lead {gap.lead}"
+        )
+    values = values.double()  # an offset may be far larger than the signal
+    own, level, gain = map(
+        values.new_tensor, (fill.values, evidence.head.level, evidence.head.gain)
+    )
+    before, _, after = own.expand(len(values), -1).tensor_split(
+        [gap.start - fill.gap.start, gap.stop - fill.gap.start], 1
+    )
+    return energy_of((torch.cat([before, values, after], 1) - level) / gain)
+
+
+def _energy_of(evidence: Evidence) -> EnergyOf | None:
+    """In a gap too long for the head, the other leads' fill and its spread stand in."""
+    completion = evidence.head.completion
+    if evidence.has_head:
+        return completion.energy_of
+    return Misfit.of_interval(completion.values, completion.below, completion.above)
