@@ -85,11 +85,11 @@ def ms_a_record(records: int) -> float:
 
     from reservoir_ebm import Recording, read
     from reservoir_ebm.recordings.staging import Protected, Staging
-    from reservoir_ebm.recordings.writing import write_staged
+    from reservoir_ebm.recordings.writing import Filled, write_staged
 
     def put(path: Path, recording: Recording) -> None:
         with Staging(run) as staging:
-            write_staged(staging, path, [(recording, [])])
+            write_staged(staging, path, [Filled(recording)])
 
     with tempfile.TemporaryDirectory() as folder:
         given, filled, run = Path(folder, "in"), Path(folder, "out"), Protected()

@@ -1,16 +1,30 @@
 """`reservoir-ebm check`."""
 
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from reservoir_ebm.cli.console import info, plain, stages
-from reservoir_ebm.cli.options import AllLeads, Kinds, Leads, ModelName, Rate
+from reservoir_ebm.cli.console import Report, info, plain, stages
+from reservoir_ebm.cli.options import (
+    AllLeads,
+    Cluster,
+    Imports,
+    Jobs,
+    Kinds,
+    Leads,
+    ModelName,
+    Rate,
+)
 from reservoir_ebm.cli.tables import print_table
 from reservoir_ebm.errors import InputError
 
 if TYPE_CHECKING:
+    from reservoir_ebm.cli.cohort import Done
     from reservoir_ebm.evaluation.check import Score
 
 FEW_GAPS = 10
@@ -18,57 +32,148 @@ LOW_COVERAGE = 0.8
 
 
 def check(
-    path: Annotated[Path, typer.Argument(metavar="IN", help="A recording that `impute` reads.")],
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="IN", help="Recordings that `impute` reads, or folders of them."),
+    ],
     fs: Rate = None,
     lead: Leads = None,
     all_leads: AllLeads = False,
     kind: Kinds = None,
     model: ModelName = "default",
+    imports: Imports = None,
     gaps: Annotated[
         int,
         typer.Option(min=1, max=1000, metavar="N", help="Stretches to hide, per lead and length."),
     ] = 30,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Picks the stretches.")] = 0,
+    jobs: Jobs = 1,
+    cluster: Cluster = None,
 ) -> None:
     """Can I trust this on my data? Hide stretches of a recording, fill them, and compare.
 
     Prints, by gap length, the model's mean absolute error, the error that it expected, the
     errors of three simple methods, and how much of the truth its 90% interval held.
+    For several recordings it prints a row for each lead, and then the table of them all.
     Writes no file.
     """
-    from reservoir_ebm.recordings import read
-    from reservoir_ebm.zoo import load
+    from reservoir_ebm.cli.cohort import Cohort, conclude
+    from reservoir_ebm.cli.jobs import are_several, gather
+    from reservoir_ebm.cli.loading import load_once
 
-    with stages(path.name) as begin:
+    reading = {"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}
+    checker = _Checker(reading, model, imports, gaps, seed)
+    if not are_several(inputs):
+        with stages(inputs[0].name) as begin:
+            leads = checker.leads_of(inputs[0], begin, among_others=False)
+        for each in leads:
+            _print_by_length(each.name, each.unit, each.scores)
+        return
+    load_once(model, imports)  # a bad model would fail every recording
+    outcomes = Cohort(jobs, cluster).run(checker, list(gather(inputs)[0]))
+    _print_cohort([(each.path, one) for each in outcomes for one in each.done.row.get("leads", ())])
+    conclude(outcomes, "checked")
+
+
+class _Lead(NamedTuple):
+    name: str
+    kind: str
+    unit: str
+    scores: list["Score"]
+
+
+@dataclass(frozen=True)
+class _Checker:
+    reading: dict[str, Any]  # the options of `read_by_rate`
+    model: str
+    imports: list[str] | None
+    gaps: int
+    seed: int
+
+    def __call__(self, path: Path) -> "Done":
+        from reservoir_ebm.cli.cohort import Done
+
+        leads = self.leads_of(path, lambda _: None, among_others=True)
+        return Done({"leads": [each for each in leads if each.scores]}, said=[(str(path), "")])
+
+    def leads_of(
+        self, path: Path, begin: Callable[[str], Report | None], among_others: bool
+    ) -> list[_Lead]:
+        from reservoir_ebm.cli.loading import load_once
+        from reservoir_ebm.recordings.reading import read_by_rate
+
         begin("Reading")
-        recording = read(path, fs=fs, leads=lead, all_leads=all_leads, kind=kind)
-        progress = begin("Checking")
-        imputer = load(model)
+        recordings = read_by_rate(path, **self.reading, among_others=among_others)
+        progress, leads = begin("Checking"), []
+        imputer = load_once(self.model, self.imports)
         from reservoir_ebm.evaluation.check import check_recording
 
-        try:
-            scores = check_recording(recording, imputer, gaps=gaps, seed=seed, progress=progress)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-    for n, (name, unit) in enumerate(zip(recording.leads, recording.units, strict=True)):
-        own = [score for score in scores if score.lead == n]
-        if not own:
-            info(
-                f"{name}: too little measured signal that looks like its kind, so nothing to check."
-            )
-            continue
-        heading = f"{name}: mean absolute error" + (f" in {unit}" if unit else "")
-        print(plain(heading))
-        header = ["gap", "gaps", "model", "expected", *own[0].baselines, "coverage", "reliable"]
-        print_table(header, map(_row, own), labels=0)
-        print(*_findings(own), "", sep="\n")
+        for recording in recordings:
+            try:
+                scores = check_recording(
+                    recording, imputer, gaps=self.gaps, seed=self.seed, progress=progress
+                )
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from error
+            about = zip(recording.leads, recording.kinds, recording.units, strict=True)
+            leads += [
+                _Lead(*own, [score for score in scores if score.lead == n])
+                for n, own in enumerate(about)
+            ]
+        return leads
+
+
+def _print_cohort(leads: list[tuple[Path, _Lead]]) -> None:
+    """Errors are pooled only among leads of one kind and unit."""
+    if not leads:
+        return
+    print("Mean absolute error over all gap lengths")
+    print_table(
+        ["recording", "lead", "unit", *_header(leads[0][1].scores[0])],
+        ([str(path), each.name, each.unit, *_row(_pooled(each.scores))] for path, each in leads),
+        labels=3,
+    )
+    print()
+    alike: dict[tuple[str, str], dict[float, list[Score]]] = defaultdict(lambda: defaultdict(list))
+    for _, each in leads:
+        for score in each.scores:
+            alike[each.kind, each.unit][score.gap_s].append(score)
+    for (kind, unit), by_length in alike.items():
+        _print_by_length(f"All {kind}", unit, [_pooled(by_length[s]) for s in sorted(by_length)])
+
+
+def _pooled(scores: Sequence["Score"]) -> "Score":
+    gaps = [score.gaps for score in scores]
+    means: dict[str, Any] = {
+        name: fmean([getattr(score, name) for score in scores], gaps)
+        for name in ("error", "expected_error", "coverage", "reliable")
+    }
+    baselines = {
+        name: fmean([score.baselines[name] for score in scores], gaps)
+        for name in scores[0].baselines
+    }
+    return replace(scores[0], gaps=sum(gaps), baselines=baselines, **means)
+
+
+def _print_by_length(name: str, unit: str, scores: list["Score"]) -> None:
+    if not scores:
+        info(f"{name}: too little measured signal that looks like its kind, so nothing to check.")
+        return
+    print(plain(f"{name}: mean absolute error" + (f" in {unit}" if unit else "")))
+    rows = ([f"{score.gap_s:g} s", *_row(score)] for score in scores)
+    print_table(["gap", *_header(scores[0])], rows, labels=0)
+    print(*_findings(scores), "", sep="\n")
+
+
+def _header(score: "Score") -> list[str]:
+    return ["gaps", "model", "expected", *score.baselines, "coverage", "reliable"]
 
 
 def _row(score: "Score") -> list[str]:
     errors = [score.error, score.expected_error, *score.baselines.values()]
     cells = [f"{error:.0f}" if error >= 100 else f"{error:#.3g}" for error in errors]
     shares = [f"{share:.0%}" for share in (score.coverage, score.reliable)]
-    return [f"{score.gap_s:g} s", str(score.gaps), *cells, *shares]
+    return [str(score.gaps), *cells, *shares]
 
 
 def _findings(scores: list["Score"]) -> list[str]:
@@ -86,6 +191,11 @@ def _findings(scores: list["Score"]) -> list[str]:
         if narrow
         else f"The 90% interval held at least {LOW_COVERAGE:.0%} of the truth at every length.",
     ]
+    if beaten or narrow:
+        lines.append(
+            "Fine-tuning on your own files may help: "
+            "reservoir-ebm-train init_from=default data=wfdb data.records=FOLDER"
+        )
     if few:
         lines.append(f"Under {FEW_GAPS} gaps were tried at {at(few)}, so those figures are rough.")
     return lines

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from reservoir_ebm.cli.console import info, plain
-from reservoir_ebm.cli.options import Rate
+from reservoir_ebm.cli.options import Imports, Rate
 from reservoir_ebm.cli.tables import print_table
 from reservoir_ebm.core.export import as_text
 from reservoir_ebm.errors import InputError
@@ -46,6 +46,7 @@ def evaluate(
             show_default="default",
         ),
     ] = None,
+    imports: Imports = None,
     scenario: Annotated[
         list[str] | None,
         typer.Option(
@@ -84,6 +85,7 @@ def evaluate(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with all digits.")] = False,
 ) -> None:
     """Score models and baselines on intact recordings, by hiding parts of one lead."""
+    from reservoir_ebm.cli.loading import import_all
     from reservoir_ebm.evaluation.held_out import Evaluation, held_out
     from reservoir_ebm.evaluation.scenarios import SCENARIOS, parse
 
@@ -94,6 +96,7 @@ def evaluate(
     others = Others.intact if other_leads else others
     if part in (Part.surprises, Part.printouts) and (scenario or others is not Others.none):
         raise InputError(f"--part {part} takes neither --scenario nor --others")
+    import_all(imports)
     models, scenarios = model or ["default"], scenario or SCENARIOS
     evaluation = Evaluation(
         held_out(records),

@@ -1,124 +1,123 @@
 """Carry out the jobs of `impute`: read, fill, write, and say what was done."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
+from uuid import uuid4
 
-from reservoir_ebm.cli.console import error, info, reason, stages
-from reservoir_ebm.cli.interrupts import interruptible
+from reservoir_ebm.cli.cohort import PASSED_OVER, Cohort, Done, Outcome, check_table, finish, stamp
+from reservoir_ebm.cli.console import Report, info, stages
 from reservoir_ebm.cli.jobs import STDOUT, Job, Plan
+from reservoir_ebm.cli.loading import load_once
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import GapReport, earlier_fills, fill_recording
 from reservoir_ebm.recordings import Recording
-from reservoir_ebm.recordings.formats import destination, readable_format
-from reservoir_ebm.recordings.leads import NothingToFillError
+from reservoir_ebm.recordings.folders import parts_of
+from reservoir_ebm.recordings.formats import WFDB, destination, readable_format
+from reservoir_ebm.recordings.reading import read_by_rate
 from reservoir_ebm.recordings.staging import Protected, Staging
-from reservoir_ebm.recordings.writing import write_staged
+from reservoir_ebm.recordings.writing import Filled, write_staged
+from reservoir_ebm.reports.cohort.table import account_of
 from reservoir_ebm.reports.gaps.listing import render_list
-from reservoir_ebm.zoo import load
+from reservoir_ebm.zoo import checkpoint_of
 
-if TYPE_CHECKING:
-    from reservoir_ebm.imputation.imputer import Imputer
+RECEIPTS, SUMMARY = ".cohort", "cohort"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Filler:
-    reader: Callable[..., list[Recording]]
+    """Its `repr` shows all that a result depends on."""
+
+    reading: dict[str, Any]  # the options of `read_by_rate`
     model: str
+    imports: list[str] | None
     max_gap_s: float | None
     fill_suspect: bool
-    force: bool
-    protected: Protected = field(default_factory=Protected)
-    parts: set[Path] = field(default_factory=set)  # every file of the recordings read so far
+    force: bool = field(repr=False)
+    run: str = field(default_factory=lambda: uuid4().hex, repr=False)
 
-    @cached_property
-    def imputer(self) -> "Imputer":
-        return load(self.model)
+    def alone(self, job: Job) -> None:
+        with stages(job.path.name) as begin:
+            done, listed = self._fill(job, begin, among_others=False)
+        print(listed, end="")
+        for line, style in done.said:
+            info(line, style)
 
-    def run(self, plan: Plan) -> None:
+    def several(self, plan: Plan, jobs: int, cluster: str | None) -> None:
         """Do every job that can be done, and then raise if any could not."""
-        jobs = plan.jobs
-        self.protected.add([*(job.path for job in jobs), Path(self.model)], "an input")
-        if not plan.several:
-            self._fill(jobs[0], False)
-            return
-        _ = self.imputer  # a bad model would fail every job, so it stops the run at once
-        failed, passed_over = [], []
-        for job in jobs:
-            try:
-                with interruptible():  # or Ctrl-C could pass for one bad file
-                    self._fill(job, True)
-            except NothingToFillError as nothing:
-                passed_over.append(str(nothing))
-            except (InputError, OSError, MemoryError) as failure:
-                error(reason(failure))
-                failed.append(job.path)
-        tried = len(jobs) - len(passed_over)
-        passed_over += [_why_not(path) for path in plan.others if path not in self.parts]
-        for why in passed_over:
-            info(f"passed over: {why}", "yellow")
-        skipped = f"; {len(passed_over):,} other file{'s' * (len(passed_over) > 1)} passed over"
-        info(
-            f"{tried - len(failed)} of {tried} recordings written{skipped * bool(passed_over)}.",
-            "bold",
-        )
-        if failed:
-            raise InputError(f"{len(failed)} failed: {', '.join(map(str, failed))}")
+        assert plan.folder
+        load_once(self.model, self.imports)  # a bad model would fail every job
+        taken = {job.out for job in plan.jobs}
+        table = plan.folder / f"{SUMMARY}.csv"
+        while table in taken:
+            table = table.with_stem(f"{table.stem}_")
+        page = table.with_suffix(".html")
+        check_table(table, page, self.force)
+        reports = [path and path.suffix for path in (plan.jobs[0].json, plan.jobs[0].html)]
+        settings = repr([self, stamp(checkpoint_of(self.model)), reports])
+        cohort = Cohort(jobs, cluster, plan.folder / RECEIPTS, settings, self.force)
+        outcomes = cohort.run(self._among_others, _with_refusals(plan.jobs), lambda job: job.out)
+        parts = {file.resolve() for each in outcomes for file in each.done.files}
+        others = (path for path in plan.others if path.resolve() not in parts)
+        outcomes += [Outcome(path, PASSED_OVER, _why_not(path)) for path in others]
+        finish(outcomes, table, page, force=self.force, verb="written")
 
-    def _fill(self, job: Job, among_others: bool) -> None:
-        out = destination(job.out)[0]
-        reports = [path for path in (job.json, job.html) if path and path != STDOUT]
-        with Staging(self.protected, force=self.force) as staging, stages(job.path.name) as begin:
-            for path in (out, *reports):  # before the work, which may take minutes
+    def _among_others(self, job: Job) -> Done:
+        if job.refusal:
+            raise InputError(job.refusal)
+        return self._fill(job, lambda _: None, among_others=True)[0]
+
+    def _fill(
+        self, job: Job, begin: Callable[[str], Report | None], among_others: bool
+    ) -> tuple[Done, str]:
+        """What was done, and what is for stdout."""
+        out, protected, name = destination(job.out)[0], _protected(self.run), Path(self.model).name
+        protected.add([job.path, Path(self.model)], "an input")
+        places = [path for path in (job.json, job.html) if path and path != STDOUT]
+        with Staging(protected, force=self.force) as staging:
+            for path in (out, *places):  # before the work, which may take minutes
                 staging.check(path)
             begin("Reading")
-            recordings = self.reader(job.path, among_others=among_others)
-            recording = recordings[0]
-            assert recording.source is not None
-            self.protected.add(recording.source.files, "an input")
-            self.parts.update(recording.source.files)
+            recordings = read_by_rate(job.path, **self.reading, among_others=among_others)
+            source = recordings[0].source
+            assert source is not None
+            protected.add(source.files, "an input")
             progress = begin("Filling")
-            imputer = self.imputer
-            try:
-                report, *slower = (
-                    fill_recording(
-                        each,
-                        imputer,
-                        max_gap_s=self.max_gap_s,
-                        fill_suspect=self.fill_suspect,
-                        progress=progress,
-                    )
-                    for each in recordings
-                )
-            except InputError as failure:
-                raise InputError(f"{job.path}: {failure}") from failure
+            reports = [self._report(job, recording, progress) for recording in recordings]
             begin("Writing")
-            left_out = write_staged(
-                staging, out, [(r.recording, r.fills) for r in (report, *slower)]
-            )
+            filled = [Filled(each.recording, each.fills, each.findings) for each in reports]
+            left_out = write_staged(staging, out, filled)
+            listed = render_list(reports[0], name, reports[1:]) if job.json else ""
             if job.json and job.json != STDOUT:
-                staging.stage(job.json).write_text(
-                    render_list(report, Path(self.model).name, slower), "utf-8"
-                )
+                staging.stage(job.json).write_text(listed, "utf-8")
             if job.html:
                 from reservoir_ebm.reports.gaps.page import render_page
 
-                page = render_page(report, Path(self.model).name)
-                staging.stage(job.html).write_text(page, "utf-8")
-        self.protected.add(staging.written, "the result of another recording")
-        if job.json == STDOUT:
-            print(render_list(report, Path(self.model).name, slower), end="")
-        info(f"{job.path} -> {out}", "bold")
-        for line in (line for each in (report, *slower) for line in self._summary(each)):
-            info(f"  {line}")
-        for line in [f"note: {note}" for note in recording.source.notes] + [
-            f"left out: {thing}" for thing in left_out
-        ]:
-            info(f"  {line}", "yellow")
-        for path in reports:
-            info(f"  report: {path}")
+                staging.stage(job.html).write_text(render_page(reports[0], name), "utf-8")
+                left_out += ["from the page, the leads at lower rates"] * bool(reports[1:])
+        protected.add(staging.written, "the result of another recording")
+        said = [(f"{job.path} -> {out}", "bold")]
+        said += [(f"  {line}", "") for report in reports for line in self._summary(report)]
+        said += [(f"  note: {note}", "yellow") for note in source.notes]
+        said += [(f"  left out: {thing}", "yellow") for thing in left_out]
+        said += [(f"  report: {path}", "") for path in places]
+        done = Done(account_of(*reports), [*source.files, *staging.written], said)
+        return done, listed * (job.json == STDOUT)
+
+    def _report(self, job: Job, recording: Recording, progress: Report | None) -> GapReport:
+        imputer = load_once(self.model, self.imports)
+        try:
+            return fill_recording(
+                recording,
+                imputer,
+                max_gap_s=self.max_gap_s,
+                fill_suspect=self.fill_suspect,
+                progress=progress,
+            )
+        except InputError as failure:
+            raise InputError(f"{job.path}: {failure}") from failure
 
     def _summary(self, report: GapReport) -> Iterator[str]:
         recording, counts = report.recording, report.counts()
@@ -153,6 +152,36 @@ class Filler:
             yield f"kept {amount('suspect span', 'kept')}, flat or clipped: {why}"
         if earlier := len(earlier_fills(recording)):
             yield f"{earlier:,} earlier fill{'s stay' if earlier > 1 else ' stays'} marked"
+
+
+@lru_cache(maxsize=1)
+def _protected(_run: str) -> Protected:
+    """What this process has learned of the disk in one run."""
+    return Protected()
+
+
+def _with_refusals(jobs: list[Job]) -> list[Job]:
+    """Settled before any job starts, so that it does not matter which of them comes first."""
+    inputs, owners, settled = Protected(), dict[Path, Job](), []
+    for job in jobs:
+        is_record = job.path.suffix.lower() in WFDB.suffixes
+        inputs.add([job.path, *(parts_of(job.path) if is_record else ())], "an input")
+    for job in jobs:
+        places = [path for path in (job.out, job.json, job.html) if path]
+        places += [job.out.with_suffix(".dat")] * (job.out.suffix in WFDB.suffixes)
+        roles = {path: inputs.role(path) for path in places if path.exists()}
+        roles |= {
+            path: "the result of another recording"
+            for path in places
+            if owners.setdefault(path, job) is not job
+        }
+        refusals = [
+            f"{path} is {role}, which is never overwritten. Pick another name."
+            for path, role in roles.items()
+            if role
+        ]
+        settled.append(replace(job, refusal=refusals[0]) if refusals else job)
+    return settled
 
 
 def _why_not(path: Path) -> str:

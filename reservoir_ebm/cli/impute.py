@@ -1,13 +1,21 @@
 """`reservoir-ebm impute`."""
 
 import math
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from reservoir_ebm.cli.options import AllLeads, Kinds, Leads, ModelName, Rate
+from reservoir_ebm.cli.options import (
+    AllLeads,
+    Cluster,
+    Imports,
+    Jobs,
+    Kinds,
+    Leads,
+    ModelName,
+    Rate,
+)
 from reservoir_ebm.errors import InputError
 
 
@@ -35,6 +43,7 @@ def impute(
     all_leads: AllLeads = False,
     kind: Kinds = None,
     model: ModelName = "default",
+    imports: Imports = None,
     max_gap: Annotated[
         float | None,
         typer.Option(
@@ -65,6 +74,8 @@ def impute(
     force: Annotated[
         bool, typer.Option("--force", help="Replace files that exist, though never an input.")
     ] = False,
+    jobs: Jobs = 1,
+    cluster: Cluster = None,
 ) -> None:
     """Fill the gaps in a recording, and mark every fill in the file that comes out.
 
@@ -77,7 +88,11 @@ def impute(
         raise InputError("--max-gap must be a number of seconds above 0.")
     from reservoir_ebm.cli.filling import Filler
     from reservoir_ebm.cli.jobs import plan
-    from reservoir_ebm.recordings.reading import read_by_rate
 
-    reader = partial(read_by_rate, fs=fs, leads=lead, all_leads=all_leads, kind=kind)
-    Filler(reader, model, max_gap, fill_suspect, force).run(plan(inputs, out, json, html))
+    reading = {"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}
+    filler = Filler(reading, model, imports, max_gap, fill_suspect, force)
+    planned = plan(inputs, out, json, html)
+    if planned.folder:
+        filler.several(planned, jobs, cluster)
+    else:
+        filler.alone(planned.jobs[0])

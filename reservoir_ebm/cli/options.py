@@ -33,6 +33,26 @@ Kinds = Annotated[
         "or other. One for all, or one for each --lead.",
     ),
 ]
+Imports = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--import",
+        metavar="MODULE",
+        help="A module or .py file of yours that defines the checkpoint's classes; repeat it for "
+        "more. Its code is run.",
+    ),
+]
+Jobs = Annotated[
+    int, typer.Option("--jobs", min=1, metavar="N", help="Recordings to work on at once.")
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster",
+        metavar="ADDRESS",
+        help="Hand the recordings to this Dask scheduler. Its workers must see the same files.",
+    ),
+]
 ModelName = Annotated[
     str,
     typer.Option(

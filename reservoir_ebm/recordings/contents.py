@@ -17,7 +17,7 @@ from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import DEFAULT, KINDS, kind_of
 
 FILL_STATUSES = ("reliable", "uncertain")
-SUSPECT_STATUSES = ("flat", "clipped")
+SUSPECT_STATUSES = ("flat", "clipped", "lead_off", "artefact", "marked")
 # Files in users' hands carry these words, so they may be added to but never changed.
 MARK_TEXTS = {
     "reliable": "reservoir-ebm: filled, reliable",
@@ -25,6 +25,9 @@ MARK_TEXTS = {
     "left_open": "reservoir-ebm: missing, left_open",
     "flat": "reservoir-ebm: flat, kept",
     "clipped": "reservoir-ebm: clipped, kept",
+    "lead_off": "reservoir-ebm: lead_off, kept",
+    "artefact": "reservoir-ebm: artefact, kept",
+    "marked": "reservoir-ebm: marked, kept",
     "padding": "reservoir-ebm: padding",
 }
 LEAD_TEXTS = {kind: f"reservoir-ebm: {kind.upper()} lead" for kind in KINDS}

@@ -15,6 +15,7 @@ from reservoir_ebm.recordings.wfdb.header import read_header
 
 SETTLED_S = 2.0  # the coarsest clock of a file system: a folder may change unseen within it
 TABLE_BYTES, TABLE_LINES = 1 << 15, 100  # of a file with no known suffix, and of numbers in them
+COHORT_OPENING = b"recording,status,"
 _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|(sha\d+|md5)sums|records|annotators|changes)(\.txt)?|~\$.*", re.I
 )
@@ -76,8 +77,15 @@ def _settled_index(folder: Path, *_version: int) -> Index:
     return index_by_stem(folder)
 
 
+def is_cohort_table(path: Path) -> bool:
+    """True for the table that a run over many recordings leaves."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(COHORT_OPENING)) == COHORT_OPENING
+    return False
+
+
 def _is_recording(path: Path) -> bool:
-    if _PAPERWORK.fullmatch(path.name) or locate(path) != path:
+    if _PAPERWORK.fullmatch(path.name) or locate(path) != path or is_cohort_table(path):
         return False
     try:
         if found := WFDB if path.suffix.lower() == ".hea" else recognise(path):

@@ -23,9 +23,9 @@ class Recording:
     """Leads at one rate. `signal`, `filled` and `suspect` are `(samples, leads)`.
 
     `signal` is in the file's unit, and NaN where the file has no sample. `filled` is true where
-    the file marks a sample as one of our fills, and `suspect` where the signal is flat or
-    clipped. `source` holds the rest of the file, which `write` puts back. `kinds` says what each
-    lead is; by default all are `ecg`.
+    the file marks a sample as one of our fills, and `suspect` where the signal is flat, clipped
+    or marked as damaged. `source` holds the rest of the file, which `write` puts back. `kinds`
+    says what each lead is; by default all are `ecg`.
     Only `signal` and `fs` are needed to make one from an array. Its suspect samples are then
     found as a file's are, unless `suspect` is given.
     """
@@ -72,7 +72,7 @@ class Recording:
                     self.suspect[mark.start : mark.stop, lead] = True
 
     def suspect_spans(self, lead: int) -> list[tuple[int, int, str]]:
-        """`(start, stop, cause)` of each flat or clipped stretch in one column of `signal`."""
+        """`(start, stop, cause)` of each suspect stretch in one column of `signal`."""
         mask, spans = self.suspect[:, lead], []
         for start, stop in find_spans(mask.__getitem__, len(mask)).tolist():
             reached = start  # what the caller flagged, and no mark explains, counts as flat

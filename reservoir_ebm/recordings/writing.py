@@ -5,13 +5,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.spans import chunks, spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.contents import FILL_STATUSES, Annotation, Channel, FileContents, Mark
+from reservoir_ebm.recordings.contents import (
+    FILL_STATUSES,
+    SUSPECT_STATUSES,
+    Annotation,
+    Channel,
+    FileContents,
+    Mark,
+)
 from reservoir_ebm.recordings.folders import parts_of
 from reservoir_ebm.recordings.formats import FORMATS, WFDB, destination
 from reservoir_ebm.recordings.recording import Recording
@@ -19,30 +27,55 @@ from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.signals.units import standard_unit
 
 
+class Damaged(Protocol):
+    """A span of one lead, and what is wrong with it."""
+
+    @property
+    def lead(self) -> int: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def stop(self) -> int: ...
+    @property
+    def cause(self) -> str: ...
+
+
+class Filled(NamedTuple):
+    """A file's leads at one rate, with what is to be written into them."""
+
+    recording: Recording
+    fills: Iterable[Fill] = ()
+    damage: Iterable[Damaged] = ()
+
+
 def write(
-    path: str | Path, recording: Recording, fills: Iterable[Fill] = (), *, force: bool = False
+    path: str | Path,
+    recording: Recording,
+    fills: Iterable[Fill] = (),
+    *,
+    damage: Iterable[Damaged] = (),
+    force: bool = False,
 ) -> list[str]:
     """Write `recording` with `fills` (an imputation's `.fills`) in place and marked.
 
+    `damage`, as `find_damage` gives it, is marked where it was not filled.
     The extension picks the format; none means WFDB. Returns what the format could not hold.
     The recording's own files are never replaced, and others only with `force`.
     """
     protected = Protected()
     protected.add(recording.source.files if recording.source else [], "an input")
     with Staging(protected, force=force) as staging:
-        return write_staged(staging, path, [(recording, fills)])
+        return write_staged(staging, path, [Filled(recording, fills, damage)])
 
 
-def write_staged(
-    staging: Staging, path: str | Path, by_rate: Sequence[tuple[Recording, Iterable[Fill]]]
-) -> list[str]:
+def write_staged(staging: Staging, path: str | Path, by_rate: Sequence[Filled]) -> list[str]:
     """As `write`, as one of several files that must appear together, for each rate of one file."""
     path, kind = destination(path)
-    contents, *slower = (_with_fills(recording, list(fills)) for recording, fills in by_rate)
+    contents, *slower = (_with_fills(*each) for each in by_rate)
     for each in slower:
         for n in each.leads:
             contents.channels[n] = each.channels[n]
-    recording = by_rate[0][0]
+    recording = by_rate[0].recording
     left_out = _convert(contents, kind.name)
     if recording.source and not recording.intact_source():
         left_out.append("all of the original file but its leads, since the signal was reshaped")
@@ -62,7 +95,9 @@ def _rest_of_record(header: Path, staging: Staging) -> list[Path]:
     return [*annotation_files(staging.namesakes(header)), *own]
 
 
-def _with_fills(recording: Recording, fills: list[Fill]) -> FileContents:
+def _with_fills(
+    recording: Recording, fills: Iterable[Fill], damage: Iterable[Damaged]
+) -> FileContents:
     """A shallow copy of the contents whose leads are the recording's, with every span marked."""
     size, count = recording.signal.shape
     original = recording.intact_source() or FileContents(
@@ -80,6 +115,12 @@ def _with_fills(recording: Recording, fills: list[Fill]) -> FileContents:
         if gap.verdict in FILL_STATUSES:
             mark = Mark(gap.start, gap.stop, gap.verdict, fill.values, fill.lower, fill.upper)
             new[gap.lead].append(mark)
+    kept: list[list[Mark]] = [[] for _ in range(count)]
+    for span in damage:
+        if not (0 <= span.lead < count and 0 <= span.start < span.stop <= size):
+            raise InputError(f"damage in lead {span.lead} at {span.start} is not of this recording")
+        if span.cause in SUSPECT_STATUSES:
+            kept[span.lead].append(Mark(span.start, span.stop, span.cause))
     contents = replace(original, channels=list(original.channels))
     for lead, n in enumerate(contents.leads):
         old, values = contents.channels[n], recording.signal[:, lead]
@@ -103,6 +144,7 @@ def _with_fills(recording: Recording, fills: list[Fill]) -> FileContents:
         channel.add_marks([Mark(start, stop, "uncertain") for start, stop in flagged])
         _add_beneath(channel, [Mark(*span) for span in recording.suspect_spans(lead)])
         channel.add_marks([Mark(a, b, "left_open") for a, b in channel.unmarked().tolist()])
+        _add_beneath(channel, kept[lead])
         contents.channels[n] = channel
     return contents
 

@@ -58,7 +58,7 @@ def read_annotation_files(header: Path, contents: FileContents, fingerprint: str
     if not ours and not fill.exists():
         return
     content = contents.annotation_files.pop("fill", b"")
-    if (marks := _marks(_decode(content), contents)) is None:
+    if (marks := _marks(decode_annotations(content), contents)) is None:
         raise InputError(
             f"{fill} is missing or damaged, and only it says which samples of {header.name} were "
             "filled. Put it back, or start again from the original recording."
@@ -80,7 +80,7 @@ def read_beats(path: str | Path, fs: float) -> tuple[Indices, NDArray[np.str_]]:
     record = locate(path).with_suffix("")
     if not Path(f"{record}.atr").is_file():
         raise InputError(f"{record}.atr does not exist, so the record has no reference beats.")
-    if (found := _decode(Path(f"{record}.atr").read_bytes())) is None:
+    if (found := decode_annotations(Path(f"{record}.atr").read_bytes())) is None:
         raise InputError(f"{record}.atr is damaged, or holds no annotations.")
     ticks_per_s = found.fs or read_header(Path(f"{record}.hea")).fs
     samples = np.rint(found.sample * fs / ticks_per_s).astype(np.int64)
@@ -93,7 +93,7 @@ def decode_annotation_files(contents: FileContents) -> tuple[list[Annotation], l
     """The annotations as text, for another format, and the files that could not be decoded."""
     annotations, failed = [], []
     for extension, content in contents.annotation_files.items():
-        if (found := _decode(content)) is None:
+        if (found := decode_annotations(content)) is None:
             failed.append(f"the annotation file .{extension}, which cannot be decoded")
             continue
         for sample, symbol, note in zip(found.sample, found.symbol, found.aux_note, strict=True):
@@ -167,7 +167,7 @@ def _holds_annotations(path: Path) -> bool:
     return at < len(words) and not any(words[at:])
 
 
-def _decode(content: bytes) -> wfdb.Annotation | None:
+def decode_annotations(content: bytes) -> wfdb.Annotation | None:
     if not content or _ODD_DEFINITION.search(content):
         return None
     with tempfile.TemporaryDirectory() as folder:

@@ -1,0 +1,1 @@
+"""One table and one page for a run over many recordings."""

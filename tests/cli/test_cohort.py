@@ -1,0 +1,119 @@
+import csv
+import json
+from pathlib import Path
+
+import edfio
+import numpy as np
+import pytest
+
+from reservoir_ebm import read
+from reservoir_ebm.cli import filling
+
+
+@pytest.fixture
+def ward(damaged, tmp_path):
+    damaged("ward/=a<b>.csv")
+    damaged("ward/b.csv")
+    (tmp_path / "ward" / "c.edf").write_text("no EDF")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def test_a_folder_ends_with_one_table_and_one_page(run, ward):
+    result = run("impute ward -o out")
+    assert result.code == 1 and "[2/3]" in result.err
+    first, _, failed = csv.DictReader(Path("out/cohort.csv").read_text("utf-8").splitlines())
+    assert (first["status"], first["length_s"], first["missing_s"]) == ("done", "40.0", "7.3")
+    assert float(first["left_open_s"]) == 7
+    assert float(first["flat_s"]) == pytest.approx(1, abs=0.01)
+    lost = sum(float(first[f"{key}_s"]) for key in ("reliable", "uncertain", "left_open", "kept"))
+    assert float(first["measured_share"]) == pytest.approx(1 - lost / 40, abs=1e-3)
+    assert failed["status"] == "failed" and "c.edf" in failed["failure"]
+    page = Path("out/cohort.html").read_text("utf-8")
+    assert "ward/=a&lt;b&gt;.csv" in page and "c.edf" in page
+
+
+def test_a_run_goes_on_where_it_stopped(run, ward, monkeypatch):
+    run("impute ward -o whole")
+    real, seen = filling.fill_recording, []
+
+    def stopping(*arguments, **options):
+        seen.append(1)
+        if len(seen) == 2:
+            raise KeyboardInterrupt
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(filling, "fill_recording", stopping)
+    assert run("impute ward -o out").code == 130
+    assert "1 of 3 were done already" in run("impute ward -o out").err
+    assert len(seen) == 3 and contents("out") == contents("whole")
+    assert "made with other options" in run("impute ward -o out --max-gap 1").err
+    Path("out/b.csv").unlink()
+    run("impute ward -o out")
+    assert len(seen) == 4 and contents("out") == contents("whole")
+
+
+def test_a_table_of_the_users_own_is_not_replaced(run, ward):
+    Path("out").mkdir()
+    Path("out/cohort.csv").write_text("mine")
+    assert "cohort.csv exists" in run("impute ward -o out").err
+    assert contents("out") == {"cohort.csv": b"mine"}
+
+
+def test_results_depend_neither_on_jobs_nor_on_a_cluster(run, ward):
+    distributed = pytest.importorskip("distributed")
+    run("impute ward -o one")
+    run("impute ward -o two --jobs 2")
+    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        run(f"impute ward -o far --cluster {cluster.scheduler_address}")
+    assert len(contents("one")) == 4
+    assert contents("one") == contents("two") == contents("far")
+
+
+def test_check_takes_a_folder(run, ward):
+    result = run("check ward --gaps 2")
+    assert "2 of 3 recordings checked" in result.err
+    rows = result.out.partition("All ecg: mean absolute error in mV")[2].splitlines()
+    assert rows[2].split()[:3] == ["0.1", "s", "4"]
+
+
+def test_all_leads_fills_each_rate(run, heartbeat):
+    time = np.arange(40 * 60) / 60
+    pulse = np.sin(7 * time) + 0.4 * np.sin(14 * time) + 0.2 * np.sin(time)
+    pulse[600:690] = 0.123
+    signals = [
+        edfio.EdfSignal(heartbeat[:14400], 360, label="II"),
+        edfio.EdfSignal(pulse, 60, label="Pleth"),
+    ]
+    edfio.Edf(signals).write("in.edf")
+    listed = json.loads(run("impute in.edf -o out.edf --all-leads --fill-suspect --json -").out)
+    assert (listed["kinds"], listed["other_rates"][0]["kinds"]) == (["ecg"], ["ppg"])
+    assert read("out.edf", leads=["Pleth"]).filled[600:690].all()
+
+
+def test_a_users_own_model_works_once_its_module_is_imported(run, damaged, monkeypatch):
+    import sys
+
+    import torch
+
+    from reservoir_ebm.zoo import checkpoint_of
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    stored = torch.load(checkpoint_of("default"), weights_only=True)
+    stored["hyper_parameters"]["model"]["head"]["_target_"] = "my_own_head.Mine"
+    torch.save(stored, "mine.ckpt")
+    code = "from reservoir_ebm.heads import MemoryHead\nclass Mine(MemoryHead): ...\n"
+    Path("my_own_head.py").write_text(code)
+    damaged()
+    assert "import its module" in run("impute in.csv -o out.csv --model mine.ckpt").err
+    assert "--import nowhere failed" in run("check in.csv --import nowhere").err
+    for line in (
+        "impute in.csv -o out.csv --import my_own_head.py",
+        "check in.csv --gaps 1 --import my_own_head",
+        "evaluate in.csv --start 0 --seconds 12 --scenario one-0.2 --import my_own_head",
+    ):
+        assert run(f"{line} --model mine.ckpt").code == 0
+        del sys.modules["my_own_head"]
