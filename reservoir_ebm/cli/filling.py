@@ -12,18 +12,25 @@ from reservoir_ebm.cli.console import Report, info, stages
 from reservoir_ebm.cli.jobs import STDOUT, Job, Plan
 from reservoir_ebm.cli.loading import load_once
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.evaluation.gap_report import GapReport, earlier_fills, fill_recording
+from reservoir_ebm.evaluation.gap_report import Finding, GapReport, earlier_fills, fill_recording
 from reservoir_ebm.recordings import Recording
 from reservoir_ebm.recordings.folders import parts_of
 from reservoir_ebm.recordings.formats import WFDB, destination, readable_format
+from reservoir_ebm.recordings.marked import Span, is_called, read_marked, spans_for
 from reservoir_ebm.recordings.reading import read_by_rate
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.recordings.writing import Filled, write_staged
 from reservoir_ebm.reports.cohort.table import account_of
 from reservoir_ebm.reports.gaps.listing import render_list
+from reservoir_ebm.signals.kinds import DEFAULT
 from reservoir_ebm.zoo import checkpoint_of
 
 RECEIPTS, SUMMARY = ".cohort", "cohort"
+REPLACED_BY = {
+    "--fill-suspect": ("flat", "clipped"),
+    "--fill-artefacts": ("lead_off", "artefact"),
+    "--mark": ("marked",),
+}
 
 
 @dataclass(frozen=True)
@@ -35,10 +42,16 @@ class Filler:
     imports: list[str] | None
     max_gap_s: float | None
     fill_suspect: bool
+    fill_artefacts: bool
+    typed_marks: list[Span]
+    marks: Path | None
     force: bool = field(repr=False)
     run: str = field(default_factory=lambda: uuid4().hex, repr=False)
 
     def alone(self, job: Job) -> None:
+        marked = read_marked(self.marks, 1.0) if self.marks else {}
+        if any(marked.values()) and not spans_for(job.path, marked):
+            info(f"{self.marks} has no mark for {job.path}.", "yellow")
         with stages(job.path.name) as begin:
             done, listed = self._fill(job, begin, among_others=False)
         print(listed, end="")
@@ -49,6 +62,7 @@ class Filler:
         """Do every job that can be done, and then raise if any could not."""
         assert plan.folder
         load_once(self.model, self.imports)  # a bad model would fail every job
+        self._check_marks(plan)
         taken = {job.out for job in plan.jobs}
         table = plan.folder / f"{SUMMARY}.csv"
         while table in taken:
@@ -56,13 +70,27 @@ class Filler:
         page = table.with_suffix(".html")
         check_table(table, page, self.force)
         reports = [path and path.suffix for path in (plan.jobs[0].json, plan.jobs[0].html)]
-        settings = repr([self, stamp(checkpoint_of(self.model)), reports])
+        settings = repr(
+            [self, stamp(checkpoint_of(self.model)), self.marks and stamp(self.marks), reports]
+        )
         cohort = Cohort(jobs, cluster, plan.folder / RECEIPTS, settings, self.force)
         outcomes = cohort.run(self._among_others, _with_refusals(plan.jobs), lambda job: job.out)
         parts = {file.resolve() for each in outcomes for file in each.done.files}
         others = (path for path in plan.others if path.resolve() not in parts)
         outcomes += [Outcome(path, PASSED_OVER, _why_not(path)) for path in others]
         finish(outcomes, table, page, force=self.force, verb="written")
+
+    def _check_marks(self, plan: Plan) -> None:
+        """One recording's marks must not be painted over all the others."""
+        marked = read_marked(self.marks, 1.0) if self.marks else {}
+        if plan.jobs[1:] and (self.typed_marks or marked.get("")):
+            raise InputError(
+                "with several recordings, give --marks a table with the columns recording, start "
+                "and stop."
+            )
+        for name in filter(None, marked):
+            if (count := sum(is_called(job.path, name) for job in plan.jobs)) != 1:
+                raise InputError(f"{self.marks} names {name!r}, which fits {count} recordings.")
 
     def _among_others(self, job: Job) -> Done:
         if job.refusal:
@@ -74,7 +102,7 @@ class Filler:
     ) -> tuple[Done, str]:
         """What was done, and what is for stdout."""
         out, protected, name = destination(job.out)[0], _protected(self.run), Path(self.model).name
-        protected.add([job.path, Path(self.model)], "an input")
+        protected.add([job.path, Path(self.model), self.marks or job.path], "an input")
         places = [path for path in (job.json, job.html) if path and path != STDOUT]
         with Staging(protected, force=self.force) as staging:
             for path in (out, *places):  # before the work, which may take minutes
@@ -108,12 +136,17 @@ class Filler:
 
     def _report(self, job: Job, recording: Recording, progress: Report | None) -> GapReport:
         imputer = load_once(self.model, self.imports)
+        marked = list(self.typed_marks)
+        if self.marks and recording.source:
+            marked += spans_for(job.path, read_marked(self.marks, recording.source.frame_rate))
         try:
             return fill_recording(
                 recording,
                 imputer,
                 max_gap_s=self.max_gap_s,
                 fill_suspect=self.fill_suspect,
+                fill_artefacts=self.fill_artefacts,
+                marked=marked,
                 progress=progress,
             )
         except InputError as failure:
@@ -122,19 +155,27 @@ class Filler:
     def _summary(self, report: GapReport) -> Iterator[str]:
         recording, counts = report.recording, report.counts()
         seconds = len(recording.signal) / recording.fs
-        yield f"{', '.join(recording.leads)}: {seconds:,.1f} s at {recording.fs:g} Hz"
+        names = [
+            name if kind == DEFAULT.name else f"{name} ({kind})"
+            for name, kind in zip(recording.leads, recording.kinds, strict=True)
+        ]
+        yield f"{', '.join(names)}: {seconds:,.1f} s at {recording.fs:g} Hz"
 
-        def amount(noun: str, *verdicts: str) -> str:
-            count = sum(counts[verdict] for verdict in verdicts)
-            return f"{count:,} {noun}{'s' * (count != 1)} ({report.seconds(*verdicts):,.2f} s)"
+        def amount(noun: str, some: list[Finding]) -> str:
+            lasting = sum(each.stop - each.start for each in some) / recording.fs
+            return f"{len(some):,} {noun}{'s' * (len(some) != 1)} ({lasting:,.2f} s)"
+
+        def gaps(*verdicts: str) -> str:
+            return amount("gap", [each for each in report.findings if each.verdict in verdicts])
 
         if report.fills:
             verdicts = f"{counts['reliable']:,} reliable, {counts['uncertain']:,} uncertain"
-            yield f"filled {amount('gap', 'reliable', 'uncertain')}: {verdicts}"
+            yield f"filled {gaps('reliable', 'uncertain')}: {verdicts}"
         elif not counts["left_open"]:
             yield "no gaps to fill"
-        if replaced := sum(f.cause != "missing" and f.verdict != "kept" for f in report.findings):
-            yield f"--fill-suspect replaced {replaced:,} flat or clipped, counted above"
+        for option, causes in REPLACED_BY.items():
+            if replaced := sum(f.cause in causes and f.verdict != "kept" for f in report.findings):
+                yield f"{option} replaced {replaced:,} {_either(causes)}, counted above"
         if counts["left_open"]:
             limit = (
                 f"--max-gap {self.max_gap_s:g} s"
@@ -142,16 +183,23 @@ class Filler:
                 else "5 s with no lead to carry the beats"
             )
             why = f"over {limit}, or with too little signal nearby"
-            yield f"left open {amount('gap', 'left_open')}: {why}"
-        if counts["kept"]:
+            yield f"left open {gaps('left_open')}: {why}"
+        asked = (self.fill_suspect, self.fill_artefacts, True)
+        for (option, causes), given in zip(REPLACED_BY.items(), asked, strict=True):
+            kept = [f for f in report.findings if f.cause in causes and f.verdict == "kept"]
             why = (
-                "too long for --fill-suspect, or with too little signal nearby"
-                if self.fill_suspect
-                else "if no real pause, --fill-suspect fills them"
+                f"too long for {option}, or with too little signal nearby"
+                if given
+                else f"if no real pause or arrhythmia, {option} fills them"
             )
-            yield f"kept {amount('suspect span', 'kept')}, flat or clipped: {why}"
+            if kept:
+                yield f"kept {amount('suspect span', kept)}, {_either(causes)}: {why}"
         if earlier := len(earlier_fills(recording)):
             yield f"{earlier:,} earlier fill{'s stay' if earlier > 1 else ' stays'} marked"
+
+
+def _either(causes: tuple[str, ...]) -> str:
+    return " or ".join(causes).replace("_", "-")
 
 
 @lru_cache(maxsize=1)

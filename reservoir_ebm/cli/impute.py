@@ -61,6 +61,28 @@ def impute(
             "look at the report first.",
         ),
     ] = False,
+    fill_artefacts: Annotated[
+        bool,
+        typer.Option(
+            "--fill-artefacts",
+            help="Also replace what was found to be a lifted electrode or artefact.",
+        ),
+    ] = False,
+    mark: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="START-STOP",
+            help="Also replace these seconds in every lead, as in 12.5-15; repeat it for more.",
+        ),
+    ] = None,
+    marks: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Also replace the spans in a table of starts and stops, or those that WFDB or "
+            "EDF annotations call noise or artefact.",
+        ),
+    ] = None,
     json: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="List every gap and its verdict as JSON; - for stdout."),
@@ -79,8 +101,9 @@ def impute(
 ) -> None:
     """Fill the gaps in a recording, and mark every fill in the file that comes out.
 
-    Measured samples and other channels come back unchanged. Flat or clipped stretches are
-    reported and kept.
+    Measured samples and other channels come back unchanged. Flat, clipped and noisy stretches
+    are reported, marked and kept. Several recordings end with one table and one page, and a run
+    that stopped goes on where it was.
 
     Example: `reservoir-ebm impute night.edf -o night-filled.edf --html night.html`
     """
@@ -88,9 +111,13 @@ def impute(
         raise InputError("--max-gap must be a number of seconds above 0.")
     from reservoir_ebm.cli.filling import Filler
     from reservoir_ebm.cli.jobs import plan
+    from reservoir_ebm.recordings.marked import parse_span
 
     reading = {"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}
-    filler = Filler(reading, model, imports, max_gap, fill_suspect, force)
+    typed = [parse_span(text) for text in mark or ()]
+    filler = Filler(
+        reading, model, imports, max_gap, fill_suspect, fill_artefacts, typed, marks, force
+    )
     planned = plan(inputs, out, json, html)
     if planned.folder:
         filler.several(planned, jobs, cluster)

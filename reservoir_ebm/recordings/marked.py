@@ -54,6 +54,17 @@ def read_marked(path: Path, fs: float) -> dict[str, list[Span]]:
     return _from_table(path, fs)
 
 
+def spans_for(recording: Path, marked: dict[str, list[Span]]) -> list[Span]:
+    own = (spans for name, spans in marked.items() if not name or is_called(recording, name))
+    return [span for spans in own for span in spans]
+
+
+def is_called(recording: Path, name: str) -> bool:
+    """By the end of its path, with or without the suffix."""
+    parts, path = Path(name.replace("\\", "/")).parts, recording.absolute()
+    return any(each.parts[-len(parts) :] == parts for each in (path, path.with_suffix("")))
+
+
 def _seconds(text: str) -> float:
     parts = reversed(text.replace(",", ".").split(":"))
     return sum(float(part) * 60**place for place, part in enumerate(parts))

@@ -20,6 +20,7 @@ STRAYS = 4  # of those, how many may be codes for "no signal", or wild samples
 PILE_UP = 2.5  # times as many samples on a rail as on the levels next to it, chance aside
 MIN_PILE, MIN_VISITS = 6, 3  # samples on a rail, and separate times that the lead reaches it
 APART = 0.25  # of the lead's range: the signal does not run into a level this far from all others
+RIPPLE = 0.003  # of the lead's range
 AT_RAIL, NEAR_RAIL = 0.1, 0.25  # shares of the way from the rail to the lead's median
 
 
@@ -113,9 +114,17 @@ def _at_the_ends(part: Channel, scale: AdcScale | None, fs: float) -> list[tuple
             runs = runs_on(levels[n])
             if _is_rail(part, runs, counts[n:], scale, fs):
                 apart = strays and steps[n] > APART * within[n]
-                found.append(("flat" if apart else "clipped", runs))
+                found.append(("flat" if apart else "clipped", _across_ripple(part, runs)))
                 break
     return found
+
+
+def _across_ripple(part: Channel, runs: Spans) -> Spans:
+    """A rail that was resampled is left on every other sample, by next to nothing."""
+    low, high = extremes(part.values)
+    off = np.abs(part.values[runs[:-1, 1]] - part.values[runs[0, 0]])
+    joined = (runs[1:, 0] - runs[:-1, 1] == 1) & (off < RIPPLE * (high - low))
+    return np.c_[runs[np.r_[True, ~joined], 0], runs[np.r_[~joined, True], 1]]
 
 
 def _outermost(part: Channel, side: int) -> tuple[Array, Indices]:

@@ -117,3 +117,29 @@ def test_a_users_own_model_works_once_its_module_is_imported(run, damaged, monke
     ):
         assert run(f"{line} --model mine.ckpt").code == 0
         del sys.modules["my_own_head"]
+
+
+def test_what_the_user_marks_is_replaced_in_that_recording_alone(run, ward):
+    run("impute ward/b.csv -o one.csv --mark 2.5-3 --mark 0:20-0:20.5")
+    assert read("one.csv").filled[[900, 1079, 7200, 7379]].all()
+    assert not read("one.csv").filled[[899, 1080]].any()
+    assert "the columns recording, start and stop" in run("impute ward -o out --mark 1-2").err
+    Path("marks.csv").write_text("File;Start;Stop\nd;2,5;3\n")
+    assert "'d', which fits 0 recordings" in run("impute ward -o out --marks marks.csv").err
+    Path("marks.csv").write_text("File;Start;Stop\nb;2,5;3\n")
+    run("impute ward -o out --marks marks.csv")
+    assert read("out/b.csv").filled[900:1080].all()
+    assert not read("out/=a<b>.csv").filled[900:1080].any()
+
+
+def test_an_artefact_is_kept_and_marked_unless_it_is_to_be_filled(run, steady):
+    noisy = steady.copy()
+    noisy[9000:9900] += np.random.default_rng(0).normal(0, 0.6, 900).cumsum() / 4
+    np.save("in.npy", noisy)
+    assert "--fill-artefacts fills them" in run("impute in.npy --fs 360 -o kept.npy").err
+    kept = read("kept.npy")
+    np.testing.assert_array_equal(kept.signal[:, 0], noisy)
+    assert {cause for *_, cause in kept.suspect_spans(0)} <= {"artefact", "lead_off"}
+    assert kept.suspect[9200:9700].all()
+    assert "--fill-artefacts replaced" in run("impute kept.npy -o out.npy --fill-artefacts").err
+    assert read("out.npy").filled[9200:9700].all()

@@ -94,3 +94,10 @@ def test_segments_take_any_channel_and_skip_records_without_it(beats, save, tmp_
     assert [s.name for s in wider] == ["a:II", "a:PLETH", "b:II"]
     with pytest.raises(InputError, match="no lead 'ABP'"):
         read_segments(tmp_path, lead="ABP")
+
+
+def test_a_rail_that_ripples_is_one_span_a_visit():
+    breath = np.minimum(np.sin(1.3 * TIME) * (1 + 0.01 * TIME), 0.7)
+    breath[(breath == 0.7) & (np.arange(3000) % 2 == 1)] -= 0.0002
+    spans = Recording(breath, 250, kinds=("respiration",)).suspect_spans(0)
+    assert [cause for *_, cause in spans] == ["clipped"] * 3
