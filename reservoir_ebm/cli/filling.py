@@ -188,7 +188,7 @@ class Filler:
         for (option, causes), given in zip(REPLACED_BY.items(), asked, strict=True):
             kept = [f for f in report.findings if f.cause in causes and f.verdict == "kept"]
             why = (
-                f"too long for {option}, or with too little signal nearby"
+                "longer than --max-gap allows, or with too little signal nearby"
                 if given
                 else f"if no real pause or arrhythmia, {option} fills them"
             )

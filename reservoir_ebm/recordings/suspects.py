@@ -124,6 +124,8 @@ def _across_ripple(part: Channel, runs: Spans) -> Spans:
     low, high = extremes(part.values)
     off = np.abs(part.values[runs[:-1, 1]] - part.values[runs[0, 0]])
     joined = (runs[1:, 0] - runs[:-1, 1] == 1) & (off < RIPPLE * (high - low))
+    if 2 * joined.sum() <= len(runs):
+        return runs
     return np.c_[runs[np.r_[True, ~joined], 0], runs[np.r_[~joined, True], 1]]
 
 
