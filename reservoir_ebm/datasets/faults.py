@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from reservoir_ebm.core.arrays import Array, Mask, Spans
+from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.datasets.masks import log_uniform
 
@@ -13,7 +14,7 @@ OVERRUN_S = (0.01, 4.0)  # by which a fault outlasts a gap, on each side
 
 def spoiled(lead: Array, gaps: Spans, noise: Array, fs: float, rng: Generator) -> Array:
     """A lead that is dead, drowned or out of step around each gap; `noise` has variance 1."""
-    size, lead = np.nan_to_num(np.nanstd(lead)), lead.copy()
+    size, lead = interpolate_linear(lead).std(), lead.copy()
     hum = np.sin(2 * np.pi * rng.choice(MAINS_HZ) / fs * np.arange(len(lead)))
     level = np.nan_to_num(lead[gaps[0, 0]])
     faults = [

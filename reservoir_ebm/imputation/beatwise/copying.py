@@ -20,7 +20,7 @@ from reservoir_ebm.imputation.beatwise.donors import Donors
 # second if that is less. The rest is squeezed if the donor's own interval is shorter.
 RIGID = np.array([0.25, 0.45])
 SOURCE_WEIGHTS = np.array([1.0, 0.2, 1e-3], np.float32)  # of measured, filled and bridged samples
-RIDGE, INFLATION, LEAST_MISMATCH = 1.0, 1.3, 1e-3  # see `ridge_mixing`
+RIDGE, INFLATION, LEAST_MISMATCH = 0.4, 1.3, 1e-3  # see `ridge_mixing`
 PIECE, PIECES_AT_ONCE = 64, 64  # samples; a batch stays in the processor's cache
 
 

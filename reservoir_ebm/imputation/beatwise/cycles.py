@@ -13,7 +13,7 @@ OFFSETS_S = np.arange(-round(0.3 * FS), round(0.45 * FS)) / FS  # from the P wav
 REACH = np.array([0.45, 0.75])
 QRS_S = np.linspace(-0.1, 0.1, 11)
 LEAST_STEPS = 60  # in which leads are measured together, to regress one on the others
-EXPLAINED = 0.3  # gains are shrunk by R² / (R² + this × (1 - R²))
+EXPLAINED = 0.15  # gains are shrunk by R² / (R² + this × (1 - R²))
 
 
 @dataclass(frozen=True)

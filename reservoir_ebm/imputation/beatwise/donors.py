@@ -18,7 +18,10 @@ MATCHED_LEADS = 3
 MOST_SHIFT = 1.5  # steps by which a donor may be moved to fit
 NOISE, UNSEEN = 1e-4, 3e-4  # the least squared difference of a step, and that of one not measured
 LEAST_STEPS = 10  # of noise, so that a few seen steps do not decide
-COST_POWER, TYPICAL_POWER = 0.75, 3
+COST_POWER = 1.0
+TYPICAL_POWERS = np.array(
+    [3.0, 0.5]
+)  # on a donor's likeness to the rest: if the beat was unseen, seen
 INTERVAL_TOLERANCE = 0.15  # in log length
 FAR_S = 15.0  # a donor this far away has half the weight
 AT_THE_BEAT = np.abs(OFFSETS_S) < 0.03
@@ -76,7 +79,10 @@ def find_donors(
     rows = leads[:, None], index[..., None]
     waves, own = cycles.waves[rows], cycles.waves[leads, targets[:, None]]
     slopes = np.gradient(waves, axis=-1)
-    weights *= _typicality(slopes * inside[:, None, None], weights) ** TYPICAL_POWER
+    weights *= (
+        _typicality(slopes * inside[:, None, None], weights)
+        ** TYPICAL_POWERS[(timed & akin[leads]).any(1).astype(int), None]
+    )
     kept = weights.sum(1)
     moved = waves + steps[..., None, None].astype(np.float32) * slopes - own[:, None]
     counted = weight[:, None] * cycles.seen[rows]

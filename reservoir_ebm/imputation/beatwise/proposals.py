@@ -12,6 +12,7 @@ from reservoir_ebm.signals.kind import Beats
 
 MEMBERS = 24  # of a head's completions of one gap, the likeliest
 FLANK_S = 0.45  # holds the beat whose T wave lies in the gap
+INTACT_POWER = 4  # members that were themselves partly missing, as in a short strip, count less
 RUNS = 32
 TOLERANCE = 0.08  # in log length: of a run's stretch, and of the intervals beside it
 BESIDE = np.array([0.3, 1.0, 1.0, 0.3])  # the weights of the two intervals before and after
@@ -21,7 +22,7 @@ RIDGE, LEAST_RIDGE = 0.05, 5e-5
 
 @dataclass(frozen=True)
 class Proposals:
-    """`beats` (proposals, most beats) are in samples, padded with NaN."""
+    """`beats` (proposals, most beats) are samples, padded with NaN. `weights` sum to at most 1."""
 
     beats: Array
     weights: Array
@@ -43,7 +44,8 @@ def from_members(
     rows[:, start - first : stop - first] = completion.members[chosen]
     rows /= np.float32(usual_peak)
     found = envelopes.beats_by_row(rows, fs, beats.slope_s, beats.energy_s, beats.rising)
-    return Proposals(first + found, completion.weights[chosen])
+    weights, intact = completion.weights[chosen], 1 - min(completion.imputed_fraction, 0.9)
+    return Proposals(first + found, weights / weights.sum() * intact**INTACT_POWER)
 
 
 def joined(each: Sequence[Proposals], gaps: Spans) -> Proposals:
@@ -88,7 +90,7 @@ def from_rhythm(
     for count in np.unique(last - first):
         same = (last - first)[:, 0] == count
         beats[same] -= _explained(beats[same], mismatch[same], weights[same])
-    return Proposals(np.where(steps < last, beats, np.nan), weights)
+    return Proposals(np.where(steps < last, beats, np.nan), weights / weights.sum())
 
 
 def _explained(beats: Array, mismatch: Array, weights: Array) -> Array:

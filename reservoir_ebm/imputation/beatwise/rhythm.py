@@ -123,7 +123,7 @@ def _possible(
     unseen = ((beats[..., None] > room[:, 0]) & (beats[..., None] < room[:, 1])).any(-1)
     kept = between & unseen
     beats = np.sort(np.where(kept, beats, np.nan), 1)
-    weights = source.weights / source.weights.sum() * ASTRAY ** (between & ~unseen).sum(1) + 1e-30
+    weights = source.weights * ASTRAY ** (between & ~unseen).sum(1) + 1e-30
     if len(usual):
         weights *= _usualness(beats, kept.sum(1), start, stop, ends, np.log(usual))
     return Proposals(beats[:, : kept.sum(1).max()], weights)

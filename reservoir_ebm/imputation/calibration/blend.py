@@ -73,17 +73,13 @@ class Blend(SmallNetwork):
             return
         design, *arrays = (np.array(each, np.float32) for each in zip(*rows, strict=True))
         parts, wanted = map(torch.from_numpy, arrays)
-        scale = wanted.abs().mean(1, keepdim=True) + ERROR_FLOOR
 
-        def loss(alphas: Tensor) -> Tensor:
-            moves = alphas * parts
-            left = wanted - torch.stack(
-                [each.sum(-1) for each in moves.split(OF_THE_ESTIMATE, -1)], -1
-            )
-            errors = ((left / scale).square() + 1e-3).sqrt().mean(1)
-            return 30 * (errors + errors.log()).mean()
+        def loss(alphas: Tensor, rows: Tensor) -> Tensor:
+            moves = (alphas * parts[rows]).split(OF_THE_ESTIMATE, -1)
+            left = wanted[rows] - torch.stack([each.sum(-1) for each in moves], -1)
+            return (left.abs().mean(1) + ERROR_FLOOR).log().mean()
 
-        self.fit_scores(design, loss, steps=120)
+        self.fit_in_batches(design, loss)
 
 
 def _inputs(evidence: Evidence) -> tuple[Array32, Array, Array]:

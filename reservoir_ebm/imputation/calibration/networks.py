@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array, Signal
 
+STEPS, BATCH, RATE, DECAY = 2000, 256, 1e-2, 0.02
 PRIOR = 4.0  # weighs as much as a few cases, so with few of them the hidden units fade away
 
 
@@ -35,19 +36,12 @@ class SmallNetwork(nn.Module):
         design = self._design(torch.from_numpy(features).float())
         return _network(design, self.hidden.cpu(), self.weights.cpu()).double().numpy()
 
-    def fit_scores(
-        self, features: Signal, loss: Callable[[Tensor], Tensor], steps: int = 250
-    ) -> None:
+    def fit_scores(self, features: Signal, loss: Callable[[Tensor], Tensor]) -> None:
         """Minimise `loss` of the scores of `features`, which are (gaps, ..., features)."""
-        given = torch.from_numpy(features).float()
-        rows = given.flatten(0, -2)
-        self.centre, self.spread = rows.mean(0), rows.std(0, correction=0).clamp(min=0.05)
-        self.limits = torch.stack([rows.amin(0), rows.amax(0)])
-        design = self._design(given)
-        hidden = 0.2 * torch.randn(self.hidden.shape, generator=torch.Generator().manual_seed(0))
-        weights = torch.zeros(self.weights.shape)
-        fitted = [hidden.requires_grad_(), weights.requires_grad_()]
-        optimizer = torch.optim.LBFGS(fitted, max_iter=steps, line_search_fn="strong_wolfe")
+        design, hidden, weights = self._started(features)
+        optimizer = torch.optim.LBFGS(
+            [hidden, weights], max_iter=250, line_search_fn="strong_wolfe"
+        )
 
         def total() -> Tensor:
             optimizer.zero_grad()
@@ -60,7 +54,34 @@ class SmallNetwork(nn.Module):
         with torch.enable_grad():
             optimizer.step(total)
         self.hidden, self.weights = hidden.detach(), weights.detach()
-        self.gaps = torch.tensor(len(features))
+
+    @torch.enable_grad()
+    def fit_in_batches(self, features: Signal, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
+        """As `fit_scores`, for many samples; `loss` takes some gaps' scores, and their rows."""
+        design, hidden, weights = self._started(features)
+        optimizer = torch.optim.AdamW([hidden, weights], RATE, weight_decay=DECAY)
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, STEPS)
+        for rows in torch.randint(
+            len(design), (STEPS, BATCH), generator=torch.Generator().manual_seed(0)
+        ):
+            optimizer.zero_grad()
+            loss(_network(design[rows], hidden, weights), rows).backward()
+            optimizer.step()
+            schedule.step()
+        self.hidden, self.weights = hidden.detach(), weights.detach()
+
+    def _started(self, features: Signal) -> tuple[Tensor, Tensor, Tensor]:
+        """Standardise the features, and draw the weights to start from."""
+        given = torch.from_numpy(features).float()
+        rows = given.flatten(0, -2)
+        self.centre, self.spread = rows.mean(0), rows.std(0, correction=0).clamp(min=0.05)
+        self.limits, self.gaps = torch.stack([rows.amin(0), rows.amax(0)]), torch.tensor(len(given))
+        hidden = 0.2 * torch.randn(self.hidden.shape, generator=torch.Generator().manual_seed(0))
+        return (
+            self._design(given),
+            hidden.requires_grad_(),
+            torch.zeros(self.weights.shape, requires_grad=True),
+        )
 
     def _design(self, features: Tensor) -> Tensor:
         """A feature beyond what validation showed is held at its edge: a line would run away."""

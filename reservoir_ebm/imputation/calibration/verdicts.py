@@ -14,7 +14,9 @@ from reservoir_ebm.signals.kind import Kind
 from reservoir_ebm.signals.kinds import KINDS
 
 COVERAGE = 0.9
-CONFIDENCE = 0.92  # the chance of being right from which a fill is reliable
+# The chance of being right from which a fill is reliable, at two lengths. It rises with the length,
+# since a gap that holds whole beats can hide an ectopic one of which nothing else shows.
+CHANCES, CHANCES_AT_S = (0.9, 0.96), (0.5, 1.0)
 RHYTHM_CONFIDENCE = 0.8  # and the least agreement on the beats that no lead saw
 MIN_GAPS = 50  # with fewer to go by, no fill is called reliable
 POINTS = 16  # samples of each gap on which the interval is fitted
@@ -51,7 +53,7 @@ class Calibration(SmallNetwork):
         for raw, error, chance, shape in zip(raws, errors, chances, scores[:, 2:], strict=True):
             evidence, head, (relative, bulge) = raw.evidence, raw.evidence.head, raw.terms()
             sure = (
-                chance >= CONFIDENCE
+                chance >= np.interp((head.stop - head.start) / head.fs, CHANCES_AT_S, CHANCES)
                 and error <= evidence.kind.right_error
                 and self.knows(evidence.kind)
                 and _may_be_reliable(raw)
