@@ -5,6 +5,6 @@ defaults:
 
 gap: mixed
 placement: mixed
-data: {lead: all, fs: 250}  # the rate is for cudb, whose files state none
+data: {lead: all}
 # This seed keeps the embedded demo record, 208, out of training.
-split: {by: record, shares: [0.73, 0.25, 0.02], seed: 107}
+split: {by: record, shares: [0.68, 0.27, 0.05], seed: 5}

@@ -16,6 +16,9 @@ head:
   hidden: 64                # units in the small networks that weigh them
   passes: 2                 # over crowded gaps
   scored_samples: 24        # of each gap, in the loss
+  negatives: [zeros, line, noise, shifted]  # wrong completions, whose energy must be higher
+  margin: 1.0               # by this much
+  contrastive_weight: 0.05  # the weight of that term
 
 optimizer: {lr: 4e-3, weight_decay: 0, schedule: cosine}
 trainer: {max_epochs: 10}

@@ -1,7 +1,7 @@
 """Which PhysioNet records the shipped models learned from, and which are kept for testing.
 
-MIT-BIH follows the usual split between patients. Record 201 is in neither list, since it is the
-same person as 202.
+`TRAINING` and `TESTING` list them by database. MIT-BIH follows the usual split between patients.
+Record 201 is in neither list, since it is the same person as 202.
 """
 
 MITDB_TRAIN = """
@@ -70,6 +70,8 @@ CINC2015_TEST = """
     a272s a723l b455l f121l f572s t412s t709l v162s v398s
 """.split()  # noqa: SIM905
 
+EEGMAT_TRAIN = ["Subject00_2.edf", "Subject01_2.edf", "Subject02_2.edf", "Subject03_2.edf"]
+
 # By the name of each database's folder.
 TRAINING = {
     "mitdb": MITDB_TRAIN,
@@ -79,6 +81,7 @@ TRAINING = {
     "cinc2015": CINC2015_TRAIN,
     "cinc2017": CINC2017_TRAIN,
     "cudb": CUDB_TRAIN,
+    "eegmat": EEGMAT_TRAIN,
 }
 
 

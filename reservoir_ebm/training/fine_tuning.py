@@ -16,7 +16,7 @@ from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.datasets.noise import Noise
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.imputation.calibration.networks import points_of
-from reservoir_ebm.imputation.calibration.verdicts import CONFIDENCE, COVERAGE, MIN_GAPS, POINTS
+from reservoir_ebm.imputation.calibration.verdicts import CHANCES, COVERAGE, MIN_GAPS, POINTS
 from reservoir_ebm.imputation.lead import MIN_CONTEXT_S
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.training.calibrate import _related, _Strip, _strip, calibrate
@@ -90,7 +90,7 @@ def _sure_shifts(groups: list[_Misses]) -> Array:
 
 def _shifts(groups: list[_Misses]) -> Array:
     misses = _Misses(*map(np.concatenate, zip(*groups, strict=True)))
-    trusted = misses.chance >= CONFIDENCE
+    trusted = misses.chance >= min(CHANCES)
     wrong, foreseen = (1 + np.sum(1 - each[trusted]) for each in (misses.right, misses.chance))
     width = np.quantile(misses.need, COVERAGE)
     return np.log([misses.over_expected.mean(), foreseen / wrong, width + 1e-6])

@@ -11,7 +11,14 @@ CUT = 0.65  # of the interval after a beat, where one cycle gives way to the nex
 KNOWN_SHARE, SURVEYED = 0.7, 96  # of a cycle, for its median to count; the samples that it takes
 REACH_S = np.geomspace(0.003, 10, 14)  # the far edges of the bins on each side of a gap
 SCALES_S = np.array([0.012, 0.06, 0.3, 1.5, 10.0], np.float32)
-VARIANCES = np.array([6e-4, 7.5e-5, 7.5e-4, 2.4e-2, 1e-2])  # only their ratios matter
+VARIANCES = np.array(  # at those scales; only their ratios matter
+    [
+        [6e-4, 7.5e-5, 7.5e-4, 2.4e-2, 1e-2],  # a lead that sways with breathing
+        [6e-4, 3e-4, 3e-3, 3e-3, 3e-4],  # one that was filtered
+        [6e-4, 7.5e-5, 2e-4, 1e-3, 1e-2],  # one that only drifts
+        [2e-4, 1e-4, 3e-3, 4e-2, 1e-1],  # and one that is moved about
+    ]
+)
 NOISE = 4e-4
 _HALF = np.r_[0, np.geomspace(0.002, 0.475, 15)]
 KNOTS = np.r_[_HALF, 1 - _HALF[::-1]]  # across a gap, dense near its ends
@@ -33,7 +40,8 @@ def across(
     """Per gap: a Gaussian process's mean and standard deviation, and the size that it found.
 
     It sees the residual in bins that widen with distance. Its covariance is a sum of Matérn-3/2
-    kernels (1 + x) exp(-x), of which the quick ones average out in a wide bin.
+    kernels (1 + x) exp(-x), of which the quick ones average out in a wide bin. The sets of
+    `VARIANCES` are averaged by their likelihood.
     """
     reach = np.r_[0, np.maximum((REACH_S * fs).round().astype(int), 1 + np.arange(len(REACH_S)))]
     edges = np.stack([gaps[:, :1] - reach[::-1], gaps[:, 1:] + reach], 1).clip(0, len(known))
@@ -45,14 +53,21 @@ def across(
     means, times = totals / divisor - level, (moments / divisor - gaps[:, :1]) / fs
     kept = (1 + (counts / fs)[..., None] / (4 * SCALES_S)) ** -0.5
     knots = KNOTS * (np.diff(gaps) - 1) / fs
-    gram = _covariance(times, times, kept * VARIANCES, kept)
+    gram = _covariance(times, times, kept, kept)
     gram += np.eye(times.shape[1]) * (NOISE / divisor + 1e-6 + 1e3 * ~there)[:, None]
-    exact = np.ones((*knots.shape, len(SCALES_S)))
-    cross = _covariance(times, knots, kept * VARIANCES * there[..., None], exact)
-    solved = np.linalg.solve(gram, np.concatenate([cross, means[..., None]], -1))
-    mean = level + (solved[..., :-1] * means[..., None]).sum(1)
-    size = (solved[..., -1] * means * there).sum(1) / np.maximum(there.sum(1), 1)
-    variance = np.maximum(VARIANCES.sum() - (solved[..., :-1] * cross).sum(1), 0) * size[:, None]
+    cross = _covariance(times, knots, kept * there[..., None], np.ones((*knots.shape, 1)))
+    seen, wanted = (
+        np.maximum(there.sum(1), 1),
+        np.broadcast_to((means * there)[..., None], (*gram.shape[:-1], 1)),
+    )
+    solved = np.linalg.solve(gram, np.concatenate([cross, wanted], -1))
+    sizes = (solved[..., -1:] * wanted).sum((-2, -1)) / seen + 1e-12
+    likelihood = -(seen * np.log(sizes) + np.linalg.slogdet(gram)[1]) / 2
+    shares = np.exp(likelihood - likelihood.max(0))
+    shares /= shares.sum(0)
+    left = np.maximum(VARIANCES.sum(1)[:, None, None] - (solved[..., :-1] * cross).sum(2), 0)
+    mean = level + np.einsum("vg,vgbk,gb->gk", shares, solved[..., :-1], means)
+    variance, size = np.einsum("vg,vgk->gk", shares * sizes, left), (shares * sizes).sum(0)
     for row, length in enumerate(np.diff(gaps)[:, 0]):
         at = np.arange(length) / fs
         own, deviation = (
@@ -62,9 +77,11 @@ def across(
 
 
 def _covariance(times: Array, others: Array, sizes: Array, other_sizes: Array) -> Array:
+    """(sets of variances, gaps, times, others)."""
     lags = np.abs(times[:, :, None] - others[:, None]).astype(np.float32)[..., None] / SCALES_S
     lags = np.minimum(lags, 30)
-    return np.einsum("gabs,gas,gbs->gab", (1 + lags) * np.exp(-lags), sizes, other_sizes)
+    kernels = (1 + lags) * np.exp(-lags) * sizes[:, :, None] * other_sizes[:, None]
+    return np.moveaxis(kernels @ VARIANCES.T, -1, 0)
 
 
 @compiled

@@ -17,7 +17,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.samplers.examples import Batch, Example
 
 SHORT_STRIP_S = (9.0, 30.0)
-LENGTH_POWER = 0.7
+LENGTH_POWER, LEAST_KIND_SHARE = 0.7, 0.04
 WATCH_RATES = (25, 32, 50, 64)
 LOSS_SHARE = 0.1  # of strips lose samples where a real recording did, if `noise` knows of any
 MOST_PACKETS = 250  # gaps in one strip; a longer strip costs a slow first pass
@@ -174,6 +174,9 @@ def excerpt(
     """
     akin = [each.kinds.count(each.kind.name) or each.leads.shape[1] for each in segments]
     weights = np.power([each.seconds for each in segments], LENGTH_POWER) / akin
+    kinds = np.unique([each.kind.name for each in segments], return_inverse=True)[1]
+    shares = np.bincount(kinds, weights) / weights.sum()
+    weights *= np.maximum(LEAST_KIND_SHARE / shares, 1)[kinds]
     segment = segments[rng.choice(len(segments), p=weights / weights.sum())]
     size = min(round(seconds * segment.fs), len(segment.leads))
     first = int(rng.integers(len(segment.leads) - size + 1))
