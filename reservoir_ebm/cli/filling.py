@@ -22,7 +22,7 @@ from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.recordings.writing import Filled, write_staged
 from reservoir_ebm.reports.cohort.table import account_of
 from reservoir_ebm.reports.gaps.listing import render_list
-from reservoir_ebm.signals.kinds import DEFAULT
+from reservoir_ebm.signals.kinds import DEFAULT, LEAST_FS
 from reservoir_ebm.zoo import checkpoint_of
 
 RECEIPTS, SUMMARY = ".cohort", "cohort"
@@ -150,7 +150,11 @@ class Filler:
                 progress=progress,
             )
         except InputError as failure:
-            raise InputError(f"{job.path}: {failure}") from failure
+            too_slow = (
+                DEFAULT.name in recording.kinds and LEAST_FS <= recording.fs < DEFAULT.least_fs
+            )
+            hint = ". If it is another kind of signal, say which with --kind." * too_slow
+            raise InputError(f"{job.path}: {failure}{hint}") from failure
 
     def _summary(self, report: GapReport) -> Iterator[str]:
         recording, counts = report.recording, report.counts()

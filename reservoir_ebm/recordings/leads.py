@@ -61,7 +61,7 @@ def pick_leads(path: Path, channels: list[Channel], request: Request) -> list[in
 def left_for_its_rate(names: Sequence[str]) -> str:
     return (
         f"{', '.join(names)}: at another rate than the leads, so left as it is; "
-        "fill it in a second run with --lead"
+        "fill it in another run with --lead"
     )
 
 

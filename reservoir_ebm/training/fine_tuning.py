@@ -6,6 +6,7 @@ kept. Only what the user's patients agree on, beyond chance, is changed.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,11 +67,17 @@ def recalibrate(
 ) -> None:
     """Shift the model's expected error, odds and interval, by one number each.
 
-    It is calibrated anew if it never was for these kinds, or `settings` ask for as many gaps.
+    With about as many gaps as it was fitted on, and a second of signal for each, all is fitted
+    anew. For a kind that it does not know, the calibration is, but not the blend or the peaks.
     """
-    known = all(model.alone.knows(segment.kind) for segment in segments)
-    if not known or settings["gaps"] >= ENOUGH_TO_REFIT * int(model.alone.gaps):
+    gaps = min(settings["gaps"], sum(segment.seconds for segment in segments))
+    if gaps >= ENOUGH_TO_REFIT * int(model.alone.gaps):
         calibrate(model, segments, noise, **settings)
+        return
+    if not all(model.alone.knows(segment.kind) for segment in segments):
+        peaks = deepcopy(model.peaks)
+        calibrate(model, segments, noise, **settings | {"blend": False})
+        model.peaks = peaks
         return
     for calibration, guided in ((model.alone, False), (model.guided, True)):
         groups = _misses(model, segments, noise, settings, guided) if calibration.fitted else []

@@ -101,3 +101,16 @@ def test_a_rail_that_ripples_is_one_span_a_visit():
     breath[(breath == 0.7) & (np.arange(3000) % 2 == 1)] -= 0.0002
     spans = Recording(breath, 250, kinds=("respiration",)).suspect_spans(0)
     assert [cause for *_, cause in spans] == ["clipped"] * 3
+
+
+def test_blanks_between_a_slower_columns_samples_are_no_gaps(beats, save, tmp_path):
+    path = save({"ECG": beats, "PPG": np.where(np.arange(3000) % 5, np.nan, PULSE)})
+    assert read(path, all_leads=True).leads == ("ECG",)
+    pulse = read(path, leads=["PPG"])
+    assert pulse.fs == 50 and not np.isnan(pulse.signal).any()
+    write(tmp_path / "out.csv", read(path))
+    with pytest.raises(InputError, match="Fill it in the original"):
+        read(tmp_path / "out.csv", leads=["PPG"])
+    write(tmp_path / "pulse.csv", pulse)
+    np.testing.assert_array_equal(read(tmp_path / "pulse.csv", leads=["PPG"]).signal, pulse.signal)
+    np.testing.assert_array_equal(read(tmp_path / "pulse.csv").signal[:, 0], beats)

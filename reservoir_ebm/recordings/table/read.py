@@ -220,12 +220,17 @@ def _leads(
     if not (request.leads or request.all_leads or any(c.kind == DEFAULT.name for c in channels)):
         request = request._replace(leads=[c.name for c in channels if c.name.lower() == CARDIAC])
     leads = [numeric[n] for n in pick_leads(path, channels, request)]
-    most = max(cells.count for cells in leads)
+    most = max(c.count for c in numeric if c in leads or by_position[c.position].is_lead)
     slower = [
         cells
         for cells in leads
         if cells.count < SLOWER * most and own_rows([cells.numbers], [], None) is not None
     ]
+    if slower == leads:
+        raise InputError(
+            f"{path}: {slower[0].name!r} is slower than a column that was filled before, and a "
+            "table holds marks at one rate. Fill it in the original file."
+        )
     contents.notes += [left_for_its_rate([cells.name for cells in slower])] if slower else []
     return [cells for cells in leads if cells not in slower]
 
