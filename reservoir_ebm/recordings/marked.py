@@ -3,7 +3,8 @@
 import csv
 import math
 import re
-from contextlib import suppress
+import unicodedata
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
@@ -60,9 +61,13 @@ def spans_for(recording: Path, marked: dict[str, list[Span]]) -> list[Span]:
 
 
 def is_called(recording: Path, name: str) -> bool:
-    """By the end of its path, with or without the suffix."""
-    parts, path = Path(name.replace("\\", "/")).parts, recording.absolute()
+    """By the end of its path, with or without the suffix, in any letter case."""
+    parts, path = _folded(name).parts, _folded(str(recording.absolute()))
     return any(each.parts[-len(parts) :] == parts for each in (path, path.with_suffix("")))
+
+
+def _folded(path: str) -> Path:
+    return Path(unicodedata.normalize("NFKC", path).casefold().replace("\\", "/"))
 
 
 def _seconds(text: str) -> float:
@@ -117,8 +122,7 @@ def _from_table(path: Path, fs: float) -> dict[str, list[Span]]:
     places, scales = {"start": 0, "stop": 1}, {"start": 1.0, "stop": 1.0}
     spans: dict[str, list[Span]] = {}
     has_header = False
-    for number, line in enumerate(decode(path.read_bytes()).splitlines(), 1):
-        cells = _cells(line.lstrip("# "))
+    for number, line, cells in _rows(path):
         if not spans and (header := _header(cells)):
             places, has_header = header, True
             scales = {role: _unit_s(cells[at], fs) for role, at in places.items()}
@@ -135,14 +139,24 @@ def _from_table(path: Path, fs: float) -> dict[str, list[Span]]:
     return spans or {"": []}
 
 
-def _cells(line: str) -> list[str]:
-    if span := _SPAN.fullmatch(line):
-        return [span[1], span[2]]
-    separator = next((each for each in "\t;," if each in line), " ")
-    with suppress(csv.Error):
-        row = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
-        return [cell.strip() for cell in row]
-    return [line]
+def _rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+    """Each row's number, line and cells. The header, or the first span, shows the separator."""
+    lines = decode(path.read_bytes()).splitlines()
+    telling = (
+        separator
+        for line in lines
+        for separator in [next((each for each in "\t;," if each in line), " ")]
+        if _header(line.split(separator)) or re.match(_TIME, line.lstrip('" '))
+    )
+    bare = (line.lstrip("# ").rstrip(" ") for line in lines)
+    reader = csv.reader(bare, delimiter=next(telling, ","), skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            line = lines[reader.line_num - 1]
+            span = _SPAN.fullmatch(line)
+            yield reader.line_num, line, [span[1], span[2]] if span else [c.strip() for c in cells]
+    except csv.Error as error:
+        raise InputError(f"{path} is no table of marks ({error}).") from error
 
 
 def _header(cells: list[str]) -> dict[str, int] | None:

@@ -126,7 +126,7 @@ def test_what_the_user_marks_is_replaced_in_that_recording_alone(run, ward):
     assert "the columns recording, start and stop" in run("impute ward -o out --mark 1-2").err
     Path("marks.csv").write_text("File;Start;Stop\nd;2,5;3\n")
     assert "'d', which fits 0 recordings" in run("impute ward -o out --marks marks.csv").err
-    Path("marks.csv").write_text("File;Start;Stop\nb;2,5;3\n")
+    Path("marks.csv").write_text("File;Start;Stop\nB;2,5;3\n")
     run("impute ward -o out --marks marks.csv")
     assert read("out/b.csv").filled[900:1080].all()
     assert not read("out/=a<b>.csv").filled[900:1080].any()

@@ -19,6 +19,7 @@ SPANS = {"": [(12.5, 15.0), (70.0, 71.0)]}
         "start,stop\n12.5,15\n70,71\n",
         "My marks\n\nNote;START [s];End [s]\r\ncough;12,5;15\r\n;;\r\n;70;71",
         "12.5\t15\tmoved\n70\t71\t\n",
+        'start,stop,note\n12.5,15,a; b\n70,71,"two\nlines"\n',
         "12.5-15\n1:10 - 1:11\n",
         "# MNE-Annotations\n# onset, duration, description\n12.5,2.5,BAD\n70.0,1.0,BAD\n",
         '"start_ms","stop_ms"\n"12500","15000"\n70000,71000\n',
