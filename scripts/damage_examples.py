@@ -37,7 +37,7 @@ HELD_OUT_ALARMS = ("f545l", "v318s", "v534s", "v607l", "v788s", "v842s")
 ALARM_S = 300
 # Noise under which a heart still shows, as a standard deviation in beat heights.
 BEARABLE = {"bw": 0.4, "ma": 0.13, "em": 0.08, "hum": 0.2, "white": 0.12}
-PULSES = ("PLETH", "ABP")
+PULSES = ("PLETH", "ABP", "ART", "CVP", "PAP", "ICP")
 
 
 class Label(IntEnum):
@@ -123,10 +123,12 @@ class Examples:
         alarms, monitors, self.fibrillation = [], leads(listed("bidmc")), []
         for path in listed("cinc2015"):
             is_true = "True alarm" in wfdb.rdheader(path).comments
-            for lead in leads_of(path) if is_true and path.name not in HELD_OUT_ALARMS else ():
-                lead.label(ALARM_S - 10, ALARM_S, Label.HEART)
-                alarms.append(lead.cut(ALARM_S - EXCERPT_S, ALARM_S))
-                monitors.append(lead)
+            for lead in leads_of(path) if path.name not in HELD_OUT_ALARMS else ():
+                if is_true:
+                    lead.label(ALARM_S - 10, ALARM_S, Label.HEART)
+                    alarms.append(lead.cut(ALARM_S - EXCERPT_S, ALARM_S))
+                if is_true or lead.is_pulse:  # a false alarm's ECG is too often damaged
+                    monitors.append(lead)
         for name, spans in FIBRILLATION.items():
             values = cudb(data, name)
             lead = Source(values, CUDB_FS, np.full(len(values), Label.UNKNOWN, np.int8))
@@ -139,13 +141,13 @@ class Examples:
         for lead in acceptable:
             lead.labels[:] = Label.ACCEPTED
         self.groups = [
-            (0.25, leads(listed("mitdb"))),
-            (0.2, leads(listed("qtdb"))),
+            (0.23, leads(listed("mitdb"))),
+            (0.18, leads(listed("qtdb"))),
             (0.1, leads(listed("ludb"))),
             (0.11, acceptable),
             (0.05, [handheld(data, name) for name, kind in rows[::2] if kind != "~"]),
             (0.1, [lead for lead in monitors if not lead.is_pulse]),
-            (0.11, [lead for lead in monitors if lead.is_pulse]),
+            (0.15, [lead for lead in monitors if lead.is_pulse]),
             (0.08, alarms),
         ]
 
@@ -179,7 +181,7 @@ class Examples:
         x[np.isnan(source.values)] = np.nan
         for first in rng.integers(size, size=rng.choice([0, 0, 0, 2, 6])):
             x[first : first + round(self._between(0.02, 4) * fs)] = np.nan
-        cues = cues_of(x, fs, pulse)
+        cues = cues_of(x, fs, pulse)[0]
         frames = labels.take(((np.arange(len(cues)) + 0.5) * FRAME_S * fs).astype(int), mode="clip")
         return cues, np.where(cues[:, -2] > 0, frames, Label.UNKNOWN)
 
@@ -188,6 +190,9 @@ class Examples:
         ramp = np.minimum(np.arange(size), np.arange(size)[::-1]) / fs
         fade = np.minimum(ramp / self._between(0.01, 0.2), 1)
         choice, label = rng.random(), Label.ARTEFACT
+        if choice < 0.04:  # beats of another size
+            x[part] *= 1 + fade * (self._between(0.15, 3) - 1)
+            return
         if choice < 0.17:
             x[part] += self._burst(size, fs, pulse) * self._between(0.04, 0.17) * fade
             labels[part][labels[part] == Label.PRESUMED] = Label.HEART
@@ -228,7 +233,7 @@ class Examples:
     def _pause(self, size: int, fs: float, pulse: bool) -> Array:
         rng, time = self.rng, np.arange(size) / fs
         quiet = self._noise("bw", size, fs) * self._between(0.002, 0.04)
-        quiet += self._noise(rng.choice(["ma", "white"]), size, fs) * self._between(0.001, 0.018)
+        quiet += self._noise(rng.choice(["ma", "white"]), size, fs) * self._between(0.001, 0.028)
         if not pulse and rng.random() < 0.4:  # the atria go on beating
             period = rng.uniform(0.5, 1.1)
             p_waves = np.exp(-(((time % period - period / 2) / rng.uniform(0.025, 0.045)) ** 2))

@@ -33,8 +33,8 @@ MEANINGS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--examples", type=int, default=14_000)
-    parser.add_argument("--steps", type=int, default=9_000)
+    parser.add_argument("--examples", type=int, default=13_000)
+    parser.add_argument("--steps", type=int, default=8_000)
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     args = parser.parse_args()
     torch.manual_seed(0)

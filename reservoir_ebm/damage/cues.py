@@ -17,12 +17,16 @@ SMOOTH_S, LEVEL_S, QUICK_S = 0.025, 2.0, 0.3
 BLOCK, BLOCKS_AROUND = 20, 30  # the usual height is that of 2 s blocks, within a minute each way
 NEAREST, RAPID, FARTHEST = 12, 48, 800  # lags at which a shape may recur: 0.15, 0.6 and 10 s
 BEAT, RUN = 3, 9  # the frames that are compared
-FLOOR = 1e-4
+BASELINE_S, STEP, STEPS_AROUND = 0.4, 5, 20  # the usual baseline is that of 10 s each way
+GAIN, FLOOR = 4, 1e-4
 CUES = FRAME + 8
 
 
-def cues_of(signal: Signal, fs: float, is_pulse: bool) -> Array32:
-    """(frames, CUES): the wave's samples come first. A frame that holds NaN is all zero."""
+def cues_of(signal: Signal, fs: float, is_pulse: bool) -> tuple[Array32, Array]:
+    """(frames, CUES), with the wave's samples first; and how far the baseline is thrown.
+
+    A frame that holds NaN is all zero.
+    """
     frames = int(np.ceil(len(signal) / (FRAME_S * fs)))
     values = interpolate_linear(signal)
     values -= values.mean()
@@ -34,11 +38,24 @@ def cues_of(signal: Signal, fs: float, is_pulse: bool) -> Array32:
     places = (np.arange(frames * FRAME) + 0.5) * fs / WAVE_FS
     wave = _detail(average_at(values, places, SMOOTH_S * fs).astype(np.float32), LEVEL_S * WAVE_FS)
     height = _usual_height(wave, known)
+    thrown = _thrown(np.where(known, average_at(values, centres, BASELINE_S * fs), np.nan)) / height
     wave = (wave.reshape(frames, FRAME) * (known / height)[:, None]).astype(np.float32)
     sizes = np.c_[_recurrence(_detail(wave.ravel(), QUICK_S * WAVE_FS)), (roughness / height) ** 2]
     marks = np.broadcast_to([1.0, is_pulse], (frames, 2))
-    cues = np.c_[np.arcsinh(4 * wave), np.log(sizes + FLOOR * np.r_[[1] * 5, 0.01]) / 3 + 1, marks]
-    return (cues * known[:, None]).astype(np.float32)
+    cues = np.c_[
+        np.arcsinh(GAIN * wave), np.log(sizes + FLOOR * np.r_[[1] * 5, 0.01]) / 3 + 1, marks
+    ]
+    return (cues * known[:, None]).astype(np.float32), thrown
+
+
+def swings_in(cues: Array32) -> Array32:
+    """The wave's range within each frame."""
+    return np.ptp(np.sinh(cues[:, :FRAME]), axis=1) / GAIN
+
+
+def _thrown(baseline: Array) -> Array:
+    usual = np.repeat(running_median(baseline[::STEP], STEPS_AROUND), STEP)[: len(baseline)]
+    return np.nan_to_num(np.abs(baseline - usual))
 
 
 def _detail(values: Array32, width: float) -> Array32:

@@ -5,21 +5,25 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal, Spans
 from reservoir_ebm.core.spans import as_spans, find_spans, mask_of, spans_of, union, without
 from reservoir_ebm.damage.cues import FRAME_S
-from reservoir_ebm.damage.network import Content, contents_of
+from reservoir_ebm.damage.network import Content, Reading, read_lead
+from reservoir_ebm.signals.ecg.kind import ECG
+from reservoir_ebm.signals.envelopes import box_sums
 from reservoir_ebm.signals.kind import Kind
 
 Found = tuple[int, int, str]  # start, stop and cause
 
-SURE, POSSIBLE = 0.95, 0.4  # a span is sure somewhere, and reaches as far as damage is possible
+SURE, POSSIBLE = 0.85, 0.4  # a span is sure somewhere, and reaches as far as damage is possible
 SHORTEST, BRIDGED, SPILL = 4, 8, 1  # frames: of a span, between two that are one, and added to it
 ARREST_S = 6.0  # no damage is found within such a window, where the heart fibrillates for
 ARREST_SHARE = 0.3  # this much of it
-SILENT_S = 2.0  # a quiet line is off if it lasts this long while another lead shows beats,
+DAMAGED = [Content.LEAD_OFF, Content.ARTEFACT]
+QUIET, WHOLE_BEAT = 0.15, 0.4  # swings, in beat heights
+NEAR_BEAT = 7  # frames
+SILENT_S, PULSELESS_S = 2.0, 8.0  # a quiet ECG or pulse is off after this, if an ECG shows beats,
 ASYSTOLE_S = 30.0  # and in any case if it lasts this long
 PEAK_S = 0.3  # a shorter time on a rail is the top of a wave, and the network sees it
 
@@ -39,7 +43,7 @@ class Damage:
 
 
 class Channel(NamedTuple):
-    """`suspects` are its flat and clipped stretches. `ignored` samples were never measured."""
+    """`suspects` are flat, clipped or marked in its file. `ignored` samples are not measured."""
 
     signal: Signal
     kind: Kind
@@ -50,26 +54,28 @@ class Channel(NamedTuple):
 def find_damage(channels: Sequence[Channel], fs: float) -> list[list[Found]]:
     """For each lead, in order and with no overlap. The channels are of one heart, at one rate."""
     unseen = [_unseen(channel, fs) for channel in channels]
-    contents = {
-        lead: contents_of(channel.signal, fs, channel.kind.beats.rising, unseen[lead])
+    readings = {
+        lead: read_lead(channel.signal, fs, channel.kind.beats.rising, unseen[lead])
         for lead, channel in enumerate(channels)
         if channel.kind.beats
     }
-    arrest = _arrest(list(contents.values())) if contents else None
-    beating = sum(1 * (own[:, Content.BEATING] > SURE) for own in contents.values())
-    found = []
-    for lead, channel in enumerate(channels):
-        own = list(channel.suspects)
-        if lead in contents:
-            assert arrest is not None
-            spans = _spans(contents[lead], np.asarray(beating) > 0, arrest)
-            own = _with_suspects(spans, contents[lead], channel, unseen[lead], fs)
-        found.append(sorted(own))
+    found = [list(channel.suspects) for channel in channels]
+    if not readings:
+        return found
+    arrest = _arrest([each.contents for each in readings.values()])
+    electric = [each for lead, each in readings.items() if channels[lead].kind is ECG]
+    beating = _beating(electric, len(arrest))
+    for lead, reading in readings.items():
+        off = _silenced(reading, beating, SILENT_S if channels[lead].kind is ECG else PULSELESS_S)
+        spans = _spans(np.maximum(reading.contents[:, DAMAGED].sum(1), off) * ~arrest)
+        found[lead] = sorted(
+            _with_suspects(spans, reading.contents, channels[lead], unseen[lead], fs)
+        )
     return found
 
 
 def _unseen(channel: Channel, fs: float) -> Spans:
-    held = (s[:2] for s in channel.suspects if s[2] == "flat" or s[1] - s[0] >= PEAK_S * fs)
+    held = (s[:2] for s in channel.suspects if s[2] != "clipped" or s[1] - s[0] >= PEAK_S * fs)
     missing = find_spans(lambda part: np.isnan(channel.signal[part]), len(channel.signal))
     clipped = as_spans(each[:2] for each in channel.suspects)
     return union(as_spans(held), channel.ignored, without(missing, clipped))
@@ -79,22 +85,34 @@ def _arrest(contents: Sequence[Array32]) -> Mask:
     """The frames in or near which the leads that show a heart show it fibrillating."""
     total = np.sum(contents, 0)
     sick = total[:, Content.FIBRILLATING] > np.maximum(total[:, Content.BEATING], 0.5)
-    return sick | (uniform_filter1d(1.0 * sick, round(ARREST_S / FRAME_S)) > ARREST_SHARE)
+    half = round(ARREST_S / FRAME_S / 2)
+    return sick | (box_sums(sick.astype(np.float32), half, half) > ARREST_SHARE * 2 * half)
 
 
-def _spans(contents: Array32, beating: Mask, arrest: Mask) -> Spans:
-    """In frames. `beating` is true where any lead shows beats."""
-    size = len(contents)
-    chance = contents[:, Content.LEAD_OFF] + contents[:, Content.ARTEFACT]
-    lifeless = spans_of(chance + contents[:, Content.STILL] > 0.5)
-    seconds = np.diff(lifeless)[:, 0] * FRAME_S
-    contradicted = (seconds >= SILENT_S) & (_means(1.0 * beating, lifeless) > 0.8)
-    off = contradicted | (seconds >= min(ASYSTOLE_S, 0.9 * size * FRAME_S))
-    chance = np.maximum(chance, mask_of(lifeless[off], size)) * ~arrest
+def _beating(readings: Sequence[Reading], size: int) -> Mask:
+    """The frames near which one of these leads shows a whole beat."""
+    beats = np.zeros(size, np.float32)
+    for contents, swings in readings:
+        beats += (contents[:, Content.BEATING] > SURE) & (swings > WHOLE_BEAT)
+    return box_sums(beats, NEAR_BEAT, NEAR_BEAT) > 0.5
+
+
+def _silenced(reading: Reading, beating: Mask, shortest_s: float) -> Mask:
+    """The quiet frames that are no pause: the heart beat meanwhile, or none stops for so long."""
+    size, contents = len(beating), reading.contents
+    lifeless = contents[:, DAMAGED].sum(1) + contents[:, Content.STILL] > 0.5
+    long, quiet = spans_of(lifeless), spans_of(lifeless & (reading.swings < QUIET))
+    long = long[np.diff(long)[:, 0] >= min(ASYSTOLE_S / FRAME_S, 0.9 * size)]
+    quiet = quiet[np.diff(quiet)[:, 0] >= shortest_s / FRAME_S]
+    return mask_of(np.vstack([long, quiet[_means(1.0 * beating, quiet) > 0.8]]), size)
+
+
+def _spans(chance: Signal) -> Spans:
+    """In frames."""
     spans = spans_of(chance > POSSIBLE)
     spans = spans[(np.diff(spans)[:, 0] >= SHORTEST) & (_means(1.0 * (chance > SURE), spans) > 0)]
     reach = np.array([-1, 1]) * (BRIDGED // 2)
-    return (union(spans + reach) - reach + np.array([-SPILL, SPILL])).clip(0, size)
+    return (union(spans + reach) - reach + np.array([-SPILL, SPILL])).clip(0, len(chance))
 
 
 def _with_suspects(

@@ -7,17 +7,19 @@ It is apart from the models that fill, so all of them find the same damage.
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reservoir_ebm.core.arrays import Array32, Signal, Spans
-from reservoir_ebm.core.spans import mask_of, overlapping
-from reservoir_ebm.damage.cues import CUES, FRAME, FRAME_S, cues_of
+from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal, Spans
+from reservoir_ebm.core.spans import mask_of, overlapping, spans_of
+from reservoir_ebm.damage.cues import CUES, FRAME, FRAME_S, cues_of, swings_in
 
 WEIGHTS = Path(__file__).with_name("weights.ckpt")
 WIDTH, DILATIONS = 40, (1, 2, 4, 8, 16, 1, 3)
+SWAMPED, SETTLED = 5.0, 0.4  # a baseline's distance from the usual, in beat heights
 PIECE, MARGIN = 18_000, 700  # frames that are judged at once, and those that inform them
 
 
@@ -29,6 +31,13 @@ class Content(IntEnum):
     STILL = 2
     LEAD_OFF = 3
     ARTEFACT = 4
+
+
+class Reading(NamedTuple):
+    """For each frame: the chance of each content, and the wave's range in beat heights."""
+
+    contents: Array32
+    swings: Array32
 
 
 class DamageNetwork(nn.Module):
@@ -71,17 +80,29 @@ def trained() -> DamageNetwork:
 
 
 @torch.inference_mode()
-def contents_of(signal: Signal, fs: float, is_pulse: bool, unseen: Spans) -> Array32:
-    """(frames, contents): probabilities, which are all zero where the signal is NaN or `unseen`."""
+def read_lead(signal: Signal, fs: float, is_pulse: bool, unseen: Spans) -> Reading:
+    """All is zero where the signal is NaN or `unseen`."""
     step = FRAME_S * fs
     found = np.zeros((int(np.ceil(len(signal) / step)), len(Content)), np.float32)
+    swings = np.zeros(len(found), np.float32)
     for start in range(0, len(found), PIECE):
         first = max(start - MARGIN, 0)
         begin, end = round(first * step), round((start + PIECE + MARGIN) * step)
         part = signal[begin:end]
         hidden = mask_of(unseen[overlapping(unseen, begin, end)] - begin, len(part))
-        cues = cues_of(np.where(hidden, np.nan, part), fs, is_pulse)
+        cues, thrown = cues_of(np.where(hidden, np.nan, part), fs, is_pulse)
         chances = trained()(torch.from_numpy(cues)[None])[0].exp().numpy() * cues[:, -2, None]
-        own = chances[start - first :][: min(PIECE, len(found) - start)]
-        found[start : start + len(own)] = own
-    return found
+        if not is_pulse:  # whose baseline may swing widely by nature
+            swamped = _swamped(thrown)
+            chances[swamped, Content.ARTEFACT] += chances[swamped, Content.BEATING]
+            chances[swamped, Content.BEATING] = 0
+        count = min(PIECE, len(found) - start, len(cues) - (start - first))
+        own, place = slice(start - first, start - first + count), slice(start, start + count)
+        found[place], swings[place] = chances[own], swings_in(cues[own])
+    return Reading(found, swings)
+
+
+def _swamped(thrown: Array) -> Mask:
+    """From a jolt far larger than any heart makes, until the amplifier has settled."""
+    spans, jolts = spans_of(thrown > SETTLED), np.flatnonzero(thrown > SWAMPED)
+    return mask_of(spans[np.diff(jolts.searchsorted(spans))[:, 0] > 0], len(thrown))
