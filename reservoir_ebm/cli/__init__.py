@@ -9,6 +9,7 @@ import typer
 from reservoir_ebm.cli.check import check
 from reservoir_ebm.cli.console import error, reason
 from reservoir_ebm.cli.evaluate import evaluate
+from reservoir_ebm.cli.hrv import hrv
 from reservoir_ebm.cli.impute import impute
 from reservoir_ebm.cli.interrupts import interruptible
 from reservoir_ebm.cli.models import models
@@ -47,6 +48,7 @@ def _options(
 
 
 app.command()(impute)
+app.command()(hrv)
 app.command()(check)
 app.command()(evaluate)
 app.command()(models)

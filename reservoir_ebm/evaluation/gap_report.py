@@ -11,6 +11,7 @@ from reservoir_ebm.core.spans import as_spans, find_spans, overlapping, without
 from reservoir_ebm.recordings import Recording
 
 if TYPE_CHECKING:
+    from reservoir_ebm.damage.finder import Damage
     from reservoir_ebm.imputation.imputer import Imputer
 
 
@@ -34,6 +35,30 @@ class GapReport:
     recording: Recording
     findings: list[Finding] = field(repr=False)
     fills: list[Fill] = field(repr=False)
+
+    @classmethod
+    def of(
+        cls, recording: Recording, damage: Sequence["Damage"], fills: Sequence[Fill]
+    ) -> "GapReport":
+        findings = []
+        for lead in range(len(recording.leads)):
+            suspects = [(d.start, d.stop, d.cause) for d in damage if d.lead == lead]
+            spans = as_spans(each[:2] for each in suspects)
+            own = [fill.gap for fill in fills if fill.gap.lead == lead]
+            for gap in own:
+                inside = suspects[overlapping(spans, gap.start, gap.stop)]
+                cause = inside[0][2] if inside else "missing"
+                error, energy = float(gap.expected_error), float(gap.energy)
+                findings.append(
+                    Finding(lead, gap.start, gap.stop, cause, gap.verdict, error, energy)
+                )
+            done = as_spans((gap.start, gap.stop) for gap in own)
+            for start, stop in without(spans, done).tolist():
+                for first, last, cause in suspects[overlapping(spans, start, stop)]:
+                    findings.append(
+                        Finding(lead, max(first, start), min(last, stop), cause, "kept")
+                    )
+        return cls(recording, sorted(findings), [f for f in fills if f.gap.verdict != "left_open"])
 
     def counts(self) -> Counter[str]:
         """Findings by verdict."""
@@ -62,23 +87,7 @@ def fill_recording(
         recording, None, max_gap_s, fill_suspect, fill_artefacts=fill_artefacts, marked=marked
     )
     fills = model.fills(request, progress)
-    findings = []
-    for lead in range(len(recording.leads)):
-        suspects = [(d.start, d.stop, d.cause) for d in request.damage or () if d.lead == lead]
-        spans = as_spans(each[:2] for each in suspects)
-        own = [fill.gap for fill in fills if fill.gap.lead == lead]
-        for gap in own:
-            inside = suspects[overlapping(spans, gap.start, gap.stop)]
-            cause = inside[0][2] if inside else "missing"
-            error, energy = float(gap.expected_error), float(gap.energy)
-            findings.append(Finding(lead, gap.start, gap.stop, cause, gap.verdict, error, energy))
-        done = as_spans((gap.start, gap.stop) for gap in own)
-        for start, stop in without(spans, done).tolist():
-            for first, last, cause in suspects[overlapping(spans, start, stop)]:
-                findings.append(Finding(lead, max(first, start), min(last, stop), cause, "kept"))
-    return GapReport(
-        recording, sorted(findings), [f for f in fills if f.gap.verdict != "left_open"]
-    )
+    return GapReport.of(recording, request.damage or (), fills)
 
 
 def earlier_fills(recording: Recording) -> list[tuple[int, int, int]]:

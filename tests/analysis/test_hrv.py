@@ -1,0 +1,112 @@
+"""Beats and HRV of hearts whose intervals are known."""
+
+import numpy as np
+import pytest
+
+from reservoir_ebm import Recording
+from reservoir_ebm.analysis.figures import in_frequency, in_time
+from reservoir_ebm.analysis.hrv import FIGURES
+from reservoir_ebm.errors import InputError
+
+FS = 360
+
+
+def rhythm(count=375):
+    """Waves of 40 ms at 0.1 Hz and of 20 ms at 0.25 Hz, whose powers are 800 and 200 ms²."""
+    time = 0.8 * np.arange(count)
+    return 0.8 + 0.04 * np.sin(2 * np.pi * 0.1 * time) + 0.02 * np.sin(2 * np.pi * 0.25 * time)
+
+
+def lose(signal, *spans_s):
+    signal = signal.copy()
+    for start, stop in spans_s:
+        signal[round(start * FS) : round(stop * FS)] = np.nan
+    return signal
+
+
+def test_the_figures_are_the_task_forces():
+    rate, sdnn, rmssd, pnn50 = in_time(np.tile([0.8, 0.86, 0.9, np.nan], 20))
+    assert (rate, pnn50) == (pytest.approx(60 / 0.85333, 1e-4), 50)
+    assert (sdnn, rmssd) == pytest.approx((41.44, np.sqrt((60**2 + 40**2) / 2)), 1e-3)
+    assert in_frequency(np.cumsum(rhythm()), rhythm()) == pytest.approx([800, 200, 4], 0.03)
+
+
+def test_gaps_and_a_burst_leave_each_figure_within_its_interval(default_model, heart):
+    intervals = rhythm()
+    signal = lose(heart(intervals)[0][:, 0], (30, 32), (90, 93.5), (150.2, 151), (240, 242))
+    signal[200 * FS : 203 * FS] += np.random.default_rng(0).normal(0, 1, 3 * FS)
+    row = default_model.impute(signal, FS, fill_artefacts=True).hrv().iloc[0]
+    truths = np.r_[in_time(intervals), in_frequency(np.cumsum(intervals), intervals)]
+    for name, truth in zip(FIGURES, truths, strict=True):
+        assert row[f"{name}_lower"] <= truth < row[f"{name}_upper"] < 2 * truth + 1, name
+    assert row["rmssd_ms"] == pytest.approx(truths[2], 0.02)
+    assert (row["measured_share"], row["reason"]) == (pytest.approx(0.962, abs=0.003), "")
+
+
+@pytest.mark.parametrize(("gain", "level"), [(1, 0), (-1e-6, 0), (500, 1e6)])
+def test_each_beat_says_what_it_is(default_model, heart, gain, level):
+    intervals = rhythm(100)
+    intervals[20:22] += [-0.25, 0.25]
+    leads, truth = heart(intervals)
+    leads[truth[80] - 40 : truth[80] + 40, 0] = leads[truth[80] - 40 : truth[80] + 40, 2]
+    beats = default_model.impute(level + gain * lose(leads[:, 0], (40.2, 43.5)), FS).beats()
+    filled = beats["filled"].to_numpy()
+    assert np.array_equal(filled, (truth > 40.2 * FS) & (truth < 43.5 * FS))
+    assert np.flatnonzero(beats["ectopic"] & ~filled).tolist() == [20, 80]
+    assert not beats["nn"][[0, 20, 21, 80, 81]].any()
+    assert beats["rr_ms"][1:40].to_numpy() == pytest.approx(1000 * intervals[1:40], abs=1)
+    assert beats["time_s"][:40].to_numpy() == pytest.approx(truth[:40] / FS, abs=0.004)
+    assert beats["doubt_s"][~filled].max() < 0.001 < beats["doubt_s"][filled].min()
+
+
+def test_no_interval_spans_an_open_gap_or_kept_damage(default_model, heart):
+    signal = lose(heart(rhythm())[0][:, 0], (100, 205))
+    signal[50 * FS : 53 * FS] += np.random.default_rng(0).normal(0, 1, 3 * FS)
+    result = default_model.impute(signal, FS)
+    beats = result.beats()
+    assert beats["rr_ms"].max() < 900
+    assert beats["time_s"][beats["rr_ms"].isna()].to_numpy() == pytest.approx([1, 54, 205], abs=1)
+    assert not beats["time_s"].between(50, 53).any()
+    whole = result.hrv().iloc[0]
+    assert whole[["lf_ms2", "lf_hf", "lf_hf_upper"]].isna().all()
+    assert whole["reason"].startswith("lf_ms2 needs 120 s")
+    windows = result.hrv(window_s=100)
+    assert windows["rmssd_ms"][:3].isna().tolist() == [False, True, False]
+    assert "heart_rate_bpm needs" in windows["reason"][1]
+
+
+def test_an_earlier_fill_is_not_taken_for_measured(default_model, heart):
+    signal = heart(rhythm(60))[0][:, 0]
+    earlier = np.isnan(lose(signal, (20.3, 24.3)))
+    beats = default_model.impute(Recording(signal, FS, filled=earlier)).beats()
+    assert beats["filled"].equals(beats["time_s"].between(20.3, 24.3))
+    assert not beats["nn"][beats["filled"]].any()
+
+
+def test_the_best_lead_is_taken_and_a_pulse_serves(default_model, heart):
+    leads, truth = heart(rhythm(80))
+    pulse = np.zeros(len(leads))
+    pulse[truth] = 1
+    time = np.arange(2 * FS) / FS
+    pulse = np.convolve(pulse, time**2 * np.exp(-time / 0.07))[: len(leads)]
+    pulse += np.random.default_rng(0).normal(0, 3e-6, len(pulse))
+    signal = np.c_[-pulse, lose(leads[:, 0], (10, 40)), leads[:, 1]]
+    result = default_model.impute(signal, FS, kinds=["ppg", "ecg", "ecg"])
+    assert result.hrv()["lead"].item() == 2
+    assert result.hrv(lead=0)["rmssd_ms"].item() == pytest.approx(in_time(rhythm(80))[2], 0.05)
+
+
+@pytest.mark.parametrize("signal", [np.zeros(5000), np.full(5000, np.nan), np.arange(9.0)])
+def test_no_heart_gives_no_figure(default_model, signal):
+    result = default_model.impute(signal, FS)
+    assert result.beats().empty
+    assert result.hrv()[list(FIGURES)].isna().all(axis=None)
+
+
+def test_what_cannot_be_done_is_refused(default_model, steady):
+    with pytest.raises(InputError, match="only in an ECG"):
+        default_model.impute(steady, FS, kinds="eeg").hrv()
+    with pytest.raises(InputError, match="lead 1"):
+        default_model.impute(steady, FS).beats(lead=1)
+    with pytest.raises(InputError, match="window"):
+        default_model.impute(steady, FS).hrv(window_s=0)
