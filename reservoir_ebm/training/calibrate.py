@@ -39,7 +39,7 @@ LEAST_TO_FIT = 500  # gaps for the blend, or clipped peaks; with fewer, its prio
 
 
 @dataclass(frozen=True)
-class _Strip:
+class FilledStrip:
     """The evidence on the gaps of a strip's first lead, and the truth."""
 
     evidence: list[Evidence]
@@ -75,12 +75,14 @@ def calibrate(
     With `blend`, the estimate from one lead is no longer the head's own.
     """
     stretches = intact_stretches(segments, MIN_CONTEXT_S + 0.4)
-    with_others = [segment for segment in stretches if _related(segment)]
-    strips: list[_Strip] = []
+    with_others = [segment for segment in stretches if related_leads(segment)]
+    strips: list[FilledStrip] = []
     for pool, wanted, guided in ((stretches, gaps, False), (with_others, guided_gaps, True)):
         for attempt in range(2 * wanted * bool(pool)):
             rng = np.random.default_rng([guided, attempt])
-            strips.append(strip := _strip(model, pool, noise, seconds, per_strip, guided, rng))
+            strips.append(
+                strip := filled_strip(model, pool, noise, seconds, per_strip, guided, rng)
+            )
             if (wanted := wanted - len(strip.evidence)) <= 0:
                 break
     strips = [strip for strip in strips if strip.evidence]
@@ -99,7 +101,7 @@ def calibrate(
         model.peaks.fit(*zip(*peaks, strict=True))
 
 
-def _strip(
+def filled_strip(
     model: Model,
     pool: Sequence[Segment],
     noise: Noise,
@@ -107,7 +109,7 @@ def _strip(
     most: int,
     guided: bool,
     rng: Generator,
-) -> _Strip:
+) -> FilledStrip:
     dense = rng.random() < PACKET_SHARE
     length = rng.uniform(*SHORT_STRIP_S) if dense or rng.random() < SHORT_SHARE else seconds
     segment, beats_s = excerpt(pool, length, rng)
@@ -130,7 +132,7 @@ def _strip(
         if each.lead == 0 and hidden[each.head.start : each.head.stop].all()
     ]
     kept = np.sort(rng.permutation(len(evidence))[:most])
-    return _Strip([evidence[at] for at in kept], segment.signal, segment.fs)
+    return FilledStrip([evidence[at] for at in kept], segment.signal, segment.fs)
 
 
 def _hidden(segment: Segment, beats: Indices, noise: Noise, rng: Generator) -> Mask:
@@ -150,7 +152,7 @@ def _hidden(segment: Segment, beats: Indices, noise: Noise, rng: Generator) -> M
 
 def _damaged(segment: Segment, hidden: Mask, noise: Noise, guided: bool, rng: Generator) -> Segment:
     """The first lead with its gaps, and some of the others: intact, lost with it, or spoiled."""
-    others, all_lost = rng.permutation(_related(segment)), rng.random() < ALL_LOST_SHARE
+    others, all_lost = rng.permutation(related_leads(segment)), rng.random() < ALL_LOST_SHARE
     count = rng.choice([1, 1, 2, len(others)]) if guided else int(all_lost)
     count = len(others) if guided and not segment.kind.beats else count
     segment = segment.of_leads([0, *others[:count]])
@@ -164,7 +166,7 @@ def _damaged(segment: Segment, hidden: Mask, noise: Noise, guided: bool, rng: Ge
     return segment
 
 
-def _related(segment: Segment) -> list[int]:
+def related_leads(segment: Segment) -> list[int]:
     """The other leads that can inform the first."""
     kinds = kinds_named(segment.kinds or None, segment.leads.shape[1])
     return [lead for lead in range(1, len(kinds)) if kinds[lead].informs(kinds[0])]

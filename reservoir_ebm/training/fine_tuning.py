@@ -20,7 +20,7 @@ from reservoir_ebm.imputation.calibration.networks import points_of
 from reservoir_ebm.imputation.calibration.verdicts import CHANCES, COVERAGE, MIN_GAPS, POINTS
 from reservoir_ebm.imputation.lead import MIN_CONTEXT_S
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.training.calibrate import _related, _Strip, _strip, calibrate
+from reservoir_ebm.training.calibrate import FilledStrip, calibrate, filled_strip, related_leads
 from reservoir_ebm.training.samplers.episodes import intact_stretches
 
 BEYOND_CHANCE = 2.0  # standard errors
@@ -109,13 +109,13 @@ def _misses(
     """By patient, or else by strip."""
     pools = defaultdict(list)
     for stretch in intact_stretches(segments, MIN_CONTEXT_S + 0.4):
-        if _related(stretch) or not guided:
+        if related_leads(stretch) or not guided:
             pools[stretch.patient].append(stretch)
     patients, groups = list(pools), defaultdict(list)
     wanted = settings["guided_gaps" if guided else "gaps"]
     for attempt in range(2 * wanted * bool(pools)):
         patient, rng = patients[attempt % len(patients)], np.random.default_rng([guided, attempt])
-        strip = _strip(
+        strip = filled_strip(
             model, pools[patient], noise, settings["seconds"], settings["per_strip"], guided, rng
         )
         for row in _rows(model, strip, guided) if strip.evidence else ():
@@ -125,7 +125,7 @@ def _misses(
     return [_Misses(*map(np.array, zip(*rows, strict=True))) for rows in groups.values()]
 
 
-def _rows(model: Model, strip: _Strip, guided: bool) -> Iterator[tuple[Any, ...]]:
+def _rows(model: Model, strip: FilledStrip, guided: bool) -> Iterator[tuple[Any, ...]]:
     calibration = model.guided if guided else model.alone
     for raw, truth, right in strip.cases(model):
         if raw.evidence.guided != guided:
