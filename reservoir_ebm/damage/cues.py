@@ -4,6 +4,7 @@ Nothing here depends on the lead's unit, level or rate.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal
 from reservoir_ebm.core.compiled import compiled
@@ -38,7 +39,8 @@ def cues_of(signal: Signal, fs: float, is_pulse: bool) -> tuple[Array32, Array]:
     places = (np.arange(frames * FRAME) + 0.5) * fs / WAVE_FS
     wave = _detail(average_at(values, places, SMOOTH_S * fs).astype(np.float32), LEVEL_S * WAVE_FS)
     height = _usual_height(wave, known)
-    thrown = _thrown(np.where(known, average_at(values, centres, BASELINE_S * fs), np.nan)) / height
+    baseline = np.where(known, average_at(values, centres, BASELINE_S * fs), np.nan)
+    thrown = _thrown(baseline, height)
     wave = (wave.reshape(frames, FRAME) * (known / height)[:, None]).astype(np.float32)
     sizes = np.c_[_recurrence(_detail(wave.ravel(), QUICK_S * WAVE_FS)), (roughness / height) ** 2]
     marks = np.broadcast_to([1.0, is_pulse], (frames, 2))
@@ -53,9 +55,16 @@ def swings_in(cues: Array32) -> Array32:
     return np.ptp(np.sinh(cues[:, :FRAME]), axis=1) / GAIN
 
 
-def _thrown(baseline: Array) -> Array:
+def roughness_in(cues: Array32) -> Array32:
+    """The size of what is too quick for the wave to show, such as hum."""
+    return np.exp(1.5 * (cues[:, -3] - 1))
+
+
+def _thrown(baseline: Array, height: Array) -> Array:
+    """In the greatest height nearby, since beside a dead stretch the usual may be the noise's."""
+    near = sliding_window_view(np.pad(height[::BLOCK], BLOCKS_AROUND), 2 * BLOCKS_AROUND + 1)
     usual = np.repeat(running_median(baseline[::STEP], STEPS_AROUND), STEP)[: len(baseline)]
-    return np.nan_to_num(np.abs(baseline - usual))
+    return np.nan_to_num(np.abs(baseline - usual)) / np.repeat(near.max(1), BLOCK)[: len(usual)]
 
 
 def _detail(values: Array32, width: float) -> Array32:

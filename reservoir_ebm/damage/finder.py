@@ -22,7 +22,8 @@ ARREST_S = 6.0  # no damage is found within such a window, where the heart fibri
 ARREST_SHARE = 0.3  # this much of it
 DAMAGED = [Content.LEAD_OFF, Content.ARTEFACT]
 QUIET, WHOLE_BEAT = 0.15, 0.4  # swings, in beat heights
-NEAR_BEAT = 7  # frames
+NEAR_BEAT, BESIDE = 7, 100  # frames
+ROUGHER = 3.0  # than the lead beside it, which no pause is
 SILENT_S, PULSELESS_S = 2.0, 8.0  # a quiet ECG or pulse is off after this, if an ECG shows beats,
 ASYSTOLE_S = 30.0  # and in any case if it lasts this long
 PEAK_S = 0.3  # a shorter time on a rail is the top of a wave, and the network sees it
@@ -92,19 +93,35 @@ def _arrest(contents: Sequence[Array32]) -> Mask:
 def _beating(readings: Sequence[Reading], size: int) -> Mask:
     """The frames near which one of these leads shows a whole beat."""
     beats = np.zeros(size, np.float32)
-    for contents, swings in readings:
+    for contents, swings, _ in readings:
         beats += (contents[:, Content.BEATING] > SURE) & (swings > WHOLE_BEAT)
     return box_sums(beats, NEAR_BEAT, NEAR_BEAT) > 0.5
 
 
 def _silenced(reading: Reading, beating: Mask, shortest_s: float) -> Mask:
-    """The quiet frames that are no pause: the heart beat meanwhile, or none stops for so long."""
+    """The beatless frames that are no pause.
+
+    No heart stops for so long, or it beat meanwhile, or they hum and hiss as the lead does not.
+    """
     size, contents = len(beating), reading.contents
     lifeless = contents[:, DAMAGED].sum(1) + contents[:, Content.STILL] > 0.5
     long, quiet = spans_of(lifeless), spans_of(lifeless & (reading.swings < QUIET))
+    rough = _spans_of_hiss(reading)
     long = long[np.diff(long)[:, 0] >= min(ASYSTOLE_S / FRAME_S, 0.9 * size)]
     quiet = quiet[np.diff(quiet)[:, 0] >= shortest_s / FRAME_S]
-    return mask_of(np.vstack([long, quiet[_means(1.0 * beating, quiet) > 0.8]]), size)
+    return mask_of(np.vstack([long, rough, quiet[_means(1.0 * beating, quiet) > 0.8]]), size)
+
+
+def _spans_of_hiss(reading: Reading) -> Spans:
+    contents, _, roughness = reading
+    alive = contents[:, Content.BEATING] > SURE
+    spans = spans_of(contents[:, Content.LEAD_OFF] + contents[:, Content.STILL] > 0.5)
+    spans, kept = spans[np.diff(spans)[:, 0] >= SILENT_S / FRAME_S], []
+    for start, stop in spans.tolist():
+        near = slice(max(start - BESIDE, 0), stop + BESIDE)
+        usual = np.median(roughness[near][alive[near]]) if alive[near].any() else np.inf
+        kept.append(np.median(roughness[start:stop]) > ROUGHER * usual)
+    return spans[np.array(kept, bool)]
 
 
 def _spans(chance: Signal) -> Spans:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal, Spans
 from reservoir_ebm.core.spans import mask_of, overlapping, spans_of
-from reservoir_ebm.damage.cues import CUES, FRAME, FRAME_S, cues_of, swings_in
+from reservoir_ebm.damage.cues import CUES, FRAME, FRAME_S, cues_of, roughness_in, swings_in
 
 WEIGHTS = Path(__file__).with_name("weights.ckpt")
 WIDTH, DILATIONS = 40, (1, 2, 4, 8, 16, 1, 3)
@@ -34,10 +34,11 @@ class Content(IntEnum):
 
 
 class Reading(NamedTuple):
-    """For each frame: the chance of each content, and the wave's range in beat heights."""
+    """For each frame: the chance of each content, and two sizes in beat heights."""
 
     contents: Array32
     swings: Array32
+    roughness: Array32
 
 
 class DamageNetwork(nn.Module):
@@ -84,7 +85,7 @@ def read_lead(signal: Signal, fs: float, is_pulse: bool, unseen: Spans) -> Readi
     """All is zero where the signal is NaN or `unseen`."""
     step = FRAME_S * fs
     found = np.zeros((int(np.ceil(len(signal) / step)), len(Content)), np.float32)
-    swings = np.zeros(len(found), np.float32)
+    swings, roughness = np.zeros((2, len(found)), np.float32)
     for start in range(0, len(found), PIECE):
         first = max(start - MARGIN, 0)
         begin, end = round(first * step), round((start + PIECE + MARGIN) * step)
@@ -99,7 +100,8 @@ def read_lead(signal: Signal, fs: float, is_pulse: bool, unseen: Spans) -> Readi
         count = min(PIECE, len(found) - start, len(cues) - (start - first))
         own, place = slice(start - first, start - first + count), slice(start, start + count)
         found[place], swings[place] = chances[own], swings_in(cues[own])
-    return Reading(found, swings)
+        roughness[place] = roughness_in(cues[own])
+    return Reading(found, swings, roughness)
 
 
 def _swamped(thrown: Array) -> Mask:

@@ -61,6 +61,16 @@ def test_a_lifted_electrode_is_found_though_it_is_most_of_the_recording(default_
     assert (cause, start, stop) == ("lead_off", pytest.approx(40, abs=1), pytest.approx(280, abs=1))
 
 
+def test_hum_in_place_of_beats_is_no_pause(default_model, leads):
+    leads[at(32.5, 40.5), 0] = 0.1 * np.sin(2 * np.pi * 50 * np.arange(8 * FS) / FS)
+    assert [each.cause for each in default_model.find_damage(leads[:, 0], FS)] == ["lead_off"]
+
+
+def test_a_swamped_amplifier_is_damage_until_it_settles(default_model, leads):
+    leads[at(20, 30), 0] += 40 * np.exp(-np.arange(10 * FS) / (0.7 * FS))
+    assert seconds(default_model.find_damage(leads[:, 0], FS)) == [("artefact", 20, 23)]
+
+
 def test_a_silence_is_a_pause_unless_another_lead_shows_beats(default_model, heart, leads):
     paused = heart([0.8] * 40 + [5.0] + [0.8] * 40)[0]
     assert default_model.find_damage(paused, FS) == []
