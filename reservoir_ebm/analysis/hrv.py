@@ -24,10 +24,10 @@ SHORTEST_WINDOW_S = 10.0
 UNLIKE_THE_FILL = 0.2  # in log length: such a drawn interval is an ectopic beat's
 LIMITS = np.exp([NormalDist(0, 0.5).inv_cdf((n + 0.5) / DRAWS) for n in range(DRAWS)])
 # On the log of each figure plus its offset, the interval reaches hypot(WIDER * spread, LEAST) each
-# way. `scripts/score_hrv.py --fit` gives these, from training records.
+# way. These are a little above what `scripts/score_hrv.py --fit` gives on training records.
 OFFSETS = np.array([0, 0.1, 0.1, 5, 0.1, 0.1, 0.01])
-WIDER = np.array([2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0])
-LEAST = np.array([0.002, 0.02, 0.03, 0.05, 0.1, 0.1, 0.1])
+WIDER = np.array([3.0, 1.6, 1.6, 1.8, 2.0, 1.7, 1.7])
+LEAST = np.array([0.002, 0.045, 0.035, 0.05, 0.13, 0.14, 0.17])
 
 
 def hrv_table(series: BeatSeries, window_s: float | None = None) -> "pd.DataFrame":
