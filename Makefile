@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/reservoir-ebm-train -m experiment=demo model=$(VARIANTS) gap=10,20,50 \
 		hydra.sweep.dir=$(STUDY)
 	$(BIN)/reservoir-ebm report $(STUDY)
-	@echo "The filled recording: outputs/demo/report.html"
+	@echo "The repaired recording: outputs/demo/report.html; its HRV: outputs/demo/hrv.csv"
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile

@@ -110,9 +110,11 @@ class Imputation:
 
     def plot(self, **options: Any) -> "Figure":
         """The least trusted gaps, each with its context and interval: see `plot.plot_fills`."""
-        from reservoir_ebm.imputation.plot import plot_fills
+        from reservoir_ebm.imputation.plot import CONTEXT_S, plot_fills
 
-        return plot_fills(self.signal, self.fs, self.fills, **options)
+        slowness = max(lead.kind.slowness for lead in self._request.leads) if self._request else 1
+        options.setdefault("context_s", CONTEXT_S * slowness)
+        return plot_fills(self.signal, self.fs, self.fills, self.damage, **options)
 
     def _with(self, curve: Callable[[Fill], Array]) -> Signal:
         return insert_fills(

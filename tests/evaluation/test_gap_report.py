@@ -109,6 +109,19 @@ def test_the_page_is_offline_and_shows_the_least_trusted_first(monkeypatch):
     assert "5 more" in gap_report_page.render_page(report, "zeros")
 
 
+def test_a_card_keeps_to_the_size_of_the_signal_and_the_page_names_its_kind(steady):
+    signal = steady.copy()
+    signal[7200:7900] += 50 * np.random.default_rng(0).standard_normal(700)
+    signal[8000:8100] = np.nan
+    page = gap_report_page.render_page(fill_recording(Recording(signal, FS), Zeros()), "zeros")
+    ranges = re.findall(r"↕ ([\d.]+)", page)
+    assert len(ranges) == 2
+    assert max(map(float, ranges)) < 4 * np.ptp(steady)
+    assert re.search(r"9[56]\.\d% measured", page)
+    breath = Recording(np.sin(np.arange(999) / 9), 25, kinds=("respiration",))
+    assert "of respiration" in gap_report_page.render_page(fill_recording(breath, Zeros()), "zeros")
+
+
 def test_a_title_taken_for_a_heading_is_not_on_the_page(tmp_path):
     (tmp_path / "in.csv").write_text(
         "\n".join(["ECG of Ann Lee", *map(str, get_toy_ecg()[0][:999])])

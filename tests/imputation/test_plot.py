@@ -1,9 +1,10 @@
 import io
 
 import numpy as np
+import pytest
 
 from reservoir_ebm.core.gaps import Fill, Gap
-from reservoir_ebm.imputation.plot import COLOURS, MEASURED, envelope, plot_fills
+from reservoir_ebm.imputation.plot import COLOURS, MEASURED, envelope, plot_fills, quality
 
 
 def test_the_least_trusted_gaps_are_drawn_and_no_fill_looks_measured():
@@ -35,3 +36,18 @@ def test_thinning_a_signal_loses_no_peak():
     at, points = envelope(signal, 100)
     assert (len(at), points.max(), points.min()) == (200, 5, -3)
     assert abs(at[points.argmin()] - 77_777) < 1000
+
+
+@pytest.mark.parametrize("kind", ["ecg", "other"])
+def test_a_huge_artefact_does_not_dwarf_the_signal(default_model, steady, kind):
+    signal = steady.copy()
+    signal[7200:7900] += 50 * np.random.default_rng(0).standard_normal(700)
+    signal[8000:8100] = np.nan
+    for axes in default_model.impute(signal, 360, kinds=kind).plot().axes:
+        low, high = axes.get_ylim()
+        assert low < steady.min() + 0.1 < steady.max() - 0.1 < high < low + 8 * np.ptp(steady)
+
+
+def test_quality_is_the_share_measured_at_each_time():
+    shares = quality(np.array([[150, 300], [5900, 6000]]), 6000)
+    assert shares.tolist() == [1, 0.5, 0, *[1] * 56, 0]

@@ -8,13 +8,14 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.arrays import Signal, Spans
 from reservoir_ebm.core.gaps import Fill
-from reservoir_ebm.core.spans import spans_of
+from reservoir_ebm.core.spans import as_spans, spans_of
 from reservoir_ebm.evaluation.gap_report import Finding, GapReport, earlier_fills
 from reservoir_ebm.imputation import plot
 from reservoir_ebm.recordings import Recording
 from reservoir_ebm.reports.gaps.labels import lead_labels, unit_labels
+from reservoir_ebm.signals.kinds import KINDS
 
 MAX_DRAWN = 5000
 WIDTH, HEIGHT = 1000, 300  # of every drawing, in its own units
@@ -22,7 +23,7 @@ CARD_COLUMNS = 200
 MEANINGS = {
     "left_open": "Still missing: too long, or too little signal around it.",
     "uncertain": "Filled, but its beats may be wrong or invented.",
-    "kept": "Flat or clipped, and left as it is. A real pause is flat too.",
+    "kept": "Damaged, and left as it is. A real pause is flat too.",
     "reliable": "Filled, and probably close to what was lost. Still not a measurement.",
 }
 
@@ -38,18 +39,22 @@ class _Span:
 def render_page(report: GapReport, model: str) -> str:
     """The page, for a report that the named model made."""
     recording = report.recording
-    scale, labels = plot.heights(recording.signal), lead_labels(recording)
+    spans, labels = _spans(report), lead_labels(recording)
+    lost = [as_spans((span.start, span.stop) for span in own) for own in spans]
+    scale = [
+        plot.usual_height(column, recording.fs, own)
+        for column, own in zip(recording.signal.T, lost, strict=True)
+    ]
     ranked = sorted(
         report.findings,
         key=lambda f: plot.distrust(f.verdict, f.expected_error / scale[f.lead], f.stop - f.start),
     )
-    spans = _spans(report)
     folder = files(__package__) / "templates"
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(clock=_clock, lasting=_lasting, amount=_amount)
     return environment.from_string((folder / "gap_report.html.jinja").read_text("utf-8")).render(
         style=(folder / "gap_report.css").read_text("utf-8"),
-        colours=plot.COLOURS | {"measured": plot.MEASURED},
+        colours=plot.COLOURS | {"measured": plot.MEASURED, "quality": plot.QUALITY},
         meanings=MEANINGS,
         report=report,
         counts=report.counts(),
@@ -58,10 +63,13 @@ def render_page(report: GapReport, model: str) -> str:
         seconds=len(recording.signal) / recording.fs,
         ticks=_ticks(len(recording.signal) / recording.fs),
         labels=labels,
+        kinds=[kind.upper() if len(kind) == 3 else kind for kind in dict.fromkeys(recording.kinds)],
         units=unit_labels(recording),
         earlier=sum(span.kind == "earlier" for some in spans for span in some),
-        overviews=[_overview(recording, n, ranked, spans[n]) for n in range(len(labels))],
-        cards=(_card(recording, finding, spans[finding.lead]) for finding in ranked[:MAX_DRAWN]),
+        overviews=[
+            _overview(recording, n, ranked, spans[n], lost[n], scale[n]) for n in range(len(labels))
+        ],
+        cards=(_card(recording, f, spans[f.lead], scale[f.lead]) for f in ranked[:MAX_DRAWN]),
         undrawn=len(ranked[MAX_DRAWN:]),
         box=f"0 0 {WIDTH} {HEIGHT}",
     )
@@ -79,12 +87,17 @@ def _spans(report: GapReport) -> list[list[_Span]]:
 
 
 def _overview(
-    recording: Recording, lead: int, ranked: list[Finding], spans: list[_Span]
+    recording: Recording,
+    lead: int,
+    ranked: list[Finding],
+    spans: list[_Span],
+    lost: Spans,
+    height: float,
 ) -> dict[str, Any]:
     size = len(recording.signal)
-    at, values = plot.envelope(recording.signal[:, lead], plot.OVERVIEW_COLUMNS)
-    known = values[~np.isnan(values)]
-    low, high = np.percentile(known, [0.5, 99.5]) if len(known) else (0, 1)
+    at, values, low, high = plot.outline(recording.signal[:, lead], lost, height)
+    shares = plot.quality(lost, size)
+    steps = np.repeat(np.linspace(0, WIDTH, len(shares) + 1), 2)
     # Many gaps may share a pixel. It shows, and links to, the least trusted of them.
     marks: dict[int, dict[str, Any]] = {}
     own = [
@@ -97,13 +110,18 @@ def _overview(
         marks.setdefault(int(x), mark | {"rank": rank if rank <= MAX_DRAWN else 0})
     return {
         "trace": _path(at * WIDTH / size, _y(values, low, high)),
+        "quality": _polyline(steps, HEIGHT * np.r_[1, 1 - np.repeat(shares, 2), 1]) + "z",
+        "share": float(shares.mean()),
         "marks": [*marks.values()][::-1],
     }
 
 
-def _card(recording: Recording, finding: Finding, spans: list[_Span]) -> dict[str, Any]:
+def _card(
+    recording: Recording, finding: Finding, spans: list[_Span], height: float
+) -> dict[str, Any]:
     column = recording.signal[:, finding.lead]
-    window = plot.context(finding.start, finding.stop, recording.fs, len(column))
+    context_s = plot.CONTEXT_S * KINDS[recording.kinds[finding.lead]].slowness
+    window = plot.context(finding.start, finding.stop, recording.fs, len(column), context_s)
     size = window.stop - window.start
     near = spans[
         bisect_right(spans, window.start, key=lambda span: span.stop) : bisect_left(
@@ -133,9 +151,10 @@ def _card(recording: Recording, finding: Finding, spans: list[_Span]) -> dict[st
             reach = span.kind != "kept"  # a fill is drawn one sample on, to meet the measured line
             joined = slice(max(here.start - reach, 0), here.stop + reach)
             shown[span.kind][joined] = whole[joined]
-    everything = [whole, *lower.values(), *upper.values()]
-    low = float(np.nan_to_num(np.fmin.reduce([np.fmin.reduce(values) for values in everything])))
-    high = float(np.nan_to_num(np.fmax.reduce([np.fmax.reduce(values) for values in everything])))
+    low, high = plot.view(
+        np.concatenate([whole, *lower.values(), *upper.values()]), height, measured
+    )
+    replaced = np.where(whole != column[window], column[window], np.nan)
 
     def points(values: Signal) -> tuple[Signal, Signal]:
         at, some = plot.envelope(values, CARD_COLUMNS)
@@ -149,6 +168,7 @@ def _card(recording: Recording, finding: Finding, spans: list[_Span]) -> dict[st
         "x": round((finding.start - window.start - 0.5) * WIDTH / size),
         "width": max(round((finding.stop - finding.start) * WIDTH / size), 3),
         "measured": _path(*points(measured)),
+        "replaced": _path(*points(replaced)),
         "lines": {kind: _path(*points(values)) for kind, values in shown.items()},
         "bands": {kind: _band(*points(lower[kind]), *points(upper[kind])) for kind in shown},
     }
@@ -156,7 +176,7 @@ def _card(recording: Recording, finding: Finding, spans: list[_Span]) -> dict[st
 
 def _y(values: Signal, low: float, high: float) -> Signal:
     share = (values - low) / (high - low) if high > low else values * 0 + 0.5
-    return HEIGHT * np.clip(0.95 - 0.9 * share, 0, 1)
+    return HEIGHT * np.clip(0.95 - 0.9 * share, -0.03, 1.03)
 
 
 def _runs(y: Signal) -> list[slice]:
