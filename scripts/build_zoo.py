@@ -29,9 +29,10 @@ from reservoir_ebm.zoo.checkpoint import FORMAT_KEY, load_model, read_checkpoint
 
 # The default model learns from Holter ECG first. Trained on all kinds from the start, it filled
 # QRS complexes 7% worse.
-HOLTER = ["trainer.max_epochs=10", "sampler.batches=[2000,100,30]", "head.contrastive_weight=0"]
+HOLTER = ["trainer.max_epochs=10", "sampler.batches=[2000,100,30]"]
 ALL_KINDS = [
-    "fine_tuning=null",
+    "name=default",
+    "split.by=record",
     "data.kinds=[ecg,ppg,pressure,respiration,eeg]",
     "data.fs=250",  # for cudb, whose files state none
     "split.shares=[0.73,0.25,0.02]",
@@ -64,7 +65,7 @@ def train(physionet: Path, folder: Path, databases: Iterable[str], overrides: li
         f"hydra.run.dir='{folder}'",
         "trainer.enable_progress_bar=false",
     ]
-    command = [sys.executable, Path(__file__).with_name("train.py"), *common, *overrides]
+    command = [sys.executable, str(Path(__file__).with_name("train.py")), *common, *overrides]
     subprocess.run(command, check=True)
     return folder / BEST
 
