@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import mannwhitneyu
 
-from reservoir_ebm.core.arrays import Array, Spans
+from reservoir_ebm.core.arrays import Array, Signal, Spans
 
 
-def gap_errors(filled: Array, truth: Array, gaps: Spans) -> Array:
+def gap_errors(filled: Signal, truth: Array, gaps: Spans) -> Array:
     """The mean absolute error in each gap."""
     return np.array([np.abs(filled[a:b] - truth[a:b]).mean() for a, b in gaps])
 

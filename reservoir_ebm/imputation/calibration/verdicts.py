@@ -8,16 +8,20 @@ from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, longest_gap
+from reservoir_ebm.imputation.beatwise.signs import Signs
 from reservoir_ebm.imputation.calibration.networks import SmallNetwork, pinball, points_of
 from reservoir_ebm.imputation.calibration.raw_fill import FEATURES, TERMS, RawFill
 from reservoir_ebm.signals.kind import Kind
 from reservoir_ebm.signals.kinds import KINDS
 
 COVERAGE = 0.9
-# The chance of being right from which a fill is reliable, at two lengths. It rises with the length,
-# since a gap that holds whole beats can hide an ectopic one of which nothing else shows.
-CHANCES, CHANCES_AT_S = (0.9, 0.96), (0.5, 1.0)
+# The chance of being right from which a fill is reliable, at two lengths; and for a beat that no
+# lead saw, if its intervals are unlike their neighbours by STRETCH. A blind stretch of WHOLE_BEAT_S
+# can hide an ectopic beat of which nothing else shows, so there the rhythm must have had none.
+CHANCES, CHANCES_AT_S, ODD_CHANCE = (0.91, 0.95), (0.5, 1.0), 0.97
+STRETCH, WHOLE_BEAT_S = 0.12, 0.7
 RHYTHM_CONFIDENCE = 0.8  # and the least agreement on the beats that no lead saw
+FAMILIAR = 0.12  # the most by which what the other leads show may differ from all their past
 MIN_GAPS = 50  # with fewer to go by, no fill is called reliable
 POINTS = 16  # samples of each gap on which the interval is fitted
 HIDDEN = 24
@@ -52,12 +56,8 @@ class Calibration(SmallNetwork):
         fills = []
         for raw, error, chance, shape in zip(raws, errors, chances, scores[:, 2:], strict=True):
             evidence, head, (relative, bulge) = raw.evidence, raw.evidence.head, raw.terms()
-            sure = (
-                chance >= np.interp((head.stop - head.start) / head.fs, CHANCES_AT_S, CHANCES)
-                and error <= evidence.kind.right_error
-                and self.knows(evidence.kind)
-                and _may_be_reliable(raw)
-            )
+            close = error <= evidence.kind.right_error
+            sure = close and self.knows(evidence.kind) and chance >= _chance_needed(raw)
             gap = Gap(
                 evidence.lead,
                 head.start,
@@ -98,15 +98,20 @@ class Calibration(SmallNetwork):
         self.fit_scores(np.stack([raw.features() for raw in raws]), loss)
 
 
-def _may_be_reliable(raw: RawFill) -> bool:
-    """What no amount of validation data can vouch for stays uncertain."""
-    head, beats = raw.evidence.head, raw.evidence.beats
-    tested = head.stop - head.start <= longest_gap(MAX_GAP_S, head.fs)
-    if beats and (
-        beats.signs.confidence < RHYTHM_CONFIDENCE or beats.signs.pause or beats.signs.disputed
-    ):
-        return False
-    return tested and head.plausible
+def _chance_needed(raw: RawFill) -> float:
+    """Infinite for what no amount of validation data can vouch for."""
+    head, signs = raw.evidence.head, raw.evidence.beats.signs if raw.evidence.beats else Signs()
+    tested, seconds = len(raw.whole) <= longest_gap(MAX_GAP_S, head.fs), len(raw.whole) / head.fs
+    settled = signs.confidence >= RHYTHM_CONFIDENCE and not signs.pause and not signs.disputed
+    settled &= not raw.evidence.guided or signs.cost <= FAMILIAR
+    guessed = signs.beats > 0 and signs.blind > 0
+    odd = guessed and signs.stretch >= STRETCH
+    may_be_ectopic = (
+        guessed and signs.blind * seconds >= WHOLE_BEAT_S and (odd or signs.premature > 0)
+    )
+    if not (tested and head.plausible and settled) or may_be_ectopic:
+        return np.inf
+    return ODD_CHANCE if odd else float(np.interp(seconds, CHANCES_AT_S, CHANCES))
 
 
 def _raw_error(raw: RawFill) -> float:
