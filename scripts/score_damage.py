@@ -5,6 +5,7 @@ python scripts/score_damage.py DATA [--held-out]
 
 import argparse
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -25,17 +26,29 @@ from reservoir_ebm.core.arrays import Mask, Signal
 from reservoir_ebm.signals.kinds import kind_of
 
 LAST_S, UNUSABLE_SHARE = 6, 0.25
+Finder = Callable[..., Mask]
 MODEL = reservoir_ebm.load()
 
 
-def flagged(signal: Signal, fs: float, kinds: list[str] | None = None) -> Mask:
+def by_model(signal: Signal, fs: float, kinds: list[str] | None = None) -> Mask:
     mask = np.zeros((len(signal), signal.size // len(signal)), bool)
     for span in MODEL.find_damage(signal, fs, kinds):
         mask[span.start : span.stop, span.lead] = True
     return mask
 
 
-def alarms(data: Path, held_out: bool) -> None:
+def by_loudness(signal: Signal, fs: float, kinds: list[str] | None = None) -> Mask:
+    """The baseline: each second that is nearly flat, or far more restless than the lead's usual."""
+    leads, size = np.nan_to_num(signal.reshape(len(signal), -1)), round(fs)
+    seconds = leads[: len(leads) // size * size].reshape(-1, size, leads.shape[1])
+    ranges = np.ptp(seconds, axis=1)
+    unrest = np.median(np.abs(seconds - np.median(seconds, 1, keepdims=True)), 1)
+    usual = np.median(ranges, 0)
+    bad = (ranges <= 0.05 * usual) | (unrest > np.maximum(2.2 * np.median(unrest, 0), 0.08 * usual))
+    return bad.take(np.arange(len(leads)) // size, 0, mode="clip")
+
+
+def alarms(flagged: Finder, data: Path, held_out: bool) -> None:
     tests = (data / "cinc2015-test.txt").read_text().split()
     shares = {}
     for path in sorted(each.with_suffix("") for each in (data / "cinc2015").glob("*.hea")):
@@ -53,14 +66,14 @@ def alarms(data: Path, held_out: bool) -> None:
     print(f"{len(shares)} ventricular alarms: {together:.1%} flagged, {alone:.1%} lead by lead")
 
 
-def fibrillation(data: Path, held_out: bool) -> None:
+def fibrillation(flagged: Finder, data: Path, held_out: bool) -> None:
     for name, spans in (HELD_OUT_FIBRILLATION if held_out else FIBRILLATION).items():
         mask = flagged(cudb(data, name), CUDB_FS)
         inside = np.concatenate([mask[start * CUDB_FS : stop * CUDB_FS] for start, stop in spans])
         print(f"{name}: {inside.mean():.1%} of {len(inside) / CUDB_FS:.0f} s of fibrillation")
 
 
-def quality(data: Path, held_out: bool) -> None:
+def quality(flagged: Finder, data: Path, held_out: bool) -> None:
     def unusable(records: list[tuple[Path, bool]]) -> tuple[np.ndarray, np.ndarray]:
         shares = [flagged(wfdb.rdrecord(path).p_signal, 500).mean(0) for path, _ in records]
         return (np.array(shares) > UNUSABLE_SHARE).sum(1), np.array([good for _, good in records])
@@ -71,13 +84,12 @@ def quality(data: Path, held_out: bool) -> None:
         counts, good = unusable(judged(data, held_out=True))
     agreed = (counts < limit) == good
     print(f"CinC 2011, unacceptable from {limit} leads: {agreed.sum()} of {len(good)} agree")
-    print("  unusable leads:", np.sort(counts[good]), np.sort(counts[~good]))
 
 
 def speed(data: Path) -> None:
     record = wfdb.rdrecord(data / "mitdb/101", channels=[0])
     began = time.process_time()
-    flagged(record.p_signal, record.fs)
+    by_model(record.p_signal, record.fs)
     print(f"{record.sig_len / record.fs / (time.process_time() - began):,.0f} times real time")
 
 
@@ -86,6 +98,8 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--held-out", action="store_true", help="score the records never fitted")
     args = parser.parse_args()
-    for score in (alarms, fibrillation, quality):
-        score(args.data, args.held_out)
+    for finder in (by_loudness, by_model):
+        print(finder.__name__)
+        for score in (alarms, fibrillation, quality):
+            score(finder, args.data, args.held_out)
     speed(args.data)
