@@ -44,10 +44,14 @@ ALL_KINDS = [
 CALIBRATION = {"gaps": 20000, "guided_gaps": 8000, "per_strip": 20}
 VARIANT = [
     "data.start_s=300",
-    "data.seconds=25",
+    "data.seconds=130",
+    "sampler.stride=1000",
+    "sampler.batch_size=16",
     "trainer.max_epochs=2",
-    "calibration.gaps=1500",
+    "calibration.gaps=2500",
     "calibration.guided_gaps=400",
+    "calibration.seconds=130",
+    "calibration.per_strip=20",
 ]
 FIRST = ("mitdb", "qtdb")
 KEPT = (FORMAT_KEY, "state_dict", "hyper_parameters", "pytorch-lightning_version")
