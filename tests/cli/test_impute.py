@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -131,7 +132,7 @@ def test_a_refusal_names_its_cause_and_changes_nothing(line, message, run, damag
     [("SIGTERM", KeyboardInterrupt), ("SIGINT", SystemError), ("SIGHUP", OSError)],
 )
 def test_an_interruption_leaves_nothing_whatever_a_library_makes_of_it(
-    inputs, stop, seen_as, run, damaged, tmp_path, monkeypatch
+    inputs, stop, seen_as, run, damaged, tmp_path, monkeypatch, request
 ):
     def interrupt(*_):
         try:
@@ -139,6 +140,9 @@ def test_an_interruption_leaves_nothing_whatever_a_library_makes_of_it(
         except KeyboardInterrupt:
             raise seen_as from None
 
+    # A shell starts its background jobs with SIGINT ignored.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     monkeypatch.setattr(filling, "render_list", interrupt)
     paths = {damaged(), damaged("other.csv")}
     result = run(f"impute {inputs} -o new/deep/ --json gaps.json")

@@ -45,7 +45,10 @@ class Blend(SmallNetwork):
         alphas = self.scores(features).T if self.gaps else np.zeros_like(terms)
         alphas[0] += prior
         estimate = head.values + (alphas * terms)[:OF_THE_ESTIMATE].sum(0)
-        whole = beats.whole + (alphas * terms)[OF_THE_ESTIMATE:].sum(0)
+        drift = (alphas * terms)[OF_THE_ESTIMATE:].sum(0)
+        if evidence.kind.beats and evidence.kind.beats.sways:
+            drift = _smooth(drift, SLOW_S * fs)  # or a pulse that the head mistimed shows through
+        whole = beats.whole + drift
         share = np.clip(alphas[0], 0, 1)
         sides += share * (np.stack([beats.below, beats.above]) - sides)
         sides += 2 * share * (1 - share) * np.abs(terms[0])
