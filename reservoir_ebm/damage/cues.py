@@ -10,7 +10,7 @@ from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal
 from reservoir_ebm.core.compiled import compiled
 from reservoir_ebm.core.resampling import average_at, interpolate_linear
 from reservoir_ebm.core.running import running_median
-from reservoir_ebm.signals.envelopes import box_sums
+from reservoir_ebm.signals.envelopes import box_means
 
 FRAME_S, FRAME = 0.1, 8  # a frame's length, and its samples
 WAVE_FS = FRAME / FRAME_S
@@ -69,8 +69,7 @@ def _thrown(baseline: Array, height: Array) -> Array:
 
 def _detail(values: Array32, width: float) -> Array32:
     """Less their mean over about `width` samples."""
-    half = max(1, round(width / 2))
-    return values - box_sums(values, half, half) / np.float32(2 * half + 1)
+    return values - box_means(values, max(1, round(width / 2)))
 
 
 def _usual_height(wave: Array32, known: Mask) -> Array:

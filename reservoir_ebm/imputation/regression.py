@@ -14,7 +14,7 @@ from reservoir_ebm.heads.strip import MEASURED
 from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
 from reservoir_ebm.imputation.beatwise.fill import Z_95, BeatFill
 from reservoir_ebm.imputation.beatwise.signs import Signs
-from reservoir_ebm.signals.envelopes import box_sums
+from reservoir_ebm.signals.envelopes import box_means
 
 FIT_FS, SLOW_FS = 100.0, 5.0
 LEAST_ROWS = 100
@@ -69,10 +69,10 @@ class Sway:
         half, step = round(cycle / 2), max(1, round(excerpt.fs / SLOW_FS))
         lacking = (excerpt.source != MEASURED).astype(np.float32)
         means, lacks = (
-            np.stack([_mean(row, half)[::step] for row in rows])
+            np.stack([box_means(row, half)[::step] for row in rows])
             for rows in (excerpt.values, lacking)
         )
-        drift = np.stack([_mean(row, round(DRIFT_S * excerpt.fs / step)) for row in means])
+        drift = np.stack([box_means(row, round(DRIFT_S * excerpt.fs / step)) for row in means])
         return cls(excerpt, means, means - drift, lacks < 0.15, half, step)
 
     def added_to(self, fill: BeatFill, lead: int, start: int) -> BeatFill:
@@ -98,7 +98,7 @@ class Sway:
         own[inside], along = fill.blurred, np.arange(size)
         wanted = np.interp(start + along, np.r_[gap] * step, found[0])
         taper = np.minimum((np.minimum(along, along[::-1]) + 1) / half, 1)
-        return replace(fill, sway=(wanted - _mean(own, half)[inside]) * taper)
+        return replace(fill, sway=(wanted - box_means(own, half)[inside]) * taper)
 
 
 def _predict(
@@ -177,7 +177,3 @@ def _kriged(
     return residual[beside] @ solved, np.sqrt(
         np.maximum(covariance[0] - (solved * cross).sum(0), 0)
     )
-
-
-def _mean(values: Array32, half: int) -> Array32:
-    return box_sums(np.ascontiguousarray(values), half, half) / np.float32(2 * half + 1)

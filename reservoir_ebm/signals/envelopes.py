@@ -28,6 +28,11 @@ def box_sums(values: Array32, before: int, after: int) -> Array32:
     return sums
 
 
+def box_means(values: Array32, half: int) -> Array32:
+    """The mean over `half` samples on each side."""
+    return box_sums(np.ascontiguousarray(values), half, half) / np.float32(2 * half + 1)
+
+
 @compiled
 def slope(values: Array32, half: int) -> Array32:
     """The mean of the next `half` samples less that of the last."""

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reservoir_ebm.core.arrays import Array, Array32
+from reservoir_ebm.core.arrays import Array, Array32, Signal
 from reservoir_ebm.imputation.beatwise import signs
 from reservoir_ebm.imputation.calibration.networks import SmallNetwork, points_of
 from reservoir_ebm.imputation.calibration.raw_fill import WIDTH_FLOOR, Evidence, RawFill
@@ -122,7 +122,7 @@ def _inputs(evidence: Evidence) -> tuple[Array32, Array, Array]:
     return features, np.stack([apart, beats.whole - beats.blurred, slow, sway, -slow, sway]), prior
 
 
-def _lacking(estimate: Array, whole: Array, beats: Beats, fs: float) -> Array:
+def _lacking(estimate: Array, whole: Array, beats: Beats, fs: float) -> Signal:
     """From 0 to 1 at each sample: how far the estimate is from showing the whole fill's beats."""
     own, wanted = (beats.envelope(each.astype(np.float32), fs) for each in (estimate, whole))
     power = _smooth(np.maximum(own, wanted) ** 2, BEAT_S * fs) + QUIET**2
@@ -130,6 +130,5 @@ def _lacking(estimate: Array, whole: Array, beats: Beats, fs: float) -> Array:
     return _smooth(np.clip((share - SAME) / (DIFFERENT - SAME), 0, 1), LOCAL_S * fs)
 
 
-def _smooth(values: Array, half: float) -> Array:
-    samples = round(half)
-    return envelopes.box_sums(values.astype(np.float32), samples, samples) / (2 * samples + 1)
+def _smooth(values: Signal, half: float) -> Signal:
+    return envelopes.box_means(values.astype(np.float32), round(half))
