@@ -1,11 +1,12 @@
 """Between boolean masks and half-open `(start, stop)` spans of samples."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from reservoir_ebm.core.arrays import Array, Mask, Spans
+from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
 
 NO_SPANS: Spans = np.empty((0, 2), np.int64)
 CHUNK = 1 << 20  # samples at a time, so that a long signal needs no whole-length temporary
@@ -41,6 +42,11 @@ def without(spans: Spans, others: Spans) -> Spans:
 def overlapping(spans: Spans | Array, start: float, stop: float) -> slice:
     """Which of some sorted spans reach into `start` up to `stop`."""
     return slice(int(spans[:, 1].searchsorted(start, "right")), int(spans[:, 0].searchsorted(stop)))
+
+
+def nearest(ordered: Indices | Array, places: ArrayLike) -> NDArray[Any]:
+    """The one of some sorted times that is nearest to each place; of two, the earlier."""
+    return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, places)]
 
 
 def _covered(spans: Spans, others: Spans) -> Spans:

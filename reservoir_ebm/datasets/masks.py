@@ -5,7 +5,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from reservoir_ebm.core.arrays import Indices, Mask
-from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.core.spans import mask_of, nearest
 from reservoir_ebm.errors import InputError
 
 PLACEMENTS = ("r_peak", "random", "mixed")
@@ -68,11 +68,6 @@ def with_an_end(hidden: Mask, fs: float, length_s: float, rng: Generator) -> Mas
     length = min(max(1, round(length_s * fs)), len(hidden) // 8)
     hidden[:: rng.choice([1, -1])][:length] = True
     return hidden
-
-
-def nearest(beats: Indices, places: ArrayLike) -> Indices:
-    """The beat nearest to each place."""
-    return beats[np.abs(beats - np.expand_dims(places, -1)).argmin(-1)]
 
 
 def centred(centres: ArrayLike, length: int, size: int) -> Mask:

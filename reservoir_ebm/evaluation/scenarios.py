@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from reservoir_ebm.core.arrays import Indices, Mask
-from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.core.spans import mask_of, nearest
 from reservoir_ebm.datasets import masks
 from reservoir_ebm.errors import InputError
 
@@ -52,4 +52,4 @@ def hidden_samples(scenario: str, size: int, fs: float, beats: Indices, rng: Gen
     slots = np.arange(spacing, size - spacing / 2, spacing)
     centres = np.round(slots + rng.uniform(-1, 1, len(slots)) * fs)
     on_beats = kind == "qrs" and len(beats)
-    return masks.centred(masks.nearest(beats, centres) if on_beats else centres, length, size)
+    return masks.centred(nearest(beats, centres) if on_beats else centres, length, size)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Mask
-from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.core.spans import mask_of, nearest
 from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
 from reservoir_ebm.imputation.beatwise.witness import Witness, samples_of
 from reservoir_ebm.signals import envelopes
@@ -90,10 +90,6 @@ def tracks(excerpt: Excerpt) -> Iterator[Track]:
         delays = np.array([_delay(each, reference, fs) for each in own])
         blind = ~np.any([each.trusted for each in own], 0) & ~known[leads].all(0)
         yield Track(leads, own, delays, _pooled_beats(own, delays, fs), blind)
-
-
-def nearest(ordered: Array, places: Array) -> Array:
-    return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, places)]
 
 
 def _witness(excerpt: Excerpt, lead: int, envelope: Array32 | None = None) -> Witness:
