@@ -14,6 +14,7 @@ from reservoir_ebm.cli.options import (
     AllLeads,
     Cluster,
     Imports,
+    Inputs,
     Jobs,
     Kinds,
     Leads,
@@ -32,10 +33,7 @@ LOW_COVERAGE = 0.8
 
 
 def check(
-    inputs: Annotated[
-        list[Path],
-        typer.Argument(metavar="IN", help="Recordings that `impute` reads, or folders of them."),
-    ],
+    inputs: Inputs,
     fs: Rate = None,
     lead: Leads = None,
     all_leads: AllLeads = False,

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reservoir_ebm.cli.console import info, stages
-from reservoir_ebm.cli.options import Cluster, Imports, Jobs, Kinds, Leads, ModelName, Rate
+from reservoir_ebm.cli.options import (
+    Cluster,
+    Force,
+    Imports,
+    Inputs,
+    Jobs,
+    Kinds,
+    Leads,
+    ModelName,
+    Rate,
+)
 from reservoir_ebm.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,10 +28,7 @@ if TYPE_CHECKING:
 
 
 def hrv(
-    inputs: Annotated[
-        list[Path],
-        typer.Argument(metavar="IN", help="Recordings that `impute` reads, or folders of them."),
-    ],
+    inputs: Inputs,
     out: Annotated[
         Path, typer.Option("--out", "-o", metavar="TABLE.csv", help="A row for each recording.")
     ],
@@ -36,9 +43,7 @@ def hrv(
     kind: Kinds = None,
     model: ModelName = "default",
     imports: Imports = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace files that exist, though never an input.")
-    ] = False,
+    force: Force = False,
     jobs: Jobs = 1,
     cluster: Cluster = None,
 ) -> None:

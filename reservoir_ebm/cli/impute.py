@@ -9,6 +9,7 @@ import typer
 from reservoir_ebm.cli.options import (
     AllLeads,
     Cluster,
+    Force,
     Imports,
     Jobs,
     Kinds,
@@ -93,9 +94,7 @@ def impute(
             metavar="FILE", help="Draw the gaps, least trusted first, on one offline page."
         ),
     ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace files that exist, though never an input.")
-    ] = False,
+    force: Force = False,
     jobs: Jobs = 1,
     cluster: Cluster = None,
 ) -> None:

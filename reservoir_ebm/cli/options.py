@@ -1,9 +1,14 @@
 """Options that more than one command takes."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(metavar="IN", help="Recordings that `impute` reads, or folders of them."),
+]
 Rate = Annotated[
     float | None,
     typer.Option(
@@ -41,6 +46,9 @@ Imports = Annotated[
         help="A module or .py file of yours that defines the checkpoint's classes; repeat it for "
         "more. Its code is run.",
     ),
+]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace files that exist, though never an input.")
 ]
 Jobs = Annotated[
     int, typer.Option("--jobs", min=1, metavar="N", help="Recordings to work on at once.")
