@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -68,11 +67,6 @@ def read_by_rate(
     contents = _contents(path, request._replace(fs=None))
     contents.notes.append("the file gives its own rate, so --fs was not used for it")
     return _recordings(path, contents)
-
-
-def read_among_others(path: str | Path, **options: Any) -> Recording:
-    """As `read`, for one of several files: `fs` is only for those that give no rate themselves."""
-    return read_by_rate(path, **options, among_others=True)[0]
 
 
 def _request(

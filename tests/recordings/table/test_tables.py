@@ -9,7 +9,7 @@ from scipy.signal import resample_poly
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import read, write
-from reservoir_ebm.recordings.reading import read_among_others
+from reservoir_ebm.recordings.reading import read_by_rate
 from reservoir_ebm.recordings.table import text as table_text
 
 GAP = range(1000, 1100)
@@ -483,7 +483,7 @@ def test_a_given_rate_overrides_the_stamps_but_not_the_header(beats, expected, t
     np.testing.assert_array_equal(recording.signal, expected)
     write(tmp_path / "out.csv", recording)
     assert recording.fs == read(tmp_path / "out.csv").fs == 500
-    assert read_among_others(table(timed(beats)), fs=500).fs == 250
+    assert read_by_rate(table(timed(beats)), fs=500, among_others=True)[0].fs == 250
     with pytest.raises(InputError, match="250 Hz, but --fs says 500"):
         read(table(timed(beats, "settings below the header")), fs=500)
 
