@@ -1,0 +1,103 @@
+"""Whole commands, each in a new process."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
+
+from measure import Case, Cost, Works, process
+
+from cases.inputs import damaged_file
+
+HOUR_S = 3600
+QUICK_TRAINING = ("experiment=demo", "trainer.max_epochs=1")
+SHORT = ("in.edf", 20, 250, 1)
+
+command = partial(process, "reservoir-ebm")
+
+
+def _impute(path: Path, *options: str, **settings: str) -> Cost:
+    return command("impute", path, "-o", f"out{path.suffix}", "--force", *options, **settings)
+
+
+def start(_: int) -> Works:
+    peer = partial(process, "python", "-c", "import torch")
+    return {"ours": partial(_impute, damaged_file(*SHORT)), "`import torch`": peer}
+
+
+def first(_: int) -> Works:
+    path = damaged_file(*SHORT)
+    return {"ours": lambda: _impute(path, NUMBA_CACHE_DIR=mkdtemp(dir="."))}
+
+
+def _file(name: str, seconds: float, *options: str, **shape: int) -> Callable[[int], Works]:
+    return lambda n: {"ours": partial(_impute, damaged_file(name, seconds * n, **shape), *options)}
+
+
+def folder(scale: int) -> Works:
+    path = damaged_file(*SHORT)
+    Path("study").mkdir()
+    for n in range(10 * scale):
+        shutil.copy(path, f"study/{n}.edf")
+    return {"ours": lambda: command("impute", "study", "-o", mkdtemp(dir="."))}
+
+
+def hrv(scale: int) -> Works:
+    path = damaged_file("in.edf", 600 * scale)
+    return {"ours": partial(command, "hrv", path, "-o", "hrv.csv", "--force")}
+
+
+def check(scale: int) -> Works:
+    return {"ours": partial(command, "check", damaged_file("in.edf", 600 * scale, leads=1))}
+
+
+def _train(*settings: str) -> Cost:
+    return process("reservoir-ebm-train", *settings, f"hydra.run.dir={mkdtemp(dir='.')}/run")
+
+
+def epoch(scale: int) -> Works:
+    path = damaged_file("in.edf", 120 * scale, leads=1).resolve()
+    return {"ours": partial(_train, *QUICK_TRAINING, "data=wfdb", f"data.records={path}")}
+
+
+def _sweep(place: str) -> Cost:
+    settings = ("-m", *QUICK_TRAINING, "model=esn_tanh_raw,lsm_rates")
+    return process("reservoir-ebm-train", *settings, f"hydra.sweep.dir={place}")
+
+
+def report(_: int) -> Works:
+    _sweep("sweep")
+    return {"ours": partial(command, "report", "sweep")}
+
+
+ONCE = (1,)
+CASES = [
+    Case("command/start", "`impute`, 20 s of EDF", start, ONCE),
+    Case("command/first", "The same, first after an install", first, ONCE),
+    Case("command/impute", "`impute`, 30 min of two leads", _file("in.edf", HOUR_S / 2)),
+    Case(
+        "command/page",
+        "The same, with `--html` and `--json`",
+        _file("in.edf", HOUR_S / 2, "--html", "out.html", "--json", "out.json"),
+    ),
+    Case("command/folder", "`impute`, 10 files of 20 s", folder),
+    Case("command/hrv", "`hrv`, 10 min of two leads", hrv),
+    Case("command/check", "`check`, 10 min", check),
+    Case("train/epoch", "A run of one epoch, 2 min", epoch),
+    Case(
+        "train/sweep",
+        "A sweep of two such runs, on the demo's 5 min",
+        lambda _: {"ours": lambda: _sweep(f"{mkdtemp(dir='.')}/sweep")},
+        ONCE,
+    ),
+    Case("train/report", "`report` on that sweep", report, ONCE),
+    Case("long/edf", "`impute`, 2.4 h of two leads, EDF", _file("in.edf", 2.4 * HOUR_S)),
+    Case("long/wfdb", "The same, WFDB", _file("in.hea", 2.4 * HOUR_S)),
+    Case("long/csv", "The same, CSV", _file("in.csv", 2.4 * HOUR_S)),
+    Case(
+        "long/fortnight",
+        "1.4 days of one lead at 200 Hz, EDF",
+        _file("in.edf", 33.6 * HOUR_S, fs=200, leads=1),
+    ),
+]
