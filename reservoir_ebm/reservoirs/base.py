@@ -1,5 +1,6 @@
 """What every reservoir offers to a head."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -69,6 +70,18 @@ class Reservoir(nn.Module):
         states = self(drive)
         return states @ matrix.to(states)
 
+    def run_projected(
+        self, drive: Tensor, matrices: Tensor, state: State | None = None
+    ) -> tuple[Tensor, State]:
+        """`run`, with the states times `matrices` in their place, as (batch, k, time).
+
+        `matrices` is (parts, units, k): the batch falls into as many equal parts, one for each.
+        """
+        self.check_matrices(matrices, len(self.checked(drive)))
+        states, state = self.run(drive, state)
+        each = matrices.to(states).repeat_interleave(len(states) // len(matrices), dim=0)
+        return each.mT @ states.mT, state
+
     def feed_back(
         self, first: Tensor, state: State, matrix: Tensor, offset: Tensor, steps: int
     ) -> Tensor:
@@ -93,7 +106,7 @@ class Reservoir(nn.Module):
             raise InputError(
                 f"{name} got {describe(drive)}; give a tensor of shape (batch, time, {self.inputs})"
             )
-        if not torch.isfinite(drive).all():
+        if not _finite(drive):
             raise InputError(f"{name} got NaN or infinite input; bridge or zero the gaps first")
         return drive if drive.is_floating_point() else drive.float()
 
@@ -104,9 +117,18 @@ class Reservoir(nn.Module):
                 f"cannot project on {describe(matrix)}; give a tensor of shape ({self.units}, k)"
             )
 
+    def check_matrices(self, matrices: Tensor, batch: int) -> None:
+        """Refuse matrices that the parts of a batch cannot be projected on."""
+        shape = matrices.shape if isinstance(matrices, Tensor) else ()
+        if len(shape) != 3 or shape[1] != self.units or not shape[0] or batch % shape[0]:
+            raise InputError(
+                f"cannot project on {describe(matrices)}; give a tensor of shape "
+                f"(parts, {self.units}, k), where parts divides the batch of {batch}"
+            )
+
     def checked_state(self, state: State, *shape: int) -> Tensor:
         """A state, or a part of one, once it is known to be a finite tensor of this shape."""
-        if not isinstance(state, Tensor) or state.shape != shape or not state.isfinite().all():
+        if not isinstance(state, Tensor) or state.shape != shape or not _finite(state):
             raise self.foreign_state(state, f"finite values of shape {shape}")
         return state
 
@@ -127,6 +149,11 @@ class Reservoir(nn.Module):
 def wants_gradient(*values: Any) -> bool:
     """Whether autograd is on, and any of these tensors, or of those in these tuples, needs it."""
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _tensors(values))
+
+
+def _finite(values: Tensor) -> bool:
+    """A sum is far quicker to check than its terms, which matter only if it overflows."""
+    return math.isfinite(values.sum().item()) or bool(values.isfinite().all())
 
 
 def _tensors(value: Any) -> Iterator[Tensor]:

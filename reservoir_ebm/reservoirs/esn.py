@@ -61,6 +61,19 @@ class EchoStateNetwork(Network):
             states.append(state[:, None])
         return torch.cat(states, dim=1), state
 
+    def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
+        self.check_matrix(matrix)
+        done = self._project(self.checked(drive), matrix[None], None, by_axis=False)
+        return done[0] if done else super().project(drive, matrix)
+
+    def run_projected(
+        self, drive: Tensor, matrices: Tensor, state: State | None = None
+    ) -> tuple[Tensor, State]:
+        drive = self.checked(drive)
+        self.check_matrices(matrices, len(drive))
+        done = self._project(drive, matrices, state, by_axis=True)
+        return done or super().run_projected(drive, matrices, state)
+
     def feed_back(
         self, first: Tensor, state: State, matrix: Tensor, offset: Tensor, steps: int
     ) -> Tensor:
@@ -76,6 +89,17 @@ class EchoStateNetwork(Network):
             return self.advance(drive, state)
         states = _KernelRun.apply(drive, self._opening(drive, state), self)
         return states, states[:, -1].clone()
+
+    def _project(
+        self, drive: Tensor, matrices: Tensor, state: State | None, by_axis: bool
+    ) -> tuple[Tensor, State] | None:
+        """The kernel's projections and last state, if it can make them."""
+        fits = self._compiles(drive) and matrices.numel() and len(matrices) <= 2
+        if not fits or wants_gradient(drive, matrices, state):
+            return None
+        arrays = map(self._array, (drive, self._opening(drive, state), matrices))
+        projected, last = self._compiled().project(*arrays, by_axis, torch.get_num_threads())
+        return torch.from_numpy(projected), torch.from_numpy(last)
 
     def _opening(self, drive: Tensor, state: State | None) -> Tensor:
         if state is None:

@@ -132,6 +132,14 @@ class LiquidStateMachine(Network):
             rates.append(torch.lerp(fired, rates[-1], self.rate_decay))
         return torch.stack(rates[1:], dim=1), state._replace(rate=rates[-1])
 
+    def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
+        self.check_matrix(matrix)
+        drive = self.checked(drive)
+        if wants_gradient(drive, matrix) or not self._compiles(drive) or not matrix.numel():
+            return super().project(drive, matrix)
+        arrays = self._array(drive), self._array(matrix)
+        return torch.from_numpy(self._compiled().project(*arrays, torch.get_num_threads()))
+
     @torch.no_grad()
     def firing_rate(self, drive: Tensor) -> float:
         if not (drive := self.checked(drive)).numel():

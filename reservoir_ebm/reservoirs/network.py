@@ -15,7 +15,7 @@ from torch import Tensor
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_choice, check_float, check_int
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.reservoirs.base import MAX_UNITS, Reservoir, describe, wants_gradient
+from reservoir_ebm.reservoirs.base import MAX_UNITS, Reservoir, describe
 from reservoir_ebm.reservoirs.graph import TOPOLOGIES, draw_edges
 
 DRAWING = {"inputs", "units", "density", "topology", "spectral_radius", "input_scale"}
@@ -85,14 +85,6 @@ class Network(Reservoir):
         dense = self.weights.new_zeros(self.units**2)
         dense[self.edges.long()] = self.weights
         return dense.view(self.units, self.units)
-
-    def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
-        self.check_matrix(matrix)
-        drive = self.checked(drive)
-        if wants_gradient(drive, matrix) or not self._compiles(drive) or not matrix.numel():
-            return super().project(drive, matrix)
-        arrays = self._array(drive), self._array(matrix)
-        return torch.from_numpy(self._compiled().project(*arrays, torch.get_num_threads()))
 
     def _compile(self, buffers: dict[str, NDArray]) -> Any:
         """The kernel's own layout of `buffers`."""

@@ -114,6 +114,9 @@ def test_a_bad_drive_or_matrix_is_refused(kind):
         reservoir(torch.full((1, 9, 1), torch.nan))
     with pytest.raises(InputError, match=r"\(32, k\)"):
         reservoir.project(torch.zeros(1, 9, 1), torch.zeros(31, 4))
+    for shape in [(32, 4), (1, 31, 4), (2, 32, 4), (0, 32, 4)]:
+        with pytest.raises(InputError, match=r"\(parts, 32, k\), where parts divides the batch"):
+            reservoir.run_projected(torch.zeros(3, 9, 1), torch.zeros(shape))
 
 
 @pytest.mark.parametrize(("units", "density"), [(1, 0.5), (2, 0.9), (5, 1), (30, 0.01), (200, 0.1)])

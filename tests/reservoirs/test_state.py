@@ -72,6 +72,23 @@ def test_a_long_sequence_goes_on_from_a_state_though_the_kernel_cuts_it(ecg_driv
 
 
 @every
+@pytest.mark.parametrize(
+    ("batch", "steps", "parts"), [(2, 35, 2), (18, 21, 2), (6, 9, 3), (2, 1501, 2), (3, 1000, 1)]
+)
+def test_each_part_of_a_batch_is_projected_on_its_own_matrix(ecg_drive, kind, batch, steps, parts):
+    reservoir, drive = KINDS[kind](), ecg_drive(batch, steps)
+    matrices = (
+        torch.randn(parts, reservoir.units, 5, generator=torch.Generator().manual_seed(0)) / 32
+    )
+    opening = reservoir.run(drive[:, :7])[1]
+    states, final = reservoir.run(drive, opening)
+    expected = torch.cat([part @ m for part, m in zip(states.chunk(parts), matrices, strict=True)])
+    projected, last = reservoir.run_projected(drive, matrices, opening)
+    torch.testing.assert_close((projected.mT, last), (expected, final), atol=1e-5, rtol=1e-5)
+    assert projected.is_contiguous()
+
+
+@every
 def test_a_state_is_not_changed_by_use_and_a_foreign_one_is_refused(ecg_drive, kind):
     reservoir, drive = KINDS[kind](), ecg_drive(2, 30)
     states, state = reservoir.run(drive)

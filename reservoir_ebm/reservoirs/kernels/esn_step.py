@@ -1,26 +1,38 @@
-"""The ESN's inner loops. Each SIMD lane runs its own sequence, and units advance in groups."""
+"""The ESN's inner loops. Both add each unit's terms in one order, so they agree to the bit."""
 
 from functools import cache
 from typing import Any
+
+import numpy as np
 
 from reservoir_ebm.reservoirs.kernels.runtime import AVX512, compile_variant, inlined
 from reservoir_ebm.reservoirs.kernels.simd import (
     absolute,
     fence,
     full,
+    gather,
     load,
+    load_rows,
     maximum,
     minimum,
     peek,
-    spread_fours,
+    picked,
+    scatter,
+    spread,
+    spread_pairs,
     store,
-    stream,
-    tile,
+    store_rows,
+    stream_rows,
     transposed,
 )
 
 LANES = 16  # one cache line of floats
 GROUP = 8 if AVX512 else 4  # units that share a loop; their sums must fit the registers
+COLUMNS = 8 if AVX512 else 2  # of a projection, whose sums for two steps must fit them too
+WIDTH = 16 if AVX512 else 8  # floats in a register
+WINDOW = 2 * WIDTH  # sources from which a register of units can pick at once
+ROWS = 4  # registers of units that share a loop, when a sequence runs alone
+ZERO, ONE = np.float32(0), np.float32(1)
 
 
 @inlined
@@ -38,159 +50,142 @@ def _softsign(x: Any) -> Any:
     return x / (absolute(x) + 1.0)
 
 
-@inlined
-def _add_four(sums: Any, weights: Any, at: int, zero: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Add to four sums their four vectors, each times its weight.
-
-    Loads are the bottleneck, so one load fetches all four weights. Adding a zero that the
-    compiler cannot see through stops it from splitting that load into four again.
-    """
-    w = spread_fours(tile(load(weights, at, 4), LANES) + zero)
-    return sums[0] + w[0] * a, sums[1] + w[1] * b, sums[2] + w[2] * c, sums[3] + w[3] * d
-
-
-@inlined
-def _add_links(sums: Any, weights: Any, sources: Any, quad: int, zero: Any, state: Any) -> Any:
-    """Add one link to each of four sums."""
-    four = peek(sources, quad)  # four 16-bit offsets, counted in pairs of floats
-    a = load(state, (four & 0xFFFF) * 2, LANES)
-    b = load(state, (four >> 16 & 0xFFFF) * 2, LANES)
-    c = load(state, (four >> 32 & 0xFFFF) * 2, LANES)
-    d = load(state, (four >> 48 & 0xFFFF) * 2, LANES)
-    return _add_four(sums, weights, quad * 4, zero, a, b, c, d)
-
-
-@inlined
-def _load_four(values: Any, targets: Any, at: int) -> Any:
-    a, b = load(values, peek(targets, at), LANES), load(values, peek(targets, at + 1), LANES)
-    c, d = load(values, peek(targets, at + 2), LANES), load(values, peek(targets, at + 3), LANES)
-    return a, b, c, d
-
-
-@inlined
-def _project(first: Any, second: Any, matrix: Any, results: Any) -> None:
-    """Two states (units, lanes), times (k / 4, units, 4), into `results` (2, k, lanes).
-
-    Taking two steps at once halves the loads of the matrix.
-    """
-    blocks, units, _ = matrix.shape
-    for block in range(blocks):
-        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = full(load(first, 0, LANES), 0)
-        for unit in range(units):
-            a, b = load(first, unit * LANES, LANES), load(second, unit * LANES, LANES)
-            at = (block * units + unit) * 4
-            m0, m1 = peek(matrix, at), peek(matrix, at + 1)
-            m2, m3 = peek(matrix, at + 2), peek(matrix, at + 3)
-            a0, a1, a2, a3 = a0 + a * m0, a1 + a * m1, a2 + a * m2, a3 + a * m3
-            b0, b1, b2, b3 = b0 + b * m0, b1 + b * m1, b2 + b * m2, b3 + b * m3
-        for n in range(4):
-            store(results[0], (block * 4 + n) * LANES, (a0, a1, a2, a3)[n])
-            store(results[1], (block * 4 + n) * LANES, (b0, b1, b2, b3)[n])
-
-
-@inlined
-def _write(values: Any, column: int, out: Any, starts: Any, stops: Any, step: int) -> None:
-    """Copy a square of `values` (width, lanes), from `column` on, to each lane's row of `out`."""
-    width = out.shape[1]
-    if width < LANES:
-        for lane in range(LANES):
-            if starts[lane] + step < stops[lane]:
-                for column in range(width):
-                    out[starts[lane] + step, column] = values[column, lane]
-        return
-    column = min(column, width - LANES)  # a ragged last square overlaps the one before
-    rows = transposed(values, column * LANES, LANES, LANES)
-    for lane in range(LANES):
-        row = starts[lane] + step
-        if row < stops[lane]:
-            if width % LANES:
-                store(out, row * width + column, rows[lane])
-            else:
-                stream(out, row * width + column, rows[lane])
-
-
 @cache
-def kernel(activation: str) -> Any:
-    """The compiled loop over time for one activation."""
+def side_by_side(activation: str, projecting: bool) -> Any:
+    """The compiled loop over time with a sequence in each lane, for either kind of result."""
     softsign = activation == "softsign"
 
     def advance(
         wiring: Any,
         drive: Any,
         lanes: Any,
+        places: Any,
         steps: int,
         work: Any,
         matrix: Any,
         out: Any,
+        by_axis: bool,
         closed: bool,
     ) -> None:
-        """Move `state` on by `steps`. Lane n reads and writes the rows from `starts[n]` on.
+        """Move `state` on by `steps`. Lane n reads the rows of `drive` from `starts[n]` on.
 
-        Outside `floors[n]` to `stops[n]` it gets neither drive nor bias, so a zero state stays
-        zero. An empty `out` writes nothing, and an empty `matrix` projects nothing. A
-        `closed` loop adds each step's projection to the next step's drive.
+        `lanes` holds floors, starts and stops. Outside its floor and stop a lane gets neither
+        drive nor bias, so a zero state stays zero. It writes to `out` from `places[n]` on, and an
+        empty `out` gets nothing. A `closed` loop adds each projection to the next step's drive.
         """
         targets, ends, sources, weights, input_weights, leak = wiring
-        floors, starts, stops = lanes
-        state, fresh, now, projected, zeros = work
-        inputs, zero = drive.shape[1], load(zeros, 0, LANES)
+        state, fresh, now, projected = work
+        inputs, size, width = drive.shape[1], len(state), out.shape[2]
         groups, channels, _ = input_weights.shape
-        projecting, copying = len(out) > 0 and len(matrix) > 0, len(out) > 0 and len(matrix) == 0
-        for step in range(steps):
-            for channel in range(channels):
+        slot, columns, writing = 0, projected.shape[1], len(out) > 0
+        for step in range(steps + 1):  # the extra round only writes the last states
+            for channel in range(channels):  # one past the drive is the bias
                 for lane in range(LANES):
-                    row = starts[lane] + step
-                    if floors[lane] <= row < stops[lane]:  # a channel past the drive is the bias
-                        now[channel, lane] = drive[row, channel] if channel < inputs else 1
-                    else:
-                        now[channel, lane] = 0
-                if closed and channel < inputs:
-                    at = channel * LANES
-                    store(now, at, load(now, at, LANES) + load(projected, at, LANES))
+                    row, value = peek(lanes, LANES + lane) + step, ZERO
+                    if peek(lanes, lane) <= row < peek(lanes, 2 * LANES + lane):
+                        value = peek(drive, row * inputs + channel) if channel < inputs else ONE
+                    now[channel, lane] = value
+                if projecting and closed and channel < inputs:
+                    fed = load(projected, (slot * columns + channel) * LANES, LANES)
+                    store(now, channel * LANES, load(now, channel * LANES, LANES) + fed)
 
-            begin = written = 0
+            link = written = 0
             for group in range(len(ends)):
                 # The last step goes out bit by bit, so that memory works while we compute.
-                if copying and step and written * len(ends) <= group * len(state):
-                    _write(state, written, out, starts, stops, step - 1)
+                if not projecting and writing and step and written * len(ends) <= group * size:
+                    square = transposed(state, written * LANES, LANES, LANES)
+                    past = (step - 1) * width + written
+                    if width % LANES:
+                        store_rows(out, places, past, square, width - written)
+                    else:
+                        stream_rows(out, places, past, square)
                     written += LANES
+                if step == steps:
+                    continue
                 first = GROUP * group
-                low = high = (zero, zero, zero, zero)
+                sums = gather(fresh, targets, first, LANES, GROUP)
                 if group < groups:  # the first block of sources starts the sums
+                    sums = full(sums, 0)
                     for channel in range(channels):
-                        u = load(now, channel * LANES, LANES)
-                        at = (group * channels + channel) * GROUP
-                        low = _add_four(low, input_weights, at, zero, u, u, u, u)
-                        if GROUP > 4:
-                            high = _add_four(high, input_weights, at + 4, zero, u, u, u, u)
-                else:
-                    low = _load_four(fresh, targets, first)
-                    if GROUP > 4:
-                        high = _load_four(fresh, targets, first + 4)
-                for link in range(begin, ends[group]):
-                    low = _add_links(low, weights, sources, GROUP // 4 * link, zero, state)
-                    if GROUP > 4:
-                        high = _add_links(high, weights, sources, 2 * link + 1, zero, state)
-                begin, sums = ends[group], low + high
-                for n in range(GROUP):
-                    store(fresh, peek(targets, first + n), sums[n])
-            for unit in range(len(state)):
-                old, total = load(state, unit * LANES, LANES), load(fresh, unit * LANES, LANES)
-                new = _softsign(total) if softsign else _tanh(total)
-                store(fresh, unit * LANES, old + (new - old) * peek(leak, unit))
+                        at = first * channels + channel * GROUP
+                        factors = spread(input_weights, at, LANES, GROUP)
+                        sums = sums + factors * load(now, channel * LANES, LANES)
+                end = peek(ends, group)
+                while link < end:
+                    values = gather(state, sources, link, LANES, GROUP)
+                    sums = sums + spread(weights, link, LANES, GROUP) * values
+                    link += GROUP
+                if group >= len(ends) - groups:  # and the last ends them
+                    old = gather(state, targets, first, LANES, GROUP)
+                    new = _softsign(sums) if softsign else _tanh(sums)
+                    sums = old + (new - old) * spread(leak, first, LANES, GROUP)
+                scatter(fresh, targets, first, sums)
+            if step == steps:
+                break
             state, fresh = fresh, state
+            if not projecting or not writing:
+                continue
 
-            last = step == steps - 1
-            if projecting and (step % 2 or last or closed):
-                _project(state, fresh, matrix, projected)
-            if (projecting and step % 2) or (len(out) and last):
-                for back in range(1 + step % 2 if projecting else 1):
-                    values = projected[back] if projecting else state
-                    for column in range(0, out.shape[1], LANES):
-                        _write(values, column, out, starts, stops, step - back)
+            # Taking two steps at once halves the loads of the matrix. The first slot is a spare.
+            slot, last = step % LANES + 1, step == steps - 1
+            if step % 2 or last or closed:
+                for column in range(0, columns, COLUMNS):
+                    before = after = full(spread_pairs(matrix, 0, LANES, COLUMNS), 0)
+                    for unit in range(size):
+                        at = 2 * (column * size + unit * COLUMNS)
+                        entries = spread_pairs(matrix, at, LANES, COLUMNS)
+                        before = before + entries * load(fresh, unit * LANES, LANES)
+                        after = after + entries * load(state, unit * LANES, LANES)
+                    store(projected, ((slot - 1) * columns + column) * LANES, before)
+                    store(projected, (slot * columns + column) * LANES, after)
+            if slot == LANES or last:
+                # Each line of `out` gets a run of steps of one axis, or of axes of one step.
+                done = step + 1 - slot
+                if by_axis:
+                    lines, length, apart, stride, past = out.shape[1], slot, 1, columns, done
+                else:
+                    lines, length, apart, stride, past = slot, width, columns, 1, done * width
+                for line in range(lines):
+                    for at in range(0, length, LANES):
+                        first = (columns + line * apart + at) * LANES
+                        square = transposed(projected, first, stride * LANES, LANES)
+                        store_rows(out, places, past + line * width + at, square, length - at)
         if steps % 2:
-            for unit in range(len(state)):
+            for unit in range(size):
                 store(fresh, unit * LANES, load(state, unit * LANES, LANES))
         fence()
 
-    return compile_variant(advance, f"esn_{activation}")
+    return compile_variant(advance, f"esn_{activation}_{'projected' if projecting else 'states'}")
+
+
+@cache
+def alone(activation: str) -> Any:
+    """The compiled loop over time for one sequence, with a unit in each lane."""
+    softsign = activation == "softsign"
+
+    def advance(wiring: Any, drive: Any, state: Any, out: Any) -> None:
+        """Write the states that follow `state` (1, size) under `drive` into `out` (time, size)."""
+        ends, windows, picks, weights, input_weights, leak = wiring
+        inputs, size = drive.shape[1], state.shape[1]
+        for step in range(len(drive)):
+            link = 0
+            for group in range(len(ends)):
+                first = group * ROWS * WIDTH
+                old = load_rows(state, first, WIDTH, ROWS)
+                sums = full(old, 0)
+                for channel in range(len(input_weights)):  # one past the drive is the bias
+                    value = peek(drive, step * inputs + channel) if channel < inputs else ONE
+                    factors = load_rows(input_weights, channel * size + first, WIDTH, ROWS)
+                    sums = sums + factors * value
+                end = peek(ends, group)
+                while link < end:
+                    near = gather(state, windows, link * ROWS, WINDOW, ROWS)
+                    factors = load_rows(weights, link * ROWS * WIDTH, WIDTH, ROWS)
+                    sums = sums + factors * picked(near, picks, link * WIDTH)
+                    link += 1
+                new = _softsign(sums) if softsign else _tanh(sums)
+                new = old + (new - old) * load_rows(leak, first, WIDTH, ROWS)
+                store(out, step * size + first, new)
+            state = out[step : step + 1]
+
+    return compile_variant(advance, f"esn_{activation}_alone")

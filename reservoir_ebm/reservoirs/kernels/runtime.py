@@ -15,7 +15,8 @@ from reservoir_ebm.core.compiled import OPTIONS, compiled
 Job = TypeVar("Job")
 
 _FEATURES: Any = getattr(config, "CPU_FEATURES", None)  # NUMBA_CPU_FEATURES, if it is set
-AVX512 = "+avx512f" in (get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
+_FEATURES = get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+AVX2, AVX512 = "+avx2" in _FEATURES, "+avx512f" in _FEATURES
 
 # numba notices a change only in a kernel's own file, so the shared files go into its cache's name.
 _SHARED = b"".join(

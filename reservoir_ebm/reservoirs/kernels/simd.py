@@ -3,34 +3,49 @@
 numba's own vectoriser keeps sums in memory and stops at 256 bits. These intrinsics emit LLVM's
 portable vectors instead, which it splits into whatever registers the CPU has. `at` is a flat
 position in a C-contiguous array. Nothing here checks bounds.
+
+A vector may have several rows, on which arithmetic acts alike. That unrolls a loop with one line
+for numba to compile, where a line for each row would take it several times as long.
 """
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import cycle
 from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 intrinsic: Any = extending.intrinsic  # its stubs count the typing context as a caller's argument
 
 
 class Vector(types.Type):
-    """`width` floats held in registers."""
+    """`rows` times `width` floats held in registers."""
 
-    def __init__(self, dtype: Any, width: int) -> None:
-        self.dtype, self.width = dtype, width
-        super().__init__(f"Vector({dtype}, {width})")
+    def __init__(self, dtype: Any, width: int, rows: int = 1) -> None:
+        self.dtype, self.width, self.rows = dtype, width, rows
+        super().__init__(f"Vector({dtype}, {width}, {rows})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+        row = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.width)
+        super().__init__(
+            manager, vector, ir.ArrayType(row, vector.rows) if vector.rows > 1 else row
+        )
+
+
+def _split(builder: Any, value: Any) -> list[Any]:
+    several = isinstance(value.type, ir.ArrayType)
+    return cgutils.unpack_tuple(builder, value) if several else [value]
+
+
+def _join(builder: Any, rows: list[Any]) -> Any:
+    return cgutils.pack_array(builder, rows) if len(rows) > 1 else rows[0]
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Iterable[int]) -> Any:
@@ -43,17 +58,53 @@ def _splat(builder: Any, value: Any, width: int) -> Any:
     return _shuffle(builder, single, single, [0] * width)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
+def _data(context: Any, builder: Any, signature: Any, args: Any, index: int = 0) -> Any:
+    """The address of the array that is argument `index`."""
+    return context.make_array(signature.args[index])(context, builder, args[index]).data
 
 
-def _call(builder: Any, name: str, args: Any) -> Any:
-    vector = args[0].type
-    suffix = f"v{vector.count}{vector.element.intrinsic_name}"
-    kind = ir.FunctionType(vector, [vector] * len(args))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
-    return builder.call(function, args)
+def _pointer(builder: Any, data: Any, at: Any, kind: Any, past: int = 0) -> Any:
+    return builder.bitcast(builder.gep(data, [builder.add(at, INT64(past))]), kind.as_pointer())
+
+
+def _read(builder: Any, data: Any, at: Any, width: int, past: int = 0) -> Any:
+    vector = ir.VectorType(data.type.pointee, width)
+    return builder.load(_pointer(builder, data, at, vector, past), align=1)
+
+
+def _stream(builder: Any, data: Any, at: Any, row: Any) -> None:
+    hint = builder.module.add_metadata([INT32(1)])
+    builder.store(row, _pointer(builder, data, at, row.type), 64).set_metadata("nontemporal", hint)
+
+
+def _tile(builder: Any, value: Any, width: int) -> Any:
+    return _shuffle(builder, value, value, [lane % value.type.count for lane in range(width)])
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result, [each.type for each in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), args)
+
+
+def _suffix(value: Any) -> str:
+    return f"v{value.type.count}{value.type.element.intrinsic_name}"
+
+
+def _unary(builder: Any, name: str, value: Any) -> Any:
+    return _call(builder, f"{name}.{_suffix(value)}", value.type, value)
+
+
+def _places(builder: Any, data: Any, at: Any, count: int) -> list[Any]:
+    """`count` of the 16-bit places from `at` on, four to a load. They count pairs of floats."""
+    places, hidden = [], ir.FunctionType(INT64, [INT64])
+    for first in range(0, count, 4):
+        four = builder.load(_pointer(builder, data, at, INT64, first))
+        for _ in range(3):
+            places.append(builder.and_(four, INT64(0xFFFF)))
+            # Empty assembly hides the rest from the compiler, which would take twice the steps.
+            four = builder.asm(hidden, "", "=r,0", [builder.lshr(four, INT64(16))], False)
+        places.append(four)
+    return [builder.shl(place, INT64(1)) for place in places]
 
 
 @intrinsic(prefer_literal=True)
@@ -62,10 +113,23 @@ def load(typing: Any, array: Any, at: Any, width: Any) -> Any:
     result = Vector(array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(result)
-        return builder.load(_pointer(context, builder, signature, args, vector), align=1)
+        return _read(builder, _data(context, builder, signature, args), args[1], result.width)
 
     return result(array, types.int64, width), emit
+
+
+@intrinsic(prefer_literal=True)
+def load_rows(typing: Any, array: Any, at: Any, width: Any, rows: Any) -> Any:
+    """`load` of several rows, one after the other."""
+    result = Vector(array.dtype, width.literal_value, rows.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, size = _data(context, builder, signature, args), result.width
+        return _join(
+            builder, [_read(builder, data, args[1], size, n * size) for n in range(result.rows)]
+        )
+
+    return result(array, types.int64, width, rows), emit
 
 
 @intrinsic
@@ -73,20 +137,23 @@ def peek(typing: Any, array: Any, at: Any) -> Any:
     """`array.flat[at]`, without the test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        element = context.get_data_type(array.dtype)
-        return builder.load(_pointer(context, builder, signature, args, element))
+        return builder.load(builder.gep(_data(context, builder, signature, args), [args[1]]))
 
     return array.dtype(array, types.int64), emit
 
 
 @intrinsic
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
-    """Write `vector` into `array`, from `at` on."""
+    """Write the rows of `vector` into `array`, from `at` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _pointer(context, builder, signature, args, args[2].type), align=1)
+        data = _data(context, builder, signature, args)
+        for n, row in enumerate(_split(builder, args[2])):
+            builder.store(
+                row, _pointer(builder, data, args[1], row.type, n * vector.width), align=1
+            )
 
-    return types.void(array, types.int64, Vector(array.dtype, vector.width)), emit
+    return types.void(array, types.int64, Vector(array.dtype, vector.width, vector.rows)), emit
 
 
 @intrinsic
@@ -94,11 +161,44 @@ def stream(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     """`store` past the caches, to an address that is a multiple of 64. End with `fence`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target = _pointer(context, builder, signature, args, args[2].type)
-        hint = builder.module.add_metadata([INT32(1)])
-        builder.store(args[2], target, align=64).set_metadata("nontemporal", hint)
+        _stream(builder, _data(context, builder, signature, args), args[1], args[2])
 
     return types.void(array, types.int64, Vector(array.dtype, vector.width)), emit
+
+
+def _each_row(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[tuple[Any, ...]]:
+    """For `store_rows`: the array, position and values of each row, if it has a place."""
+    data, places = (_data(context, builder, signature, args, n) for n in range(2))
+    data = builder.gep(data, [args[2]])
+    for n, row in enumerate(_split(builder, args[3])):
+        place = builder.load(builder.gep(places, [INT64(n)]))
+        with builder.if_then(builder.icmp_signed(">=", place, INT64(0)), likely=True):
+            yield data, place, row
+
+
+@intrinsic
+def store_rows(typing: Any, array: Any, places: Any, past: Any, vector: Any, count: Any) -> Any:
+    """Write the first `count` lanes of row n at `places[n] + past`, unless that place is -1."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        lanes = ir.VectorType(INT64, vector.width)(list(range(vector.width)))
+        mask = builder.icmp_signed("<", lanes, _splat(builder, args[4], vector.width))
+        for data, at, row in _each_row(context, builder, signature, args):
+            name, target = f"masked.store.{_suffix(row)}.p0", _pointer(builder, data, at, row.type)
+            _call(builder, name, ir.VoidType(), row, target, INT32(1), mask)
+
+    return types.void(array, places, types.int64, vector, types.int64), emit
+
+
+@intrinsic
+def stream_rows(typing: Any, array: Any, places: Any, past: Any, vector: Any) -> Any:
+    """`store_rows` of all lanes, as `stream` does it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for each in _each_row(context, builder, signature, args):
+            _stream(builder, *each)
+
+    return types.void(array, places, types.int64, vector), emit
 
 
 @intrinsic
@@ -116,46 +216,80 @@ def full(typing: Any, like: Any, value: Any) -> Any:
     """A vector of the type of `like`, with `value` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _splat(builder, args[1], like.width)
+        return _join(builder, [_splat(builder, args[1], like.width)] * like.rows)
 
     return like(like, like.dtype), emit
 
 
 @intrinsic(prefer_literal=True)
-def tile(typing: Any, vector: Any, width: Any) -> Any:
-    """`vector`, repeated until it fills `width` lanes."""
-    picks = [lane % vector.width for lane in range(width.literal_value)]
+def gather(typing: Any, array: Any, places: Any, at: Any, width: Any, rows: Any) -> Any:
+    """The rows of `array` that `places` lists from `at` on, as uint16 counts of pairs."""
+    result = Vector(array.dtype, width.literal_value, rows.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _shuffle(builder, args[0], args[0], picks)
+        data, listed = (_data(context, builder, signature, args, n) for n in range(2))
+        starts = _places(builder, listed, args[2], result.rows)
+        return _join(builder, [_read(builder, data, start, result.width) for start in starts])
 
-    return Vector(vector.dtype, len(picks))(vector, width), emit
+    return result(array, places, types.int64, width, rows), emit
 
 
 @intrinsic
-def spread_fours(typing: Any, vector: Any) -> Any:
-    """(a b c d a b c d ...) -> (a a ...), (b b ...), (c c ...), (d d ...), by cheap shuffles."""
-    result = types.UniTuple(vector, 4)
+def scatter(typing: Any, array: Any, places: Any, at: Any, vector: Any) -> Any:
+    """The reverse of `gather`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data, listed = (_data(context, builder, signature, args, n) for n in range(2))
+        starts = _places(builder, listed, args[2], vector.rows)
+        for start, row in zip(starts, _split(builder, args[3]), strict=True):
+            builder.store(row, _pointer(builder, data, start, row.type), align=1)
+
+    return types.void(array, places, types.int64, vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def spread(typing: Any, array: Any, at: Any, width: Any, rows: Any) -> Any:
+    """Row n has element `at + n` of `array` in every lane.
+
+    Loads are the bottleneck, so one fetches four elements, and cheap shuffles part them. The fence
+    stops the compiler from splitting that load into four again.
+    """
+    result = Vector(array.dtype, width.literal_value, rows.literal_value)
+    picks = [[lane // 4 * 4 + n for lane in range(result.width)] for n in range(4)]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        picks = [[lane // 4 * 4 + n for lane in range(vector.width)] for n in range(4)]
-        spread = [_shuffle(builder, args[0], args[0], lanes) for lanes in picks]
-        return context.make_tuple(builder, result, spread)
+        data, parted = _data(context, builder, signature, args), []
+        for first in range(0, result.rows, 4):
+            four = _tile(builder, _read(builder, data, args[1], 4, first), result.width)
+            four = _unary(builder, "arithmetic.fence", four)
+            parted += [_shuffle(builder, four, four, lanes) for lanes in picks]
+        return _join(builder, parted)
 
-    return result(vector), emit
+    return result(array, types.int64, width, rows), emit
+
+
+@intrinsic(prefer_literal=True)
+def spread_pairs(typing: Any, array: Any, at: Any, width: Any, rows: Any) -> Any:
+    """Row n has element `at + 2 n` of `array` in its even lanes, and the next in its odd ones."""
+    result = Vector(array.dtype, width.literal_value, rows.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = _data(context, builder, signature, args)
+        pairs = [_read(builder, data, args[1], 2, 2 * n) for n in range(result.rows)]
+        return _join(builder, [_tile(builder, pair, result.width) for pair in pairs])
+
+    return result(array, types.int64, width, rows), emit
 
 
 @intrinsic(prefer_literal=True)
 def transposed(typing: Any, array: Any, at: Any, stride: Any, width: Any) -> Any:
     """The columns of the square block of `array` at `at`, whose rows are `stride` apart."""
     size = width.literal_value
-    result = types.UniTuple(Vector(array.dtype, size), size)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(result.dtype)
+        data = _data(context, builder, signature, args)
         starts = [builder.add(args[1], builder.mul(args[2], INT64(n))) for n in range(size)]
-        pointers = [_pointer(context, builder, signature, [args[0], s], vector) for s in starts]
-        rows = [builder.load(pointer, align=1) for pointer in pointers]
+        rows = [_read(builder, data, start, size) for start in starts]
         for bit in (1 << n for n in range(size.bit_length() - 1)):
             # Swap this bit of the row number with the same bit of the column number.
             low = [size + lane - bit if lane & bit else lane for lane in range(size)]
@@ -163,9 +297,33 @@ def transposed(typing: Any, array: Any, at: Any, stride: Any, width: Any) -> Any
                 pair = rows[n], rows[n + bit]
                 rows[n] = _shuffle(builder, *pair, low)
                 rows[n + bit] = _shuffle(builder, *pair, [pick + bit for pick in low])
-        return context.make_tuple(builder, result, rows)
+        return _join(builder, rows)
 
-    return result(array, types.int64, types.int64, width), emit
+    return Vector(array.dtype, size, size)(array, types.int64, types.int64, width), emit
+
+
+@intrinsic
+def picked(typing: Any, vector: Any, picks: Any, at: Any) -> Any:
+    """Half the lanes of four rows: byte n of `picks[at + lane]` names the one to take from row n.
+
+    A half must be a register of AVX-512 or of AVX2, as LLVM has no portable form of this.
+    """
+    half = vector.width // 2
+    name = {16: "x86.avx512.permvar.sf.512", 8: "x86.avx2.permps"}[half]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        listed = _read(builder, _data(context, builder, signature, args, 1), args[2], half)
+        rows, kind = [], listed.type
+        for n, row in enumerate(_split(builder, args[0])):
+            lanes = builder.lshr(listed, kind(8 * n))
+            halves = (_shuffle(builder, row, row, range(at, at + half)) for at in (half, 0))
+            high = builder.icmp_unsigned("!=", builder.and_(lanes, kind(half)), kind(0))
+            rows.append(
+                builder.select(high, *(_call(builder, name, x.type, x, lanes) for x in halves))
+            )
+        return _join(builder, rows)
+
+    return Vector(vector.dtype, half, vector.rows)(vector, picks, types.int64), emit
 
 
 @intrinsic
@@ -192,36 +350,42 @@ def where(typing: Any, bits: Any, chosen: Any, other: Any) -> Any:
 
 
 def _lanewise(operation: Callable[..., Any]) -> Any:
-    """An intrinsic of two operands, of which the second may be a plain number."""
+    """The code for two operands, of which the second may be one row or a plain number."""
 
-    @intrinsic
-    def apply(typing: Any, first: Any, second: Any) -> Any:
-        plain = not isinstance(second, Vector)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (vector, kind), other = signature.args, args[1]
+        if not isinstance(kind, Vector):
+            other = _splat(builder, context.cast(builder, other, kind, vector.dtype), vector.width)
+        pairs = zip(_split(builder, args[0]), cycle(_split(builder, other)))
+        return _join(builder, [operation(builder, *pair) for pair in pairs])
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            other = _splat(builder, args[1], first.width) if plain else args[1]
-            return operation(builder, args[0], other)
-
-        return first(first, first.dtype if plain else first), emit
-
-    return apply
+    return emit
 
 
 def _define(symbol: Any, instruction: str) -> None:
     # "contract" lets a multiply and an add fuse where the CPU can; nothing is reordered.
-    apply = _lanewise(lambda builder, *ab: getattr(builder, instruction)(*ab, flags=["contract"]))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
+    emit = _lanewise(lambda builder, *ab: getattr(builder, instruction)(*ab, flags=["contract"]))
+    type_callable(symbol)(lambda context: lambda a, b: a if isinstance(a, Vector) else None)
+    lower_builtin(symbol, Vector, types.Any)(emit)
+
+
+def _extreme(order: str) -> Any:
+    emit = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(order, a, b), a, b))
+    return intrinsic(lambda typing, first, second: (first(first, second), emit))
 
 
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
-minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum, maximum = _extreme("<"), _extreme(">")
 
 
 @intrinsic
 def absolute(typing: Any, vector: Any) -> Any:
     """The magnitude of each lane."""
-    return vector(vector), lambda context, builder, signature, args: _call(builder, "fabs", args)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _join(builder, [_unary(builder, "fabs", row) for row in _split(builder, args[0])])
+
+    return vector(vector), emit
