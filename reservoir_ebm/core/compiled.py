@@ -15,7 +15,7 @@ from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Checksummed(CompileResultCacheImpl):
@@ -65,3 +65,11 @@ def compiled(function: Any, *, allocates: bool = True, fastmath: bool = True) ->
     with suppress(RuntimeError):  # no folder can be written
         kernel._cache = _Cache(function, allocates)
     return kernel
+
+
+def kernel(function: Any) -> Any:
+    """`compiled`, for plain loops that write into arrays which the caller made.
+
+    Making an array, or assigning to a slice, takes numba longer to compile than such a whole loop.
+    """
+    return compiled(function, allocates=False)

@@ -14,7 +14,9 @@ CHUNK = 1 << 20  # samples at a time, so that a long signal needs no whole-lengt
 
 def spans_of(mask: Mask) -> Spans:
     """(samples,) -> (runs, 2): the runs of true values."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    padded = np.zeros(len(mask) + 2, dtype=bool)
+    padded[1:-1] = mask
+    return (padded[1:] != padded[:-1]).nonzero()[0].reshape(-1, 2)
 
 
 def mask_of(spans: ArrayLike, size: int) -> Mask:
@@ -31,12 +33,31 @@ def as_spans(pairs: Iterable[Sequence[int]]) -> Spans:
 
 def union(*each: Spans) -> Spans:
     """The runs that any of these cover."""
-    return _covered(np.vstack(each), NO_SPANS)
+    spans = np.concatenate(each)
+    if not len(spans):
+        return spans
+    edges = np.sort(spans[spans[:, 0] < spans[:, 1]], 0)
+    kept = np.ones(edges.shape, dtype=bool)
+    kept[1:, 0] = kept[:-1, 1] = edges[1:, 0] > edges[:-1, 1]
+    return edges[kept].reshape(-1, 2)
 
 
 def without(spans: Spans, others: Spans) -> Spans:
     """What `others` leave of `spans`."""
-    return _covered(spans, others) if len(others) else spans
+    if not len(others) or not len(spans):
+        return spans
+    edges = np.unique(np.concatenate([spans, others]))
+    return edges[spans_of(covered(spans, edges) & ~covered(others, edges))]
+
+
+def covered(spans: Spans | Array, places: Indices | Array) -> Mask:
+    """Whether each place lies in one of the spans."""
+    starts, stops = np.sort(spans, 0).T
+    return starts.searchsorted(places, "right") > stops.searchsorted(places, "right")
+
+
+def lengths_of(spans: Spans) -> Indices:
+    return spans[:, 1] - spans[:, 0]
 
 
 def overlapping(spans: Spans | Array, start: float, stop: float) -> slice:
@@ -47,16 +68,6 @@ def overlapping(spans: Spans | Array, start: float, stop: float) -> slice:
 def nearest(ordered: Indices | Array, places: ArrayLike) -> NDArray[Any]:
     """The one of some sorted times that is nearest to each place; of two, the earlier."""
     return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, places)]
-
-
-def _covered(spans: Spans, others: Spans) -> Spans:
-    edges = np.unique(np.vstack([spans, others]))
-    own, taken = (
-        np.sort(each[:, 0]).searchsorted(edges, "right")
-        > np.sort(each[:, 1]).searchsorted(edges, "right")
-        for each in (spans, others)
-    )
-    return edges[spans_of(own & ~taken)]
 
 
 def chunks(stop: int, *, start: int = 0, size: int = CHUNK) -> Iterator[slice]:
@@ -71,6 +82,5 @@ def find_spans(test: Callable[[slice], Mask], size: int, shortest: int = 1) -> S
         runs = spans_of(test(piece)) + piece.start
         may_go_on = (runs[:, 0] == piece.start) | (runs[:, 1] == piece.stop)
         found.append(runs[may_go_on | (runs[:, 1] - runs[:, 0] >= shortest)])
-    edges, counts = np.unique(np.concatenate(found), return_counts=True)
-    runs = edges[counts == 1].reshape(-1, 2)  # an edge that two runs share is none
-    return runs[runs[:, 1] - runs[:, 0] >= shortest]
+    runs = union(*found)
+    return runs[lengths_of(runs) >= shortest]

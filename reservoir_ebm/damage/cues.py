@@ -8,9 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal
 from reservoir_ebm.core.compiled import compiled
-from reservoir_ebm.core.resampling import average_at, interpolate_linear
-from reservoir_ebm.core.running import running_median
-from reservoir_ebm.signals.envelopes import box_means
+from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.core.running import average_at, box_means, running_median
 
 FRAME_S, FRAME = 0.1, 8  # a frame's length, and its samples
 WAVE_FS = FRAME / FRAME_S

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal, Spans
+from reservoir_ebm.core.running import box_sums
 from reservoir_ebm.core.spans import as_spans, find_spans, mask_of, spans_of, union, without
 from reservoir_ebm.damage.cues import FRAME_S
 from reservoir_ebm.damage.network import Content, Reading, read_lead
 from reservoir_ebm.signals.ecg.kind import ECG
-from reservoir_ebm.signals.envelopes import box_sums
 from reservoir_ebm.signals.kind import Kind
 
 Found = tuple[int, int, str]  # start, stop and cause

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from reservoir_ebm.core.arrays import Signal
-from reservoir_ebm.core.resampling import average_at
+from reservoir_ebm.core.running import average_at
 from reservoir_ebm.core.spans import as_spans, chunks, union
 from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.recordings import Recording

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Signal
+from reservoir_ebm.core.running import box_means
 from reservoir_ebm.heads.strip import MEASURED
 from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
 from reservoir_ebm.imputation.beatwise.fill import Z_95, BeatFill
 from reservoir_ebm.imputation.beatwise.signs import Signs
-from reservoir_ebm.signals.envelopes import box_means
 
 FIT_FS, SLOW_FS = 100.0, 5.0
 LEAST_ROWS = 100

@@ -7,8 +7,9 @@ state through a gap and past an artefact, and gives no curve that several leads 
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Mask
-from reservoir_ebm.core.compiled import compiled
-from reservoir_ebm.core.running import running_median
+from reservoir_ebm.core.compiled import kernel
+from reservoir_ebm.core.ragged import Ragged
+from reservoir_ebm.core.running import box_sums, running_median
 
 BLOCK_S, BLOCKS_AROUND = 2.0, 15  # a block holds a beat at any usual heart rate
 THRESHOLD = 0.3  # of a usual beat's envelope
@@ -16,82 +17,65 @@ REFRACTORY_S = 0.2
 T_WAVE_S, T_WAVE_SHARE = 0.38, 0.55  # a peak this near to a beat, and this much lower, is its wave
 
 
-@compiled
-def box_sums(values: Array32, before: int, after: int) -> Array32:
-    """The sum from `before` samples back to `after` samples on; the signal is level outside."""
-    last, sums, total = len(values) - 1, np.empty_like(values), 0.0
-    for at in range(-before - 1, after):
-        total += values[min(max(at, 0), last)]
-    for at in range(last + 1):
-        total += values[min(max(at + after, 0), last)] - values[min(max(at - before - 1, 0), last)]
-        sums[at] = total
-    return sums
+def slope(values: Array32, half: int, rows: Ragged | None = None) -> Array32:
+    """The mean of the next `half` samples less that of the last, along the last axis."""
+    slopes = box_sums(values, -1, half, rows)
+    slopes -= box_sums(values, half, -1, rows)
+    slopes *= np.float32(1 / half)
+    return slopes
 
 
-def box_means(values: Array32, half: int) -> Array32:
-    """The mean over `half` samples on each side."""
-    return box_sums(np.ascontiguousarray(values), half, half) / np.float32(2 * half + 1)
-
-
-@compiled
-def slope(values: Array32, half: int) -> Array32:
-    """The mean of the next `half` samples less that of the last."""
-    return (box_sums(values, -1, half) - box_sums(values, half, -1)) / np.float32(half)
-
-
-@compiled
-def envelope(values: Array32, fs: float, slope_s: float, energy_s: float, rising: bool) -> Array32:
+def envelope(slopes: Array32, half: int, rising: bool, rows: Ragged | None = None) -> Array32:
     """A smooth bump on each steep wave, in proportion to its size; with `rising`, on upstrokes."""
-    slopes, half = slope(values, max(1, round(slope_s * fs))), round(energy_s * fs / 2)
-    for at in range(len(slopes)):
-        slopes[at] = 0 if rising and slopes[at] < 0 else slopes[at] ** 2
-    energy = box_sums(box_sums(slopes, half, half), half, half)
-    return np.sqrt(np.maximum(energy, np.float32(0))) / np.float32(2 * half + 1)
+    energy = np.square(np.maximum(slopes, 0) if rising else slopes)
+    energy = box_sums(box_sums(energy, half, half, rows), half, half, rows)
+    np.sqrt(np.abs(energy, out=energy), out=energy)
+    energy *= np.float32(1 / (2 * half + 1))
+    return energy
 
 
-@compiled
 def peaks(envelope: Array32, fs: float) -> Array:
-    """The beats, between samples, of an envelope in which a usual beat is 1 high."""
-    beats, heights, count = np.empty(len(envelope) // 2 + 1), np.empty(len(envelope) // 2 + 1), 0
-    for at in range(1, len(envelope) - 1):
-        before, height, after = envelope[at - 1], envelope[at], envelope[at + 1]
-        if height < THRESHOLD or height <= before or height < after:
-            continue
-        while count and _masks(height, heights[count - 1], (at - beats[count - 1]) / fs):
-            count -= 1
-        if not count or not _masks(heights[count - 1], height, (at - beats[count - 1]) / fs):
-            beats[count], heights[count], count = at, height, count + 1
-    for beat in range(count):
-        beats[beat] = _centre(envelope, int(beats[beat]), round(REFRACTORY_S * fs / 2))
-    return beats[:count].copy()
+    """The beats, between samples, of an envelope in which a usual beat is 1 high.
+
+    Of (rows, samples), they are (rows, most beats), padded with NaN.
+    """
+    rows = np.ascontiguousarray(np.atleast_2d(envelope))
+    beats = np.empty((len(rows), int(rows.shape[1] / (REFRACTORY_S * fs)) + 2))
+    most = _peaks(rows, float(fs), round(REFRACTORY_S * fs / 2), beats)
+    return beats[:, :most].reshape(*envelope.shape[:-1], most)
 
 
-@compiled
-def _centre(envelope: Array32, peak: int, reach: int) -> float:
-    """Of the upper half of a bump, which holds still where a wide complex has two peaks."""
-    moment, total = 0.0, 0.0
-    for at in range(max(peak - reach + 1, 0), min(peak + reach, len(envelope))):
-        excess = max(envelope[at] - envelope[peak] / 2, 0.0)
-        moment, total = moment + excess * at, total + excess
-    return moment / total
-
-
-@compiled
-def _masks(height: float, other: float, apart_s: float) -> bool:
-    if apart_s < REFRACTORY_S:
-        return height >= other
-    return apart_s < T_WAVE_S and T_WAVE_SHARE * height > other
-
-
-@compiled
-def beats_by_row(rows: Array32, fs: float, slope_s: float, energy_s: float, rising: bool) -> Array:
-    """(rows, most beats), padded with NaN, for rows in which a usual beat's envelope is 1."""
-    beats = np.full((len(rows), int(rows.shape[1] / (REFRACTORY_S * fs)) + 2), np.nan)
+@kernel
+def _peaks(rows: Array32, fs: float, reach: int, beats: Array) -> int:
+    """A beat is the centre of its bump's upper half, which holds still where that has two peaks."""
+    most, size = 0, rows.shape[1]
     for row in range(len(rows)):
-        found = peaks(envelope(rows[row], fs, slope_s, energy_s, rising), fs)
-        for beat in range(len(found)):
-            beats[row, beat] = found[beat]
-    return beats
+        count = 0
+        for at in range(1, size - 1):
+            height = rows[row, np.uint64(at)]
+            if height < THRESHOLD or height <= rows[row, at - 1] or height < rows[row, at + 1]:
+                continue
+            masked = False
+            while count:
+                last = np.int64(beats[row, count - 1])
+                apart_s, other = (at - last) / fs, rows[row, last]
+                share = 1.0 if apart_s < REFRACTORY_S else T_WAVE_SHARE * (apart_s < T_WAVE_S)
+                if share * height < other:
+                    masked = share * other > height
+                    break
+                count -= 1
+            if not masked:
+                beats[row, count], count = at, count + 1
+        for beat in range(count):
+            peak, moment, total = np.int64(beats[row, beat]), 0.0, 0.0
+            for at in range(max(peak - reach + 1, 0), min(peak + reach, size)):
+                excess = max(rows[row, np.uint64(at)] - rows[row, peak] / 2, 0.0)
+                moment, total = moment + excess * at, total + excess
+            beats[row, beat] = moment / total
+        for beat in range(count, beats.shape[1]):
+            beats[row, beat] = np.nan
+        most = max(most, count)
+    return most
 
 
 def usual_peak(envelope: Array32, known: Mask, fs: float, offset: int) -> Array32:
@@ -103,4 +87,4 @@ def usual_peak(envelope: Array32, known: Mask, fs: float, offset: int) -> Array3
     if not enough.any():
         return np.ones_like(envelope)
     usual = np.interp(firsts, firsts[enough], running_median(highest[enough], BLOCKS_AROUND))
-    return np.repeat(usual.astype(np.float32), np.diff(firsts, append=len(envelope)))
+    return np.repeat(usual.astype(np.float32), np.append(firsts[1:], len(envelope)) - firsts)

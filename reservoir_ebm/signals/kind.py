@@ -8,6 +8,7 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Signal, Spans
 from reservoir_ebm.core.gaps import MAX_GAP_S
+from reservoir_ebm.core.ragged import Ragged
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.signals import envelopes
 
@@ -21,7 +22,7 @@ BEAT_TOLERANCE_S = 0.05
 
 @dataclass(frozen=True)
 class Beats:
-    """How the heartbeat shows. The first three fields are those of `envelopes.envelope`."""
+    """How the heartbeat shows: in the slope over `slope_s` each way, smoothed over `energy_s`."""
 
     slope_s: float
     energy_s: float
@@ -31,8 +32,12 @@ class Beats:
     sways: bool = False  # whether its baseline follows breathing enough to be foretold
     detector: Callable[[Array, float], Indices] | None = None  # an outside one, to judge fills by
 
-    def envelope(self, values: Array32, fs: float) -> Array32:
-        return envelopes.envelope(values, fs, self.slope_s, self.energy_s, self.rising)
+    def slope(self, values: Array32, fs: float, rows: Ragged | None = None) -> Array32:
+        return envelopes.slope(values, max(1, round(self.slope_s * fs)), rows)
+
+    def envelope(self, values: Array32, fs: float, rows: Ragged | None = None) -> Array32:
+        half = round(self.energy_s * fs / 2)
+        return envelopes.envelope(self.slope(values, fs, rows), half, self.rising, rows)
 
     def relative_envelope(self, values: Array32, known: Mask, fs: float, offset: int) -> Array32:
         """On a scale on which a usual beat is 1 high."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.compiled import compiled
-from reservoir_ebm.core.resampling import average_at
+from reservoir_ebm.core.running import average_at
 from reservoir_ebm.heads.strip import Strip
 
 FULL = 10  # the weight of a measured step; whole numbers keep long running totals exact

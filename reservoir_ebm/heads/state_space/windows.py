@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array
-from reservoir_ebm.core.resampling import average_at
+from reservoir_ebm.core.running import average_at
 from reservoir_ebm.heads.strip import Strip
 
 

@@ -43,7 +43,7 @@ def from_members(
     rows = np.tile(values[first : stop + flank], (len(chosen), 1))
     rows[:, start - first : stop - first] = completion.members[chosen]
     rows /= np.float32(usual_peak)
-    found = envelopes.beats_by_row(rows, fs, beats.slope_s, beats.energy_s, beats.rising)
+    found = envelopes.peaks(beats.envelope(rows, fs), fs)
     weights, intact = completion.weights[chosen], 1 - min(completion.imputed_fraction, 0.9)
     return Proposals(first + found, weights / weights.sum() * intact**INTACT_POWER)
 

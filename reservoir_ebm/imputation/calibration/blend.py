@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array, Array32, Signal
+from reservoir_ebm.core.running import box_means
 from reservoir_ebm.imputation.beatwise import signs
 from reservoir_ebm.imputation.calibration.networks import SmallNetwork, points_of
 from reservoir_ebm.imputation.calibration.raw_fill import WIDTH_FLOOR, Evidence, RawFill
-from reservoir_ebm.signals import envelopes
 from reservoir_ebm.signals.kind import Beats
 from reservoir_ebm.signals.kinds import KINDS
 
@@ -131,4 +131,4 @@ def _lacking(estimate: Array, whole: Array, beats: Beats, fs: float) -> Signal:
 
 
 def _smooth(values: Signal, half: float) -> Signal:
-    return envelopes.box_means(values.astype(np.float32), round(half))
+    return box_means(values.astype(np.float32), round(half))

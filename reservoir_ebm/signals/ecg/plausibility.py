@@ -9,8 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
 from reservoir_ebm.core.compiled import compiled
-from reservoir_ebm.core.resampling import average_at
-from reservoir_ebm.core.running import running_median
+from reservoir_ebm.core.running import average_at, running_median
 
 FS = 200.0
 BLOCK = 400  # steps; nearly every block holds a beat

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Spans
+from reservoir_ebm.core.ragged import padded_batches
 from reservoir_ebm.core.validation import check_float, check_int
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.analogs.batches import padded_batches
 from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.energy import (
     INTERVAL,
@@ -112,13 +112,10 @@ class Refit(nn.Module):
         """For each gap, with how far it is to be trusted over the observers: from 0 to 1."""
         states = self.filter.measured(states)
         gaps = states.context.strip.gaps
-        order = np.argsort(np.diff(gaps)[:, 0], kind="stable")
-        done = [
-            each
-            for rows in padded_batches(np.diff(gaps[order])[:, 0], SAMPLES_AT_ONCE)
-            for each in self._completions(states, gaps[order[rows]], members)
-        ]
-        return [done[place] for place in np.argsort(order)]
+        done: dict[int, tuple[Completion, float]] = {}
+        for rows in padded_batches(np.diff(gaps)[:, 0], SAMPLES_AT_ONCE):
+            done.update(zip(rows, self._completions(states, gaps[rows], members), strict=True))
+        return [done[row] for row in range(len(gaps))]
 
     def _context(self, strip: Strip) -> Context:
         return Context(strip.wider or strip, strip.fs / self.fs)
