@@ -1,5 +1,6 @@
 """Runs that the first release stored are rerun, resumed and reported by this one."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,7 @@ SHARED = """
     trainer.enable_progress_bar=false
 """
 INTERRUPTED = "window=64 sampler.stride=256 trainer.max_epochs=2 calibration.gaps=0"
+LIQUID = f"{INTERRUPTED} model=lsm_rates"
 FINISHED = """
     model=esn_tanh_pca head.pca_min_components=8 trainer.max_epochs=1 calibration.gaps=60
 """
@@ -40,14 +42,29 @@ def test_a_finished_run_is_skipped_and_refuses_other_settings(train, copy):
     assert not (folder / "error.txt").exists()
 
 
-def test_an_interrupted_run_ends_as_it_would_have_and_is_reported_with_others(train, copy):
-    folder = copy("interrupted")
+@pytest.mark.parametrize(("name", "line"), [("interrupted", INTERRUPTED), ("liquid", LIQUID)])
+def test_an_interrupted_run_ends_as_it_would_have_and_is_reported_with_others(
+    train, copy, name, line
+):
+    folder = copy(name)
     copy("state_space")
-    assert train(folder, INTERRUPTED, SHARED).status is None
+    assert train(folder, line, SHARED).status is None
     ours, theirs = (pd.read_csv(folder / name) for name in ("windows.csv", "uninterrupted.csv"))
     pd.testing.assert_frame_equal(ours[theirs.columns], theirs, rtol=1e-3)
     study = read_study(folder.parent)
     assert (len(study.settings), study.problems) == (2, {})
+
+
+def test_a_liquid_keeps_the_defaults_that_it_began_with_and_refuses_todays_by_name(train, copy):
+    folder = copy("liquid")
+    for other in ("reservoir.bias=2.0", "preset.lsm.bias=2.0", "reservoir.bias=1.0"):
+        assert "another reservoir.bias;" in train(folder, f"{LIQUID} {other}", SHARED).status
+    for _ in ("resumed", "skipped"):
+        assert train(folder, LIQUID, SHARED).status is None
+    ours, theirs = (
+        json.loads((each / "run.json").read_bytes()) for each in (folder, STORED / "liquid")
+    )
+    assert ours["config"]["reservoir"] == theirs["config"]["reservoir"]
 
 
 def test_a_resumed_run_remembers_its_best_score(train, copy):
