@@ -14,6 +14,7 @@ from reservoir_ebm.cli.impute import impute
 from reservoir_ebm.cli.interrupts import interruptible
 from reservoir_ebm.cli.models import models
 from reservoir_ebm.cli.report import report
+from reservoir_ebm.core.garbage import rare_collections
 from reservoir_ebm.errors import InputError
 
 app = typer.Typer(
@@ -58,7 +59,7 @@ app.command()(report)
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Exit with 1 on a failure, 2 on wrong usage and 130 when interrupted."""
     try:
-        with interruptible():
+        with interruptible(), rare_collections():
             app(arguments, prog_name="reservoir-ebm")
     except (InputError, OSError, MemoryError) as failure:
         error(reason(failure))

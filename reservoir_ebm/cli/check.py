@@ -26,6 +26,7 @@ from reservoir_ebm.errors import InputError
 
 if TYPE_CHECKING:
     from reservoir_ebm.cli.cohort import Done
+    from reservoir_ebm.cli.loading import Loader
     from reservoir_ebm.evaluation.check import Score
 
 FEW_GAPS = 10
@@ -57,17 +58,17 @@ def check(
     """
     from reservoir_ebm.cli.cohort import Cohort, conclude
     from reservoir_ebm.cli.jobs import are_several, gather
-    from reservoir_ebm.cli.loading import load_once
+    from reservoir_ebm.cli.loading import Loader
 
     reading = {"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}
-    checker = _Checker(reading, model, imports, gaps, seed)
+    checker = _Checker(Loader(reading, model, imports), gaps, seed)
     if not are_several(inputs):
         with stages(inputs[0].name) as begin:
             leads = checker.leads_of(inputs[0], begin, among_others=False)
         for each in leads:
             _print_by_length(each.name, each.unit, each.scores)
         return
-    load_once(model, imports)  # a bad model would fail every recording
+    checker.loader.imputer()  # a bad model would fail every recording
     outcomes = Cohort(jobs, cluster).run(checker, list(gather(inputs)[0]))
     _print_cohort([(each.path, one) for each in outcomes for one in each.done.row.get("leads", ())])
     conclude(outcomes, "checked")
@@ -82,9 +83,7 @@ class _Lead(NamedTuple):
 
 @dataclass(frozen=True)
 class _Checker:
-    reading: dict[str, Any]  # the options of `read_by_rate`
-    model: str
-    imports: list[str] | None
+    loader: "Loader"
     gaps: int
     seed: int
 
@@ -97,13 +96,10 @@ class _Checker:
     def leads_of(
         self, path: Path, begin: Callable[[str], Report | None], among_others: bool
     ) -> list[_Lead]:
-        from reservoir_ebm.cli.loading import load_once
-        from reservoir_ebm.recordings.reading import read_by_rate
-
         begin("Reading")
-        recordings = read_by_rate(path, **self.reading, among_others=among_others)
+        recordings = self.loader.recordings(path, among_others)
         progress, leads = begin("Checking"), []
-        imputer = load_once(self.model, self.imports)
+        imputer = self.loader.imputer()
         from reservoir_ebm.evaluation.check import check_recording
 
         for recording in recordings:

@@ -85,7 +85,7 @@ def evaluate(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with all digits.")] = False,
 ) -> None:
     """Score models and baselines on intact recordings, by hiding parts of one lead."""
-    from reservoir_ebm.cli.loading import import_all
+    from reservoir_ebm.cli.loading import explain_compiling, import_all
     from reservoir_ebm.evaluation.held_out import Evaluation, held_out
     from reservoir_ebm.evaluation.scenarios import SCENARIOS, parse
 
@@ -97,6 +97,7 @@ def evaluate(
     if part in (Part.surprises, Part.printouts) and (scenario or others is not Others.none):
         raise InputError(f"--part {part} takes neither --scenario nor --others")
     import_all(imports)
+    explain_compiling()
     models, scenarios = model or ["default"], scenario or SCENARIOS
     evaluation = Evaluation(
         held_out(records),

@@ -1,29 +1,27 @@
 """Carry out the jobs of `impute`: read, fill, write, and say what was done."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 from reservoir_ebm.cli.cohort import PASSED_OVER, Cohort, Done, Outcome, check_table, finish, stamp
 from reservoir_ebm.cli.console import Report, info, stages
 from reservoir_ebm.cli.jobs import STDOUT, Job, Plan
-from reservoir_ebm.cli.loading import load_once
+from reservoir_ebm.cli.loading import Loader
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import Finding, GapReport, earlier_fills, fill_recording
 from reservoir_ebm.recordings import Recording
 from reservoir_ebm.recordings.folders import parts_of
 from reservoir_ebm.recordings.formats import WFDB, destination, readable_format
-from reservoir_ebm.recordings.marked import Span, is_called, read_marked, spans_for
-from reservoir_ebm.recordings.reading import read_by_rate
+from reservoir_ebm.recordings.marked import Marked, Span, read_marked
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.recordings.writing import Filled, write_staged
 from reservoir_ebm.reports.cohort.table import account_of
 from reservoir_ebm.reports.gaps.listing import render_list
 from reservoir_ebm.signals.kinds import DEFAULT, LEAST_FS
-from reservoir_ebm.zoo import checkpoint_of
 
 RECEIPTS, SUMMARY = ".cohort", "cohort"
 REPLACED_BY = {
@@ -37,9 +35,7 @@ REPLACED_BY = {
 class Filler:
     """Its `repr` shows all that a result depends on."""
 
-    reading: dict[str, Any]  # the options of `read_by_rate`
-    model: str
-    imports: list[str] | None
+    loader: Loader
     max_gap_s: float | None
     fill_suspect: bool
     fill_artefacts: bool
@@ -49,8 +45,8 @@ class Filler:
     run: str = field(default_factory=lambda: uuid4().hex, repr=False)
 
     def alone(self, job: Job) -> None:
-        marked = read_marked(self.marks, 1.0) if self.marks else {}
-        if any(marked.values()) and not spans_for(job.path, marked):
+        marked = self._marked()
+        if any(marked.by_name.values()) and not marked.spans_for(job.path):
             info(f"{self.marks} has no mark for {job.path}.", "yellow")
         with stages(job.path.name) as begin:
             done, listed = self._fill(job, begin, among_others=False)
@@ -61,7 +57,7 @@ class Filler:
     def several(self, plan: Plan, jobs: int, cluster: str | None) -> None:
         """Do every job that can be done, and then raise if any could not."""
         assert plan.folder
-        load_once(self.model, self.imports)  # a bad model would fail every job
+        self.loader.imputer()  # a bad model would fail every job
         self._check_marks(plan)
         taken = {job.out for job in plan.jobs}
         table = plan.folder / f"{SUMMARY}.csv"
@@ -71,7 +67,7 @@ class Filler:
         check_table(table, page, self.force)
         reports = [path and path.suffix for path in (plan.jobs[0].json, plan.jobs[0].html)]
         settings = repr(
-            [self, stamp(checkpoint_of(self.model)), self.marks and stamp(self.marks), reports]
+            [self, stamp(self.loader.checkpoint), self.marks and stamp(self.marks), reports]
         )
         cohort = Cohort(jobs, cluster, plan.folder / RECEIPTS, settings, self.force)
         outcomes = cohort.run(self._among_others, _with_refusals(plan.jobs), lambda job: job.out)
@@ -82,15 +78,19 @@ class Filler:
 
     def _check_marks(self, plan: Plan) -> None:
         """One recording's marks must not be painted over all the others."""
-        marked = read_marked(self.marks, 1.0) if self.marks else {}
-        if plan.jobs[1:] and (self.typed_marks or marked.get("")):
+        marked = self._marked()
+        if plan.jobs[1:] and (self.typed_marks or marked.by_name.get("")):
             raise InputError(
                 "with several recordings, give --marks a table with the columns recording, start "
                 "and stop."
             )
-        for name in filter(None, marked):
-            if (count := sum(is_called(job.path, name) for job in plan.jobs)) != 1:
+        counts = Counter(name for job in plan.jobs for name in marked.names_of(job.path))
+        for name in filter(None, marked.by_name):
+            if (count := counts[name]) != 1:
                 raise InputError(f"{self.marks} names {name!r}, which fits {count} recordings.")
+
+    def _marked(self, fs: float = 1.0) -> Marked:
+        return _marked(self.run, self.marks, fs) if self.marks else Marked({})
 
     def _among_others(self, job: Job) -> Done:
         if job.refusal:
@@ -101,14 +101,15 @@ class Filler:
         self, job: Job, begin: Callable[[str], Report | None], among_others: bool
     ) -> tuple[Done, str]:
         """What was done, and what is for stdout."""
-        out, protected, name = destination(job.out)[0], _protected(self.run), Path(self.model).name
-        protected.add([job.path, Path(self.model), self.marks or job.path], "an input")
+        out, protected = destination(job.out)[0], _protected(self.run)
+        model = Path(self.loader.model)
+        protected.add([job.path, model, self.marks or job.path], "an input")
         places = [path for path in (job.json, job.html) if path and path != STDOUT]
         with Staging(protected, force=self.force) as staging:
             for path in (out, *places):  # before the work, which may take minutes
                 staging.check(path)
             begin("Reading")
-            recordings = read_by_rate(job.path, **self.reading, among_others=among_others)
+            recordings = self.loader.recordings(job.path, among_others)
             source = recordings[0].source
             assert source is not None
             protected.add(source.files, "an input")
@@ -117,13 +118,13 @@ class Filler:
             begin("Writing")
             filled = [Filled(each.recording, each.fills, each.findings) for each in reports]
             left_out = write_staged(staging, out, filled)
-            listed = render_list(reports[0], name, reports[1:]) if job.json else ""
+            listed = render_list(reports[0], model.name, reports[1:]) if job.json else ""
             if job.json and job.json != STDOUT:
                 staging.stage(job.json).write_text(listed, "utf-8")
             if job.html:
                 from reservoir_ebm.reports.gaps.page import render_page
 
-                staging.stage(job.html).write_text(render_page(reports[0], name), "utf-8")
+                staging.stage(job.html).write_text(render_page(reports[0], model.name), "utf-8")
                 left_out += ["from the page, the leads at lower rates"] * bool(reports[1:])
         protected.add(staging.written, "the result of another recording")
         said = [(f"{job.path} -> {out}", "bold")]
@@ -135,10 +136,10 @@ class Filler:
         return done, listed * (job.json == STDOUT)
 
     def _report(self, job: Job, recording: Recording, progress: Report | None) -> GapReport:
-        imputer = load_once(self.model, self.imports)
+        imputer = self.loader.imputer()
         marked = list(self.typed_marks)
-        if self.marks and recording.source:
-            marked += spans_for(job.path, read_marked(self.marks, recording.source.frame_rate))
+        if recording.source:
+            marked += self._marked(recording.source.frame_rate).spans_for(job.path)
         try:
             return fill_recording(
                 recording,
@@ -210,6 +211,12 @@ def _either(causes: tuple[str, ...]) -> str:
 def _protected(_run: str) -> Protected:
     """What this process has learned of the disk in one run."""
     return Protected()
+
+
+@lru_cache(maxsize=16)
+def _marked(_run: str, path: Path, fs: float) -> Marked:
+    """Read once in a run for each rate, and not for each recording."""
+    return Marked(read_marked(path, fs))
 
 
 def _with_refusals(jobs: list[Job]) -> list[Job]:

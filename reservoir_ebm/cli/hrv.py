@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from reservoir_ebm.cli.cohort import Done
+    from reservoir_ebm.cli.loading import Loader
     from reservoir_ebm.recordings import Recording
 
 
@@ -56,9 +57,12 @@ def hrv(
     if out.suffix.lower() != ".csv":
         raise InputError(f"-o names the table, which must end in .csv; {out} does not.")
     from reservoir_ebm.cli.jobs import are_several, gather
+    from reservoir_ebm.cli.loading import Loader
 
     out, beats = out.expanduser(), beats and beats.expanduser()
-    analyst = _Analyst({"fs": fs, "leads": lead, "kind": kind}, model, imports, beats, force)
+    analyst = _Analyst(
+        Loader({"fs": fs, "leads": lead, "kind": kind}, model, imports), beats, force
+    )
     places = gather(inputs, beats)[0]
     if beats and len(set(places.values())) < len(places):
         raise InputError("two recordings have one name; give the folder that holds them both.")
@@ -82,21 +86,17 @@ class _Job:
 class _Analyst:
     """Its `repr` shows all that a row depends on."""
 
-    reading: dict[str, Any]  # the options of `read_by_rate`
-    model: str
-    imports: list[str] | None
+    loader: "Loader"
     beats: Path | None
     force: bool = field(repr=False)
 
     def several(self, work: list[_Job], table: Path, jobs: int, cluster: str | None) -> None:
         from reservoir_ebm.cli.cohort import Cohort, check_table, finish, stamp
-        from reservoir_ebm.cli.loading import load_once
-        from reservoir_ebm.zoo import checkpoint_of
 
-        load_once(self.model, self.imports)  # a bad model would fail every recording
+        self.loader.imputer()  # a bad model would fail every recording
         page, receipts = table.with_suffix(".html"), table.with_name(f".{table.name}.cohort")
         check_table(table, page, self.force)
-        settings = repr([self, stamp(checkpoint_of(self.model))])
+        settings = repr([self, stamp(self.loader.checkpoint)])
         outcomes = Cohort(jobs, cluster, receipts, settings, self.force).run(self, work)
         finish(outcomes, table, page, force=self.force)
 
@@ -120,13 +120,12 @@ class _Analyst:
 
     def __call__(self, job: _Job, among_others: bool = True) -> "Done":
         from reservoir_ebm.cli.cohort import Done
-        from reservoir_ebm.cli.loading import load_once
         from reservoir_ebm.evaluation.gap_report import GapReport
         from reservoir_ebm.recordings.staging import Protected, Staging
         from reservoir_ebm.reports.cohort.table import account_of
         from reservoir_ebm.reports.gaps.labels import lead_labels
 
-        recording, model = self._read(job.path, among_others), load_once(self.model, self.imports)
+        recording, model = self._read(job.path, among_others), self.loader.imputer()
         assert recording.source
         try:
             result = model.impute(recording, fill_suspect=True, fill_artefacts=True)
@@ -150,13 +149,12 @@ class _Analyst:
 
     def _read(self, path: Path, among_others: bool) -> "Recording":
         """Of a file with leads at several rates, those that show beats best."""
-        from reservoir_ebm.recordings.reading import read_by_rate
         from reservoir_ebm.signals.kinds import KINDS
 
         def precision(recording: "Recording") -> float:
             return max(beats.precision if (beats := KINDS[k].beats) else 0 for k in recording.kinds)
 
-        return max(read_by_rate(path, **self.reading, among_others=among_others), key=precision)
+        return max(self.loader.recordings(path, among_others), key=precision)
 
 
 def _beat_files(beats: "pd.DataFrame") -> dict[str, str]:

@@ -110,13 +110,12 @@ def impute(
         raise InputError("--max-gap must be a number of seconds above 0.")
     from reservoir_ebm.cli.filling import Filler
     from reservoir_ebm.cli.jobs import plan
+    from reservoir_ebm.cli.loading import Loader
     from reservoir_ebm.recordings.marked import parse_span
 
-    reading = {"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}
+    loader = Loader({"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}, model, imports)
     typed = [parse_span(text) for text in mark or ()]
-    filler = Filler(
-        reading, model, imports, max_gap, fill_suspect, fill_artefacts, typed, marks, force
-    )
+    filler = Filler(loader, max_gap, fill_suspect, fill_artefacts, typed, marks, force)
     planned = plan(inputs, out, json, html)
     if planned.folder:
         filler.several(planned, jobs, cluster)

@@ -12,6 +12,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 
+from reservoir_ebm.core.garbage import rare_collections
 from reservoir_ebm.core.hydra_errors import cause_of, plain_errors
 from reservoir_ebm.core.validation import check_int
 from reservoir_ebm.dynamics.experiments import Experiment
@@ -50,5 +51,5 @@ def _job(config: DictConfig) -> None:
 
 
 def main() -> None:
-    with plain_errors():
+    with plain_errors(), rare_collections():
         _job()

@@ -55,15 +55,25 @@ def read_marked(path: Path, fs: float) -> dict[str, list[Span]]:
     return _from_table(path, fs)
 
 
-def spans_for(recording: Path, marked: dict[str, list[Span]]) -> list[Span]:
-    own = (spans for name, spans in marked.items() if not name or is_called(recording, name))
-    return [span for spans in own for span in spans]
+class Marked:
+    """What `read_marked` gives, to be looked up by recording."""
 
+    def __init__(self, by_name: dict[str, list[Span]]) -> None:
+        self.by_name = by_name
+        self._spellings: dict[tuple[str, ...], list[str]] = {}
+        for name in by_name:
+            self._spellings.setdefault(_folded(name).parts, []).append(name)
 
-def is_called(recording: Path, name: str) -> bool:
-    """By the end of its path, with or without the suffix, in any letter case."""
-    parts, path = _folded(name).parts, _folded(str(recording.absolute()))
-    return any(each.parts[-len(parts) :] == parts for each in (path, path.with_suffix("")))
+    def names_of(self, recording: Path) -> list[str]:
+        """A name is the end of its path, with or without the suffix, in any letter case."""
+        path = _folded(str(recording.absolute()))
+        paths = (path.parts, path.with_suffix("").parts)
+        ends = {parts[at:] for parts in paths for at in range(len(parts))}
+        return sorted(name for end in ends for name in self._spellings.get(end, ()))
+
+    def spans_for(self, recording: Path) -> list[Span]:
+        names = ("", *self.names_of(recording))
+        return [span for name in names for span in self.by_name.get(name, ())]
 
 
 def _folded(path: str) -> Path:

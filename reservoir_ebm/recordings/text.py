@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from anyascii import anyascii
-from bs4 import UnicodeDammit
 
 from reservoir_ebm.recordings.contents import Channel
 from reservoir_ebm.signals.units import standard_unit
@@ -16,6 +15,8 @@ HEAD_BYTES = 1 << 23
 
 
 def encoding_of(content: bytes) -> str:
+    from bs4 import UnicodeDammit  # slow to import, and a binary file holds no text
+
     # Given nothing, it would log that it failed.
     return str(UnicodeDammit(content or b" ", user_encodings=ENCODINGS).original_encoding)
 

@@ -217,3 +217,16 @@ def test_help_and_the_list_of_models_import_nothing_heavy():
     ).stdout
     assert "lsm_rates" in out
     assert out.endswith("[]\n")
+
+
+def test_compiling_is_explained_once_and_loading_not_at_all(tmp_path):
+    (tmp_path / "twice.py").write_text(
+        "from reservoir_ebm.cli.loading import Loader\n"
+        "from reservoir_ebm.core.compiled import compiled\n"
+        "Loader({}, 'default', None).imputer()\n"
+        "twice = compiled(lambda x: 2 * x)\n"
+        "twice(1), twice(1.0)\n"
+    )
+    command = [sys.executable, tmp_path / "twice.py"]
+    said = [subprocess.run(command, capture_output=True, check=True).stderr for _ in range(2)]
+    assert [each.count(b"Compiling") for each in said] == [1, 0]

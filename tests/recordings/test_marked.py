@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import edfio
@@ -7,7 +8,7 @@ import wfdb
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import Recording, read, write
-from reservoir_ebm.recordings.marked import parse_span, read_marked
+from reservoir_ebm.recordings.marked import Marked, parse_span, read_marked
 
 SPANS = {"": [(12.5, 15.0), (70.0, 71.0)]}
 
@@ -64,3 +65,9 @@ def test_kept_damage_is_marked_and_reopens(tmp_path, beats, hide, fill, suffix):
     again = read(tmp_path / f"b{suffix}")
     assert again.suspect_spans(0) == spans and again.filled.sum() == 50
     np.testing.assert_allclose(again.signal[:2000, 0], beats[:2000], atol=1e-6)
+
+
+def test_a_recording_has_the_spans_of_each_name_that_ends_its_path():
+    names = ["", "A", "a.CSV", "ward\\a", "other/a", "ward", "a.edf", "."]
+    marked = Marked({name: [(n, n + 1)] for n, name in enumerate(names)})
+    assert sorted(marked.spans_for(Path("study/ward/a.csv"))) == [(0, 1), (1, 2), (2, 3), (3, 4)]

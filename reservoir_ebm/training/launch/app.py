@@ -7,6 +7,7 @@ import hydra
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
+from reservoir_ebm.core.garbage import rare_collections
 from reservoir_ebm.core.hydra_errors import EXPECTED, cause_of, plain_errors
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.launch.isolation import INTERRUPTED
@@ -22,7 +23,7 @@ def main() -> None:
     """Exits with 1 if any job failed, and with 130 if interrupted."""
     Sweep.current = None
     try:
-        with plain_errors():
+        with plain_errors(), rare_collections():
             sys.argv[1:] = with_presets(sys.argv[1:])
             causes = _launch()
     except KeyboardInterrupt:
