@@ -5,9 +5,10 @@ Nothing here depends on the lead's unit, level or rate.
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal
-from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.running import average_at, box_means, running_median
 
@@ -16,10 +17,13 @@ WAVE_FS = FRAME / FRAME_S
 SMOOTH_S, LEVEL_S, QUICK_S = 0.025, 2.0, 0.3
 BLOCK, BLOCKS_AROUND = 20, 30  # the usual height is that of 2 s blocks, within a minute each way
 NEAREST, RAPID, FARTHEST = 12, 48, 800  # lags at which a shape may recur: 0.15, 0.6 and 10 s
+LAGS = 2 * FARTHEST + 1
 BEAT, RUN = 3, 9  # the frames that are compared
 BASELINE_S, STEP, STEPS_AROUND = 0.4, 5, 20  # the usual baseline is that of 10 s each way
 GAIN, FLOOR = 4, 1e-4
 CUES = FRAME + 8
+
+Bits = NDArray[np.int32]
 
 
 def cues_of(signal: Signal, fs: float, is_pulse: bool) -> tuple[Array32, Array]:
@@ -81,52 +85,52 @@ def _usual_height(wave: Array32, known: Mask) -> Array:
     return np.interp(np.arange(len(known)), firsts[enough] + BLOCK / 2, usual)
 
 
-@compiled
 def _recurrence(wave: Array32) -> Array32:
     """(frames, 5), all sums of squares.
 
     Of a beat's length and of a run's; what is left of each, less the most like stretch nearby;
     and what is left of the run, less the most like at a rapid rhythm's distance.
     """
-    frames, lags = len(wave) // FRAME, 2 * FARTHEST + 1
-    padded = np.zeros(len(wave) + lags + RUN * FRAME, np.float32)
-    padded[FARTHEST : FARTHEST + len(wave)] = wave
-    apart, own = np.zeros((RUN, lags), np.float32), np.zeros(RUN, np.float32)
-    beat, run = np.empty(lags, np.float32), np.empty(lags, np.float32)
-    found = np.zeros((frames, 5), np.float32)
-    for frame in range(frames + RUN // 2):
-        row = apart[frame % RUN]
-        row[:], own[frame % RUN] = 0, 0
-        for at in range(frame * FRAME, (frame + 1) * FRAME):
-            value, others = padded[FARTHEST + at], padded[at : at + lags]
-            own[frame % RUN] += value * value
-            for lag in range(lags):
-                row[lag] += (others[lag] - value) * (others[lag] - value)
+    frames = wave.reshape(-1, FRAME)
+    own = np.pad(np.einsum("fs,fs->f", frames, frames), RUN // 2)
+    near = np.stack([own[shift : shift + len(frames)] for shift in range(RUN)])
+    padded = np.pad(wave, (FARTHEST, FARTHEST + RUN * FRAME))
+    apart, sums = np.zeros(RUN * LAGS, np.float32), np.empty(2 * LAGS, np.float32)
+    least = np.empty((len(frames), 3), np.int32)
+    _least_apart(padded, apart, sums, sums.view(np.int32), least)
+    beat = near[(RUN - BEAT) // 2 : (RUN + BEAT) // 2]
+    return np.c_[beat.sum(0), near.sum(0), least.view(np.float32)]
+
+
+@kernel
+def _least_apart(padded: Array32, apart: Array32, sums: Array32, bits: Bits, least: Bits) -> None:
+    """`apart` holds the last `RUN` frames' distances at each lag, and `sums` a beat's and a run's.
+
+    Floats that are not negative rank as their `bits` do, and integers compare many at a time.
+    """
+    for frame in range(len(least) + RUN // 2):
+        near, row = padded[frame * FRAME :], apart[frame % RUN * LAGS :]
+        for lag in range(LAGS):
+            total = np.float32(0)
+            for at in range(FRAME):
+                step = near[lag + at] - near[FARTHEST + at]
+                total += step * step
+            row[lag] = total
         middle = frame - RUN // 2
         if middle < 0:
             continue
-        beat[:], run[:] = 0, 0
-        for step in range(-(RUN // 2), RUN // 2 + 1):
-            near, place = abs(step) <= BEAT // 2, (middle + step) % RUN
-            total, part = beat if near else run, apart[place]
-            for lag in range(lags):
-                total[lag] += part[lag]
-            found[middle, 0] += own[place] * near
-            found[middle, 1] += own[place]
-        for lag in range(lags):
-            run[lag] += beat[lag]
-        found[middle, 2] = _least(beat, FARTHEST)
-        found[middle, 3] = _least(run, FARTHEST)
-        found[middle, 4] = _least(run, RAPID)
-    return found
-
-
-@compiled
-def _least(by_lag: Array32, farthest: int) -> np.float32:
-    """Floats that are not negative rank as their bits do, and integers compare many at a time."""
-    bits, least = by_lag.view(np.int32), np.int32(2**31 - 1)
-    for side in (FARTHEST - farthest, FARTHEST + NEAREST):
-        part = bits[side : side + farthest - NEAREST + 1]
-        for at in range(len(part)):
-            least = min(least, part[at])
-    return np.int32(least).view(np.float32)
+        for lag in range(LAGS):
+            beat = run = np.float32(0)
+            for at in range(BEAT):
+                beat += apart[np.uint64((middle - BEAT // 2 + at) % RUN * LAGS + lag)]
+            for at in range(RUN):
+                run += apart[at * LAGS + lag]
+            sums[lag], sums[LAGS + lag] = beat, run
+        for cue in range(3):
+            centre, reach = FARTHEST + LAGS * (cue > 0), RAPID if cue == 2 else FARTHEST
+            before, after = bits[centre - reach :], bits[centre + NEAREST :]
+            lowest = before[0]
+            for lag in range(reach - NEAREST + 1):
+                lower = before[lag] if before[lag] < after[lag] else after[lag]
+                lowest = lower if lower < lowest else lowest
+            least[middle, cue] = lowest

@@ -42,34 +42,40 @@ class Reading(NamedTuple):
 
 
 class DamageNetwork(nn.Module):
-    """Dilated convolutions that see about four seconds each way."""
+    """Dilated convolutions that see about four seconds each way.
+
+    Time is an image's width, since only for images can PyTorch keep the channels last in memory,
+    which is twice as fast.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.waves = nn.Sequential(
-            nn.Conv1d(1, 16, 12, stride=2, padding=5),
-            nn.ReLU(),
-            nn.Conv1d(16, WIDTH, 8, stride=FRAME // 2, padding=2),
+            _in_time(1, 16, 12, stride=2), nn.ReLU(), _in_time(16, WIDTH, 8, stride=FRAME // 2)
         )
-        self.sizes = nn.Conv1d(CUES - FRAME, WIDTH, 3, padding=1)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(
-                nn.BatchNorm1d(WIDTH),
-                nn.ReLU(),
-                nn.Conv1d(WIDTH, WIDTH, 3, padding=dilation, dilation=dilation),
-            )
-            for dilation in DILATIONS
-        )
-        self.scores = nn.Sequential(
-            nn.BatchNorm1d(WIDTH), nn.ReLU(), nn.Conv1d(WIDTH, len(Content), 1)
-        )
+        self.sizes = _in_time(CUES - FRAME, WIDTH, 3)
+        self.blocks = nn.ModuleList(_block(WIDTH, 3, dilation) for dilation in DILATIONS)
+        self.scores = _block(len(Content), 1)
 
     def forward(self, cues: Tensor) -> Tensor:
         """(batch, frames, CUES) -> (batch, frames, contents): log probabilities."""
-        state = self.waves(cues[..., :FRAME].flatten(1)[:, None]) + self.sizes(cues[..., FRAME:].mT)
+        waves, sizes = cues[..., :FRAME].reshape(len(cues), 1, 1, -1), cues[..., FRAME:].mT
+        state = self.waves(waves) + self.sizes(sizes[:, :, None])
         for block in self.blocks:
             state = state + block(state)
-        return self.scores(state).mT.log_softmax(-1)
+        return self.scores(state)[:, :, 0].mT.log_softmax(-1)
+
+
+def _block(outputs: int, size: int, dilation: int = 1) -> nn.Module:
+    convolution = _in_time(WIDTH, outputs, size, dilation=dilation)
+    return nn.Sequential(nn.BatchNorm2d(WIDTH), nn.ReLU(inplace=True), convolution)
+
+
+def _in_time(inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1) -> nn.Module:
+    padding = dilation * (size - stride) // 2
+    layer = nn.Conv2d(inputs, outputs, (1, size), (1, stride), (0, padding), (1, dilation))
+    layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+    return layer
 
 
 @cache
