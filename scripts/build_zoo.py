@@ -4,6 +4,7 @@
 
 PHYSIONET is a folder that holds nstdb, the databases of `evaluation.patients.TRAINING`, and
 loss-patterns/ecg.txt. A second call with the same --runs folder goes on where the first stopped.
+The shipped weights are replaced unless --output names another folder.
 """
 
 import argparse
@@ -29,7 +30,7 @@ from reservoir_ebm.zoo.checkpoint import FORMAT_KEY, load_model, read_checkpoint
 
 # The default model learns from Holter ECG first. Trained on all kinds from the start, it filled
 # QRS complexes 7% worse.
-HOLTER = ["trainer.max_epochs=10", "sampler.batches=[2000,100,30]"]
+HOLTER = ["trainer.max_epochs=10", "sampler.batches=[2000,100,30]", "head.contrastive_weight=0"]
 ALL_KINDS = [
     "name=default",
     "split.by=record",
@@ -43,6 +44,8 @@ ALL_KINDS = [
 ]
 CALIBRATION = {"gaps": 20000, "guided_gaps": 8000, "per_strip": 20}
 VARIANT = [
+    "split.shares=[0.73,0.25,0.02]",
+    "split.seed=107",
     "data.start_s=300",
     "data.seconds=130",
     "sampler.stride=1000",
@@ -74,8 +77,16 @@ def train(physionet: Path, folder: Path, databases: Iterable[str], overrides: li
     return folder / BEST
 
 
+def first_stage(physionet: Path, runs: Path) -> Path:
+    """It learns with no margin. The second stage takes its settings, but the usual margin."""
+    stored = read_checkpoint(train(physionet, runs / "holter", FIRST, ["model=default", *HOLTER]))
+    del stored["hyper_parameters"]["model"]["head"]["contrastive_weight"]
+    torch.save({key: stored[key] for key in KEPT}, path := runs / "holter.ckpt")
+    return path
+
+
 def default_model(physionet: Path, runs: Path, holter: Path | None) -> dict[str, Any]:
-    holter = holter or train(physionet, runs / "holter", FIRST, ["model=default", *HOLTER])
+    holter = holter or first_stage(physionet, runs)
     losses = f"noise.losses='{physionet / 'loss-patterns' / 'ecg.txt'}'"
     train(physionet, runs / "default", TRAINING, [f"init_from='{holter}'", losses, *ALL_KINDS])
     settings = read_record(runs / "default" / "run.json")["config"]
@@ -87,13 +98,13 @@ def default_model(physionet: Path, runs: Path, holter: Path | None) -> dict[str,
     return stored | {"state_dict": model.state_dict(prefix="model.")}
 
 
-def build(physionet: Path, runs: Path, holter: Path | None, name: str) -> None:
-    """Train one model, and ship it without the optimiser's state."""
+def build(physionet: Path, runs: Path, holter: Path | None, output: Path, name: str) -> None:
+    """Train one model, and save it without the optimiser's state."""
     if name == "default":
         stored = default_model(physionet, runs, holter)
     else:
         stored = read_checkpoint(train(physionet, runs / name, FIRST, [f"model={name}", *VARIANT]))
-    torch.save({key: stored[key] for key in KEPT}, WEIGHTS / f"{name}.ckpt")
+    torch.save({key: stored[key] for key in KEPT}, output / f"{name}.ckpt")
 
 
 def main() -> None:
@@ -103,13 +114,15 @@ def main() -> None:
     parser.add_argument("physionet", type=Path)
     parser.add_argument("names", nargs="*", metavar="name", help="by default, all")
     parser.add_argument("--runs", type=Path, default=Path("outputs/zoo"))
+    parser.add_argument("--output", type=Path, default=WEIGHTS, help="the folder for the weights")
     parser.add_argument("--holter", type=Path, help="the default model's first stage, if at hand")
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
     if unknown := set(args.names) - set(MODELS):
         parser.error(f"no such model: {', '.join(unknown)}")
-    args.runs.mkdir(parents=True, exist_ok=True)
-    one = partial(build, args.physionet.resolve(), args.runs, args.holter)
+    for folder in (args.runs, args.output):
+        folder.mkdir(parents=True, exist_ok=True)
+    one = partial(build, args.physionet.resolve(), args.runs, args.holter, args.output)
     with ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(one, args.names or MODELS))
 
