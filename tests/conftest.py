@@ -10,7 +10,7 @@ torch.set_num_threads(1)  # the test runner has one worker per core
 
 @pytest.fixture(scope="session")
 def heartbeat():
-    """The embedded ECG: five minutes at 360 Hz, of a patient whom no fill model learned from."""
+    """The embedded ECG: five minutes at 360 Hz, of a patient new to the default head."""
     signal = get_toy_ecg()[0]
     signal.flags.writeable = False
     return signal
