@@ -4,8 +4,20 @@ import torch
 from reservoirpy.nodes import Reservoir as PeerReservoir
 
 from reservoir_ebm.reservoirs import EchoStateNetwork
+from reservoir_ebm.reservoirs.kernels.esn import CompiledESN
+from reservoir_ebm.reservoirs.kernels.runtime import AVX2
 
 SPREAD = {"inputs": 2, "activation": "softsign", "leak": [0.02, 0.8], "bias": 0.5}
+
+
+@pytest.fixture
+def lanes_only(monkeypatch):
+    monkeypatch.setattr(CompiledESN, "runs_alone", lambda *_: False)
+
+
+@pytest.fixture(params=["side by side", "alone"][: 1 + AVX2])
+def each_kernel(request, monkeypatch):
+    monkeypatch.setattr(CompiledESN, "runs_alone", lambda *_: request.param == "alone")
 
 
 def close(actual, expected, atol=1e-5):
@@ -42,14 +54,32 @@ def test_agrees_with_reservoirpy_given_the_same_weights(ecg_drive, options, func
         ({"units": 1, "spectral_radius": 0, "leak": 1}, 1, 2),
     ],
 )
+@pytest.mark.usefixtures("each_kernel")
 def test_kernel_agrees_with_the_reference(ecg_drive, options, batch, steps):
     esn = EchoStateNetwork(**options)
     drive = ecg_drive(batch, steps, esn.inputs)
     expected = esn.reference(drive)
     close(esn(drive), expected)
-    for columns in (1, 21, 32):
+    for columns in (1, 21, 32, 70):
         matrix = torch.randn(esn.units, columns, generator=torch.Generator().manual_seed(0)) / 32
         close(esn.project(drive, matrix), expected @ matrix)
+
+
+@pytest.mark.parametrize(
+    "options", [SPREAD, {"units": 401, "density": 0.03}, {"units": 5, "density": 1}]
+)
+def test_a_sequence_has_the_same_bits_alone_and_in_any_batch(ecg_drive, monkeypatch, options):
+    """Alone, in sixteen lanes, in a relay of two legs or of four, and in twice the lanes."""
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    esn = EchoStateNetwork(**options)
+    drive, matrices = ecg_drive(64, 801, esn.inputs), torch.ones(2, esn.units, 3).cumsum(0) / 99
+    monkeypatch.setattr(esn._compiled(), "washout", 801)  # so that no cut rests on forgetting
+    expected = torch.cat([esn(sequence) for sequence in drive.split(1)])
+    for batch in (16, 24, 20, 64):
+        assert torch.equal(esn(drive[:batch]), expected[:batch])
+        projected, last = esn.run_projected(drive[:batch], matrices)
+        assert torch.equal(last, expected[:batch, -1])
+        close(projected.mT, expected[:batch] @ matrices.repeat_interleave(batch // 2, 0))
 
 
 def test_the_kernels_tanh_is_within_a_millionth_everywhere():
@@ -68,6 +98,7 @@ def test_the_kernels_tanh_is_within_a_millionth_everywhere():
         ({"spectral_radius": 4, "leak": 0.5}, 0.1, 1, 1500),  # chaotic: never forgets
     ],
 )
+@pytest.mark.usefixtures("lanes_only")
 def test_a_cut_sequence_equals_the_uncut_one(ecg_drive, options, gain, batch, steps):
     esn = EchoStateNetwork(units=64, **options)
     drive = gain * ecg_drive(batch, steps, esn.inputs)
@@ -76,6 +107,7 @@ def test_a_cut_sequence_equals_the_uncut_one(ecg_drive, options, gain, batch, st
     uncut = esn(drive.repeat(16, 1, 1))[:batch]
     close(esn(drive), uncut)
     close(esn.project(drive, torch.eye(64)[:, :20]), uncut[..., :20])
+    close(esn.run_projected(drive, torch.eye(64)[None]), (uncut.mT, uncut[:, -1]))
 
 
 def test_leaks_are_spread_geometrically():

@@ -1,24 +1,35 @@
 """Laying an ESN's sequences out for its kernels."""
 
 import math
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.reservoirs.kernels import esn_wiring
-from reservoir_ebm.reservoirs.kernels.arrays import for_result, zeros
-from reservoir_ebm.reservoirs.kernels.esn_step import COLUMNS, LANES, alone, side_by_side
-from reservoir_ebm.reservoirs.kernels.runtime import AVX2, run_all
+from reservoir_ebm.reservoirs.kernels.arrays import for_result, padded, zeros
+from reservoir_ebm.reservoirs.kernels.esn_step import (
+    COLUMNS,
+    LANES,
+    STEPS,
+    WIDTH,
+    WINDOW,
+    alone,
+    side_by_side,
+)
+from reservoir_ebm.reservoirs.kernels.runtime import AVX2, LARGE_L1, run_all
 
 SEAM_TOLERANCE = 5e-6  # how far a piece may start from where the one before it ended
 WASHOUT_DECAY = 14  # time constants of the slowest leak
 WASHOUTS_A_PIECE, STEPS_A_PIECE = 12, 2048  # the least for which more than one group is run
+CHECKS = (0.25, 0.5, 1, 1.5, 2, 2.5, 3, 4, 8, 16, 32)  # washouts after which a repair may end
 MAX_GROUPS = 8  # bounds the repairs for a reservoir that does not forget
-LINKS_A_TURN = (
-    10  # a turn of the kernel for one sequence takes as long as so many links of the other
-)
+# Against a link in all lanes: a unit there, an entry of a projection, and a turn of one alone.
+UNIT_COST, ENTRY_COST, TURN_COST = 4, 0.5, 0.7 * WIDTH
+GROUP_COST = 50  # steps that take as long as setting a group up
+WIDE_UNITS = 4096  # the most whose places, in twice the lanes, fit 16 bits
+NO_PROJECTION = np.zeros((0, 0), np.float32), np.zeros((0, 0, 0), np.float32)
 
 
 class CompiledESN:
@@ -36,14 +47,11 @@ class CompiledESN:
         self.activation, self.units = activation, len(leak)
         self.washout = math.ceil(WASHOUT_DECAY / max(float(leak.min()), 1e-12))
         order = np.argsort(edges, kind="stable")
-        target, source = np.divmod(edges[order].astype(np.int64), self.units)
+        target, source = np.divmod(edges[order], self.units)
         dense = np.column_stack([input_weights, bias] if bias.any() else [input_weights])
-        self.links = len(edges)
+        self.step_cost = len(edges) + UNIT_COST * self.units
         self._weights = (target, source, weights[order]), dense, leak.copy()
-
-    @cached_property
-    def lane_wiring(self) -> esn_wiring.Wiring:
-        return esn_wiring.for_side_by_side(*self._weights)
+        self.lane_wiring = cache(partial(esn_wiring.for_side_by_side, *self._weights))
 
     @cached_property
     def lone_wiring(self) -> esn_wiring.Wiring:
@@ -51,9 +59,13 @@ class CompiledESN:
 
     def run(self, drive: NDArray, state: NDArray, threads: int) -> NDArray:
         """(batch, time, inputs), from `state` (batch, units) -> (batch, time, units)."""
-        if self.runs_alone(*drive.shape[:2]):
-            return np.ascontiguousarray(self._run_alone(drive, state))
-        return _Pieces(self, drive, state).run(threads)[0]
+        batch, steps, _ = drive.shape
+        if self.runs_alone(batch, steps):
+            states = self._ring(state, max(steps, 2))
+            for sequence, own in zip(drive, states, strict=True):
+                alone(self.activation)(self.lone_wiring, sequence, own, *NO_PROJECTION)
+            return np.ascontiguousarray(states[:, :steps, : self.units])
+        return _Pieces(self, drive, state, threads).run()[0]
 
     def project(
         self, drive: NDArray, state: NDArray, matrices: NDArray, by_axis: bool, threads: int
@@ -62,12 +74,19 @@ class CompiledESN:
 
         The first is (batch, k, time) if `by_axis`, and else (batch, time, k).
         """
-        if not self.runs_alone(*drive.shape[:2]):
-            return _Pieces(self, drive, state, matrices, by_axis).run(threads)
-        states = self._run_alone(drive, state)
-        parts, matrices = states.reshape(len(matrices), -1, *states.shape[1:]), matrices[:, None]
-        projected = matrices.swapaxes(2, 3) @ parts.swapaxes(2, 3) if by_axis else parts @ matrices
-        return projected.reshape(-1, *projected.shape[2:]), states[:, -1].copy()
+        (batch, steps, _), (ways, _, width) = drive.shape, matrices.shape
+        if not self.runs_alone(batch, steps, width):
+            return _Pieces(self, drive, state, threads, matrices, by_axis).run()
+        if width % WINDOW:
+            matrices = padded(matrices, 1, 1, WINDOW)
+        states, blocks = self._ring(state, STEPS), matrices.shape[2] // WINDOW
+        parts = np.empty((batch, blocks, steps + -steps % STEPS, WINDOW), np.float32)
+        for n in range(batch):
+            matrix = matrices[n * ways // batch]
+            alone(self.activation)(self.lone_wiring, drive[n], states[n], matrix, parts[n])
+        projected = parts.swapaxes(1, 2)[:, :steps].reshape(batch, steps, -1)[..., :width]
+        last = states[:, (steps - 1) % STEPS, : self.units].copy()
+        return np.ascontiguousarray(projected.swapaxes(1, 2) if by_axis else projected), last
 
     def feed_back(
         self,
@@ -81,10 +100,10 @@ class CompiledESN:
         """The `steps` inputs that follow `first` (batch, 1, inputs) in a closed loop."""
         drive = np.empty((len(first), steps, first.shape[2]), np.float32)
         drive[:, :1], drive[:, 1:] = first, offset
-        return _Pieces(self, drive, state, matrix[None], closed=True).run(threads)[0] + offset
+        return _Pieces(self, drive, state, threads, matrix[None], closed=True).run()[0] + offset
 
     def piece_length(self, batch: int, steps: int) -> int:
-        """Where to cut. It depends on the shape alone, never on the number of threads."""
+        """Where to cut with a washout. It depends on the shape alone, never on the threads."""
         if batch >= LANES:
             return steps
         # Another group of lanes, for another thread, is worth it once washout is a small share.
@@ -93,21 +112,25 @@ class CompiledESN:
         length = -(-steps // (groups * LANES // batch))
         return length if length + self.washout < 0.8 * steps else steps
 
-    def runs_alone(self, batch: int, steps: int) -> bool:
-        """Whether it is quicker to run the sequences one by one, as too few lanes would be used."""
-        rounds = min(steps, batch * steps / LANES + self.washout)
+    def runs_alone(self, batch: int, steps: int, width: int = 0) -> bool:
+        """Whether it is quicker to run the sequences one by one, with a projection of `width`."""
+        length, projection = self.piece_length(batch, steps), self.units * width * ENTRY_COST
+        rounds = length + self.washout * (length < steps)
         if not AVX2 or batch * steps > LANES / 2 * rounds:
             return False
-        return batch * steps * len(self.lone_wiring[1]) * LINKS_A_TURN < rounds * self.links
+        each_step = len(self.lone_wiring[1]) * TURN_COST + projection / LANES
+        return batch * steps * each_step < rounds * self.step_cost + length * projection
 
-    def _run_alone(self, drive: NDArray, state: NDArray) -> NDArray:
-        advance, size = alone(self.activation), len(self.lone_wiring[-1])
-        opening = np.zeros((len(state), 1, size), np.float32)
-        opening[:, 0, : self.units] = state
-        states = for_result((*drive.shape[:2], size), np.float32)
-        for sequence in range(len(drive)):
-            advance(self.lone_wiring, drive[sequence], opening[sequence], states[sequence])
-        return states[..., : self.units]
+    def lanes(self, batch: int, threads: int) -> int:
+        """Twice as many share the load of each weight, if all have work and the cache has room."""
+        filled = batch >= 2 * LANES * threads and -batch % (2 * LANES * threads) < LANES
+        return 2 * LANES if filled and LARGE_L1 and self.units <= WIDE_UNITS else LANES
+
+    def _ring(self, state: NDArray, slots: int) -> NDArray:
+        """Room for `slots` states of each sequence that runs alone, with `state` in the last."""
+        states = zeros((len(state), slots, len(self.lone_wiring[-1])), np.float32)
+        states[:, -1, : self.units] = state
+        return states
 
 
 class _Pieces:
@@ -117,6 +140,9 @@ class _Pieces:
     its predecessor closed on, it is run again from the right one, until it meets its own earlier
     track. So the result holds however slowly the reservoir forgets. A `closed` loop, which adds
     each projection to the next input, forgets nothing, and is never cut.
+
+    More sequences than lanes may be cut too, for a `relay` in which no group is left half empty.
+    All first pieces run before the second ones, which open on their very states.
     """
 
     def __init__(
@@ -124,17 +150,17 @@ class _Pieces:
         esn: CompiledESN,
         drive: NDArray,
         state: NDArray,
+        threads: int,
         matrices: NDArray | None = None,
         by_axis: bool = False,
         closed: bool = False,
     ) -> None:
         batch, steps, inputs = drive.shape
-        self.wiring, self.drive, self.modes = (
-            esn.lane_wiring,
-            drive.reshape(-1, inputs),
-            (by_axis, closed),
-        )
-        self.advance = side_by_side(esn.activation, matrices is not None)
+        lanes = esn.lanes(batch, threads) if matrices is None else LANES
+        self.threads = threads
+        self.drive, self.lanes, self.modes = drive.reshape(-1, inputs), lanes, (by_axis, closed)
+        self.wiring = esn.lane_wiring(lanes)
+        self.advance = side_by_side(esn.activation, lanes, matrices is not None)
         if matrices is None:
             self.ways, width, self.matrix = 1, esn.units, np.zeros(0, np.float32)
         else:
@@ -144,6 +170,9 @@ class _Pieces:
 
         length = steps if closed else esn.piece_length(batch, steps)
         self.washout = esn.washout if length < steps else 0
+        self.relay = batch > lanes and threads == 1 and not closed
+        if self.relay:
+            length = _leg_length(batch, steps, lanes)
         self.cuts = -(-steps // length)
         # One more piece, with no steps, sits in the lanes that are not needed.
         self.idle = batch * self.cuts
@@ -152,61 +181,55 @@ class _Pieces:
         stops = np.minimum(offsets + length, steps) * (sequences < batch)
         self.rows = sequences * steps + np.stack([0 * offsets, offsets, stops])
         self.places = sequences * steps * width + offsets * self.stride
-        # Each piece's track is its state at these steps, from its opening to its close.
-        doubling, ending = [self.washout << n >> 2 for n in range(8)], (steps - 1) % length + 1
-        self.marks = sorted({0, ending, length, *(mark for mark in doubling if mark < length)})
+        # Each piece's track is its state at these steps, from its opening to its close. A short
+        # piece ends at one, so between two of them a lane writes either every step or none.
+        ending = (steps - 1) % length + 1
+        checks = {int(self.washout * share) for share in CHECKS}
+        self.marks = sorted({0, ending, length, *(mark for mark in checks if mark < length)})
         self.tracks = np.zeros((len(self.marks), self.idle + 1, esn.units), np.float32)
         self.tracks[0, : -1 : self.cuts] = state
         self.final = self.tracks[self.marks.index(ending), self.cuts - 1 : -1 : self.cuts]
 
-    def run(self, threads: int) -> tuple[NDArray, NDArray]:
+    def run(self) -> tuple[NDArray, NDArray]:
         """The result, and each sequence's last state."""
         opening, closing, pieces = self.tracks[0], self.tracks[-1], np.arange(self.idle)
-        run_all(partial(self._run_group, again=False), self._groups(pieces), threads)
+        if self.relay:
+            pieces = pieces.reshape(-1, self.cuts).T.flatten()
+        run_all(partial(self._run_group, again=False), self._groups(pieces), self.threads)
         later = pieces[pieces % self.cuts > 0]
         while len(wrong := later[_apart(opening[later], closing[later - 1])]):
             opening[wrong] = closing[wrong - 1]
-            run_all(partial(self._run_group, again=True), self._groups(wrong), threads)
+            run_all(partial(self._run_group, again=True), self._groups(wrong), self.threads)
         return self.result, self.final.copy()
 
     def _groups(self, pieces: NDArray) -> list[NDArray]:
         """A piece for each lane. With two matrices, the second's pieces take the odd lanes."""
         ways = [pieces[pieces * self.ways // self.idle == way] for way in range(self.ways)]
         longest = max(map(len, ways))
-        seats = np.full((longest + -longest % (LANES // self.ways), self.ways), self.idle)
+        seats = np.full((longest + -longest % (self.lanes // self.ways), self.ways), self.idle)
         for way, own in enumerate(ways):
             seats[: len(own), way] = own
-        return list(seats.reshape(-1, LANES))
+        return list(seats.reshape(-1, self.lanes))
 
     def _run_group(self, pieces: NDArray, again: bool) -> None:
         units = self.tracks.shape[2]
-        size, slots = (
-            units + -units % LANES,
-            (1 + LANES + LANES // COLUMNS, COLUMNS * len(self.matrix)),
-        )
-        shapes = [(size,), (size,), (self.drive.shape[1] + 1,), slots]
-        work = tuple(zeros((*shape, LANES), np.float32) for shape in shapes)
+        size, slots = units + -units % LANES, 1 + LANES + LANES // COLUMNS  # squares read past k
+        shapes = [(size,), (size,), (self.drive.shape[1] + 1,), (slots, COLUMNS * len(self.matrix))]
+        work = tuple(zeros((*shape, self.lanes), np.float32) for shape in shapes)
         state = work[0][:units].T
         floors, starts, stops = self.rows[:, pieces]
 
         def advance(begin: int, end: int, out: NDArray) -> None:
             rows = np.array([floors, starts + begin, stops])
             places = np.where(rows[1] < stops, self.places[pieces] + begin * self.stride, -1)
-            self.advance(
-                self.wiring,
-                self.drive,
-                rows,
-                places,
-                end - begin,
-                work,
-                self.matrix,
-                out,
-                *self.modes,
-            )
+            moves = self.drive, rows, places, end - begin
+            self.advance(self.wiring, *moves, work, self.matrix, out, *self.modes)
 
-        if self.washout and not again:
+        later = starts > floors
+        if self.relay:
+            self.tracks[0, pieces[later]] = self.tracks[-1, pieces[later] - 1]
+        elif self.washout and not again:
             advance(-self.washout, 0, self.result[:0])
-            later = starts > floors
             self.tracks[0, pieces[later]] = state[later]
         state[:] = self.tracks[0, pieces]
         for track, (begin, end) in zip(self.tracks[1:], pairwise(self.marks), strict=True):
@@ -214,6 +237,12 @@ class _Pieces:
             if again and not _apart(state, track[pieces]).any():
                 return
             track[pieces] = state
+
+
+def _leg_length(batch: int, steps: int, lanes: int) -> int:
+    """The length of piece with which a relay ends soonest."""
+    lengths = {cuts: -(-steps // cuts) for cuts in (1, 2, 4)}
+    return lengths[min(lengths, key=lambda n: -(-batch * n // lanes) * (lengths[n] + GROUP_COST))]
 
 
 def _apart(first: NDArray, second: NDArray) -> NDArray:

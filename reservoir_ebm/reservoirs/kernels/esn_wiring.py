@@ -4,29 +4,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.reservoirs.kernels.arrays import padded
-from reservoir_ebm.reservoirs.kernels.esn_step import COLUMNS, GROUP, LANES, ROWS, WIDTH, WINDOW
+from reservoir_ebm.reservoirs.kernels.esn_step import COLUMNS, LANES, ROWS, SUMS, WIDTH, WINDOW
 
-BLOCK = 384  # sources that are read in one sweep over the units: 24 KiB, which stay in the cache
+# By lanes, the sources that are read in one sweep over the units: as many as stay in the cache.
+BLOCK = {LANES: 384, 2 * LANES: 256}
 
 Links = tuple[NDArray, NDArray, NDArray]  # targets, sources and weights, sorted by the first two
 Wiring = tuple[NDArray, ...]
 
 
-def for_side_by_side(links: Links, dense: NDArray, leak: NDArray) -> Wiring:
+def for_side_by_side(links: Links, dense: NDArray, leak: NDArray, lanes: int) -> Wiring:
     """The sources are taken in blocks. Each block lists every unit, in its own order."""
-    dense, count = padded(dense, LANES, 1), -(-len(leak) // BLOCK)
+    dense, count, seats = padded(dense, LANES, 1), -(-len(leak) // BLOCK[lanes]), SUMS // lanes
     blocks = links[1] * count // len(leak)
     packs = (
-        _pack_block(len(dense), *(each[blocks == block] for each in links))
+        _pack_block(len(dense), seats, *(each[blocks == block] for each in links))
         for block in range(count)
     )
     order, lengths, sources, weights = map(np.concatenate, zip(*packs, strict=True))
     return (
-        _places(order * LANES),
-        lengths.cumsum() * GROUP,
-        _places(sources * LANES),
+        _places(order * lanes),
+        lengths.cumsum() * seats,
+        _places(sources * lanes),
         padded(weights, 1, 1),
-        dense[order[: len(dense)]].reshape(-1, GROUP, dense.shape[1]).transpose(0, 2, 1).copy(),
+        dense[order[: len(dense)]].reshape(-1, seats, dense.shape[1]).transpose(0, 2, 1).copy(),
         padded(leak, LANES)[order],
     )
 
@@ -69,17 +70,17 @@ def paired(matrices: NDArray) -> NDArray:
     return pairs
 
 
-def _pack_block(size: int, target: NDArray, source: NDArray, values: NDArray) -> Wiring:
+def _pack_block(size: int, seats: int, target: NDArray, source: NDArray, values: NDArray) -> Wiring:
     """The units' order, each group's length, and its sources and weights.
 
     A group's loop is as long as its longest list of links, so units are ordered by that.
     """
     degree = np.bincount(target, minlength=size)
     order = np.argsort(degree, kind="stable")
-    lengths = degree[order[GROUP - 1 :: GROUP]]
-    group, seat = np.divmod(np.argsort(order)[target], GROUP)
+    lengths = degree[order[seats - 1 :: seats]]
+    group, seat = np.divmod(np.argsort(order)[target], seats)
     turn = _starts(lengths)[group] + np.arange(len(target)) - _starts(degree)[target]
-    sources = np.zeros((lengths.sum(), GROUP), np.int64)
+    sources = np.zeros((lengths.sum(), seats), np.int64)
     weights = np.zeros(sources.shape, np.float32)
     sources[turn, seat], weights[turn, seat] = source, values
     return order, lengths, sources, weights

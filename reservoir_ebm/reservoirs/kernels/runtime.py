@@ -10,25 +10,22 @@ import numba
 from llvmlite.binding import get_host_cpu_features
 from numba.core import config
 
-from reservoir_ebm.core.compiled import OPTIONS, compiled
+from reservoir_ebm.core.compiled import compiled
 
 Job = TypeVar("Job")
 
 _FEATURES: Any = getattr(config, "CPU_FEATURES", None)  # NUMBA_CPU_FEATURES, if it is set
 _FEATURES = get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
 AVX2, AVX512 = "+avx2" in _FEATURES, "+avx512f" in _FEATURES
+LARGE_L1 = AVX512 and "+avxvnni" in _FEATURES  # 48 KiB, on Zen 5 and from Sapphire Rapids on
 
 # numba notices a change only in a kernel's own file, so the shared files go into its cache's name.
 _SHARED = b"".join(
     Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "runtime.py")
 )
 
-_HELPER_OPTIONS: dict[str, Any] = OPTIONS | {
-    "_nrt": False,
-    "forceinline": True,
-    "no_cpython_wrapper": True,
-}
-inlined: Callable[[Any], Any] = numba.njit(**_HELPER_OPTIONS)
+# Pasted into its caller, so that it is not compiled by itself first.
+inlined: Callable[[Any], Any] = numba.njit(inline="always")
 
 
 def compile_variant(function: Any, variant: str) -> Any:

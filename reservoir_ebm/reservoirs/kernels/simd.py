@@ -72,6 +72,11 @@ def _read(builder: Any, data: Any, at: Any, width: int, past: int = 0) -> Any:
     return builder.load(_pointer(builder, data, at, vector, past), align=1)
 
 
+def _read_apart(builder: Any, data: Any, at: Any, stride: Any, width: int, rows: int) -> list[Any]:
+    starts = (builder.add(at, builder.mul(stride, INT64(n))) for n in range(rows))
+    return [_read(builder, data, start, width) for start in starts]
+
+
 def _stream(builder: Any, data: Any, at: Any, row: Any) -> None:
     hint = builder.module.add_metadata([INT32(1)])
     builder.store(row, _pointer(builder, data, at, row.type), 64).set_metadata("nontemporal", hint)
@@ -269,16 +274,16 @@ def spread(typing: Any, array: Any, at: Any, width: Any, rows: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def spread_pairs(typing: Any, array: Any, at: Any, width: Any, rows: Any) -> Any:
-    """Row n has element `at + 2 n` of `array` in its even lanes, and the next in its odd ones."""
+def tiled(typing: Any, array: Any, at: Any, stride: Any, count: Any, width: Any, rows: Any) -> Any:
+    """Row n repeats the `count` elements of `array` from `at + n * stride` on."""
     result = Vector(array.dtype, width.literal_value, rows.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = _data(context, builder, signature, args)
-        pairs = [_read(builder, data, args[1], 2, 2 * n) for n in range(result.rows)]
-        return _join(builder, [_tile(builder, pair, result.width) for pair in pairs])
+        runs = _read_apart(builder, data, args[1], args[2], count.literal_value, result.rows)
+        return _join(builder, [_tile(builder, run, result.width) for run in runs])
 
-    return result(array, types.int64, width, rows), emit
+    return result(array, types.int64, types.int64, count, width, rows), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -288,8 +293,7 @@ def transposed(typing: Any, array: Any, at: Any, stride: Any, width: Any) -> Any
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = _data(context, builder, signature, args)
-        starts = [builder.add(args[1], builder.mul(args[2], INT64(n))) for n in range(size)]
-        rows = [_read(builder, data, start, size) for start in starts]
+        rows = _read_apart(builder, data, args[1], args[2], size, size)
         for bit in (1 << n for n in range(size.bit_length() - 1)):
             # Swap this bit of the row number with the same bit of the column number.
             low = [size + lane - bit if lane & bit else lane for lane in range(size)]
