@@ -58,7 +58,7 @@ def context_row(name: str, segments: Sequence[Segment]) -> list[str]:
     for seen in BEATS_SEEN:
         errors = []
         for strip, truth in _strips(segments, seen):
-            (done,), gap = model.head.fill(model.reservoir, strip), slice(*strip.gaps[0])
+            (done,), gap = model.head.fill(model.reservoir, [strip]), slice(*strip.gaps[0])
             errors.append(
                 [abs(fill - truth[gap]).mean() for fill in (done.values, strip.values[gap])]
             )

@@ -1,6 +1,7 @@
 """What is known about one gap once a model has looked at it."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Literal
 
 import numpy as np
@@ -71,4 +72,4 @@ class Fill:
 
 def longest_gap(max_gap_s: float, fs: float) -> int:
     """The most samples that count as `max_gap_s` seconds."""
-    return int(np.ceil(max_gap_s * fs - 1e-6))
+    return ceil(max_gap_s * fs - 1e-6)

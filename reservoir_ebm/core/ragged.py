@@ -14,7 +14,7 @@ from reservoir_ebm.core.arrays import Indices
 
 @dataclass(frozen=True)
 class Ragged:
-    """No row is empty. The rows lie along the last axis of the arrays that the methods take."""
+    """The rows lie along the last axis of the arrays that the methods take."""
 
     lengths: Indices
 
@@ -27,6 +27,14 @@ class Ragged:
     def places(self) -> Indices:
         """Of each sample in its row."""
         return np.arange(self.edges[-1]) - self.spread(self.edges[:-1])
+
+    @cached_property
+    def neighbours(self) -> Indices:
+        """(2, samples): the sample before each and the one after; itself at a row's end."""
+        beside = np.arange(self.edges[-1]) + np.array([[-1], [1]])
+        beside[0, self.edges[:-1]] += 1
+        beside[1, self.edges[1:] - 1] -= 1
+        return beside
 
     def spread(self, each: ArrayLike) -> NDArray[Any]:
         """A value for each row -> that value at each of the row's samples."""

@@ -1,10 +1,21 @@
 """Sums, means and medians over a moving window."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Signal
 from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.core.ragged import Ragged
+
+
+def running_total(values: NDArray[Any]) -> NDArray[Any]:
+    """(..., n) -> (..., n + 1), from 0 on, so that a difference is the sum over a span."""
+    dtype = np.int32 if values.dtype == bool else values.dtype
+    totals = np.zeros((*values.shape[:-1], values.shape[-1] + 1), dtype)
+    np.cumsum(values, -1, dtype, totals[..., 1:])
+    return totals
 
 
 def box_sums(values: Array32, before: int, after: int, rows: Ragged | None = None) -> Array32:
@@ -34,6 +45,14 @@ def average_at(values: Signal, centres: Array, width: float) -> Array:
     near = np.array(values[first : max(int(places.max() + width) + 2, first + 1)], np.float64)
     _averages(near, places, first, max(float(width), 1.0), np.empty(len(near)), means.ravel())
     return means
+
+
+def median(values: NDArray[Any]) -> Any:
+    """Along the last axis, NaN aside. `numpy.nanmedian` takes ten times as long on a few values."""
+    rows = np.sort(values).reshape(-1, values.shape[-1])  # NaN sorts last
+    counts, each = rows.shape[1] - np.isnan(rows).sum(1), np.arange(len(rows))
+    middle = rows[each, (counts - 1) // 2] + rows[each, counts // 2]
+    return middle.reshape(values.shape[:-1]) / 2
 
 
 def running_median(values: Array, around: int, least: int = 1) -> Array:

@@ -56,6 +56,16 @@ def covered(spans: Spans | Array, places: Indices | Array) -> Mask:
     return starts.searchsorted(places, "right") > stops.searchsorted(places, "right")
 
 
+def samples_in(spans: Spans, starts: Indices, stops: Indices) -> Array:
+    """How many samples of some sorted spans lie between each start and stop."""
+    if not len(spans):
+        return np.zeros(starts.shape)
+    after = lengths_of(spans).cumsum()
+    totals = np.array([after - lengths_of(spans), after]).T.ravel()
+    before_start, before_stop = np.interp(np.array([starts, stops]), spans.ravel(), totals)
+    return before_stop - before_start
+
+
 def lengths_of(spans: Spans) -> Indices:
     return spans[:, 1] - spans[:, 0]
 
@@ -63,6 +73,12 @@ def lengths_of(spans: Spans) -> Indices:
 def overlapping(spans: Spans | Array, start: float, stop: float) -> slice:
     """Which of some sorted spans reach into `start` up to `stop`."""
     return slice(int(spans[:, 1].searchsorted(start, "right")), int(spans[:, 0].searchsorted(stop)))
+
+
+def each_overlapping(spans: Spans | Array, others: Spans | Array) -> Iterator[slice]:
+    """`overlapping`, for each of the others."""
+    firsts = spans[:, 1].searchsorted(others[:, 0], "right")
+    return map(slice, firsts.tolist(), spans[:, 0].searchsorted(others[:, 1]).tolist())
 
 
 def nearest(ordered: Indices | Array, places: ArrayLike) -> NDArray[Any]:

@@ -65,9 +65,14 @@ class Head(nn.Module, Generic[Features]):
         """One completion per gap, strip by strip."""
         raise NotImplementedError
 
-    def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
-        """`complete` for one strip whose features are not kept. `members` asks for alternatives."""
-        return self.complete(self.encode(reservoir, [strip]))
+    def fill(
+        self, reservoir: Reservoir, strips: Sequence[Strip], draft: bool = False
+    ) -> list[Completion]:
+        """`complete`, for strips of the same samples whose features are not kept.
+
+        A `draft` serves only as context for other gaps, so a head may save work on it.
+        """
+        return self.complete(self.encode(reservoir, strips))
 
     def constrain(self) -> None:
         """After each optimiser step, pull the weights back into their allowed range."""

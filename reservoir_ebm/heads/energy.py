@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.arrays import Array, Signal
+from reservoir_ebm.core.ragged import Ragged, padded_batches
 from reservoir_ebm.errors import InputError
 
 # Completions of one gap, (..., samples) on the strip's scale -> their energies, (...).
@@ -17,25 +19,39 @@ EVEN_SHARE = 1.0  # of the gap's mean spread, which every sample has on top of i
 STUDENT_NU = 3.0
 INTERVAL = 4.6  # the width that holds 90% of a Laplace error, over its mean size
 FLATNESS_WEIGHT, LEAST_SWING = 1.0, 0.02
+SAMPLES_AT_ONCE = 8192
 
 
-def misfit_energy(values: Tensor, centre: Tensor, spread: Tensor, nu: float = STUDENT_NU) -> Tensor:
+def misfit_energy(
+    values: Tensor,
+    centre: Tensor,
+    spread: Tensor,
+    nu: float | Tensor = STUDENT_NU,
+    lengths: Tensor | None = None,
+) -> Tensor:
     """The mean negative log-likelihood of a Student-t around `centre`, and a price for flatness.
 
     (..., samples) -> (...). It is lowest at the centre, and never below 0. Sample by sample, a
-    beat that comes a little late costs twice as much as none; the second term mends that.
+    beat that comes a little late costs twice as much as none; the second term mends that. Past
+    their `lengths` (..., 1), rows repeat their last sample.
     """
-    scale = spread + (EVEN_SHARE * spread.mean(-1, keepdim=True) + LEAST_SCALE)
+    steps = torch.arange(values.shape[-1], dtype=values.dtype, device=values.device)
+    lengths = steps[-1:] + 1 if lengths is None else lengths
+    shares, along = (steps < lengths) / lengths, steps / (lengths - 1).clamp(min=1)
+
+    def mean(each: Tensor) -> Tensor:
+        return (each * shares).sum(-1)
+
+    def swing(each: Tensor) -> Tensor:
+        """The mean squared distance from the straight line between the first and last sample."""
+        return mean((each - each[..., :1].lerp(each[..., -1:], along)).square()) + LEAST_SWING**2
+
+    scale = spread + (EVEN_SHARE * mean(spread)[..., None] + LEAST_SCALE)
     misfit = torch.log1p(((values - centre) / scale).square() / nu)
-    likelihood = ((nu + 1) / 2 * misfit + (scale / LEAST_SCALE).log()).mean(-1)
-    return likelihood + FLATNESS_WEIGHT * (_swing(centre) / _swing(values)).log().relu().square()
-
-
-def _swing(values: Tensor) -> Tensor:
-    """The root mean square distance from the straight line between the first and last sample."""
-    along = torch.linspace(0, 1, values.shape[-1], dtype=values.dtype, device=values.device)
-    chord = values[..., :1].lerp(values[..., -1:], along)
-    return ((values - chord).square().mean(-1) + LEAST_SWING**2).sqrt()
+    likelihood = mean((nu + 1) / 2 * misfit + (scale / LEAST_SCALE).log())
+    return (
+        likelihood + FLATNESS_WEIGHT * ((swing(centre) / swing(values)).log() / 2).relu().square()
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +70,20 @@ class Misfit:
     def __call__(self, values: Tensor) -> Tensor:
         centre, spread = map(values.new_tensor, (self.centre, self.spread))
         return misfit_energy(values, centre, spread, self.nu)
+
+
+def misfits(energies: Sequence[Misfit], completions: Sequence[Array]) -> Array:
+    """Each one's energy of its own completion, worked out in batches."""
+    rows, found = Ragged(np.array([len(each) for each in completions])), np.empty(len(energies))
+    parts = [*completions, *(each.centre for each in energies), *(each.spread for each in energies)]
+    curves = np.concatenate(parts, dtype=np.float64).reshape(3, -1)
+    settings = np.array([[each.nu for each in energies], rows.lengths], np.float64)
+    for batch in padded_batches(rows.lengths, SAMPLES_AT_ONCE):
+        lengths = rows.lengths[batch, None]
+        at = rows.edges[batch, None] + np.minimum(np.arange(lengths.max()), lengths - 1)
+        arrays = *curves.take(at, 1), *settings[:, batch, None]
+        found[batch] = misfit_energy(*map(torch.from_numpy, arrays)).numpy()
+    return found
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.core.arrays import Array, Spans
+from reservoir_ebm.core.arrays import Array, Signal, Spans
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.heads.energy import EnergyOf
@@ -83,7 +83,7 @@ class Completion:
     energy: float
     disagreement: float = 0.0
     imputed_fraction: float = 0.0
-    members: Array | None = None
+    members: Signal | None = None
     weights: Array | None = None
     features: Sequence[float] = ()
     energy_of: EnergyOf | None = None

@@ -8,7 +8,7 @@ from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.imputation.beatwise.fill import Z_95
 from reservoir_ebm.imputation.calibration.clipping import Clip
-from reservoir_ebm.imputation.calibration.raw_fill import Evidence
+from reservoir_ebm.imputation.calibration.evidence import Evidence
 
 WIGGLE_S, WANDER_S = 0.05, 0.7
 EDGE_S = 0.03  # within which a draw comes back to the fill, to meet the measured signal

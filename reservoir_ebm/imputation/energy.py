@@ -2,24 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.energy import EnergyOf, Misfit
-from reservoir_ebm.imputation.calibration.raw_fill import Evidence
+from reservoir_ebm.heads.energy import EnergyOf, Misfit, misfits
+from reservoir_ebm.imputation.calibration.evidence import Evidence
+
+
+@torch.inference_mode()
+def own_energies(evidence: Sequence[Evidence], values: Sequence[Array]) -> list[float]:
+    """Of one completion of each gap, on the head's scale. A head that scores none gives its own."""
+    scores = list(map(_energy_of, evidence))
+    if all(type(each) is Misfit for each in scores):
+        return misfits(cast(list[Misfit], scores), values).tolist()
+    return [
+        float(score(torch.from_numpy(own))) if score else each.head.completion.energy
+        for each, score, own in zip(evidence, scores, values, strict=True)
+    ]
 
 
 def with_energy(fill: Fill, evidence: Evidence) -> Fill:
-    """With the energy of its own values. A head that scores no completion keeps its figure."""
-    if (energy_of := _energy_of(evidence)) is None:
-        return fill
-    with torch.inference_mode():
-        energy = float(energy_of(torch.from_numpy(evidence.on_scale(fill.values))))
+    """With the energy of its own values."""
+    (energy,) = own_energies([evidence], [evidence.on_scale(fill.values)])
     return replace(fill, gap=replace(fill.gap, energy=energy))
 
 

@@ -14,21 +14,30 @@ import numpy as np
 from reservoir_ebm.core.arrays import Array, Indices, Spans
 from reservoir_ebm.core.gaps import LONGEST_BLIND_S, Fill, longest_gap
 from reservoir_ebm.core.resampling import interpolate_linear
-from reservoir_ebm.core.spans import as_spans, mask_of, overlapping, spans_of, without
+from reservoir_ebm.core.spans import (
+    as_spans,
+    each_overlapping,
+    lengths_of,
+    mask_of,
+    samples_in,
+    spans_of,
+    without,
+)
 from reservoir_ebm.heads import Completion
 from reservoir_ebm.heads.strip import BRIDGED, FILLED
 from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
 from reservoir_ebm.imputation.beatwise.fill import BeatFill, Heart
 from reservoir_ebm.imputation.beatwise.rhythm import LeadProposals, lapses
 from reservoir_ebm.imputation.beatwise.track import Track, in_step, tracks
-from reservoir_ebm.imputation.calibration.raw_fill import Evidence
+from reservoir_ebm.imputation.calibration.evidence import Evidence
 from reservoir_ebm.imputation.head_fills import FillsByPlace, HeadFill, HeadFiller
 from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.imputation.pieces import in_pieces
+from reservoir_ebm.imputation.pieces import on_threads, pieces
 from reservoir_ebm.imputation.regression import Sway, regress
 
 SWAY_SHARE = 0.8  # in a gap too long for the head, and so for the blend
+SCARCE = 2.0  # times a gap's length: a head needs more measured signal than this
 MARGIN_S = 90.0  # around a gap, in which its donors and its rhythm are looked for
 
 
@@ -52,21 +61,51 @@ class FillEngine:
     def evidence(self, gaps: Sequence[Spans]) -> list[Evidence]:
         """For those of each lead's gaps that can be filled, by lead and then time."""
         gaps = list(map(self._fillable, self.leads, gaps))
+        spared = list(map(self._left_to_others, self.leads, gaps))
+        found = self._gathered(gaps, spared)
+        guided = {(each.lead, each.head.start) for each in found if each.guided}
+        carried = [
+            own[np.array([(lead, start) in guided for start in own[:, 0].tolist()], bool)]
+            for lead, own in enumerate(spared)
+        ]
+        if sum(map(len, carried)) < sum(map(len, spared)):
+            return self._gathered(gaps, carried)
+        return found
+
+    def _gathered(self, gaps: Sequence[Spans], spared: Sequence[Spans]) -> list[Evidence]:
+        """The head fills those that are neither `spared` nor too long for it."""
         heads = self._head_fills(
             [
-                own[np.diff(own)[:, 0] <= self._longest(lead)]
-                for lead, own in zip(self.leads, gaps, strict=True)
+                without(own[lengths_of(own) <= self._longest(lead)], less)
+                for lead, own, less in zip(self.leads, gaps, spared, strict=True)
             ]
         )
-        rows = np.vstack([np.c_[own, np.full(len(own), lead)] for lead, own in enumerate(gaps)])
+        leads = np.arange(len(gaps)).repeat([len(own) for own in gaps])
+        rows = np.column_stack([np.concatenate(gaps), leads])
         earlier = [FillsByPlace(each) for each in self.earlier]
         guesses = [
             FillsByPlace({start: each.values for start, each in own.items()}) for own in heads
         ]
-        work = partial(self._piece, heads, guesses, earlier)
         piece, margin = (round(seconds * self._fs) for seconds in (self.piece_s, MARGIN_S))
-        found = in_pieces(work, rows[np.argsort(rows[:, 0], kind="stable")], piece, margin)
+        jobs = pieces(rows[rows[:, 0].argsort(kind="stable")], piece, margin)
+        found = on_threads(partial(self._piece, heads, guesses, earlier), jobs)
         return sorted(found, key=lambda each: (each.lead, each.head.start))
+
+    def _left_to_others(self, lead: Lead, gaps: Spans) -> Spans:
+        """Gaps that another lead saw whole, and that their own has too little signal to fill.
+
+        There, as in a printout, what the head copies is mostly missing too, and misleads.
+        """
+        if len(self.leads) == 1:
+            return gaps[:0]
+        reach, lengths = round(MARGIN_S * lead.fs), lengths_of(gaps)
+        own = lead.usable_between(gaps[:, 0] - reach, gaps[:, 1] + reach)
+        gaps = gaps[(own < SCARCE * lengths) & (lengths <= self._longest(lead))]
+        seen = np.zeros(len(gaps), bool)
+        for other in self.leads:
+            if not seen.all() and other.kind.informs(lead.kind):
+                seen |= other.usable_between(*gaps.T) == lengths_of(gaps)
+        return gaps[seen]
 
     @property
     def _fs(self) -> float:
@@ -80,7 +119,7 @@ class FillEngine:
     def _fillable(self, lead: Lead, gaps: Spans) -> Spans:
         if not len(gaps):
             return gaps
-        lengths, longest = np.diff(gaps)[:, 0], self._longest(lead)
+        lengths, longest = lengths_of(gaps), self._longest(lead)
         possible = lengths <= longest
         if not possible.all():
             others = sum(other.usable_between(*gaps.T) for other in self.leads)
@@ -97,12 +136,9 @@ class FillEngine:
             if self.progress:
                 self.progress(round(done), total)
 
-        reservoir, head = self.model.reservoir, self.model.head
-        earlier = self.earlier or [{} for _ in gaps]
-        return [
-            HeadFiller(reservoir, head, lead, self.piece_s, sent, advance).fill(own)
-            for lead, sent, own in zip(self.leads, earlier, gaps, strict=True)
-        ]
+        model, earlier = self.model, self.earlier or [{} for _ in gaps]
+        filler = HeadFiller(model.reservoir, model.head, self.leads, self.piece_s, earlier, advance)
+        return filler.fill(gaps)
 
     def _piece(
         self,
@@ -164,31 +200,37 @@ class FillEngine:
         size, blind = len(track.blind), spans_of(track.blind)
         longest = self._longest(self.leads[leads[0]])
         placed = [gaps[lead] - offset for lead, offset in zip(leads, excerpt.offsets, strict=True)]
-        short = [spans[np.diff(spans)[:, 0] <= longest] for spans in placed]
+        short = [spans[lengths_of(spans) <= longest] for spans in placed]
         voids = spans_of(track.blind & ~mask_of(np.vstack(short), size))
-        voids = voids[np.diff(voids)[:, 0] > longest]
+        voids = voids[lengths_of(voids) > longest]
         own = [_carried(spans, voids, longest) for spans in placed]
         proposals = [
-            _proposals([heads[lead][start + offset] for start in spans[:, 0]], -offset - delay)
+            _proposals([heads[lead].get(start + offset) for start in spans[:, 0]], -offset - delay)
             for lead, spans, offset, delay in zip(
                 leads, short, excerpt.offsets, track.delays, strict=True
             )
         ]
         found = list(lapses(track, proposals, mask_of(np.vstack(own), size), voids, self._fs))
-        heart = Heart(excerpt, track, found, self.draws, self.seed)
+        heart, sway = Heart(excerpt, track, found, self.draws, self.seed), None
         for row, (lead, spans, offset) in enumerate(
             zip(leads, own, excerpt.offsets.tolist(), strict=True)
         ):
             fills = [heads[lead].get(start + offset) for start in spans[:, 0].tolist()]
-            needed = [
-                not (fill and fill.has_members)
-                or heart.seen[:, start:stop].any()
-                or (fill.proposals is not None and len(blind[overlapping(blind, start, stop)]) > 0)
-                for fill, (start, stop) in zip(fills, spans.tolist(), strict=True)
-            ]
-            beats = heart.fills(row, spans[np.array(needed, bool)])
+            guided, unseen = (samples_in(each, *spans.T) > 0 for each in (heart.witnessed, blind))
+            has_members, has_beats = (
+                np.array(
+                    [
+                        (bool(fill and fill.has_members), bool(fill and fill.proposals))
+                        for fill in fills
+                    ],
+                    bool,
+                )
+                .reshape(-1, 2)
+                .T
+            )
+            beats = heart.fills(row, spans[~has_members | guided | (has_beats & unseen)])
             if beats and excerpt.beats(row).sways:
-                sway = Sway.of(all_leads, float(np.median(np.diff(heart.beats))))
+                sway = sway or Sway.of(all_leads, float(np.median(np.diff(heart.beats))))
                 first = all_leads.offsets[lead] - offset
                 beats = {
                     at: sway.added_to(each, lead, at - first)
@@ -235,9 +277,11 @@ class FillEngine:
 
 def _carried(gaps: Spans, voids: Spans, longest: int) -> Spans:
     """The gaps less the voids. What a void leaves of a gap is kept only if it is long itself."""
+    if not len(voids):
+        return gaps
     parts = without(gaps, voids)
     whole = np.isin(parts[:, 0], gaps[:, 0]) & np.isin(parts[:, 1], gaps[:, 1])
-    return parts[whole | (np.diff(parts)[:, 0] > longest)]
+    return parts[whole | (lengths_of(parts) > longest)]
 
 
 def fills_in(lead: int, wanted: Spans, fills: Sequence[Fill], missing: Spans) -> list[Fill]:
@@ -245,14 +289,14 @@ def fills_in(lead: int, wanted: Spans, fills: Sequence[Fill], missing: Spans) ->
     done = as_spans((fill.gap.start, fill.gap.stop) for fill in fills)
     parts = [
         fill.within(*span)
-        for fill, own in zip(fills, done.tolist(), strict=True)
-        for span in wanted[overlapping(wanted, *own)].tolist()
+        for fill, part in zip(fills, each_overlapping(wanted, done), strict=True)
+        for span in wanted[part].tolist()
     ]
     parts += [Fill.left_open(lead, *span) for span in without(missing, done).tolist()]
     return sorted(parts, key=lambda fill: fill.gap.start)
 
 
-def _proposals(fills: Sequence[HeadFill], shift: float) -> LeadProposals:
-    found = [(fill, fill.proposals) for fill in fills if fill.proposals]
+def _proposals(fills: Sequence[HeadFill | None], shift: float) -> LeadProposals:
+    found = [(fill, fill.proposals) for fill in fills if fill and fill.proposals]
     gaps = as_spans((fill.start, fill.stop) for fill, _ in found)
     return gaps + round(shift), [proposals.moved(shift) for _, proposals in found]

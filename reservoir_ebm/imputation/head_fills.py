@@ -1,26 +1,31 @@
-"""Filling one lead's gaps with the model's head, from that lead alone."""
+"""Filling each lead's gaps with the model's head, from that lead alone."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
 
 from reservoir_ebm.core.arrays import Array, Spans
+from reservoir_ebm.core.spans import chunks, lengths_of, samples_in
 from reservoir_ebm.heads import Completion, Head, Strip
 from reservoir_ebm.heads.strip import BRIDGED
 from reservoir_ebm.imputation.beatwise.proposals import Proposals, from_members
 from reservoir_ebm.imputation.beatwise.witness import EDGE_S
 from reservoir_ebm.imputation.lead import Lead, Scaled
-from reservoir_ebm.imputation.pieces import in_pieces
+from reservoir_ebm.imputation.pieces import on_threads, pieces
 from reservoir_ebm.reservoirs import Reservoir
 from reservoir_ebm.signals import envelopes
 from reservoir_ebm.signals.ecg.plausibility import NEAR_S
 
 WASHOUT_S = 10.0  # read beyond the head's reach, for the reservoir to forget its start
 CROWD_S = 0.5
-IMPUTED_FRACTION = 0.15  # a fill that rests this much on unmeasured samples gains from another pass
+SAMPLES_AT_ONCE = 1 << 17
+
+Job = tuple[int, int, list[tuple[int, Spans]]]  # the first and last sample, and some leads' gaps
 
 
 @dataclass(frozen=True)
@@ -53,80 +58,121 @@ class HeadFill:
 
 @dataclass(frozen=True)
 class HeadFiller:
-    """`earlier` are fills made before, by their first sample: context, but never measurements.
+    """`earlier` are each lead's fills from before, by first sample: context, never measurements.
 
     `advance` is told of each gap's worth of work that is done.
     """
 
     reservoir: Reservoir
     head: Head
-    lead: Lead
+    leads: Sequence[Lead]
     piece_s: float
-    earlier: dict[int, Array] = field(default_factory=dict)
+    earlier: Sequence[dict[int, Array]]
     advance: Callable[[float], None] = lambda gaps: None
 
-    def fill(self, gaps: Spans) -> dict[int, HeadFill]:
-        """By first sample. Crowded gaps are filled again, each time among the last fills."""
-        fills: dict[int, HeadFill] = {}
-        todo, passes, piece = gaps, self.head.passes, round(self.piece_s * self.lead.fs)
-        for done in range(passes):
-            known = FillsByPlace(
-                self.earlier | {start: each.values for start, each in fills.items()}
-            )
-            again = []
-            for fill in in_pieces(partial(self._fill, known), todo, piece, self._margin):
-                fills[fill.start] = fill
-                if fill.missing_fraction > 0 or fill.completion.imputed_fraction > IMPUTED_FRACTION:
-                    again.append((fill.start, fill.stop))
-                    self.advance(1 / passes)
-                else:
-                    self.advance(1 - done / passes)
-            todo = np.array(again)
+    def fill(self, gaps: Sequence[Spans]) -> list[dict[int, HeadFill]]:
+        """Each lead's, by first sample. Crowded gaps are drafted first, as each other's context."""
+        known = list(map(FillsByPlace, self.earlier))
+        crowded = [
+            own[_crowding(lead, own) > 0] for lead, own in zip(self.leads, gaps, strict=True)
+        ]
+        for _ in range(self.head.passes - 1):
+            drafts = [dict(each) for each in self.earlier]
+            for lead, start, values in on_threads(
+                partial(self._drafts, known), self._jobs(crowded)
+            ):
+                drafts[lead][start] = values
+            known = list(map(FillsByPlace, drafts))
+        fills: list[dict[int, HeadFill]] = [{} for _ in gaps]
+        for lead, fill in on_threads(partial(self._fills, known), self._jobs(gaps)):
+            fills[lead][fill.start] = fill
+            self.advance(1)
         return fills
 
-    @property
-    def _margin(self) -> int:
-        return round(max(self.head.reach_s + WASHOUT_S, NEAR_S) * self.lead.model_fs)
-
-    def _fill(self, known: "FillsByPlace", gaps: Spans) -> list[HeadFill]:
-        fs, margin, kind = self.lead.model_fs, self._margin, self.lead.kind
-        scaled = self.lead.scaled(int(gaps[0, 0]) - margin, int(gaps[-1, 1]) + margin)
-        strip = Strip.of(scaled.values, fs, gaps - scaled.offset, scaled.offset)
-        if known.fills:
-            strip = strip.with_fills(_on_scale(known, scaled))
-        with torch.inference_mode():
-            completions = self.head.fill(self.reservoir, strip, True)
-        crowd = round(CROWD_S * fs)
-        near = np.clip(gaps + np.array([-crowd, crowd]), 0, len(self.lead.signal))
-        missing = (np.diff(near) - np.diff(gaps))[:, 0] - self.lead.usable_between(*near.T)
-        present, values = strip.source != BRIDGED, strip.values.astype(np.float32)
-        plausible = kind.plausible(strip.values, present, self.lead.fs, strip.gaps, strip.offset)
-        if kind.beats:
-            peaks = envelopes.usual_peak(kind.beats.envelope(values, fs), present, fs, strip.offset)
-        facts = missing / (2 * crowd), strip.sides().sum(1), plausible
-        fills = []
-        for (start, stop), completion, crowding, sides, is_plausible in zip(
-            strip.gaps.tolist(), completions, *(each.tolist() for each in facts), strict=True
-        ):
-            beats = None
-            if kind.beats and stop - start > 2 * EDGE_S * fs:
-                beats = from_members(completion, values, start, peaks[start], kind.beats, fs)
-            fills.append(
-                HeadFill(
-                    start + scaled.offset,
-                    stop + scaled.offset,
-                    self.lead.fs,
-                    replace(completion, members=None, weights=None),
-                    scaled.level[start:stop].copy(),
-                    scaled.gain[start:stop].copy(),
-                    crowding,
-                    sides,
-                    is_plausible,
-                    has_members=completion.members is not None,
-                    proposals=beats and beats.moved(scaled.offset),
+    def _jobs(self, gaps: Sequence[Spans]) -> list[Job]:
+        """Leads that need the same samples share a job, as far as `SAMPLES_AT_ONCE` allows."""
+        alike = defaultdict(list)
+        for index, (lead, own) in enumerate(zip(self.leads, gaps, strict=True)):
+            margin = round(max(self.head.reach_s + WASHOUT_S, NEAR_S) * lead.model_fs)
+            for run in pieces(own, round(self.piece_s * lead.fs), margin):
+                first, last = int(run[0, 0]) - margin, int(run[-1, 1]) + margin
+                alike[max(first, 0), min(last, len(lead.signal)), lead.model_fs].append(
+                    (index, run)
                 )
+        return [
+            (first, last, runs[batch])
+            for (first, last, _), runs in alike.items()
+            for batch in chunks(len(runs), size=max(SAMPLES_AT_ONCE // (last - first), 1))
+        ]
+
+    def _completed(
+        self, known: Sequence["FillsByPlace"], job: Job, draft: bool
+    ) -> Iterator[tuple[int, Scaled, Strip, list[Completion]]]:
+        first, last, runs = job
+        scales, strips = [self.leads[lead].scaled(first, last) for lead, _ in runs], []
+        for (lead, gaps), scaled in zip(runs, scales, strict=True):
+            strip = Strip.of(scaled.values, self.leads[lead].model_fs, gaps - first, first)
+            fills = _on_scale(known[lead], scaled)
+            strips.append(strip.with_fills(fills) if known[lead].fills else strip)
+        with torch.inference_mode():
+            completions = iter(self.head.fill(self.reservoir, strips, draft))
+        for (lead, gaps), scaled, strip in zip(runs, scales, strips, strict=True):
+            yield lead, scaled, strip, list(islice(completions, len(gaps)))
+
+    def _drafts(self, known: Sequence["FillsByPlace"], job: Job) -> list[tuple[int, int, Array]]:
+        return [
+            (
+                lead,
+                start + scaled.offset,
+                scaled.level[start:stop] + scaled.gain[start:stop] * each.values,
             )
-        return fills
+            for lead, scaled, strip, completions in self._completed(known, job, True)
+            for (start, stop), each in zip(strip.gaps.tolist(), completions, strict=True)
+        ]
+
+    def _fills(self, known: Sequence["FillsByPlace"], job: Job) -> list[tuple[int, HeadFill]]:
+        return [
+            (lead, fill)
+            for lead, *done in self._completed(known, job, False)
+            for fill in _described(self.leads[lead], *done)
+        ]
+
+
+def _described(
+    lead: Lead, scaled: Scaled, strip: Strip, completions: Sequence[Completion]
+) -> Iterator[HeadFill]:
+    kind, fs, offset = lead.kind, strip.fs, strip.offset
+    present, values = strip.source != BRIDGED, strip.values.astype(np.float32)
+    plausible = kind.plausible(strip.values, present, lead.fs, strip.gaps, offset)
+    if kind.beats:
+        peaks = envelopes.usual_peak(kind.beats.envelope(values, fs), present, fs, offset)
+    facts = _crowding(lead, strip.gaps + offset), strip.sides().sum(1), plausible
+    for (start, stop), completion, crowding, sides, is_plausible in zip(
+        strip.gaps.tolist(), completions, *(each.tolist() for each in facts), strict=True
+    ):
+        beats = None
+        if kind.beats and stop - start > 2 * EDGE_S * fs:
+            beats = from_members(completion, values, start, peaks[start], kind.beats, fs)
+        yield HeadFill(
+            start + offset,
+            stop + offset,
+            lead.fs,
+            replace(completion, members=None, weights=None),
+            scaled.level[start:stop].copy(),
+            scaled.gain[start:stop].copy(),
+            crowding,
+            sides,
+            is_plausible,
+            has_members=completion.members is not None,
+            proposals=beats and beats.moved(offset),
+        )
+
+
+def _crowding(lead: Lead, gaps: Spans) -> Array:
+    """The share of the signal beside each gap that is missing too."""
+    crowd = round(CROWD_S * lead.model_fs)
+    unusable = samples_in(lead.unusable, gaps[:, 0] - crowd, gaps[:, 1] + crowd)
+    return (unusable - lengths_of(gaps)) / (2 * crowd)
 
 
 class FillsByPlace:

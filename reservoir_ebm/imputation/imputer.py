@@ -12,7 +12,7 @@ from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.core.spans import overlapping, without
 from reservoir_ebm.damage.finder import Damage
-from reservoir_ebm.imputation.calibration.raw_fill import Evidence
+from reservoir_ebm.imputation.calibration.evidence import Evidence
 from reservoir_ebm.imputation.draws import draw
 from reservoir_ebm.imputation.energy import checked_completions, energies, with_energy
 from reservoir_ebm.imputation.engine import FillEngine, fills_in

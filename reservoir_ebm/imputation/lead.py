@@ -16,6 +16,7 @@ from reservoir_ebm.core.spans import (
     find_spans,
     mask_of,
     overlapping,
+    samples_in,
     union,
     without,
 )
@@ -87,10 +88,9 @@ class Lead:
 
     def usable_between(self, starts: Indices, stops: Indices) -> Array:
         """How many usable samples each span holds."""
-        edges = np.concatenate([[0], self.unusable.ravel(), [len(self.signal)]])
-        steps = np.diff(edges) * (np.arange(len(edges) - 1) % 2 == 0)
-        total = np.concatenate([[0], np.cumsum(steps)])
-        return np.interp(stops, edges, total) - np.interp(starts, edges, total)
+        size = len(self.signal)
+        inside = np.minimum(np.maximum([starts, stops], 0), size)
+        return inside[1] - inside[0] - samples_in(self.unusable, starts, stops)
 
     def has_context(self, gaps: Spans) -> Mask:
         """Which gaps have enough signal near them, in a lead that varies."""

@@ -11,10 +11,9 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads import Head
 from reservoir_ebm.imputation.calibration.blend import Blend
 from reservoir_ebm.imputation.calibration.clipping import Peaks
+from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
 from reservoir_ebm.imputation.calibration.migrations import from_format_1
-from reservoir_ebm.imputation.calibration.raw_fill import Evidence
 from reservoir_ebm.imputation.calibration.verdicts import Calibration
-from reservoir_ebm.imputation.energy import with_energy
 from reservoir_ebm.reservoirs import Reservoir
 
 
@@ -50,10 +49,8 @@ class Model(nn.Module):
     def fills(self, evidence: Sequence[Evidence]) -> list[Fill]:
         """Blend each gap's evidence, and give it an interval, an energy and a verdict."""
         fills: dict[int, Fill] = {}
-        for guided in (False, True):
-            if rows := [at for at, each in enumerate(evidence) if each.guided == guided]:
-                calibration = self.guided if guided and self.guided.fitted else self.alone
-                raws = [self.blend(evidence[at]) for at in rows]
-                done = calibration(raws, may_trust=not guided or self.guided.fitted)
-                fills.update(zip(rows, done, strict=True))
-        return [with_energy(fills[at], each) for at, each in enumerate(evidence)]
+        for batch in Batch.all_of(evidence):
+            may_trust = self.guided.fitted or not batch.first.guided
+            calibration = self.guided if batch.first.guided and may_trust else self.alone
+            fills.update(zip(batch.places, calibration(self.blend(batch), may_trust), strict=True))
+        return [fills[at] for at in range(len(evidence))]

@@ -14,7 +14,8 @@ from reservoir_ebm.datasets import faults, masks
 from reservoir_ebm.datasets.noise import Noise
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.imputation.calibration.clipping import Clip
-from reservoir_ebm.imputation.calibration.raw_fill import Evidence, RawFill
+from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
+from reservoir_ebm.imputation.calibration.verdicts import Cases
 from reservoir_ebm.imputation.imputer import Imputer
 from reservoir_ebm.imputation.lead import MIN_CONTEXT_S, Lead
 from reservoir_ebm.imputation.model import Model
@@ -49,14 +50,19 @@ class FilledStrip:
     def truths(self) -> list[Array]:
         return [self.truth[each.head.start : each.head.stop] for each in self.evidence]
 
-    def cases(self, model: Model) -> Iterator[tuple[RawFill, Array, bool]]:
-        """Each gap's raw fill, its truth, and whether the fill is right."""
-        raws, filled = list(map(model.blend, self.evidence)), self.truth.copy()
-        gaps = as_spans((each.head.start, each.head.stop) for each in self.evidence)
-        for raw, (start, stop) in zip(raws, gaps, strict=True):
-            filled[start:stop] = raw.evidence.in_unit(raw.whole)
-        right = self.evidence[0].kind.right(filled, self.truth, self.fs, gaps).tolist()
-        return zip(raws, self.truths(), right, strict=True)
+    def cases(self, model: Model) -> Iterator[Cases]:
+        raws, filled = list(map(model.blend, Batch.all_of(self.evidence))), self.truth.copy()
+        gaps, truths = (
+            as_spans((each.head.start, each.head.stop) for each in self.evidence),
+            self.truths(),
+        )
+        for raw in raws:
+            rows = raw.batch.rows
+            filled[rows.spread(gaps[raw.batch.places, 0]) + rows.places] = raw.batch.in_unit(
+                raw.whole
+            )
+        right = self.evidence[0].kind.right(filled, self.truth, self.fs, gaps)
+        return (Cases(raw, raw.batch.own(truths), right[raw.batch.places]) for raw in raws)
 
 
 def calibrate(
@@ -91,8 +97,8 @@ def calibrate(
         model.blend.fit(evidence, [truth for strip in strips for truth in strip.truths()])
     cases = [case for strip in strips for case in strip.cases(model)]
     for calibration, guided in ((model.alone, False), (model.guided, True)):
-        if own := [case for case in cases if case[0].evidence.guided == guided]:
-            calibration.fit(*zip(*own, strict=True))
+        if own := [case for case in cases if case.raw.batch.first.guided == guided]:
+            calibration.fit(own)
     if (
         stretches
         and gaps >= LEAST_TO_FIT

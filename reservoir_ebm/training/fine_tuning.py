@@ -16,7 +16,6 @@ from scipy.special import expit
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.datasets.noise import Noise
 from reservoir_ebm.datasets.segments import Segment
-from reservoir_ebm.imputation.calibration.networks import points_of
 from reservoir_ebm.imputation.calibration.verdicts import CHANCES, COVERAGE, MIN_GAPS, POINTS
 from reservoir_ebm.imputation.lead import MIN_CONTEXT_S
 from reservoir_ebm.imputation.model import Model
@@ -96,7 +95,7 @@ def _sure_shifts(groups: list[_Misses]) -> Array:
 
 
 def _shifts(groups: list[_Misses]) -> Array:
-    misses = _Misses(*map(np.concatenate, zip(*groups, strict=True)))
+    misses = _joined(groups)
     trusted = misses.chance >= min(CHANCES)
     wrong, foreseen = (1 + np.sum(1 - each[trusted]) for each in (misses.right, misses.chance))
     width = np.quantile(misses.need, COVERAGE)
@@ -118,25 +117,32 @@ def _misses(
         strip = filled_strip(
             model, pools[patient], noise, settings["seconds"], settings["per_strip"], guided, rng
         )
-        for row in _rows(model, strip, guided) if strip.evidence else ():
-            groups[patient if len(patients) >= FEW_PATIENTS else attempt].append(row)
+        for misses in _of_strip(model, strip, guided) if strip.evidence else ():
+            groups[patient if len(patients) >= FEW_PATIENTS else attempt].append(misses)
         if (wanted := wanted - len(strip.evidence)) <= 0:
             break
-    return [_Misses(*map(np.array, zip(*rows, strict=True))) for rows in groups.values()]
+    return list(map(_joined, groups.values()))
 
 
-def _rows(model: Model, strip: FilledStrip, guided: bool) -> Iterator[tuple[Any, ...]]:
+def _joined(groups: Sequence[_Misses]) -> _Misses:
+    return _Misses(*map(np.concatenate, zip(*groups, strict=True)))
+
+
+def _of_strip(model: Model, strip: FilledStrip, guided: bool) -> Iterator[_Misses]:
     calibration = model.guided if guided else model.alone
     for raw, truth, right in strip.cases(model):
-        if raw.evidence.guided != guided:
+        if raw.batch.first.guided != guided:
             continue
-        (fill,), at = calibration([raw]), points_of(len(truth), POINTS)
-        whole, off = np.abs(truth - fill.values).mean(), truth - fill.estimate
-        room = np.where(off > 0, fill.upper, fill.lower) - fill.estimate
-        yield (
-            (whole + np.abs(off).mean()) / raw.evidence.height,
-            whole / fill.gap.expected_error,
-            expit(calibration.scores(raw.features())[1]),
-            float(right),
-            np.abs(off[at]) / (np.abs(room[at]) + 1e-12),
+        fills, rows = calibration(raw), raw.batch.rows
+        values, lower, upper, estimate = np.hstack(
+            [(each.values, each.lower, each.upper, each.estimate) for each in fills]
+        )
+        whole, off = rows.means(np.abs(truth - values)), truth - estimate
+        room = np.where(off > 0, upper, lower) - estimate
+        yield _Misses(
+            (whole + rows.means(np.abs(off))) / raw.batch.heights,
+            whole / [each.gap.expected_error for each in fills],
+            expit(calibration.scores(raw.features())[:, 1]),
+            right.astype(np.float64),
+            (np.abs(off) / (np.abs(room) + 1e-12))[rows.points(POINTS)],
         )

@@ -88,5 +88,5 @@ def _rebuilt(settings: dict[str, Any], weights: dict[str, Any]) -> Model:
 @torch.no_grad()
 def _fill(model: Model, strip: Strip) -> np.ndarray:
     with torch.random.fork_rng([]):  # so that a head that draws, draws the same
-        fills = model.head.fill(model.reservoir, strip)
+        fills = model.head.fill(model.reservoir, [strip])
     return np.concatenate([[fill.values, fill.below, fill.above] for fill in fills], axis=1)

@@ -47,9 +47,11 @@ def test_with_no_signal_to_refit_on_it_gives_what_it_learned(heartbeat):
     model, signal = reservoir_ebm.load("esn_tanh_raw").module, heartbeat[:720].copy()
     signal[200:500] = np.nan
     strip = Strip.of(signal, 360)
-    (with_refit,) = model.head.fill(model.reservoir, strip)
+    (with_refit,) = model.head.fill(model.reservoir, [strip])
     model.head.refit = None
-    np.testing.assert_allclose(with_refit.values, model.head.fill(model.reservoir, strip)[0].values)
+    np.testing.assert_allclose(
+        with_refit.values, model.head.fill(model.reservoir, [strip])[0].values
+    )
 
 
 def test_each_kind_of_wrong_completion():

@@ -147,7 +147,9 @@ def test_piece_size_and_threads_hardly_move_a_fill(default_model, heartbeat, hid
 def test_only_signal_near_a_gap_is_encoded(default_model, heartbeat, hide, monkeypatch):
     head, sizes = default_model.model.head, []
     fill = head.fill
-    monkeypatch.setattr(head, "fill", lambda r, s, m: sizes.append(len(s.values)) or fill(r, s, m))
+    monkeypatch.setattr(
+        head, "fill", lambda r, s, m: sizes.append(len(s[0].values)) or fill(r, s, m)
+    )
     default_model.impute(hide(np.tile(heartbeat, 12), (500_000, 500_100)), FS)
     assert 0 < sum(sizes) < 150 * FS
 

@@ -5,8 +5,8 @@ from scipy.signal import butter, sosfilt, square
 import reservoir_ebm
 from reservoir_ebm.heads import Completion
 from reservoir_ebm.imputation.calibration.blend import Blend
-from reservoir_ebm.imputation.calibration.raw_fill import Evidence
-from reservoir_ebm.imputation.calibration.verdicts import Calibration
+from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
+from reservoir_ebm.imputation.calibration.verdicts import Calibration, Cases
 from reservoir_ebm.imputation.head_fills import HeadFill
 from reservoir_ebm.signals.ecg.beats import find_beats
 from reservoir_ebm.signals.ecg.kind import ECG
@@ -71,18 +71,18 @@ def test_draws_are_whole_beats_that_differ_and_repeat_by_seed(default_model, ste
 def test_calibration_learns_the_size_of_the_errors():
     rng, ones = np.random.default_rng(0), np.ones(32)
     sizes = np.exp(rng.uniform(-5, -1, 1500))
-    raws = []
-    for size in sizes:
-        completion = Completion(0 * ones, size * ones, size * ones, 1.0)
-        raws.append(
-            Blend()(Evidence(0, HeadFill(0, 32, 100.0, completion, 0 * ones, ones, 0, 2, True)))
-        )
+    completions = [Completion(0 * ones, size * ones, size * ones, 1.0) for size in sizes]
+    evidence = [
+        Evidence(0, HeadFill(0, 32, 100.0, each, 0 * ones, ones, 0, 2, True))
+        for each in completions
+    ]
+    raw = Blend()(Batch(evidence, list(range(len(sizes)))))
     bulge = np.exp(np.sin(np.linspace(0, np.pi, 32)))  # which the raw interval lacks
     truths = [rng.normal(0, 2 * size * bulge / bulge.mean()) for size in sizes]
     calibration = Calibration()
-    assert {fill.gap.verdict for fill in calibration(raws)} == {"uncertain"}
-    calibration.fit(raws, truths, sizes < 0.05)
-    fills = calibration(raws)
+    assert {fill.gap.verdict for fill in calibration(raw)} == {"uncertain"}
+    calibration.fit([Cases(raw, np.concatenate(truths), sizes < 0.05)])
+    fills = calibration(raw)
     errors = [fill.gap.expected_error for fill in fills]
     np.testing.assert_allclose(errors, 2 * sizes * np.sqrt(2 / np.pi), rtol=0.1)
     np.testing.assert_allclose((np.abs(truths) <= [f.upper for f in fills]).mean(0), 0.9, atol=0.04)

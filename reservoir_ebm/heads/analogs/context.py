@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array
-from reservoir_ebm.core.compiled import compiled
-from reservoir_ebm.core.running import average_at
+from reservoir_ebm.core.compiled import kernel
+from reservoir_ebm.core.running import average_at, running_total
 from reservoir_ebm.heads.strip import Strip
 
 FULL = 10  # the weight of a measured step; whole numbers keep long running totals exact
 POLE = 0.97  # of the high-pass filter that takes out baseline wander
 GAINS = (5.0, 8.0)  # of the filtered signal and of its difference, for a QRS of height 1
-SAMPLE_WEIGHT = np.array([1.0, 0.6, 0.0])  # of a measured, a filled and a bridged sample
+SAMPLE_WEIGHT = np.array([FULL, 6, 0], np.int32)  # of a measured, a filled and a bridged sample
 
 
 @dataclass(frozen=True)
@@ -40,25 +40,25 @@ class Context:
     @cached_property
     def total(self) -> Array:
         """(samples + 1,): the running sum of the strip, from which any bin's mean follows."""
-        return np.concatenate([[0.0], np.cumsum(self.strip.values)])
+        return running_total(self.strip.values)
 
     @cached_property
-    def sample_weight(self) -> Array:
+    def sample_weight(self) -> NDArray[np.int32]:
         """(samples + 1,): the running sum of the weight of each sample."""
-        return np.concatenate([[0.0], np.cumsum(SAMPLE_WEIGHT[self.strip.source])])
+        return running_total(SAMPLE_WEIGHT.take(self.strip.source))
 
     @cached_property
     def grid_weight(self) -> NDArray[np.int32]:
-        """(time + 1,): the same on the grid, in whole numbers."""
-        each = SAMPLE_WEIGHT[
-            self.strip.source.take((self.grid + 0.5).astype(np.int64), mode="clip")
-        ]
-        return np.concatenate([[0], np.cumsum(np.round(each * FULL))]).astype(np.int32)
+        """(time + 1,): the same on the grid."""
+        source = self.strip.source.take((self.grid + 0.5).astype(np.int64), mode="clip")
+        return running_total(SAMPLE_WEIGHT.take(source))
 
     def drive(self) -> Tensor:
         """(2, time, 2): forward and backward in time, the filtered signal and its difference."""
         signal = average_at(self.strip.values, self.grid, self.step)
-        return torch.from_numpy(np.stack([_filtered(signal), _filtered(signal[::-1].copy())]))
+        drive = np.zeros((2, len(signal), 2), np.float32)
+        _filter(signal, drive)
+        return torch.from_numpy(drive)
 
     def anchors(self, gaps: NDArray[np.int64]) -> NDArray[np.int64]:
         """(gaps, 2): the last step made wholly of samples before each gap, and the first after."""
@@ -69,18 +69,19 @@ class Context:
 
     def weight_between(self, starts: Array, stops: Array) -> Array:
         """The mean weight of each span of samples; none in what lies outside the strip."""
-        first, last = (
-            self.sample_weight.take(at.astype(np.int64), mode="clip") for at in (starts, stops)
-        )
-        return (last - first) / np.maximum(stops.astype(np.int64) - starts.astype(np.int64), 1)
+        starts, stops = starts.astype(np.int64), stops.astype(np.int64)
+        first, last = (self.sample_weight.take(at, mode="clip") for at in (starts, stops))
+        return (last - first) / (FULL * np.maximum(stops - starts, 1))
 
 
-@compiled
-def _filtered(signal: Array) -> NDArray[np.float32]:
-    drive = np.zeros((len(signal), 2), np.float32)
-    high = 0.0
-    for at in range(1, len(signal)):
-        change = signal[at] - signal[at - 1]
-        high = POLE * (high + change)
-        drive[at, 0], drive[at, 1] = GAINS[0] * high, GAINS[1] * change
-    return drive
+@kernel
+def _filter(signal: Array, drive: NDArray[np.float32]) -> None:
+    last = len(signal) - 1
+    for way in range(2):
+        high = 0.0
+        for at in range(1, last + 1):
+            change = (
+                signal[last - at] - signal[last - at + 1] if way else signal[at] - signal[at - 1]
+            )
+            high = POLE * (high + change)
+            drive[way, at, 0], drive[way, at, 1] = GAINS[0] * high, GAINS[1] * change

@@ -4,16 +4,20 @@ import torch
 from torch import Tensor
 
 
-def ridge_mixing(regressors: Tensor, shares: Tensor, ridge: Tensor, inflation: Tensor) -> Tensor:
-    """The matrix, (gaps, candidates, candidates), that takes contents to corrected contents.
+def ridge_mixing(
+    regressors: Tensor, shares: Tensor, ridge: Tensor, inflation: Tensor, kept: int | None = None
+) -> Tensor:
+    """The matrix, (gaps, kept, candidates), that takes contents to corrected contents.
 
-    Residuals of a fit are smaller than errors of a prediction, so each is inflated again.
+    All candidates inform the fit, and the first `kept` are corrected by it. Residuals of a fit
+    are smaller than errors of a prediction, so each is inflated again.
     """
-    root, eye = shares.sqrt(), torch.eye(regressors.shape[1], device=regressors.device)
-    centred = root[..., None] * (regressors - shares[:, None] @ regressors)
+    shares, eye = shares[:, None], torch.eye(regressors.shape[1], device=regressors.device)
+    root, mean = shares.sqrt(), shares @ regressors
+    centred = (regressors - mean).mul_(root.mT)
     gram = centred @ centred.mT
     penalty = ridge * 0.1 + 1e-4 * gram.diagonal(dim1=1, dim2=2).sum(-1, keepdim=True)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram + penalty[..., None] * eye))
-    explained = inverse @ (centred @ regressors.mT)
-    corrected = eye - explained.mT * root[:, None]
-    return (shares[:, None] @ corrected).lerp(corrected, inflation)
+    factor = torch.linalg.cholesky(gram.addcmul_(penalty[..., None], eye))
+    inflated = mean.lerp(regressors[:, :kept], inflation)
+    explained = torch.cholesky_solve(centred @ inflated.mT, factor)
+    return shares.lerp(eye[:kept], inflation) - explained.mT * root

@@ -10,11 +10,12 @@ from reservoir_ebm.core.arrays import Spans
 from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.analogs.copies import read_copies
 from reservoir_ebm.heads.memory.ensemble import NEVER
-from reservoir_ebm.heads.memory.flanks import BINS, INNER_BINS, Bins, flank_part
+from reservoir_ebm.heads.memory.flanks import BINS, INNER_BINS, INNER_EDGES, Bins, flank_part
 from reservoir_ebm.heads.memory.matching import Matches
 
 FEATURES = 27
-ZONES = [4, 4, 8, 8, 4, 4]  # flank bins, pooled: far, middle and near on the left, then the right
+ALONG = np.pad(INNER_EDGES, BINS, "edge")[None]  # of each bin's edge, from one end to the other
+ZONES = (4, 4, 8, 8, 4, 4)  # flank bins, pooled: far, middle and near on the left, then the right
 NEAR_BINS = 8  # on each side, in which roughness is measured
 EDGE_S = 0.08  # of a candidate's flanks, checked for samples that were not measured
 ENERGY_POWER = 2.0  # before training, a candidate's weight falls as this power of its energy
@@ -69,9 +70,7 @@ class Comparison:
         return cls(bins, bin_weight, residual, level, shape, outline.detach(), imputed, prior)
 
 
-def candidate_features(
-    comparison: Comparison, matches: Matches, match_side: Tensor, gaps: Spans, fs: float
-) -> Tensor:
+def candidate_features(comparison: Comparison, matches: Matches, gaps: Spans, fs: float) -> Tensor:
     """(gaps, candidates, FEATURES). Only the energies carry a gradient."""
     outline = comparison.outline
     shift_s = matches.shifts.detach().to(outline) / fs
@@ -86,9 +85,11 @@ def candidate_features(
             stretch.tanh(),
             DISTANCE_S(shift_s[..., :1].abs()),
             PRIOR(comparison.prior.mT),
-            AMPLITUDE(outline.std(-1, correction=0, keepdim=True)),
+            AMPLITUDE(
+                _means((outline - _means(outline, (INNER_BINS,))).square(), (INNER_BINS,)).sqrt()
+            ),
             3 * comparison.imputed,
-            nn.functional.one_hot(match_side, 3).to(outline).expand(len(gaps), -1, -1),
+            nn.functional.one_hot(matches.side, 3).to(outline).expand(len(gaps), -1, -1),
         ],
         -1,
     )
@@ -97,20 +98,22 @@ def candidate_features(
 def _squared_errors(comparison: Comparison) -> Tensor:
     """Against the flanks by zone, and in slope; against the other candidates; and in level."""
     shape, level = comparison.shape.detach().flatten(2), comparison.level.detach()
-    zones = torch.stack([zone.square().mean(-1) for zone in shape.split(ZONES, -1)], -1)
     near = shape[..., BINS - NEAR_BINS : BINS + NEAR_BINS].unflatten(-1, (2, NEAR_BINS))
-    roughness = near.diff().square().mean(-1)
     oddness = comparison.outline - comparison.prior @ comparison.outline
-    thirds = oddness.square().unflatten(-1, (3, -1)).mean(-1)
-    tilt, offset = level.diff().square(), level.square().mean(-1, keepdim=True)
-    return torch.cat([zones, roughness, thirds, tilt, offset], -1)
+    errors = torch.cat([shape, near.diff().flatten(2), oddness, level.diff(), level], -1)
+    return _means(errors.square_(), (*ZONES, *[NEAR_BINS - 1] * 2, *[INNER_BINS // 3] * 3, 1, 2))
+
+
+def _means(values: Tensor, counts: tuple[int, ...]) -> Tensor:
+    """Of runs of so many columns. A product is far quicker than reducing a short axis."""
+    pooling = np.eye(len(counts), dtype=np.float32).repeat(counts, 0) / np.float32(counts)
+    return values @ torch.from_numpy(pooling).to(values.device)
 
 
 def _bin_means(context: Context, bins: Bins, matches: Matches) -> Tensor:
     """(gaps, 1 + candidates, bins): the gap's own, then each candidate's."""
     shifts = torch.cat([torch.zeros_like(matches.shifts[:, :1]), matches.shifts], 1)
-    along = np.clip((np.arange(bins.edges.shape[1]) - BINS) / INNER_BINS, 0, 1)
-    along = np.tile(along, (len(bins.edges), 1))
+    along = ALONG.repeat(len(bins.edges), 0)
     totals, _ = read_copies(context.total, context.strip.source, bins.edges, along, shifts)
     return (totals.diff() / torch.as_tensor(np.diff(bins.edges)).to(totals)[:, None]).float()
 

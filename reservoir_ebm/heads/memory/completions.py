@@ -1,67 +1,67 @@
 """From the memory head's weighted members to each gap's fill, raw interval and evidence."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from reservoir_ebm.heads.analogs.batches import padded_batches
-from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
+from reservoir_ebm.core.arrays import Indices
+from reservoir_ebm.core.ragged import padded_batches
+from reservoir_ebm.core.spans import lengths_of
+from reservoir_ebm.heads.analogs.quantiles import band_means
 from reservoir_ebm.heads.energy import Misfit
 from reservoir_ebm.heads.memory.ensemble import Ensemble
 from reservoir_ebm.heads.strip import Completion
 
 BEAT = 0.4  # a member this far from the fill, somewhere, differs from it by a beat
 SAMPLES_AT_ONCE = 2048  # keeps the members of one batch in the processor's cache
-PROBES = 24  # places in a gap at which the features are taken
+PROBES = (np.arange(24) + 0.5) / 24  # the places in a gap at which the features are taken
 
 
-def completions(ensemble: Ensemble, keep_members: bool) -> list[Completion]:
-    """One for each of the ensemble's gaps, which come sorted by length."""
-    batches = padded_batches(np.diff(ensemble.gaps)[:, 0], SAMPLES_AT_ONCE)
-    return [each for rows in batches for each in _summarise(ensemble, rows, keep_members)]
+def completions(ensemble: Ensemble, draft: bool) -> list[Completion]:
+    """One for each of the ensemble's gaps. A `draft` has only the fill and its interval."""
+    done: dict[int, Completion] = {}
+    for rows in padded_batches(lengths_of(ensemble.gaps), SAMPLES_AT_ONCE):
+        done.update(zip(rows.tolist(), _summarise(ensemble, rows, draft), strict=True))
+    return [done[row] for row in range(len(done))]
 
 
-def _summarise(ensemble: Ensemble, rows: slice, keep_members: bool) -> Iterator[Completion]:
+def _summarise(ensemble: Ensemble, rows: Indices, draft: bool) -> Iterator[Completion]:
     gaps = ensemble.gaps[rows]
-    lengths = np.diff(gaps)
+    lengths = lengths_of(gaps)[:, None]
     steps = np.arange(-(-lengths.max() // 16) * 16)  # whole vectors
     places = (gaps[:, :1] + np.minimum(steps, lengths - 1)).astype(np.float64)
     joined, members, weights = (each.cpu() for each in ensemble.at(places, rows))
-    bands = band_means(members.numpy(), weights.numpy(), BANDS)
+    bands = band_means(members.numpy(), weights.numpy())
+    fills, lower, upper = bands.astype(np.float64).swapaxes(0, 1)
+    curves = np.stack([fills, np.maximum(fills - lower, 0), np.maximum(upper - fills, 0)], 1)
+    cut = [own[:, :length] for own, length in zip(curves, lengths[:, 0].tolist(), strict=True)]
+    if draft:
+        yield from (Completion(own[0], own[1], own[2], 1.0) for own in cut)
+        return
     apart = (members - torch.from_numpy(bands[:, :1])).abs_()
     spreads = (weights * apart).sum(1).numpy()
     shares = (weights @ torch.from_numpy((steps < lengths) / lengths).float()[..., None])[..., 0]
-    disagreement = (apart.amax(-1) / BEAT).pow(6)
-    energy, imputed_fraction = (
-        ensemble.matches.energy[rows].cpu(),
-        ensemble.imputed_fraction[rows].cpu(),
+    disagreement = (apart.amax(-1) / BEAT).pow(3).square()
+    energy, imputed, logits = (
+        each[rows].cpu() for each in (ensemble.energy, ensemble.imputed_fraction, ensemble.logits)
     )
-    each_member = torch.stack(
-        [energy.sum(-1).log(), disagreement / (1 + disagreement), imputed_fraction], 1
-    )
-    means = (each_member @ shares[..., None])[..., 0].tolist()
-    facts = [(float(np.exp(log_energy)), split, lent) for log_energy, split, lent in means]
-    probes = torch.from_numpy((np.arange(PROBES) + 0.5) / PROBES * lengths).long()[:, None]
-    probes = probes.expand(-1, members.shape[1], -1)
+    each_member = torch.stack([energy.sum(-1).log(), disagreement / (1 + disagreement), imputed], 1)
+    facts = (each_member @ shares[..., None])[..., 0]
+    facts[:, 0].exp_()
+    probes = torch.from_numpy(PROBES * lengths).long()[:, None].expand(-1, members.shape[1], -1)
     features = _features(
         energy, *(each.gather(2, probes) for each in (joined, members, weights, apart))
     )
     # A whole completion must fit at both ends, so it is drawn by its mean log weight.
-    whole = (
-        ensemble.logits[rows].mean(-1).cpu() + ensemble.source_logits[1].cpu() * imputed_fraction
-    )
-    for row, length in enumerate(lengths[:, 0]):
-        fill, lower, upper = bands[row, :, :length].astype(np.float64)
-        below, above = np.maximum(fill - lower, 0), np.maximum(upper - fill, 0)
-        misfit = Misfit(fill, spreads[row, :length].copy())
-        done = Completion(fill, below, above, *facts[row], features=features[row], energy_of=misfit)
-        if keep_members:
-            chances = whole[row].double().softmax(0).numpy()
-            done = replace(done, members=joined[row, :, :length].double().numpy(), weights=chances)
-        yield done
+    chances = (logits.mean(-1) + ensemble.source_logits[1].cpu() * imputed).double().softmax(1)
+    for own, known, more, spread, whole, chance in zip(
+        cut, facts.tolist(), features, spreads, joined.numpy(), chances.numpy(), strict=True
+    ):
+        fill, length = own[0], own.shape[1]
+        misfit = Misfit(fill, spread[:length])
+        yield Completion(fill, own[1], own[2], *known, whole[:, :length], chance, more, misfit)
 
 
 def _features(

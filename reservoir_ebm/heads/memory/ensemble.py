@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reservoir_ebm.core.arrays import Array, Spans
+from reservoir_ebm.core.arrays import Array, Indices, Spans
 from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.analogs.copies import read_copies
 from reservoir_ebm.heads.memory.flanks import shapes
-from reservoir_ebm.heads.memory.matching import Matches
 
 KNOTS = 5  # places across the gap at which a candidate has its own weight
 NEVER = -30.0  # a log weight that counts as none
@@ -23,30 +22,42 @@ class Ensemble:
     joined[k, t]  = x[t + s_k(t)] + ramps[k] · shapes(t)
     members[:, t] = mixing · joined[:, t]
     weights[:, t] = softmax(logits, interpolated between the knots, + the sample's source logit)
+
+    The members are the first of the candidates.
     """
 
     context: Context
     gaps: Spans
-    matches: Matches
+    ends: Array  # (gaps, 2): the positions at which the shifts hold
+    shifts: Tensor  # (gaps, candidates, 2)
     ramps: Tensor  # (gaps, candidates, shapes)
-    mixing: Tensor  # (gaps, candidates, candidates)
-    logits: Tensor  # (gaps, candidates, KNOTS)
+    mixing: Tensor  # (gaps, members, candidates)
+    logits: Tensor  # (gaps, members, KNOTS)
     source_logits: Tensor  # (2,): for a sample that is an earlier fill, and for a bridged one
-    imputed_fraction: Tensor  # (gaps, candidates): the share of a candidate that was not measured
+    imputed_fraction: Tensor  # (gaps, members): the share of each that was not measured
+    energy: Tensor  # (gaps, members, 2)
 
-    def at(self, places: Array, rows: slice = slice(None)) -> tuple[Tensor, Tensor, Tensor]:
-        """`joined`, `members` and `weights`: (gaps, candidates, places) each."""
+    def at(
+        self, places: Array, rows: Indices | slice = slice(None)
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`joined`, `members` and `weights`: (gaps, members, places) each."""
         strip, (start, stop) = self.context.strip, self.gaps[rows].T[..., None]
-        left, right = self.matches.ends[rows].T[..., None]
-        along = np.clip((places - left) / np.maximum(right - left, 1e-6), 0, 1)
-        shifts = self.matches.shifts[rows]
+        left, right = self.ends[rows].T[..., None]
+        along = ((places - left) / np.maximum(right - left, 1e-6)).clip(0, 1)
+        shifts, ramps, mixing, logits = (
+            each[rows] for each in (self.shifts, self.ramps, self.mixing, self.logits)
+        )
         copies, sources = read_copies(self.context.values, strip.source, places, along, shifts)
-        seconds = torch.as_tensor(np.stack([places - start, stop - 1 - places]) / strip.fs)
-        joined = copies.baddbmm(self.ramps[rows], shapes(*seconds.to(copies)))
-        knot = torch.as_tensor((places - start + 0.5) / (stop - start) * (KNOTS - 1)).to(copies)
-        hats = (1 - (knot[:, None] - torch.arange(KNOTS).to(copies)[:, None]).abs()).relu()
-        sources, (filled, bridged) = sources.float(), self.source_logits
+        seconds = torch.as_tensor(np.array([places - start, stop - 1 - places]) / strip.fs)
+        joined = copies.baddbmm_(ramps, shapes(*seconds.to(copies)))
+        knot = ((places - start + 0.5) / (stop - start) * (KNOTS - 1)).astype(np.float32)
+        hats = np.maximum(1 - np.abs(knot[:, None] - np.arange(KNOTS, dtype="f")[:, None]), 0)
+        kept, (filled, bridged) = slice(mixing.shape[1]), self.source_logits
         # The parabola through 0, `filled` and `bridged` is quicker than looking each one up.
-        slopes = torch.addcmul(2 * filled - bridged / 2, sources, bridged / 2 - filled)
-        logits = (self.logits[rows].clamp(min=NEVER) @ hats).addcmul_(sources, slopes)
-        return joined, self.mixing[rows] @ joined, logits.softmax(1)
+        slopes = torch.addcmul(2 * filled - bridged / 2, sources[:, kept], bridged / 2 - filled)
+        logits = logits.clamp(min=NEVER) @ torch.from_numpy(hats).to(logits)
+        return (
+            joined[:, kept],
+            mixing @ joined,
+            logits.addcmul_(sources[:, kept], slopes).softmax(1),
+        )

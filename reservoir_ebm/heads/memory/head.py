@@ -1,14 +1,13 @@
 """The memory energy head: a gap is filled from the stretches of the same lead that look like it."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means, crps
@@ -22,8 +21,8 @@ from reservoir_ebm.heads.energy import (
 )
 from reservoir_ebm.heads.memory.completions import completions
 from reservoir_ebm.heads.memory.ensemble import Ensemble
-from reservoir_ebm.heads.memory.matching import KeysAt, Matcher
-from reservoir_ebm.heads.memory.search import by_axis
+from reservoir_ebm.heads.memory.library import Library
+from reservoir_ebm.heads.memory.matching import Matcher
 from reservoir_ebm.heads.memory.weighting import CandidateWeighting
 from reservoir_ebm.heads.strip import Completion, Strip
 from reservoir_ebm.reservoirs import Reservoir
@@ -32,7 +31,8 @@ from reservoir_ebm.reservoirs import Reservoir
 Encoded = list[tuple[Context, Tensor]]
 
 LOSS_FLOOR = 0.003
-GAPS_AT_ONCE = 64
+GAPS_AT_ONCE = 96
+DRAFT_MEMBERS = 8
 
 
 class MemoryHead(Head[Encoded]):
@@ -47,6 +47,7 @@ class MemoryHead(Head[Encoded]):
         reach_s: float = 60.0,
         rank: int = 32,
         candidates: Sequence[int] = (40, 16, 16),
+        members: int | None = None,
         hidden: int = 64,
         passes: int = 2,
         scored_samples: int = 24,
@@ -55,7 +56,7 @@ class MemoryHead(Head[Encoded]):
         contrastive_weight: float = 0.05,
     ) -> None:
         super().__init__()
-        self.fs, self.reach_s = fs, reach_s
+        self.fs, self.reach_s, self.members = fs, reach_s, members
         self.passes, self.scored_samples = passes, scored_samples
         self.negatives, self.margin = checked_negatives(negatives), margin
         self.contrastive_weight = contrastive_weight
@@ -63,6 +64,8 @@ class MemoryHead(Head[Encoded]):
             raise InputError(f"head.rank is {rank}; give a multiple of 4")
         if len(candidates) != 3 or min(candidates) < 0 or candidates[0] < 2:
             raise InputError("head.candidates must be three counts, the first at least 2")
+        if members is not None and members < 2:
+            raise InputError(f"head.members is {members}; give 2 or more, or null for all")
         if reach_s < 1 or passes < 1:
             raise InputError("head.reach_s and head.passes must be at least 1")
         self.matcher = Matcher(rank, candidates, round(reach_s * fs), hidden)
@@ -90,7 +93,7 @@ class MemoryHead(Head[Encoded]):
         scores, margins = [], []
         for (context, states), truth in zip(features, truths, strict=True):
             gaps = context.strip.gaps
-            ensemble = self._ensemble(context, gaps, *self._keys(states))
+            ensemble = self._ensemble(self._library(context, states), slice(None))
             jitter = torch.rand(len(gaps), self.scored_samples, generator=generator).numpy()
             share = (np.arange(self.scored_samples) + 0.999 * jitter) / self.scored_samples
             places = np.floor(gaps[:, :1] + share * np.diff(gaps))
@@ -112,19 +115,18 @@ class MemoryHead(Head[Encoded]):
 
     @torch.no_grad()
     def complete(self, features: Encoded) -> list[Completion]:
-        return [
-            completion
-            for context, states in features
-            for completion in self._complete(context, *self._keys(states), members=False)
-        ]
+        return [done for each in features for done in self._complete(self._library(*each))]
 
     @torch.no_grad()
-    def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
+    def fill(
+        self, reservoir: Reservoir, strips: Sequence[Strip], draft: bool = False
+    ) -> list[Completion]:
         """Projects the states as they are made, so that they are never stored."""
-        context, projection = self._context(strip), self.matcher.projection()
-        drive = context.drive().to(projection.device)
-        rows = [reservoir.project(drive[[way]], projection[way])[0] for way in (0, 1)]
-        return self._complete(context, _by_axis(rows), partial(_keys_at, rows, None), members)
+        contexts, projection = list(map(self._context, strips)), self.matcher.projection()
+        drive = torch.stack([context.drive() for context in contexts], 1).flatten(0, 1)
+        keys, _ = reservoir.run_projected(drive.to(projection.device), projection)
+        keys = keys.unflatten(0, (2, -1)).numpy(force=True)
+        return self._complete(Library(contexts, keys, projection), draft)
 
     def drive(self, strip: Strip) -> Tensor:
         return self._context(strip).drive()[0]
@@ -132,35 +134,26 @@ class MemoryHead(Head[Encoded]):
     def _context(self, strip: Strip) -> Context:
         return Context(strip, strip.fs / self.fs)
 
-    def _keys(self, states: Tensor) -> tuple[NDArray[np.float32], KeysAt]:
+    def _library(self, context: Context, states: Tensor) -> Library:
         projection = self.matcher.projection()
-        keys = _by_axis(
-            [rows @ matrix for rows, matrix in zip(states, projection.detach(), strict=True)]
-        )
-        return keys, partial(_keys_at, states.unbind(), projection)
+        keys = (projection.detach().mT @ states.mT).numpy(force=True)
+        return Library([context], keys[:, None], projection, states)
 
     def _ensemble(
-        self,
-        context: Context,
-        gaps: NDArray[np.int64],
-        keys: NDArray[np.float32],
-        keys_at: KeysAt,
+        self, library: Library, rows: slice, kept: int | None = None, draft: bool = False
     ) -> Ensemble:
-        matches = self.matcher(context, gaps, keys, keys_at)
-        return self.weigher(context, gaps, matches, self.matcher.match_side)
+        context = library.joined
+        return self.weigher(
+            context, context.strip.gaps[rows], self.matcher(library, rows, draft), kept
+        )
 
-    def _complete(
-        self, context: Context, keys: NDArray[np.float32], keys_at: KeysAt, members: bool
-    ) -> list[Completion]:
-        gaps = context.strip.gaps
-        order = np.argsort(np.diff(gaps)[:, 0], kind="stable")
-        done: list[Completion] = []
-        for first in range(0, len(gaps), GAPS_AT_ONCE):
-            ensemble = self._ensemble(
-                context, gaps[order[first : first + GAPS_AT_ONCE]], keys, keys_at
-            )
-            done += completions(ensemble, members)
-        return [done[place] for place in np.argsort(order)]
+    def _complete(self, library: Library, draft: bool = False) -> list[Completion]:
+        kept = DRAFT_MEMBERS if draft else self.members
+        return [
+            done
+            for rows in chunks(len(library.leads), size=GAPS_AT_ONCE)
+            for done in completions(self._ensemble(library, rows, kept, draft), draft)
+        ]
 
 
 def _energies(members: Tensor, weights: Tensor, values: Tensor) -> Tensor:
@@ -168,25 +161,3 @@ def _energies(members: Tensor, weights: Tensor, values: Tensor) -> Tensor:
     arrays = (each.detach().cpu().numpy() for each in (members, weights))
     centre = torch.from_numpy(band_means(*arrays, BANDS[:1])).to(members)
     return misfit_energy(values, centre[:, 0], (weights * (members - centre).abs()).sum(1))
-
-
-def _by_axis(keys: Sequence[Tensor]) -> NDArray[np.float32]:
-    return by_axis(*(each.cpu().contiguous().numpy() for each in keys))
-
-
-def _keys_at(
-    rows: Sequence[Tensor], projection: Tensor | None, steps: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The keys at `steps` (..., 2) and their slopes, from keys, or from states and `projection`."""
-    last, keys, slopes = len(rows[0]) - 1, [], []
-    for way, (at, forward) in enumerate([(steps[..., 0], 1), (last - steps[..., 1], -1)]):
-        before, here, after = (
-            rows[way].index_select(0, (at.flatten() + by).clamp(0, last))
-            for by in (-forward, 0, forward)
-        )
-        key, slope = here, after.sub_(before).mul_(0.5)
-        keys.append(key if projection is None else key @ projection[way])
-        slopes.append(slope if projection is None else slope @ projection[way])
-    return torch.stack(keys, 1).view(*steps.shape, -1), torch.stack(slopes, 1).view(
-        *steps.shape, -1
-    )

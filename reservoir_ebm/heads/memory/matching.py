@@ -1,6 +1,6 @@
 """The memory head's energy: a learned distance between reservoir states, and its candidates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from reservoir_ebm.core.spans import lengths_of
 from reservoir_ebm.heads.analogs.context import Context
+from reservoir_ebm.heads.memory.library import Library
 from reservoir_ebm.heads.memory.search import search
 from reservoir_ebm.reservoirs import principal_axes
 
@@ -16,9 +18,7 @@ WHITENED = 128  # principal axes of the states on which the metric is learned
 CROWD_S = 0.25
 GAP_FEATURES = 7
 FLOOR = 1e-5
-
-# Steps (gaps, candidates, 2) -> the key at each, and its rate of change: (..., 2, rank) each.
-KeysAt = Callable[[Tensor], tuple[Tensor, Tensor]]
+DRAFT_REACH, DRAFT_COUNTS = 4, (12, 4, 4)  # a draft looks this many times less far, for so many
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Matches:
 
     `mismatch` (gaps, candidates, 2, rank) is what the energy squares, `gap_features` (gaps,
     GAP_FEATURES) describes the gap, and `ends` (gaps, 2) are the positions at which the shifts
-    hold.
+    hold. `side` (candidates,) says whether each matches both ends, the left or the right.
     """
 
     shifts: Tensor
@@ -36,6 +36,7 @@ class Matches:
     energy: Tensor
     gap_features: Tensor
     ends: NDArray[np.float64]
+    side: Tensor
 
 
 class Matcher(nn.Module):
@@ -46,14 +47,11 @@ class Matcher(nn.Module):
     """
 
     whitening: Tensor
-    match_side: Tensor
 
     def __init__(self, rank: int, candidates: Sequence[int], reach: int, hidden: int) -> None:
         super().__init__()
         self.rank, self.counts, self.reach = rank, np.array(candidates), reach
         self.register_buffer("whitening", torch.empty(0))
-        match_side = torch.arange(3).repeat_interleave(torch.tensor(list(candidates)))
-        self.register_buffer("match_side", match_side, persistent=False)
         self.metric = nn.Parameter(torch.empty(0))
         self.settings = perceptron(GAP_FEATURES, hidden, 4 * rank + 6)
 
@@ -72,15 +70,16 @@ class Matcher(nn.Module):
         """(2, units, rank): P, forward and backward."""
         return self.whitening @ self.metric
 
-    def forward(
-        self,
-        context: Context,
-        gaps: NDArray[np.int64],
-        keys: NDArray[np.float32],
-        keys_at: KeysAt,
-    ) -> Matches:
-        """`keys` (2, rank, time) serve the search, and `keys_at` the gradient."""
-        device = self.metric.device
+    def forward(self, library: Library, rows: slice, draft: bool = False) -> Matches:
+        """For some of the library's gaps. A `draft` looks less far, and for fewer."""
+        context, leads, device = library.joined, library.leads[rows], self.metric.device
+        gaps, own_gaps, first = (
+            context.strip.gaps[rows],
+            library.own_gaps[rows],
+            library.contexts[0],
+        )
+        reach = self.reach // DRAFT_REACH if draft else self.reach
+        counts = np.minimum(self.counts, DRAFT_COUNTS) if draft else self.counts
         gap_features = torch.as_tensor(
             _gap_features(context, gaps), dtype=torch.float32, device=device
         )
@@ -89,23 +88,23 @@ class Matcher(nn.Module):
             [2 * self.rank, 2 * self.rank, 6], -1
         )
         axes, timing = (each.view(-1, 1, 2, self.rank).exp() for each in (axes, timing))
-        anchors = context.anchors(gaps)
-        weights = (axes.square() * sides[..., None])[:, 0].detach().cpu().numpy()
-        whole, found = (
+        anchors, scales = first.anchors(own_gaps), (axes * sides[..., None])[:, 0].numpy(force=True)
+        steps, found = search(library.keys, library.totals, leads, anchors, scales, reach, counts)
+        key, slope = library.keys_at(leads, np.hstack([anchors[:, None], anchors[:, None] + steps]))
+        whole, found, side = (
             torch.from_numpy(each).to(device)
-            for each in search(keys, context.grid_weight, anchors, weights, self.reach, self.counts)
+            for each in (steps, found, np.arange(3).repeat(counts))
         )
-        own = torch.from_numpy(anchors).to(device)[:, None]
-        key, slope = keys_at(torch.cat([own, own + whole], 1))
         difference, slope = key[:, 1:] - key[:, :1], slope[:, 1:]
-        settings = rest.view(-1, 3, 2)[:, self.match_side]
+        settings = rest.view(-1, 3, 2).index_select(1, side)
         subsample_shift = _subsample_shift(
             difference * timing, slope * timing, whole, sides, settings, gap_features
         )
-        mismatch = (difference + subsample_shift[..., None] * slope) * axes * sides[..., None]
+        mismatch = difference.addcmul(subsample_shift[..., None], slope) * (axes * sides[..., None])
         shifts = (whole + subsample_shift.double()) * context.step
         energy = mismatch.square().sum(-1) + FLOOR
-        return Matches(shifts, found, mismatch, energy, gap_features, context.grid[anchors])
+        ends = first.grid[anchors] + gaps - own_gaps
+        return Matches(shifts, found, mismatch, energy, gap_features, ends, side)
 
 
 def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -118,21 +117,19 @@ def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 def _gap_features(context: Context, gaps: NDArray[np.int64]) -> NDArray[np.float64]:
     """Log length and its square, log rate, whether each side is there, and how whole it is."""
-    fs, (start, stop) = context.strip.fs, gaps.T
-    length = np.log(np.clip((stop - start) / fs, 0.002, 6) / 0.3) / 1.5
-    crowd = round(CROWD_S * fs)
-    return np.stack(
-        [
-            length,
-            length**2 / 3,
-            np.full(len(gaps), np.log(min(fs, 1200) / 300)),
-            context.weight_between(start - 1, start) > 0.99,
-            context.weight_between(stop, stop + 1) > 0.99,
-            2 - 2 * context.weight_between(start - crowd, start),
-            2 - 2 * context.weight_between(stop, stop + crowd),
-        ],
-        1,
+    fs, features = context.strip.fs, np.empty((len(gaps), GAP_FEATURES))
+    length, crowd = np.log((lengths_of(gaps) / fs).clip(0.002, 6) / 0.3) / 1.5, round(CROWD_S * fs)
+    ends = gaps[:, [0, 1, 0, 1]]
+    beside = context.weight_between(
+        ends - np.array([1, 0, crowd, 0]), ends + np.array([0, 1, 0, crowd])
     )
+    features[:, 0], features[:, 1], features[:, 2] = (
+        length,
+        length**2 / 3,
+        np.log(min(fs, 1200) / 300),
+    )
+    features[:, 3:5], features[:, 5:] = beside[:, :2] > 0.99, 2 - 2 * beside[:, 2:]
+    return features
 
 
 def _subsample_shift(

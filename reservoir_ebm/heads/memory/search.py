@@ -3,137 +3,186 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.core.arrays import Array32, Indices
-from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.core.arrays import Array32, Indices, Mask
+from reservoir_ebm.core.compiled import kernel
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.heads.analogs.context import FULL
-from reservoir_ebm.heads.analogs.minima import APART, local_minima
 
 Totals = NDArray[np.int32]
 
 NEAREST = 12  # a smaller shift finds only the gap itself
+APART = 4  # steps within which two shifts count as one match
 OTHER_END = 0.05  # the weight of the far end, for a candidate that matches one end
-FLOOR = 1e-6
+WARP, WARP_SHARE = 0.3, 0.04  # ends that shift apart by this, plus this share, double the cost
+FLOOR, NONE = 1e-6, 1e30
+GAPS_AT_ONCE, TILE = 8, 1024  # neighbouring gaps share each tile of keys while it is in the cache
+BLOCK = 32  # costs that are passed over at once
 
 
-@compiled
-def warp_scale(steps: float) -> float:
-    """The difference between the two ends' shifts that doubles a candidate's cost."""
-    return 0.3 + 0.04 * steps
-
-
-@compiled
 def search(
     keys: Array32,
-    sample_weight: Totals,
+    totals: Totals,
+    leads: Indices,
     anchors: Indices,
-    axes: Array32,
+    scales: Array32,
     reach: int,
     counts: Indices,
-) -> tuple[Indices, NDArray[np.bool_]]:
+) -> tuple[Indices, Mask]:
     """The best shifts of each gap's two ends, (gaps, candidates, 2), and which of them are real.
 
-    `keys` (2, rank, time) are the projected forward and backward states, `sample_weight` (time +
-    1,) the running total of how far each step is measured, `anchors` (gaps, 2) the steps just
-    outside each gap, and `axes` (gaps, 2, rank) the weight of each key. The first `counts[0]`
-    candidates match both ends, and may be stretched to do so; the next match the left end, then the
-    right.
+    `keys` (2, leads, rank, time) are the projected forward states, and the backward ones in
+    backward order. `totals` (leads, time + 1) run over how far each step is measured. `anchors`
+    (gaps, 2) are the steps just outside each gap, and `scales` (gaps, 2, rank) multiply the keys.
+    The first `counts[0]` candidates match both ends, and may be stretched to do so; the next match
+    the left end, then the right.
+    """
+    size, (start, stop) = keys.shape[-1], anchors.T
+    tolerance = WARP + WARP_SHARE * (stop - start)
+    warp, steps = (2 * tolerance).astype(np.int64), np.maximum(stop - start - 1, 1)
+    low, high = np.maximum(-reach, -stop), np.minimum(reach, size - 1 - start)
+    span, pad = high - low + 1, int(steps.max()) + 1
+    ranges = (
+        np.array(
+            [
+                [leads, start, start + low, span],
+                [leads, size - 1 - stop, size - 1 - stop - high - warp, span + 2 * warp],
+            ]
+        )
+        .swapaxes(1, 2)
+        .copy()
+    )
+    totals = totals.take(np.arange(-pad, size + 1 + pad), 1, mode="clip")
+    scales, width = scales.swapaxes(0, 1).copy(), int(ranges[..., 3].max()) + BLOCK
+    distances, costs = np.empty((2, GAPS_AT_ONCE, width), np.float32), np.empty((4, width), "f")
+    shifts = np.zeros((len(anchors), counts.sum(), 2), np.int64)
+    lowest = np.full(shifts.shape[:2], NONE, np.float32)
+    facts = np.array([leads, pad + start + 1 + low, steps, low, span, warp]).T.tolist()
+    for group in chunks(len(anchors), size=GAPS_AT_ONCE):
+        for way in (0, 1):
+            _distances(keys[way], ranges[way, group], scales[way, group], distances[way])
+        for left, right, gap in zip(*distances, range(group.start, group.stop), strict=False):
+            lead, first, inside, *moves = facts[gap]
+            _costs(left, right, totals[lead, first:], inside, reach, *moves, tolerance[gap], costs)
+            _choose(left, costs, counts, *moves, tolerance[gap], shifts[gap], lowest[gap])
+    return shifts, lowest < NONE
+
+
+@kernel
+def _distances(keys: Array32, ranges: Indices, scales: Array32, distances: Array32) -> None:
+    """For each row `lead, anchor, first, count`: from the anchor's key to those from `first` on.
+
+    Past the strip's ends, a key matches neither well nor badly.
     """
     size = keys.shape[2]
-    shifts = np.zeros((len(anchors), counts.sum(), 2), np.int64)
-    found = np.zeros((len(anchors), counts.sum()), np.bool_)
-    for gap in range(len(anchors)):
-        start, stop = anchors[gap, 0], anchors[gap, 1]
-        scale = warp_scale(stop - start)
-        warp = int(2 * scale)
-        low, high = max(-reach, -stop), min(reach, size - 1 - start)
-        span = high - low + 1
-        left = _distances(keys[0], axes[gap, 0], start, low, span)
-        right = _distances(keys[1], axes[gap, 1], stop, low - warp, span + 2 * warp)
-        stretch = (1 + (np.arange(-warp, warp + 1) / scale) ** 2).astype(np.float32)
-        penalty = _penalty(sample_weight, start + 1, stop, low, span, reach)
-        cost = np.empty(span, np.float32)
-        slot = 0
-        for side in range(3):
-            if side == 0:
-                cost[:] = 1e20
-                for step in range(2 * warp + 1):
-                    moved, factor = right[step:], stretch[step]
-                    for at in range(span):
-                        cost[at] = min(cost[at], (left[at] + moved[at]) * factor)
-            else:
-                near, far = (left, right[warp:]) if side == 1 else (right[warp:], left)
-                for at in range(span):
-                    cost[at] = near[at] + np.float32(OTHER_END) * far[at]
-            for at in range(span):
-                cost[at] *= penalty[at]
-            barred = np.zeros(span, np.bool_)
-            barred[max(0, -low - NEAREST) : -low + NEAREST + 1] = True
-            for taken in range(slot):
-                at = shifts[gap, taken, 0] - low
-                if found[gap, taken] and abs(shifts[gap, taken, 1] - low - at) <= APART:
-                    barred[max(0, at - APART) : at + APART + 1] = True
-            for rank, at in enumerate(local_minima(cost, barred, counts[side])):
-                stretched_by = 0
-                if side == 0:
-                    costs = (left[at] + right[at : at + 2 * warp + 1]) * stretch
-                    stretched_by = int(np.argmin(costs)) - warp
-                shifts[gap, slot + rank, 0] = low + at
-                shifts[gap, slot + rank, 1] = low + at + stretched_by
-                found[gap, slot + rank] = True
-            slot += counts[side]
-    return shifts, found
-
-
-@compiled
-def _distances(keys: Array32, axes: Array32, anchor: int, low: int, span: int) -> Array32:
-    """The weighted squared distance from the anchor's key to those `low`, `low` + 1, ... away."""
-    size = keys.shape[1]
-    first = anchor + low
-    begin, end = max(0, -first), min(span, size - first)
-    distances = np.full(span, FLOOR, np.float32)
-    inside = distances[begin:end]
-    for axis in range(0, len(axes), 4):  # four at once, to spare loads and stores of the sum
-        a, b = keys[axis, first + begin :], keys[axis + 1, first + begin :]
-        c, d = keys[axis + 2, first + begin :], keys[axis + 3, first + begin :]
-        ka, kb, kc, kd = keys[axis : axis + 4, anchor]
-        wa, wb, wc, wd = axes[axis : axis + 4]
+    for gap in range(len(ranges)):
+        for at in range(ranges[gap, 3]):
+            distances[gap, at] = FLOOR
+    for tile in range(0, size, TILE):
+        for gap in range(len(ranges)):
+            own, anchor, first = keys[ranges[gap, 0]], ranges[gap, 1], ranges[gap, 2]
+            begin, end = max(tile, first), min(min(tile + TILE, size), first + ranges[gap, 3])
+            sums, scale = distances[gap, begin - first :], scales[gap]
+            for axis in range(0, len(own) * (begin < end), 4):  # spares loads and stores of sums
+                a, b = own[axis, begin:], own[axis + 1, begin:]
+                c, d = own[axis + 2, begin:], own[axis + 3, begin:]
+                sa, sb, sc, sd = scale[axis], scale[axis + 1], scale[axis + 2], scale[axis + 3]
+                ka, kb = sa * own[axis, anchor], sb * own[axis + 1, anchor]
+                kc, kd = sc * own[axis + 2, anchor], sd * own[axis + 3, anchor]
+                for at in range(end - begin):
+                    da, db = sa * a[at] - ka, sb * b[at] - kb
+                    dc, dd = sc * c[at] - kc, sd * d[at] - kd
+                    sums[at] += da * da + db * db + dc * dc + dd * dd
+    for gap in range(len(ranges)):
+        begin, end = max(0, -ranges[gap, 2]), min(ranges[gap, 3], size - ranges[gap, 2])
+        sums, total = distances[gap, begin:], np.float32(0)
         for at in range(end - begin):
-            da, db, dc, dd = a[at] - ka, b[at] - kb, c[at] - kc, d[at] - kd
-            inside[at] += wa * da * da + wb * db * db + wc * dc * dc + wd * dd * dd
-    if begin > 0 or end < span:  # past the strip's end, an end matches neither well nor badly
-        typical = inside.mean()
-        distances[:begin] = typical
-        distances[end:] = typical
-    return distances
+            total += sums[at]
+        for at in range(begin + ranges[gap, 3] - end):
+            distances[gap, at if at < begin else at - begin + end] = total / (end - begin)
 
 
-@compiled
-def _penalty(
-    sample_weight: Totals, start: int, stop: int, low: int, span: int, reach: int
-) -> Array32:
-    """A factor on each shift's cost, for being far away and for what it lacks."""
-    steps, first = max(stop - start, 1), start + low
-    begin, end = max(0, -first), min(span + steps, len(sample_weight) - first)
-    totals = np.empty(span + steps, np.int32)
-    totals[:begin], totals[end:] = sample_weight[0], sample_weight[-1]
-    inside, stored = totals[begin:], sample_weight[first + begin :]
-    for at in range(end - begin):
-        inside[at] = stored[at]
-    penalty, after = np.empty(span, np.float32), totals[steps:]
+@kernel
+def _costs(
+    left: Array32,
+    backward: Array32,
+    before: Totals,
+    steps: int,
+    reach: int,
+    low: int,
+    span: int,
+    warp: int,
+    tolerance: float,
+    costs: Array32,
+) -> None:
+    """Rows 0 to 2: of each shift, for both ends, the left and the right. Row 3: the right end's.
+
+    A shift costs more for being far away, and for the samples that it lacks.
+    """
+    both, right, after = costs[0], costs[3], before[steps:]
+    for at in range(span + 2 * warp):
+        right[at], both[at] = backward[np.uint64(span + 2 * warp - 1 - at)], NONE
+    for step in range(2 * warp + 1):
+        moved, stretch = right[step:], np.float32(1 + ((step - warp) / tolerance) ** 2)
+        for at in range(span):
+            cost = (left[at] + moved[at]) * stretch
+            both[at] = cost if cost < both[at] else both[at]
+    moved, whole, far = right[warp:], np.float32(1 / (FULL * steps)), np.float32(0.5 / reach)
+    lefts, rights, other = costs[1], costs[2], np.float32(OTHER_END)
     for at in range(span):
-        share = np.float32(after[at] - totals[at]) / np.float32(FULL * steps) + np.float32(0.02)
-        distance = np.abs(np.float32(low + at)) / np.float32(2 * reach)
-        penalty[at] = (np.float32(1) + distance) / (share * share * share)
-    return penalty
+        share = np.float32(np.int32(after[at] - before[at])) * whole + np.float32(0.02)
+        penalty = np.float32(1) + abs(np.float32(np.int32(low + at))) * far
+        penalty /= share * share * share
+        both[at] *= penalty
+        lefts[at] = (left[at] + other * moved[at]) * penalty
+        rights[at] = (moved[at] + other * left[at]) * penalty
+    for at in range(span, span + BLOCK):
+        both[at] = lefts[at] = rights[at] = NONE
 
 
-@compiled
-def by_axis(ahead: Array32, behind: Array32) -> Array32:
-    """(time, rank) twice, the second backward in time -> (2, rank, time), both forward."""
-    size, rank = ahead.shape
-    keys = np.empty((2, rank, size), np.float32)
-    for first in range(0, size, 64):
-        for axis in range(rank):
-            for at in range(first, min(first + 64, size)):
-                keys[0, axis, at], keys[1, axis, at] = ahead[at, axis], behind[size - 1 - at, axis]
-    return keys
+@kernel
+def _choose(
+    left: Array32,
+    costs: Array32,
+    counts: Indices,
+    low: int,
+    span: int,
+    warp: int,
+    tolerance: float,
+    shifts: Indices,
+    lowest: Array32,
+) -> None:
+    """The lowest local minima of each row of costs, less those that an earlier row found."""
+    slot = 0
+    for side in range(3):
+        cost, end = costs[side], slot + counts[side]
+        for first in range(0, span * (end > slot), BLOCK):
+            block, worst, better = cost[first:], lowest[end - 1], False
+            for at in range(BLOCK):
+                better |= block[at] < worst
+            for at in range(first, first + BLOCK * better):
+                own, shift = cost[np.uint64(at)], low + at
+                if own >= lowest[end - 1] or own > cost[np.uint64(at + 1)] or abs(shift) <= NEAREST:
+                    continue
+                barred = False
+                for by in range(1, APART + 1):
+                    barred |= cost[np.uint64(at + by)] < own or (by <= at and cost[at - by] <= own)
+                for taken in range(0 if barred else slot):
+                    apart = max(
+                        abs(shifts[taken, 0] - shift), abs(shifts[taken, 1] - shifts[taken, 0])
+                    )
+                    barred |= lowest[taken] < NONE and apart <= APART
+                if barred:
+                    continue
+                place = end - 1
+                while place > slot and lowest[place - 1] > own:
+                    lowest[place], shifts[place, 0] = lowest[place - 1], shifts[place - 1, 0]
+                    place -= 1
+                lowest[place], shifts[place, 0] = own, shift
+        for place in range(slot, end):
+            at, least = shifts[place, 0] - low, NONE
+            shifts[place, 1] = shifts[place, 0]
+            for by in range(-warp, warp + 1 if side == 0 and lowest[place] < NONE else -warp):
+                stretched = (left[at] + costs[3, at + warp + by]) * (1 + (by / tolerance) ** 2)
+                if stretched < least:
+                    least, shifts[place, 1] = stretched, shifts[place, 0] + by
+        slot = end

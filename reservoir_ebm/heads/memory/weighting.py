@@ -1,5 +1,7 @@
 """From a gap's candidates to a weighted set of completions."""
 
+from collections.abc import Iterator, Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -47,24 +49,41 @@ class CandidateWeighting(nn.Module):
         self.source_logits = nn.Parameter(torch.tensor([-0.2, -1.0]))
 
     def forward(
-        self, context: Context, gaps: Spans, matches: Matches, match_side: Tensor
+        self, context: Context, gaps: Spans, matches: Matches, kept: int | None = None
     ) -> Ensemble:
+        """All candidates inform the regression, and the `kept` likeliest become members."""
         comparison = Comparison.of(context, gaps, matches)
-        features = candidate_features(comparison, matches, match_side, gaps, context.strip.fs)
+        features = candidate_features(comparison, matches, gaps, context.strip.fs)
         scores, settings = self._network(features, matches.gap_features, comparison.prior)
         log_variances, scales, block_scales, ridge = settings.split(self.sizes, -1)
         logits, imputed = _log_weights(scores[..., :-1], matches), comparison.imputed[..., 1]
 
+        regressors = _regressors(matches, comparison, block_scales.exp(), scales.exp())
+        by_candidate = [logits, imputed, scores[..., -1:], regressors, comparison.residual]
+        by_candidate += [matches.shifts, matches.energy]
+        order = logits[..., :KNOTS].softmax(1).sum(-1).argsort(1, descending=True)
+        logits, imputed, inflation, regressors, residual, shifts, energy = _in_order(
+            by_candidate, order
+        )
         ridge_logits = logits[..., -1] - RIDGE_IMPUTED_PENALTY * imputed
         mixing = ridge_mixing(
-            _regressors(matches, comparison, block_scales.exp(), scales.exp()),
+            regressors,
             ridge_logits.clamp(min=RIDGE_LEAST_LOGIT).softmax(1),
             ridge.exp(),
-            (scores[..., -1:] / 2).clamp(-INFLATION_LOG_LIMIT, INFLATION_LOG_LIMIT).exp(),
+            (inflation[:, :kept] / 2).clamp(-INFLATION_LOG_LIMIT, INFLATION_LOG_LIMIT).exp(),
+            kept,
         )
-        ramps, source_logits = _ramps(comparison, log_variances), SOURCE_GAIN * self.source_logits
         return Ensemble(
-            context, gaps, matches, ramps, mixing, logits[..., :KNOTS], source_logits, imputed
+            context,
+            gaps,
+            matches.ends,
+            shifts,
+            residual @ _kriging(comparison, log_variances),
+            mixing,
+            logits[:, :kept, :KNOTS],
+            SOURCE_GAIN * self.source_logits,
+            imputed[:, :kept],
+            energy[:, :kept],
         )
 
     def _network(
@@ -87,15 +106,21 @@ def _log_weights(scores: Tensor, matches: Matches) -> Tensor:
     return logits - logits.amax(1, keepdim=True).detach()
 
 
-def _ramps(comparison: Comparison, log_variances: Tensor) -> Tensor:
-    """The coefficients that join each candidate to the flanks."""
+def _in_order(by_candidate: Sequence[Tensor], order: Tensor) -> Iterator[Tensor]:
+    """Each of (gaps, candidates, ...), with every gap's candidates in its `order`."""
+    rows = (order + torch.arange(0, order.numel(), order.shape[1]).to(order)[:, None]).flatten()
+    return (each.flatten(0, 1).index_select(0, rows).view(each.shape) for each in by_candidate)
+
+
+def _kriging(comparison: Comparison, log_variances: Tensor) -> Tensor:
+    """From a candidate's residual to the coefficients that join it to the flanks."""
     variances, weight = (
         (log_variances + log_variances.new_tensor(START_VARIANCES)).exp(),
         comparison.bin_weight,
     )
     noise = variances[:, -1:] / torch.as_tensor(comparison.bins.widths).to(weight) + 1e-6
     noise = noise + UNMEASURED_NOISE * (1 - weight).square() / (weight + 1e-4) ** 2
-    return kriging(comparison.bins, comparison.residual, variances[:, :-1], noise)
+    return kriging(comparison.bins, variances[:, :-1], noise)
 
 
 def _regressors(
@@ -106,8 +131,12 @@ def _regressors(
     Each of the four blocks has length 1 for a likely candidate, before the learned scales.
     """
     blocks = []
-    sides = block_scales.view(-1, 2, 1, 2, 1).unbind(1)
-    for mismatch, scale in zip((matches.mismatch, comparison.shape), sides, strict=True):
+    sides, widths = block_scales.view(-1, 2, 1, 2).unbind(1), [matches.mismatch.shape[-1], BINS]
+    parts = scales.split([2 * width for width in widths], -1)
+    for mismatch, side, part in zip(
+        (matches.mismatch, comparison.shape), sides, parts, strict=True
+    ):
         typical = comparison.prior @ mismatch.square().sum(-1) + FLOOR
-        blocks.append((mismatch * typical.rsqrt()[..., None] * scale).flatten(2))
-    return torch.cat(blocks, -1) * scales[:, None]
+        factors = (typical.rsqrt() * side)[..., None] * part.view(len(part), 1, 2, -1)
+        blocks.append((mismatch * factors).flatten(2))
+    return torch.cat(blocks, -1)

@@ -184,11 +184,18 @@ class StateSpaceHead(Head[Encoded]):
         ]
 
     @torch.no_grad()
-    def fill(self, reservoir: Reservoir, strip: Strip, members: bool = False) -> list[Completion]:
-        if not self.refit:
-            return self._observe(reservoir, strip)
-        states = self.refit.encode(reservoir, strip)
-        return self._refitted(self.refit, reservoir, strip, states, members)
+    def fill(
+        self, reservoir: Reservoir, strips: Sequence[Strip], draft: bool = False
+    ) -> list[Completion]:
+        if not (refit := self.refit):
+            return [done for strip in strips for done in self._observe(reservoir, strip)]
+        return [
+            done
+            for strip in strips
+            for done in self._refitted(
+                refit, reservoir, strip, refit.encode(reservoir, strip), not draft
+            )
+        ]
 
     def _refitted(
         self, refit: Refit, reservoir: Reservoir, strip: Strip, states: States, members: bool

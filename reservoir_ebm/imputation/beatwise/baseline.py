@@ -1,16 +1,17 @@
 """A lead's slow wander: under its measured beats, and across a gap."""
 
-from collections.abc import Iterator
-
 import numpy as np
+import torch
 
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Spans
-from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.core.ragged import Ragged
+from reservoir_ebm.core.running import median, running_total
+from reservoir_ebm.core.spans import chunks, lengths_of
 
 CUT = 0.65  # of the interval after a beat, where one cycle gives way to the next
 KNOWN_SHARE, SURVEYED = 0.7, 96  # of a cycle, for its median to count; the samples that it takes
-REACH_S = np.geomspace(0.003, 10, 14)  # the far edges of the bins on each side of a gap
-SCALES_S = np.array([0.012, 0.06, 0.3, 1.5, 10.0], np.float32)
+REACH_S = np.r_[0, np.geomspace(0.003, 10, 14)]  # the edges of the bins on each side of a gap
+SCALES_S = np.array([0.012, 0.06, 0.3, 1.5, 10.0], np.float32)[:, None, None]
 VARIANCES = np.array(  # at those scales; only their ratios matter
     [
         [6e-4, 7.5e-5, 7.5e-4, 2.4e-2, 1e-2],  # a lead that sways with breathing
@@ -20,13 +21,15 @@ VARIANCES = np.array(  # at those scales; only their ratios matter
     ]
 )
 NOISE = 4e-4
+GAPS_AT_ONCE = 16
 _HALF = np.r_[0, np.geomspace(0.002, 0.475, 15)]
 KNOTS = np.r_[_HALF, 1 - _HALF[::-1]]  # across a gap, dense near its ends
 
 
 def wander(values: Array32, known: Mask, beats: Array) -> Array32:
     """A line through the median of each heart cycle that is mostly known."""
-    edges = np.r_[0, beats[:-1] + CUT * np.diff(beats), len(values)].astype(np.int64)
+    cuts = beats[:-1] + CUT * (beats[1:] - beats[:-1])
+    edges = np.concatenate([[0], cuts, [len(values)]]).astype(np.int64)
     levels, found = _medians(values, known, edges)
     if not found.any():
         return np.full_like(values, np.median(values[known]) if known.any() else 0)
@@ -34,70 +37,77 @@ def wander(values: Array32, known: Mask, beats: Array) -> Array32:
     return np.interp(np.arange(len(values)), centres[found], levels[found]).astype(np.float32)
 
 
-def across(
-    residual: Array32, known: Mask, gaps: Spans, fs: float
-) -> Iterator[tuple[Array, Array, float]]:
-    """Per gap: a Gaussian process's mean and standard deviation, and the size that it found.
+def across(residual: Array32, known: Mask, gaps: Spans, fs: float) -> tuple[Array, Array, Array]:
+    """A Gaussian process's mean and deviation in the gaps, end to end; and each gap's size of it.
 
     It sees the residual in bins that widen with distance. Its covariance is a sum of Matérn-3/2
     kernels (1 + x) exp(-x), of which the quick ones average out in a wide bin. The sets of
     `VARIANCES` are averaged by their likelihood.
     """
-    reach = np.r_[0, np.maximum((REACH_S * fs).round().astype(int), 1 + np.arange(len(REACH_S)))]
-    edges = np.stack([gaps[:, :1] - reach[::-1], gaps[:, 1:] + reach], 1).clip(0, len(known))
-    counts, totals, moments = (
-        np.diff(each[edges]).reshape(len(gaps), -1) for each in _running_sums(residual, known)
+    reach = np.maximum((REACH_S * fs).round().astype(np.int64), np.arange(len(REACH_S)))
+    edges = np.array([gaps[:, :1] - reach[::-1], gaps[:, 1:] + reach]).clip(0, len(known))
+    first, last = edges.min(), edges.max()
+    weights = known[first:last].astype(np.float64)
+    sums = running_total(
+        np.array([weights, weights * residual[first:last], weights * np.arange(first, last)])
     )
+    sums = sums.take(edges.swapaxes(0, 1) - first, 1)
+    counts, totals, moments = (sums[..., 1:] - sums[..., :-1]).reshape(3, len(gaps), -1)
     there, divisor = counts > 0, np.maximum(counts, 1)
     level = totals.sum(1, keepdims=True) / divisor.sum(1, keepdims=True)
-    means, times = totals / divisor - level, (moments / divisor - gaps[:, :1]) / fs
-    kept = (1 + (counts / fs)[..., None] / (4 * SCALES_S)) ** -0.5
-    knots = KNOTS * (np.diff(gaps) - 1) / fs
-    gram = _covariance(times, times, kept, kept)
-    gram += np.eye(times.shape[1]) * (NOISE / divisor + 1e-6 + 1e3 * ~there)[:, None]
-    cross = _covariance(times, knots, kept * there[..., None], np.ones((*knots.shape, 1)))
-    seen, wanted = (
-        np.maximum(there.sum(1), 1),
-        np.broadcast_to((means * there)[..., None], (*gram.shape[:-1], 1)),
+    means, times = (totals / divisor - level) * there, (moments / divisor - gaps[:, :1]) / fs
+    knots = KNOTS * (lengths_of(gaps)[:, None] - 1) / fs
+    bins = times.shape[1]
+    kept = (there / np.sqrt(1 + counts / fs / (4 * SCALES_S))).astype(np.float32)
+    noise = NOISE / divisor + 1e-6 + 1e3 * ~there
+    curves, sizes = np.empty((2, *knots.shape)), np.empty(len(gaps))
+    for rows in chunks(len(gaps), size=GAPS_AT_ONCE):
+        covariance = _covariance(times[rows], knots[rows], kept[:, rows])
+        covariance[..., np.arange(bins), np.arange(bins)] += noise[rows]
+        curves[:, rows], sizes[rows] = _predicted(covariance, means[rows], there[rows].sum(1))
+    curves[0] += level
+    rows = Ragged(lengths_of(gaps))
+    places = rows.edges[:-1, None] + knots * fs
+    mean, deviation = (
+        np.interp(np.arange(rows.edges[-1]), places.ravel(), each.ravel()) for each in curves
     )
-    solved = np.linalg.solve(gram, np.concatenate([cross, wanted], -1))
-    sizes = (solved[..., -1:] * wanted).sum((-2, -1)) / seen + 1e-12
-    likelihood = -(seen * np.log(sizes) + np.linalg.slogdet(gram)[1]) / 2
+    return mean, deviation, sizes
+
+
+def _covariance(times: Array, knots: Array, kept: Array32) -> Array:
+    """(sets of variances, gaps, bins + knots, bins). `kept` is (scales, gaps, bins)."""
+    lags = np.abs(np.concatenate([times, knots], 1)[..., None] - times[:, None]).astype(np.float32)
+    lags = np.minimum(lags / SCALES_S[..., None], 30)
+    kernels = np.exp(-lags)
+    kernels *= 1 + lags
+    kernels *= kept[:, :, None]
+    kernels[:, :, : times.shape[1]] *= kept[..., None]
+    return (VARIANCES @ kernels.reshape(len(SCALES_S), -1)).reshape(-1, *lags.shape[1:])
+
+
+def _predicted(covariance: Array, means: Array, seen: Indices) -> tuple[Array, Array]:
+    """The mean and the deviation at the knots, (2, gaps, knots), and the size of the process."""
+    bins, seen = means.shape[1], np.maximum(seen, 1)
+    factor = torch.linalg.cholesky(torch.from_numpy(covariance[:, :, :bins]))
+    given = covariance[:, :, bins - 1 :].copy()
+    given[:, :, 0] = means
+    solved = torch.linalg.solve_triangular(
+        factor, torch.from_numpy(given).mT, upper=False
+    ).mT.numpy()
+    squares, own = np.vecdot(solved, solved), np.matvec(solved[:, :, 1:], solved[:, :, 0])
+    sizes = squares[..., 0] / seen + 1e-12
+    likelihood = -seen * np.log(sizes) / 2 - np.log(factor.numpy().diagonal(0, 2, 3)).sum(-1)
     shares = np.exp(likelihood - likelihood.max(0))
     shares /= shares.sum(0)
-    left = np.maximum(VARIANCES.sum(1)[:, None, None] - (solved[..., :-1] * cross).sum(2), 0)
-    mean = level + np.einsum("vg,vgbk,gb->gk", shares, solved[..., :-1], means)
-    variance, size = np.einsum("vg,vgk->gk", shares * sizes, left), (shares * sizes).sum(0)
-    for row, length in enumerate(np.diff(gaps)[:, 0]):
-        at = np.arange(length) / fs
-        own, deviation = (
-            np.interp(at, knots[row], each) for each in (mean[row], variance[row] ** 0.5)
-        )
-        yield own, deviation, float(size[row])
-
-
-def _covariance(times: Array, others: Array, sizes: Array, other_sizes: Array) -> Array:
-    """(sets of variances, gaps, times, others)."""
-    lags = np.abs(times[:, :, None] - others[:, None]).astype(np.float32)[..., None] / SCALES_S
-    lags = np.minimum(lags, 30)
-    kernels = (1 + lags) * np.exp(-lags) * sizes[:, :, None] * other_sizes[:, None]
-    return np.moveaxis(kernels @ VARIANCES.T, -1, 0)
-
-
-@compiled
-def _running_sums(values: Array32, known: Mask) -> Array:
-    """(3, samples + 1): of the known samples' count, values and places."""
-    sums = np.zeros((3, len(values) + 1))
-    for at in range(len(values)):
-        sums[0, at + 1] = sums[0, at] + known[at]
-        sums[1, at + 1] = sums[1, at] + known[at] * values[at]
-        sums[2, at + 1] = sums[2, at] + known[at] * at
-    return sums
+    left = np.maximum(VARIANCES.sum(1)[:, None, None] - squares[..., 1:], 0)
+    variance = ((shares * sizes)[..., None] * left).sum(0)
+    return np.array([(shares[..., None] * own).sum(0), np.sqrt(variance)]), (shares * sizes).sum(0)
 
 
 def _medians(values: Array32, known: Mask, edges: Indices) -> tuple[Array32, Mask]:
-    places = edges[:-1, None] + (np.diff(edges)[:, None] * np.arange(SURVEYED)) // SURVEYED
-    count = known[places].sum(1)
-    ranked = np.sort(np.where(known[places], values[places], np.inf), 1)
-    found = (count > KNOWN_SHARE * SURVEYED) & (np.diff(edges) > np.median(np.diff(edges)) / 2)
+    lengths = edges[1:] - edges[:-1]
+    places = edges[:-1, None] + lengths[:, None] * np.arange(SURVEYED) // SURVEYED
+    there = known[places]
+    count, ranked = there.sum(1), np.sort(np.where(there, values[places], np.inf))
+    found = (count > KNOWN_SHARE * SURVEYED) & (lengths > median(lengths) / 2)
     return ranked[np.arange(len(count)), count // 2], found

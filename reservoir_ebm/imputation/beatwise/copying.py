@@ -8,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
-from reservoir_ebm.core.spans import chunks
+from reservoir_ebm.core.arrays import Array, Array32, Indices, Spans
+from reservoir_ebm.core.ragged import Ragged
+from reservoir_ebm.core.spans import chunks, mask_of, samples_in
 from reservoir_ebm.heads.analogs.copies import read_copies
 from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
 from reservoir_ebm.heads.analogs.ridge import ridge_mixing
@@ -33,13 +34,13 @@ class Canvas:
 
     wave: Array32
     source: NDArray[np.uint8]
-    wanted: Mask
+    wanted: Spans
     cycles: Cycles
     draws: int
 
     def rows(self) -> Array32:
         rows = self._sums[1:, : len(self.wave)] / (self._sums[0, : len(self.wave)] + 1e-30)
-        rows[0] = np.where(self.wanted, rows[0], self.wave)
+        np.copyto(rows[0], self.wave, where=~mask_of(self.wanted, len(self.wave)))
         return rows
 
     def add(self, donors: Donors, drawn: Indices) -> None:
@@ -74,20 +75,19 @@ class Canvas:
     def _sums(self) -> Array32:
         return np.zeros((3 + self.draws, len(self.wave) + PIECE), np.float32)
 
-    @cached_property
-    def _wanted_before(self) -> Indices:
-        return np.r_[0, np.cumsum(self.wanted)]
-
     def _pieces(self, targets: Indices) -> Indices:
         """(pieces, 4): the target's row, its side, and the first and last of the wanted samples."""
-        spans, beats = self.cycles.spans[targets], np.ceil(self.cycles.times[targets]).astype(int)
-        lows, highs = np.c_[spans[:, 0], beats].ravel(), np.c_[beats, spans[:, 1]].ravel()
-        counts = -((lows - highs) // PIECE)
-        half = np.repeat(np.arange(len(lows)), counts)
-        first = lows[half] + PIECE * (np.arange(len(half)) - (np.cumsum(counts) - counts)[half])
+        (starts, stops), beats = self.cycles.spans[targets].T, np.ceil(self.cycles.times[targets])
+        lows, highs = np.array([[starts, beats], [beats, stops]], np.int64).mT.reshape(2, -1)
+        wanted = self.wanted
+        lows = np.maximum(
+            lows, wanted[:, 0].take(wanted[:, 1].searchsorted(lows, "right"), mode="clip")
+        )
+        counts = np.maximum(-((lows - highs) // PIECE), 0)
+        half = np.arange(len(lows)).repeat(counts)
+        first = lows[half] + PIECE * Ragged(counts).places
         last = np.minimum(first + PIECE, highs[half])
-        pieces = np.c_[half // 2, half % 2, first, last]
-        return pieces[self._wanted_before[last] > self._wanted_before[first]]
+        return np.array([half // 2, half % 2, first, last]).T[samples_in(wanted, first, last) > 0]
 
     def _copies(
         self, donors: Donors, row: Indices, side: Indices, places: Indices
@@ -102,6 +102,8 @@ class Canvas:
         shifts = np.stack([shifts, shifts - outward * REACH[side] * shorter], -1)
         along = np.clip((distance - rigid) / (reach - rigid), 0, 1)
         held = places - outward * np.maximum(distance - reach, 0)  # beyond the first or last beat
-        copies, sources = read_copies(self.wave, self.source, held, along, torch.from_numpy(shifts))
+        copies, sources = read_copies(
+            self.wave, self.source, held, along, torch.from_numpy(shifts), SOURCE_WEIGHTS
+        )
         fade = np.clip((reach - distance) / ((REACH.sum() - 1) * interval), 1e-4, 1)
-        return copies, torch.from_numpy(SOURCE_WEIGHTS[sources.numpy()]), fade
+        return copies, sources, fade

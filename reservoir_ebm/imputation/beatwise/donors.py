@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
-from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.imputation.beatwise.cycles import FS, OFFSETS_S, REACH, Cycles
 
-LIBRARY, DONORS = 128, 24  # the beats nearest in time, and the best of those
+LIBRARY, DONORS = 128, 16  # the beats nearest in time, and the best of those
 LEAST_INTACT, INTACT_POWER = 0.3, 4.0  # of a donor's measured share, times that of its QRS
 MATCHED_LEADS = 3
 MOST_SHIFT = 1.5  # steps by which a donor may be moved to fit
@@ -54,10 +54,11 @@ def find_donors(
     inside = TAPER * ((-before < OFFSETS_S) & (after > OFFSETS_S))
     worth = (cycles.seen[:, targets] * inside).sum(-1).T * qualities
     worth[:, lead] = np.inf
-    leads = np.argsort(-worth, 1)[:, :MATCHED_LEADS]
+    leads = (-worth).argsort(1)[:, :MATCHED_LEADS].copy()
     weight = cycles.seen[leads, targets[:, None]] * inside[:, None]
     noise = NOISE * (weight.sum((1, 2)) + LEAST_STEPS)
-    cost, steps = _costs(cycles.waves, cycles.seen, leads, targets, index, weight)
+    cost, steps = np.zeros((2, *index.shape))
+    _compare(cycles.waves, cycles.seen, leads, targets, index, weight, cost, steps)
     cost[index == targets[:, None]] = 1e9
 
     apart = cycles.times[index] - cycles.times[targets, None]
@@ -108,14 +109,23 @@ def _typicality(slopes: Array32, weights: Array) -> Array:
     return likeness[np.arange(len(weights)), typical]
 
 
-@compiled
-def _costs(
-    waves: Array32, seen: Array32, leads: Indices, targets: Indices, index: Indices, weight: Array32
-) -> tuple[Array, Array]:
+@kernel
+def _compare(
+    waves: Array32,
+    seen: Array32,
+    leads: Indices,
+    targets: Indices,
+    index: Indices,
+    weight: Array32,
+    cost: Array,
+    steps: Array,
+) -> None:
     """The squared difference, less its mean, after one Gauss-Newton step in time; and the step."""
-    cost, steps = np.zeros(index.shape), np.zeros(index.shape)
     for row in range(len(targets)):
-        wanted = weight[row].sum()
+        wanted = 0.0
+        for slot in range(leads.shape[1]):
+            for at in range(weight.shape[2]):
+                wanted += weight[row, slot, at]
         for column in range(index.shape[1] if wanted else 0):
             square = pull = curve = covered = lacking = np.float32(0)
             for slot in range(leads.shape[1]):
@@ -123,21 +133,23 @@ def _costs(
                 own, other = waves[lead, targets[row]], waves[lead, donor]
                 here, there = weight[row, slot], seen[lead, donor]
                 count = total = squares = cross = curves = np.float32(0)
-                for at in range(1, len(own) - 1):
-                    share, apart = here[at] * there[at], other[at] - own[at]
-                    slope = (other[at + 1] - other[at - 1]) * np.float32(0.5)
+                for at in range(len(own) - 2):
+                    share, apart = here[at + 1] * there[at + 1], other[at + 1] - own[at + 1]
+                    slope, change = (
+                        (other[at + 2] - other[at]) * np.float32(0.5),
+                        own[at + 1] - own[at],
+                    )
                     count += share
-                    lacking += (here[at] - share) * (own[at] - own[at - 1]) ** 2
+                    lacking += (here[at + 1] - share) * change * change
                     total += share * apart
                     squares += share * apart * apart
                     cross += share * apart * slope
                     curves += share * slope * slope
                 square += squares - total * total / (count + np.float32(1e-6))
                 pull, curve, covered = pull + cross, curve + curves, covered + count
-            step = min(max(float(-pull / (curve + 2 * square + 1e-9)), -MOST_SHIFT), MOST_SHIFT)
-            left = max(float(square + 2 * step * pull + step * step * curve), 0.0) + float(lacking)
+            step = min(max(-pull / (curve + 2 * square + 1e-9), -MOST_SHIFT), MOST_SHIFT)
+            left = max(square + 2 * step * pull + step * step * curve, 0.0) + lacking
             cost[row, column] = (
-                (left + UNSEEN * max(float(wanted - covered), 0.0)) * wanted / (covered + 1)
+                (left + UNSEEN * max(wanted - covered, 0.0)) * wanted / (covered + 1)
             )
             steps[row, column] = step
-    return cost, steps

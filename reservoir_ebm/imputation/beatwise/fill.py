@@ -1,13 +1,24 @@
 """The beat-by-beat fill of the gaps in one heart's leads."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Spans
-from reservoir_ebm.core.spans import chunks, mask_of, overlapping
+from reservoir_ebm.core.ragged import Ragged
+from reservoir_ebm.core.running import running_total
+from reservoir_ebm.core.spans import (
+    chunks,
+    each_overlapping,
+    lengths_of,
+    samples_in,
+    spans_of,
+    union,
+)
 from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
 from reservoir_ebm.heads.strip import BRIDGED, MEASURED
 from reservoir_ebm.imputation.beatwise.baseline import across, wander
@@ -15,12 +26,12 @@ from reservoir_ebm.imputation.beatwise.copying import SOURCE_WEIGHTS, Canvas
 from reservoir_ebm.imputation.beatwise.cycles import Cycles
 from reservoir_ebm.imputation.beatwise.donors import LIBRARY, Donors, find_donors
 from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
-from reservoir_ebm.imputation.beatwise.retiming import retimed
+from reservoir_ebm.imputation.beatwise.retiming import retime
 from reservoir_ebm.imputation.beatwise.rhythm import Lapse
 from reservoir_ebm.imputation.beatwise.signs import Signs, rhythm_signs
 from reservoir_ebm.imputation.beatwise.track import Track
 
-FLANK_S = 0.6  # copied beside a gap too, to learn how the copy differs from the lead
+FLANK_S = 0.3  # copied beside a gap too, to learn how the copy differs from the lead
 BLURRED = (np.arange(16) + 0.5) / 16  # the proposals whose median is the blurred fill
 BEATS_AT_ONCE = 256
 Z_95 = 1.645
@@ -74,13 +85,14 @@ class Heart:
         """By their first sample; none if there are no beats to copy."""
         if len(self.beats) < 2 or not len(gaps):
             return {}
-        surviving = (self._seen_before[:, gaps] @ [-1, 1] == np.diff(gaps)[:, 0]).T
+        reached = self._seen_before[:, gaps]
+        alike = defaultdict(list)
+        for row, others in enumerate((reached[..., 1] - reached[..., 0] == lengths_of(gaps)).T):
+            alike[tuple((others & self._akin[lead]).nonzero()[0].tolist())].append(row)
         fills: dict[int, BeatFill] = {}
-        for others in np.unique(surviving, axis=0):
-            own = gaps[(surviving == others).all(1)]
-            fills.update(
-                zip(own[:, 0].tolist(), self._fills(lead, own, np.flatnonzero(others)), strict=True)
-            )
+        for others, rows in alike.items():
+            done = self._fills(lead, gaps[rows], np.array(others, np.int64))
+            fills.update(zip(gaps[rows, 0].tolist(), done, strict=True))
         return fills
 
     @cached_property
@@ -90,8 +102,29 @@ class Heart:
         return (self.excerpt.source == MEASURED) & (trusted | ~trusted.any(0) & ~self.track.blind)
 
     @cached_property
+    def witnessed(self) -> Spans:
+        """What any lead saw."""
+        return spans_of(self.seen.any(0))
+
+    @cached_property
     def _seen_before(self) -> Indices:
-        return np.pad(np.cumsum(self.seen, 1, dtype=np.int32), ((0, 0), (1, 0)))
+        return running_total(self.seen)
+
+    @cached_property
+    def _akin(self) -> Mask:
+        """(leads, leads): whether two are of one kind."""
+        names = np.array([kind.name for kind in self.excerpt.kinds])
+        return names == names[:, None]
+
+    @cached_property
+    def _sights(self) -> dict[str, list[Spans]]:
+        """By kind, the stretches that the first four `Signs` are shares of."""
+        blind, names = self.track.blind, [kind.name for kind in self.excerpt.kinds]
+        disputed = spans_of(blind & (self.excerpt.source == MEASURED).any(0))
+        return {
+            name: [spans_of(blind), self.witnessed, spans_of(self.seen[akin].any(0)), disputed]
+            for name, akin in dict(zip(names, self._akin, strict=True)).items()
+        }
 
     @cached_property
     def _waves(self) -> Array32:
@@ -109,71 +142,90 @@ class Heart:
     def _fills(self, lead: int, gaps: Spans, others: Indices) -> Iterator[BeatFill]:
         """What the surviving `others` explain linearly is taken from them; the rest is copied."""
         excerpt, cycles, fs = self.excerpt, self._cycles, self.excerpt.fs
-        akin = np.array([kind is excerpt.kinds[lead] for kind in excerpt.kinds])
-        others = others[akin[others]]
+        source, values, wave = excerpt.source[lead], excerpt.values[lead], self._waves[lead]
         gains = cycles.gains(lead, others)
-        others, gains = others[gains != 0], gains[gains != 0]
-        source = np.where(
-            (excerpt.source[others] == MEASURED).all(0), excerpt.source[lead], BRIDGED
-        )
-        linear, wave = (
-            gains @ excerpt.values[others],
-            self._waves[lead] - gains @ self._waves[others],
-        )
-        wanted = mask_of(gaps + np.array([-1, 1]) * round(FLANK_S * fs), len(wave))
-        targets = np.flatnonzero(cycles.totals(wanted))
-        intact = cycles.intact(SOURCE_WEIGHTS[source])
+        if len(others := others[gains != 0]):
+            gains = gains[gains != 0]
+            source = np.where((excerpt.source[others] == MEASURED).all(0), source, BRIDGED)
+            values, wave = (
+                values - gains @ excerpt.values[others],
+                wave - gains @ self._waves[others],
+            )
+        wanted = union(gaps + np.array([-1, 1]) * round(FLANK_S * fs))
+        targets = samples_in(wanted, *cycles.spans.T).nonzero()[0]
+        intact = cycles.intact(SOURCE_WEIGHTS.take(source))
 
         canvas, facts = Canvas(wave, source, wanted, cycles, self.draws), []
         for batch in chunks(len(targets), size=BEATS_AT_ONCE):
-            donors = find_donors(cycles, lead, targets[batch], intact, self.track.qualities, akin)
+            donors = find_donors(
+                cycles, lead, targets[batch], intact, self.track.qualities, self._akin[lead]
+            )
             canvas.add(donors, self._drawn(donors))
             facts.append([donors.cost, donors.variety, (donors.weights**2).sum(1)])
-        rows, by_target = canvas.rows(), np.hstack(facts)
-        pooled, spread, drawn = rows[0], rows[1], rows[2:]
+        copied, rows = canvas.rows(), Ragged(lengths_of(gaps))
+        level, deviation, sizes = across(values - copied[0], source == MEASURED, gaps, fs)
 
-        baselines = across(excerpt.values[lead] - linear - pooled, source == MEASURED, gaps, fs)
-        for (start, stop), (level, deviation, size) in zip(gaps.tolist(), baselines, strict=True):
-            part, near = (
-                slice(start, stop),
-                self.lapses[overlapping(self._lapse_spans, start, stop)],
-            )
-            middle, low, high = self._blurred(pooled, near, start, stop)
-            picks = [(each, self._random(each.start).random(self.draws)) for each in near]
-            draws = retimed(drawn, self.beats, picks, start, stop) if self.draws else drawn[:, part]
-            level, width = level + linear[part], np.hypot(spread[part], Z_95 * deviation)
-            cost, variety, lumpiness = by_target[
-                :, overlapping(cycles.spans[targets], start, stop)
-            ].T.max(0)
-            signs = Signs(
-                float(self.track.blind[part].mean()),
-                float(self.seen[:, part].any(0).mean()),
-                float(self.seen[akin, part].any(0).mean()),
-                bool((excerpt.source[:, part] == MEASURED)[:, self.track.blind[part]].any()),
-                float(np.prod([each.confidence for each in near])),
-                cost,
-                variety,
-                1 / lumpiness,
-                size,
-                *rhythm_signs(
-                    self.beats, self.track.witnesses[lead], self._seen_before[lead], start, stop
-                ),
-            )
-            below, above = np.hypot(middle - low, width), np.hypot(high - middle, width)
-            yield BeatFill(
-                level + pooled[part], level + middle, below, above, deviation, level + draws, signs
-            )
+        at = rows.spread(gaps[:, 0]) + rows.places
+        level += excerpt.values[lead, at] - values[at]
+        near = [self.lapses[part] for part in each_overlapping(self._lapse_spans, gaps)]
+        middle, low, high = self._blurred(copied[0], near, gaps)
+        width = np.square(copied[1, at]) + np.square(Z_95 * deviation)
+        below, above = np.sqrt(width + np.square([middle - low, high - middle]))
+        curves = np.array([level + copied[0, at], level + middle, below, above, deviation])
+        by_target = np.concatenate(facts, 1).T
+        matches = [by_target[part].max(0) for part in each_overlapping(cycles.spans[targets], gaps)]
+        for own, draws, lapses, start, signs in zip(
+            rows.split(curves),
+            rows.split(copied[2:, at]),
+            near,
+            gaps[:, 0].tolist(),
+            self._signs(lead, gaps, near, np.array(matches), sizes),
+            strict=True,
+        ):
+            if self.draws:
+                base, draws = own[0] - copied[0, start : start + own.shape[1]], draws.copy()
+                for lapse in lapses:
+                    picks = self._random(lapse.start).random(self.draws)
+                    retime(copied[2:], self.beats, lapse, picks, start, draws)
+                draws = base + draws
+            yield BeatFill(own[0], own[1], own[2], own[3], own[4], draws, signs)
 
-    def _blurred(self, wave: Array32, lapses: Sequence[Lapse], start: int, stop: int) -> Array32:
-        """(3, samples): the middle and the ends of the wave's interval, over the proposed times."""
-        bands = np.tile(wave[start:stop], (len(BANDS), 1))
-        copies = np.broadcast_to(wave, (len(BLURRED), len(wave)))
-        for lapse in lapses:
-            first, last = max(int(lapse.start) + 1, start), min(int(lapse.stop) + 1, stop)
-            members = retimed(copies, self.beats, [(lapse, BLURRED)], first, last)[None]
-            weights = np.full_like(members, 1 / len(BLURRED))
-            bands[:, first - start : last - start] = band_means(members, weights, BANDS)[0]
-        return bands
+    def _signs(
+        self, lead: int, gaps: Spans, near: Sequence[Sequence[Lapse]], matches: Array, sizes: Array
+    ) -> Iterator[Signs]:
+        sights, witness = self._sights[self.excerpt.kinds[lead].name], self.track.witnesses[lead]
+        blind, guided, akin, disputed = (
+            samples_in(each, *gaps.T) / lengths_of(gaps) for each in sights
+        )
+        confidence = np.array([prod(each.confidence for each in own) for own in near])
+        cost, variety, lumpiness = matches.T
+        columns = [
+            blind,
+            guided,
+            akin,
+            disputed > 0,
+            confidence,
+            cost,
+            variety,
+            1 / lumpiness,
+            sizes,
+        ]
+        columns += rhythm_signs(self.beats, witness, spans_of(self.seen[lead]), gaps)
+        return map(Signs, *(column.tolist() for column in columns))
+
+    def _blurred(self, wave: Array32, near: Sequence[Sequence[Lapse]], gaps: Spans) -> Array32:
+        """The middle and the ends of the wave's interval over the proposed times, gap after gap."""
+        bands = []
+        for lapses, (start, stop) in zip(near, gaps.tolist(), strict=True):
+            members = wave[None, start:stop].repeat(len(BLURRED if lapses else BANDS), 0)
+            for lapse in lapses:
+                retime(wave[None], self.beats, lapse, BLURRED, start, members)
+            bands.append(
+                band_means(members[None], np.full((1, *members.shape), 1 / len(BLURRED), "f"))[0]
+                if lapses
+                else members
+            )
+        return np.concatenate(bands, 1)
 
     def _drawn(self, donors: Donors) -> Indices:
         """(targets, draws). Leads share their luck, so that they tend to take the same donor."""

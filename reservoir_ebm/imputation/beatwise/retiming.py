@@ -1,56 +1,62 @@
 """A fill with its beats moved to other proposed times."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Array32
-from reservoir_ebm.core.compiled import compiled
+from reservoir_ebm.core.arrays import Array, Array32, Indices
+from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.imputation.beatwise.cycles import REACH
 from reservoir_ebm.imputation.beatwise.rhythm import Lapse
 
+BEFORE, AFTER = REACH.tolist()
 
-def retimed(
-    waves: Array32, beats: Array, lapses: Sequence[tuple[Lapse, Array]], start: int, stop: int
-) -> Array32:
-    """Samples `start` to `stop` of `waves` (rows, samples), whose beats lie at `beats`.
 
-    Each lapse comes with one number from 0 to 1 for each row, which picks the row's proposal.
+def retime(
+    waves: Array32, beats: Array, lapse: Lapse, picks: Array, start: int, rows: Array32
+) -> None:
+    """Write a lapse into `rows`, which begin at sample `start`, each with a proposal's beats.
+
+    `waves`, one for each row or one for all, have their beats at `beats`. Each of the `picks`, from
+    0 to 1, chooses its row's proposal.
     """
-    rows = np.array(waves[:, start:stop], order="C")
-    for lapse, picks in lapses:
-        total = np.cumsum(lapse.proposals.weights)
-        chosen = lapse.proposals.beats[np.searchsorted(total, picks * total[-1])]
-        times = np.pad(chosen, ((0, 0), (1, 1)), constant_values=(lapse.start, lapse.stop))
-        _warp(waves, beats, np.sort(times, 1), np.isfinite(times).sum(1), start, rows)
-    return rows
+    total = lapse.proposals.weights.cumsum()
+    times = np.empty((len(picks), lapse.proposals.beats.shape[1] + 2))
+    times[:, 0], times[:, 1] = lapse.start, lapse.stop
+    times[:, 2:] = lapse.proposals.beats[total.searchsorted(picks * total[-1])]
+    times.sort()
+    _warp(waves, beats, times, beats.searchsorted(times), np.isfinite(times).sum(1), start, rows)
 
 
-@compiled
+@kernel
 def _warp(
-    waves: Array32, beats: Array, times: Array, counts: Array, start: int, rows: Array32
+    waves: Array32,
+    beats: Array,
+    times: Array,
+    later: Indices,
+    counts: Indices,
+    start: int,
+    rows: Array32,
 ) -> None:
     """Cross-fade, in each interval of `times`, from the cycle nearest its start to its end's."""
-    fade = REACH[0] + REACH[1] - 1
     for row in range(len(rows)):
+        wave = waves[row % len(waves)]
         for beat in range(counts[row] - 1):
             left, right = times[row, beat], times[row, beat + 1]
-            first, last = max(int(left) + 1, start), min(int(right) + 1, start + rows.shape[1])
-            for at in range(first, last):
-                rows[row, at - start] = 0
+            fade_in, fade_out = right - BEFORE * (right - left), left + AFTER * (right - left)
             for side in range(2):
-                time = times[row, beat + side]
-                near = min(np.searchsorted(beats, time), len(beats) - 1)
+                time, near = times[row, beat + side], min(later[row, beat + side], len(beats) - 1)
                 near -= near > 0 and time - beats[near - 1] < beats[near] - time
                 is_end = beat + side == 0 or beat + side == counts[row] - 1
                 shift = 0.0 if is_end else beats[near] - time
-                low = beats[near] - REACH[0] * (beats[near] - beats[near - 1]) if near else 0.0
-                high = waves.shape[1] - 2.0
+                low = beats[near] - BEFORE * (beats[near] - beats[near - 1]) if near else 0.0
+                high = len(wave) - 2.0
                 if near + 1 < len(beats):
-                    high = beats[near] + REACH[1] * (beats[near + 1] - beats[near])
+                    high = min(beats[near] + AFTER * (beats[near + 1] - beats[near]), high)
+                first = max(np.int64(fade_in if side else left) + 1, start)
+                last = min(np.int64(right if side else fade_out) + 1, start + rows.shape[1])
                 for at in range(first, last):
-                    share = min(max(((at - left) / (right - left) - 1 + REACH[0]) / fade, 0.0), 1.0)
-                    place = min(max(at + shift, low), high)
-                    before, after = waves[row, int(place)], waves[row, int(place) + 1]
-                    value = before + (place - int(place)) * (after - before)
-                    rows[row, at - start] += (share if side else 1 - share) * value
+                    place, own = min(max(at + shift, low), high), np.uint64(at - start)
+                    below = np.int64(place)
+                    before, after = wave[np.uint64(below)], wave[np.uint64(below + 1)]
+                    value = before + (place - below) * (after - before)
+                    share = min((at - fade_in) / (fade_out - fade_in), 1.0) if side else 1.0
+                    rows[row, own] += share * (value - rows[row, own])

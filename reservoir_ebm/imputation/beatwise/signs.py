@@ -1,10 +1,13 @@
 """The signs by which calibration judges a beat-by-beat fill."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Indices
+from reservoir_ebm.core.arrays import Array, Indices, Spans
+from reservoir_ebm.core.running import median
+from reservoir_ebm.core.spans import samples_in
 from reservoir_ebm.imputation.beatwise.witness import Witness
 
 NEAR, FAR = 4, 40  # beats on each side
@@ -14,8 +17,7 @@ SEEN_SHARE = 0.6  # of an interval, for it to count among those
 FEATURES = 15
 
 
-@dataclass(frozen=True)
-class Signs:
+class Signs(NamedTuple):
     blind: float = 0.0  # the share of the gap that no lead saw
     guided: float = 0.0  # the share that another lead measured, as a witness
     akin: float = 0.0  # and that one of its own kind did
@@ -26,62 +28,68 @@ class Signs:
     donors: float = 1.0  # their effective number
     wander: float = 0.0  # the size of the baseline's, over the usual
     beats: int = 0  # in the gap
-    stretch: float = (
-        0.0  # the furthest that an interval across the gap is from its neighbours', in logs
-    )
+    stretch: float = 0.0  # the furthest that an interval across it is from its neighbours', in logs
     unrest: float = 0.0  # the mean change from one interval to the next, near the gap
     premature: float = 0.0  # the share of large changes, further around it
     oddness: float = 0.0  # of this lead's oddest beat near the gap
     pause: bool = False  # whether the gap lies in one
 
-    def features(self) -> list[float]:
-        """`FEATURES` numbers. Sizes enter as logs, each with a floor."""
-        sizes = [
-            self.cost,
-            self.variety,
-            self.wander,
-            self.stretch,
-            self.unrest,
-            self.premature,
-            self.oddness,
-        ]
-        return [
-            1.0,
-            self.blind,
-            self.guided,
-            self.akin,
-            np.log(1.01 - self.confidence),
-            self.confidence,
-            np.log(self.donors),
-            np.log1p(self.beats),
-            *np.log(np.add(sizes, 0.003)),
-        ]
+
+def features(each: Sequence[Signs]) -> Array:
+    """(gaps, FEATURES). Sizes enter as logs, each with a floor."""
+    signs = Signs(*np.array(each, np.float64).T)
+    sizes = signs.cost, signs.variety, signs.wander, signs.stretch
+    sizes += signs.unrest, signs.premature, signs.oddness
+    columns = [
+        np.ones(len(each)),
+        signs.blind,
+        signs.guided,
+        signs.akin,
+        np.log(1.01 - signs.confidence),
+        signs.confidence,
+        np.log(signs.donors),
+        np.log1p(signs.beats),
+        *np.log(np.add(sizes, 0.003)),
+    ]
+    return np.array(columns).T
 
 
-def rhythm_signs(
-    beats: Array, witness: Witness, seen_before: Indices, start: int, stop: int
-) -> tuple[int, float, float, float, float, bool]:
-    """The last six of `Signs`. `seen_before` counts the samples that the gap's own lead saw."""
-    first, last = np.searchsorted(beats, [start, stop]).tolist()
-    own = np.log(np.diff(beats[max(first - 1, 0) : last + 1]))
-    sides = beats[max(first - FAR, 0) : first][::-1], beats[last : last + FAR]
-    far = [np.log(np.abs(np.diff(side))) for side in sides]
-    near = np.concatenate([side[:NEAR] for side in far])
-    if not len(near):
-        return last - first, 1.0, 1.0, 1.0, 1.0, True
-    changes = [np.abs(np.diff(side, prepend=np.median(near))) for side in far]
-    seen = [np.diff(seen_before[side.astype(int)]) / np.diff(side) > SEEN_SHARE for side in sides]
-    around = np.sort(np.concatenate(far)[np.concatenate(seen)])
-    before, after = np.searchsorted(witness.beats, [start, stop])
-    likeness = witness.likeness[max(before - NEAR, 0) : after + NEAR]
-    return (
-        last - first,
-        float(np.abs(own - np.median(near)).max(initial=0)),
-        float(np.concatenate([side[:NEAR] for side in changes]).mean()),
-        float((np.concatenate(changes) > PREMATURE).mean()),
-        float(1 - likeness.min(initial=1)),
-        bool(
-            not len(around)
-            or own.max(initial=0) > around[int(USUAL_SHARE * len(around))] + np.log(PAUSE)
-        ),
+def rhythm_signs(beats: Array, witness: Witness, seen: Spans, gaps: Spans) -> list[Array]:
+    """The last six of `Signs`, for each gap. `seen` is what the gaps' own lead saw."""
+    first, last = beats.searchsorted(gaps).T
+    logs, at = np.log(beats[1:] - beats[:-1]), beats.astype(np.int64)
+    is_seen = samples_in(seen, at[:-1], at[1:]) > SEEN_SHARE * (beats[1:] - beats[:-1])
+    outward = np.arange(FAR - 1)
+    beside = np.array([first[:, None] - 2 - outward, last[:, None] + outward]).swapaxes(0, 1)
+    far = _at(logs, beside)  # (gaps, 2, intervals), from the gap outward
+    usual = median(far[..., :NEAR].reshape(len(gaps), -1))
+    changes = far.copy()
+    changes[..., 0] -= usual[:, None]
+    changes[..., 1:] -= far[..., :-1]
+    there, changes = np.isfinite(changes), np.fmax(np.abs(changes), 0)
+    around = np.sort(_at(np.where(is_seen, logs, np.nan), beside).reshape(len(gaps), -1))
+    ranks = (USUAL_SHARE * np.isfinite(around).sum(1)).astype(np.int64)
+    own, longest_usual = within(logs, first - 1, last), around[np.arange(len(gaps)), ranks]
+    before, after = witness.beats.searchsorted(gaps).T
+    sizes = np.array(
+        [
+            np.fmax.reduce(np.abs(own - usual[:, None]), 1, initial=0),
+            changes[..., :NEAR].sum((1, 2)) / np.maximum(there[..., :NEAR].sum((1, 2)), 1),
+            (changes > PREMATURE).sum((1, 2)) / np.maximum(there.sum((1, 2)), 1),
+            1 - np.fmin.reduce(within(witness.likeness, before - NEAR, after + NEAR), 1, initial=1),
+        ]
     )
+    sizes[:, np.isnan(usual)] = 1
+    pause = ~(np.fmax.reduce(own, 1, initial=0) <= longest_usual + np.log(PAUSE))
+    return [last - first, *sizes, pause]
+
+
+def within(values: Array, firsts: Indices, lasts: Indices) -> Array:
+    """(runs, longest): `values` from each first up to each last, padded with NaN."""
+    places = firsts[:, None] + np.arange((lasts - firsts).max())
+    return _at(values, np.where(places < lasts[:, None], places, -1))
+
+
+def _at(values: Array, places: Indices) -> Array:
+    """NaN beyond the ends."""
+    return np.concatenate([[np.nan], values, [np.nan]]).take(places + 1, mode="clip")

@@ -16,8 +16,9 @@ from torch import Tensor
 from reservoir_ebm.core.arrays import Array, Array32, Signal
 from reservoir_ebm.core.running import box_means
 from reservoir_ebm.imputation.beatwise import signs
-from reservoir_ebm.imputation.calibration.networks import SmallNetwork, points_of
-from reservoir_ebm.imputation.calibration.raw_fill import WIDTH_FLOOR, Evidence, RawFill
+from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
+from reservoir_ebm.imputation.calibration.networks import SmallNetwork
+from reservoir_ebm.imputation.calibration.raw_fill import WIDTH_FLOOR, RawFills
 from reservoir_ebm.signals.kind import Beats
 from reservoir_ebm.signals.kinds import KINDS
 
@@ -36,45 +37,38 @@ class Blend(SmallNetwork):
     def __init__(self) -> None:
         super().__init__(FEATURES, HIDDEN, TERMS)
 
-    def forward(self, evidence: Evidence) -> RawFill:
-        head, beats, fs = evidence.head.completion, evidence.beats, evidence.head.fs
-        sides = np.stack([head.below, head.above])
-        if beats is None or not evidence.has_head:
-            return RawFill(evidence, beats.whole if beats else head.values, head.values, sides)
-        features, terms, prior = _inputs(evidence)
+    def forward(self, batch: Batch) -> RawFills:
+        own, sides, first = batch.head_curves[0], batch.head_curves[1:], batch.first
+        if not batch.beats or not first.has_head:
+            return RawFills(batch, batch.beat_curves[0] if batch.beats else own, own, sides)
+        features, terms, prior = _inputs(batch)
         alphas = self.scores(features).T if self.gaps else np.zeros_like(terms)
         alphas[0] += prior
-        estimate = head.values + (alphas * terms)[:OF_THE_ESTIMATE].sum(0)
-        drift = (alphas * terms)[OF_THE_ESTIMATE:].sum(0)
-        if evidence.kind.beats and evidence.kind.beats.sways:
-            drift = _smooth(drift, SLOW_S * fs)  # or a pulse that the head mistimed shows through
-        whole = beats.whole + drift
-        share = np.clip(alphas[0], 0, 1)
-        sides += share * (np.stack([beats.below, beats.above]) - sides)
+        moves, beats = alphas * terms, first.kind.beats
+        estimate, drift = own + moves[:OF_THE_ESTIMATE].sum(0), moves[OF_THE_ESTIMATE:].sum(0)
+        if beats and beats.sways:
+            drift = _smooth(drift, SLOW_S, batch)  # or a pulse that the head mistimed shows through
+        whole, share = batch.beat_curves[0] + drift, alphas[0].clip(0, 1)
+        sides = sides + share * (batch.beat_curves[2:4] - sides)
         sides += 2 * share * (1 - share) * np.abs(terms[0])
-        if not evidence.kind.beats:
+        if not beats:
             whole = estimate
-        elif evidence.head.has_members:  # only then does the estimate's own beat say anything
-            whole = estimate + _lacking(estimate, whole, evidence.kind.beats, fs) * (
-                whole - estimate
-            )
-        return RawFill(evidence, whole, estimate, sides)
+        elif first.head.has_members:  # only then does the estimate's own beat say anything
+            whole = estimate + _lacking(estimate, whole, beats, batch) * (whole - estimate)
+        return RawFills(batch, whole, estimate, sides)
 
     def fit(self, cases: Sequence[Evidence], truths: Sequence[Array]) -> None:
         """`truths` are the hidden samples, in the lead's unit."""
         rows = []
-        for evidence, truth in zip(cases, truths, strict=True):
-            if evidence.beats and evidence.has_head:
-                features, terms, prior = _inputs(evidence)
-                truth, at = evidence.on_scale(truth), points_of(len(truth), POINTS)
-                misses = (
-                    truth - evidence.head.completion.values - prior * terms[0],
-                    truth - evidence.beats.whole,
-                )
-                rows.append((features[at], terms[:, at].T, np.transpose(misses)[at]))
+        for batch in Batch.all_of(cases):
+            if batch.beats and batch.first.has_head:
+                features, terms, prior = _inputs(batch)
+                truth, at = batch.on_scale(batch.own(truths)), batch.rows.points(POINTS)
+                misses = truth - [batch.head_curves[0] + prior * terms[0], batch.beat_curves[0]]
+                rows.append((features[at], terms.T[at], misses.T[at]))
         if not rows:
             return
-        design, *arrays = (np.array(each, np.float32) for each in zip(*rows, strict=True))
+        design, *arrays = (np.concatenate(each, dtype="f") for each in zip(*rows, strict=True))
         parts, wanted = map(torch.from_numpy, arrays)
 
         def loss(alphas: Tensor, rows: Tensor) -> Tensor:
@@ -85,50 +79,45 @@ class Blend(SmallNetwork):
         self.fit_in_batches(design, loss)
 
 
-def _inputs(evidence: Evidence) -> tuple[Array32, Array, Array]:
+def _inputs(batch: Batch) -> tuple[Array32, Signal, Signal]:
     """The features (samples, FEATURES), the terms (TERMS, samples), and α₁ before any fit."""
-    head, beats, fs = evidence.head.completion, evidence.beats, evidence.head.fs
-    assert beats
-    apart, size = beats.blurred - head.values, len(head.values)
-    slow = _smooth(apart, SLOW_S * fs)
-    sway = beats.sway + np.zeros(size)
-    widths = [(each.below + each.above) / 2 for each in (head, beats)]
-    slopes = [
-        np.gradient(each) * fs / 100 if size > 1 else 0 * each
-        for each in (head.values, beats.whole)
-    ]
-    local = [*widths, apart, beats.whole - beats.blurred, *slopes]
-    sizes = (
-        np.array(
-            [
-                *(_smooth(np.abs(each), LOCAL_S * fs) for each in local),
-                beats.wander,
-                *np.abs([slow, sway]),
-            ]
-        )
-        + WIDTH_FLOOR
+    rows, fs = batch.rows, batch.first.head.fs
+    own, own_below, own_above = batch.head_curves.astype(np.float32)
+    whole, blurred, below, above, wander = batch.beat_curves.astype(np.float32)
+    sway = np.concatenate([each.sway + 0 * each.whole for each in batch.beats], dtype="f")
+    apart, sharpening, (before, after) = blurred - own, whole - blurred, rows.neighbours
+    slow, per_step = _smooth(apart, SLOW_S, batch), fs / 100 / np.maximum(after - before, 1)
+    slopes = [(each[after] - each[before]) * per_step for each in (own, whole)]
+    local = np.array(
+        [(own_below + own_above) / 2, (below + above) / 2, apart, sharpening, *slopes], "f"
     )
-    inward_s = (np.minimum(np.arange(size), np.arange(size)[::-1]) + 1) / fs
+    sizes = np.concatenate([_smooth(np.abs(local), LOCAL_S, batch), np.abs([wander, slow, sway])])
+    sizes += WIDTH_FLOOR
+    inward = np.minimum(rows.places + 1, rows.spread(rows.lengths) - rows.places)
+    heads = [each.head for each in batch.gaps]
     of_the_gap = [
-        np.log(size / fs),
-        np.log(head.energy + 1e-6),
-        head.imputed_fraction,
-        evidence.head.missing_fraction,
+        np.log(rows.lengths / fs),
+        np.log([each.completion.energy + 1e-6 for each in heads]),
+        [each.completion.imputed_fraction for each in heads],
+        [each.missing_fraction for each in heads],
     ]
-    features = np.empty((size, FEATURES), np.float32)
-    features[:, : len(sizes) + 1] = np.log([*sizes, inward_s]).T
-    features[:, len(sizes) + 1 :] = [*of_the_gap, *beats.signs.features(), *evidence.kind_features]
-    prior = evidence.guided * sizes[0] ** 2 / (sizes[0] ** 2 + sizes[1] ** 2)
-    return features, np.stack([apart, beats.whole - beats.blurred, slow, sway, -slow, sway]), prior
+    constant = np.concatenate([of_the_gap, batch.context_features.T], dtype="f")
+    features = np.concatenate(
+        [np.log(sizes), np.log([inward / fs], dtype="f"), rows.spread(constant)]
+    )
+    prior = batch.first.guided * sizes[0] ** 2 / (sizes[0] ** 2 + sizes[1] ** 2)
+    return features.T, np.array([apart, sharpening, slow, sway, -slow, sway]), prior
 
 
-def _lacking(estimate: Array, whole: Array, beats: Beats, fs: float) -> Signal:
+def _lacking(estimate: Array, whole: Array, beats: Beats, batch: Batch) -> Signal:
     """From 0 to 1 at each sample: how far the estimate is from showing the whole fill's beats."""
-    own, wanted = (beats.envelope(each.astype(np.float32), fs) for each in (estimate, whole))
-    power = _smooth(np.maximum(own, wanted) ** 2, BEAT_S * fs) + QUIET**2
-    share = np.sqrt(np.maximum(_smooth((own - wanted) ** 2, BEAT_S * fs), 0) / power)
-    return _smooth(np.clip((share - SAME) / (DIFFERENT - SAME), 0, 1), LOCAL_S * fs)
+    own, wanted = beats.envelope(np.array([estimate, whole], "f"), batch.first.head.fs, batch.rows)
+    power, apart = _smooth(np.square([np.maximum(own, wanted), own - wanted]), BEAT_S, batch)
+    share = np.sqrt(np.maximum(apart, 0) / (power + QUIET**2))
+    return _smooth(((share - SAME) / (DIFFERENT - SAME)).clip(0, 1), LOCAL_S, batch)
 
 
-def _smooth(values: Signal, half: float) -> Signal:
-    return box_means(values.astype(np.float32), round(half))
+def _smooth(values: Signal, half_s: float, batch: Batch) -> Signal:
+    return box_means(
+        np.asarray(values, np.float32), round(half_s * batch.first.head.fs), batch.rows
+    )

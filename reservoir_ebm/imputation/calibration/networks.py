@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -86,18 +85,14 @@ class SmallNetwork(nn.Module):
     def _design(self, features: Tensor) -> Tensor:
         """A feature beyond what validation showed is held at its edge: a line would run away."""
         low, high = self.limits.cpu()
-        standard = (features.clamp(low, high) - self.centre.cpu()) / self.spread.cpu()
-        return nn.functional.pad(standard, (0, 1), value=1.0)
+        return features.clamp(low, high).sub_(self.centre.cpu()).div_(self.spread.cpu())
 
 
 def _network(design: Tensor, hidden: Tensor, weights: Tensor) -> Tensor:
-    units = hidden.shape[1]
-    return nn.functional.silu(design @ hidden) @ weights[:units] + design @ weights[units:]
-
-
-def points_of(size: int, count: int) -> np.ndarray:
-    """So many samples, spread evenly over a gap."""
-    return ((np.arange(count) + 0.5) / count * size).astype(int)
+    """The last row of both `hidden` and `weights` is a bias."""
+    units, linear = hidden.shape[1], nn.functional.linear
+    inner = nn.functional.silu(linear(design, hidden[:-1].T, hidden[-1]))
+    return inner @ weights[:units] + linear(design, weights[units:-1].T, weights[-1])
 
 
 def pinball(shortfall: Tensor, quantile: float | Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A fill before calibration, and the features on which it will be judged."""
+"""Fills before calibration, and the features on which they will be judged."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,59 +8,24 @@ import numpy as np
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.heads.strip import MAX_FEATURES
 from reservoir_ebm.imputation.beatwise import signs
-from reservoir_ebm.imputation.beatwise.fill import BeatFill
-from reservoir_ebm.imputation.head_fills import HeadFill
-from reservoir_ebm.signals.ecg.kind import ECG
-from reservoir_ebm.signals.kind import Kind
+from reservoir_ebm.imputation.calibration.evidence import Batch
 from reservoir_ebm.signals.kinds import KINDS
 
 WIDTH_FLOOR, RANGE_FLOOR = 1e-3, 0.02  # in QRS heights
 ENERGY_FLOOR = 1e-6
 EVEN_SHARE = 0.3  # of its mean width, which the interval has on top at every sample
-GUIDED_SHARE = 0.5  # of a gap, that another lead must have seen
 FEATURES = 13 + MAX_FEATURES + 3 + signs.FEATURES + len(KINDS)
 TERMS = 3
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What the head and the beats say of one gap, both on the head's scale."""
-
-    lead: int
-    head: HeadFill
-    beats: BeatFill | None = None
-    has_head: bool = True
-    kind: Kind = ECG
-
-    @property
-    def guided(self) -> bool:
-        """Whether other leads helped."""
-        return self.beats is not None and self.beats.signs.guided >= GUIDED_SHARE
-
-    @property
-    def kind_features(self) -> list[bool]:
-        return [kind is self.kind for kind in KINDS.values()]
-
-    @property
-    def height(self) -> float:
-        """The QRS height around the gap, in the lead's unit."""
-        return abs(float(self.head.gain[len(self.head.gain) // 2]))
-
-    def in_unit(self, values: Array) -> Array:
-        return self.head.level + self.head.gain * values
-
-    def on_scale(self, values: Array) -> Array:
-        return (values - self.head.level) / self.head.gain
-
-
-@dataclass(frozen=True)
-class RawFill:
-    """`whole` is the most plausible completion, and `estimate` the one of least error.
+class RawFills:
+    """Of a batch of gaps. `whole` is the most plausible completion, `estimate` that of least error.
 
     `sides` (2, samples) reach below and above the estimate. All are in QRS heights.
     """
 
-    evidence: Evidence
+    batch: Batch
     whole: Array
     estimate: Array
     sides: Array
@@ -68,59 +33,67 @@ class RawFill:
     @cached_property
     def widths(self) -> Array:
         """(2, samples): the raw interval's half-widths, never zero."""
-        return self.sides + EVEN_SHARE * self.sides.mean() + WIDTH_FLOOR
+        return self.sides + self.batch.rows.spread(EVEN_SHARE * self._width / 2 + WIDTH_FLOOR)
 
-    @cached_property
-    def sharpening(self) -> float:
-        """The mean distance from the estimate to the whole completion."""
-        return float(np.abs(self.whole - self.estimate).mean())
+    @property
+    def errors(self) -> Array:
+        """(gaps,): a normal error's mean size is a quarter of its 90% interval; sharpening adds."""
+        return np.hypot((self._width + WIDTH_FLOOR) / 4, self._sharpening)
 
     def terms(self) -> tuple[Array, Array]:
         """With which calibration sharpens and bulges the interval; its third term is a constant."""
-        along = (np.arange(len(self.whole)) + 0.5) / len(self.whole)
-        return np.log(self.widths / self.widths.mean()), 4 * along * (1 - along) - 2 / 3
+        rows = self.batch.rows
+        along = (rows.places + 0.5) / rows.spread(rows.lengths)
+        mean = rows.spread((1 + EVEN_SHARE) * self._width / 2 + WIDTH_FLOOR)
+        return np.log(self.widths / mean), 4 * along * (1 - along) - 2 / 3
 
     def features(self) -> Array:
-        """(FEATURES,): what calibration goes by, in the order of its stored weights.
+        """(gaps, FEATURES): what calibration goes by, in the order of its stored weights.
 
         They are the same in any unit. Sizes enter as logs, each with a floor.
         """
-        head, beats = self.evidence.head, self.evidence.beats
-        completion, spread = head.completion, self.sides.sum(0) + WIDTH_FLOOR
-        width, length = (
-            np.log(spread.mean()),
-            np.log(len(spread) / head.fs / self.evidence.kind.slowness),
-        )
+        batch, rows, heads = self.batch, self.batch.rows, [each.head for each in self.batch.gaps]
+        completions = [each.completion for each in heads]
+        energy, disagreement, imputed = np.array(
+            [(each.energy, each.disagreement, each.imputed_fraction) for each in completions]
+        ).T
+        width = np.log(self._width + WIDTH_FLOOR)
+        length = np.log(rows.lengths / (batch.first.head.fs * batch.first.kind.slowness))
+        steps = np.abs(self.estimate - self.estimate[rows.neighbours[0]])
+        top, bottom = (rows.reduce(how, self.estimate) for how in (np.maximum, np.minimum))
         of_the_head = {
             "mean width": width,
-            "greatest width": np.log(spread.max()),
-            "energy": np.log(completion.energy + ENERGY_FLOOR),
+            "greatest width": np.log(rows.reduce(np.maximum, self.sides.sum(0)) + WIDTH_FLOOR),
+            "energy": np.log(energy + ENERGY_FLOOR),
             "length": length,
             "length squared": length**2,
             "width by length": width * length,
             "width squared": width**2,
-            "disagreement": np.sqrt(completion.disagreement),
-            "imputed fraction": completion.imputed_fraction,
-            "missing fraction": head.missing_fraction,
-            "open sides": 2 - head.sides,
-            "range": np.log(np.ptp(self.estimate) + RANGE_FLOOR),
-            "total variation": np.log(np.abs(np.diff(self.estimate)).sum() + RANGE_FLOOR / 2),
+            "disagreement": np.sqrt(disagreement),
+            "imputed fraction": imputed,
+            "missing fraction": [each.missing_fraction for each in heads],
+            "open sides": [2 - each.sides for each in heads],
+            "range": np.log(top - bottom + RANGE_FLOOR),
+            "total variation": np.log(rows.reduce(np.add, steps) + RANGE_FLOOR / 2),
         }
-        unused = [0.0] * (MAX_FEATURES - len(completion.features))
-        apart = np.abs(beats.blurred - completion.values).mean() if beats else 0.0
+        own = [
+            [*each.features, *[0.0] * (MAX_FEATURES - len(each.features))] for each in completions
+        ]
+        apart = batch.beat_curves[1] - batch.head_curves[0] if batch.beats else 0 * self.whole
         of_the_beats = {
-            "sharpening": np.log(self.sharpening + WIDTH_FLOOR),
-            "distance from the head": np.log(apart + WIDTH_FLOOR),
-            "has a head": self.evidence.has_head,
+            "sharpening": np.log(self._sharpening + WIDTH_FLOOR),
+            "distance from the head": np.log(rows.means(np.abs(apart)) + WIDTH_FLOOR),
+            "has a head": [each.has_head for each in batch.gaps],
         }
-        beat_signs = beats.signs.features() if beats else [0.0] * signs.FEATURES
-        return np.array(
-            [
-                *of_the_head.values(),
-                *completion.features,
-                *unused,
-                *of_the_beats.values(),
-                *beat_signs,
-                *self.evidence.kind_features,
-            ]
-        )
+        first, last = (np.array(list(each.values())).T for each in (of_the_head, of_the_beats))
+        return np.concatenate([first, own, last, batch.context_features], 1)
+
+    @cached_property
+    def _width(self) -> Array:
+        """(gaps,): the raw interval's mean."""
+        return self.batch.rows.means(self.sides.sum(0))
+
+    @cached_property
+    def _sharpening(self) -> Array:
+        """(gaps,): the mean distance from the estimate to the whole completion."""
+        return self.batch.rows.means(np.abs(self.whole - self.estimate))

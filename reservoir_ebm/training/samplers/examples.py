@@ -45,7 +45,7 @@ class Example:
     def shown_to(self, model: Model) -> Strip:
         if self.context is None:
             return self.strip
-        fills = model.head.fill(model.reservoir, replace(self.strip, gaps=self.context))
+        fills = model.head.fill(model.reservoir, [replace(self.strip, gaps=self.context)], True)
         starts = self.context[:, 0].tolist()
         return self.strip.with_fills(zip(starts, (fill.values for fill in fills), strict=True))
 
