@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from llvmlite.binding import get_host_cpu_features
 from numba.core import config
+from numba.core.codegen import get_host_cpu_features
 
 from reservoir_ebm.core.compiled import compiled
 
 Job = TypeVar("Job")
 
 _FEATURES: Any = getattr(config, "CPU_FEATURES", None)  # NUMBA_CPU_FEATURES, if it is set
-_FEATURES = get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+_FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
 AVX2, AVX512 = "+avx2" in _FEATURES, "+avx512f" in _FEATURES
 LARGE_L1 = AVX512 and "+avxvnni" in _FEATURES  # 48 KiB, on Zen 5 and from Sapphire Rapids on
 
