@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reservoir_ebm.analysis.ectopy import oddness
+from reservoir_ebm.analysis.sharpness import sharpest, sharpness
 from reservoir_ebm.analysis.timing import NormalBeat
 from reservoir_ebm.core.arrays import Array, Mask, Signal, Spans
 from reservoir_ebm.core.resampling import interpolate_linear
@@ -109,6 +110,11 @@ class BeatSeries:
         agreed = np.mean(np.equal(counts, 1), 0) >= SURE_COUNT
         return timed & np.roll(timed, 1) & agreed & ~np.isnan(self.intervals)
 
+    def muddled(self, beats: slice = slice(None)) -> bool:
+        """Whether most of them are odd, so that those that pass for normal may be anything."""
+        odd = self.oddness[0][beats] > 1
+        return bool(2 * odd.sum() > len(odd))
+
     def measured_share(self, start_s: float, stop_s: float) -> float:
         own = self.unmeasured[overlapping(self.unmeasured, start_s, stop_s)].clip(start_s, stop_s)
         return max(1 - float(np.diff(own).sum()) / (stop_s - start_s), 0.0)
@@ -124,7 +130,7 @@ class BeatSeries:
                 "ectopic": beats > 1,
                 "doubt_s": self.doubts,
                 "rr_ms": 1000 * self.intervals,
-                "nn": self.sure & (intervals <= 1),
+                "nn": self.sure & (intervals <= 1) & (not self.muddled()),
             }
         )
 
@@ -143,10 +149,13 @@ def _found(
         )
         envelope = shape.relative_envelope(values.astype(np.float32), known, fs, first)
         at = np.rint(envelopes.peaks(envelope, fs)).astype(np.int64)
+        sharp = None if shape.rising else sharpness(values, shape, fs)
+        if sharp is not None:
+            at = sharpest(at, sharp / envelopes.usual_peak(sharp, known, fs, first), fs)
         at = at[known[at]]
         if len(at) < 3:
             continue
-        normal = normals[start // piece] = NormalBeat.of(values, at, shape, fs, sign)
+        normal = normals[start // piece] = NormalBeat.of(values, at, sharp, shape, fs, sign)
         places, likeness = normal.time(values, at)
         if shape.detector:
             # The envelope finds wide beats that the detector misses, and it finds the small ones.

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 FIGURES = IN_TIME + IN_FREQUENCY
 SHORTEST_WINDOW_S = 10.0
+MUDDLED = "the normal beats cannot be told, since most beats are ectopic or noise; try another lead"
 UNLIKE_THE_FILL = 0.2  # in log length: such a drawn interval is an ectopic beat's
 LIMITS = np.exp([NormalDist(0, 0.5).inv_cdf((n + 0.5) / DRAWS) for n in range(DRAWS)])
 # On the log of each figure plus its offset, the interval reaches hypot(WIDER * spread, LEAST) each
@@ -50,7 +51,7 @@ def estimate(series: BeatSeries, start_s: float, stop_s: float) -> tuple[Array, 
     own = slice(*series.times.searchsorted([start_s, stop_s]))
     times, sure, odd = series.times[own], series.sure[own], series.oddness[1][own]
     intervals = series.intervals[own]
-    if not len(times):
+    if not len(times) or series.muddled(own):
         return (np.full(len(FIGURES), np.nan),) * 2
     breaks = series.breaks[overlapping(series.breaks, start_s, stop_s)].clip(start_s, stop_s)
     unseen = np.arange(len(sure)) < min(np.diff(breaks).sum() / (stop_s - start_s), 0.5) * len(sure)
@@ -100,5 +101,6 @@ def _row(series: BeatSeries, start_s: float, stop_s: float) -> dict[str, float |
     for name, *values in zip(FIGURES, figures, lower, upper, strict=True):
         row |= dict(zip((name, f"{name}_lower", f"{name}_upper"), values, strict=True))
     empty = {name for name, value in zip(FIGURES, figures, strict=True) if np.isnan(value)}
-    row["reason"] = "; ".join(f"{name} needs {NEEDS[name]}" for name in NEEDS if name in empty)
+    needs = "; ".join(f"{name} needs {NEEDS[name]}" for name in NEEDS if name in empty)
+    row["reason"] = MUDDLED if series.muddled(own) else needs
     return row

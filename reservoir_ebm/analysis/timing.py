@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from reservoir_ebm.analysis.sharpness import sharpest, sharpness
 from reservoir_ebm.core.arrays import Array, Array32, Indices
 from reservoir_ebm.core.running import running_median
 from reservoir_ebm.signals import envelopes
@@ -19,18 +20,22 @@ AROUND = 5  # intervals on each side
 class NormalBeat:
     """The median `slopes` of the beats that came on time, and the place of the R peak in them.
 
-    `sign` is that of the peak, and `size` the height of a beat's envelope.
+    `sign` is that of the peak, `size` the height of a beat's envelope, and `sharp` its sharpness,
+    or 0 for a pulse, which has no T wave.
     """
 
     slopes: Array
     peak: float
     sign: float
     size: float
+    sharp: float
     shape: Beats
     fs: float
 
     @classmethod
-    def of(cls, values: Array, at: Indices, shape: Beats, fs: float, sign: float) -> "NormalBeat":
+    def of(
+        cls, values: Array, at: Indices, sharp: Array32 | None, shape: Beats, fs: float, sign: float
+    ) -> "NormalBeat":
         """From three beats or more. With a `sign` of 0, the peak is the larger, up or down."""
         intervals = np.diff(at).astype(np.float64)
         at = at[1:][intervals >= running_median(intervals, AROUND)]
@@ -43,7 +48,8 @@ class NormalBeat:
         sign = sign or (1.0 if wave.max() > -wave.min() / 2 else -1.0)
         peak = 0 if shape.rising else reach[(sign * wave).argmax()]
         size = np.median(shape.envelope(values.astype(np.float32), fs).take(at, mode="clip"))
-        return cls(median, float(peak), sign, float(size), shape, fs)
+        usual = 0 if sharp is None else np.median(sharp.take(at, mode="clip"))
+        return cls(median, float(peak), sign, float(size), float(usual), shape, fs)
 
     def time(self, values: Array, at: Indices) -> tuple[Array, Array]:
         """The sample of each beat that was found `at`, and its correlation with the normal."""
@@ -54,7 +60,11 @@ class NormalBeat:
         """The beats in each of some stretches that are too short for a detector to learn on."""
         values, width = (rows - rows.mean()).ravel() / self.size, rows.shape[1]
         found = envelopes.peaks(self.shape.envelope(values.astype(np.float32), self.fs), self.fs)
-        places = np.sort(self.time(values, np.rint(found).astype(np.int64))[0])
+        at = np.rint(found).astype(np.int64)
+        if self.sharp:
+            sharp = sharpness(values * (self.size / self.sharp), self.shape, self.fs)
+            at = sharpest(at, sharp, self.fs)
+        places = np.sort(self.time(values, at)[0])
         parts = np.split(places, places.searchsorted(width * np.arange(1, len(rows))))
         return [part - row * width for row, part in enumerate(parts)]
 

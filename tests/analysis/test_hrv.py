@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal.windows import gaussian
 
 from reservoir_ebm import Recording
 from reservoir_ebm.analysis.figures import in_frequency, in_time
@@ -57,6 +58,46 @@ def test_each_beat_says_what_it_is(default_model, heart, gain, level):
     assert beats["rr_ms"][1:40].to_numpy() == pytest.approx(1000 * intervals[1:40], abs=1)
     assert beats["time_s"][:40].to_numpy() == pytest.approx(truth[:40] / FS, abs=0.004)
     assert beats["doubt_s"][~filled].max() < 0.001 < beats["doubt_s"][filled].min()
+
+
+def waves(times_s, size, width_s, samples):
+    spikes = np.bincount(np.rint(times_s * FS).astype(int), minlength=samples)[:samples]
+    return size * np.convolve(spikes, gaussian(FS + 1, width_s * FS), "same")
+
+
+@pytest.mark.parametrize(
+    ("lag_s", "size", "width_s", "hum"),
+    [(0.25, 1.3, 0.04, 0), (0.25, -2, 0.04, 0), (0.25, 1.3, 0.04, 0.05), (-0.25, 1.3, 0.035, 0)],
+)
+def test_a_tall_t_or_p_wave_is_no_beat(default_model, heart, lag_s, size, width_s, hum):
+    leads, truth = heart(rhythm(80))
+    signal = leads[:, 0] + waves(truth / FS + lag_s, size, width_s, len(leads))
+    signal += hum * np.sin(2 * np.pi * 50 * np.arange(len(signal)) / FS)
+    result = default_model.impute(lose(signal, (20.3, 22)), FS)
+    beats = result.beats()
+    assert beats["time_s"].to_numpy() == pytest.approx(truth / FS, abs=0.05)
+    assert not beats["ectopic"].any()
+    assert beats["doubt_s"].max() < 0.1
+    assert result.hrv()["rmssd_ms"].item() == pytest.approx(in_time(rhythm(80))[2], 0.05)
+
+
+def test_early_wide_beats_and_a_racing_heart_are_beats(default_model, heart):
+    leads, truth = heart(np.r_[rhythm(40), np.full(30, 0.28), rhythm(20)])
+    early = truth[5:35:5] / FS + 0.35
+    signal = leads[:, 0] + waves(early, -1.5, 0.025, len(leads))
+    beats = default_model.impute(signal, FS).beats()
+    assert beats["time_s"].to_numpy() == pytest.approx(np.sort(np.r_[truth / FS, early]), abs=0.06)
+
+
+def test_beats_that_cannot_be_told_give_no_figure(default_model, heart):
+    leads, truth = heart(rhythm(150))
+    spoilt = truth[50:, None] + np.arange(-15, 15)
+    leads[spoilt, 0] = np.random.default_rng(0).uniform(-1, 1, spoilt.shape)  # as if it overflowed
+    result = default_model.impute(Recording(leads[:, 0], FS))
+    assert result.hrv()[list(FIGURES)].isna().all(axis=None)
+    assert "cannot be told" in result.hrv()["reason"].item()
+    assert not result.beats()["nn"].any()
+    assert result.hrv(window_s=40)["heart_rate_bpm"][0] == pytest.approx(75, 0.01)
 
 
 def test_no_interval_spans_an_open_gap_or_kept_damage(default_model, heart):
