@@ -126,11 +126,11 @@ class Channel:
         return met
 
     def measured(self, chunk: slice) -> Signal:
-        """A copy of a chunk with NaN for every fill, old or new."""
-        values = self.values[chunk].copy()
-        for mark, here, _ in self.marks_in(chunk):
-            if mark.status in FILL_STATUSES:
-                values[here] = np.nan
+        """A chunk with NaN for every fill, old or new. It is a copy only if there is one."""
+        fills = [here for mark, here, _ in self.marks_in(chunk) if mark.status in FILL_STATUSES]
+        values = self.values[chunk].copy() if fills else self.values[chunk]
+        for here in fills:
+            values[here] = np.nan
         return values
 
     def complete(self, chunk: slice) -> NDArray[np.float64]:

@@ -15,6 +15,7 @@ from reservoir_ebm.signals.units import VOLTS, standard_unit
 from reservoir_ebm.signals.words import has_word, words
 
 FLAG_LEVELS = 4
+FIRST_LOOK = 1000  # samples, in which most waves show more levels than that
 SLOW_CHANGES = 0.02  # a heart rate or battery level changes on fewer rows than this
 MONTAGE = 4  # among this many named channels, a nameless one is not guessed to be an ECG
 
@@ -143,20 +144,20 @@ def _is_lively(values: Signal) -> bool:
 def steps(values: Signal) -> Signal:
     """From each value to the next, over enough of a column to tell what it is."""
     head = values[:CHUNK]
-    return np.diff(head[np.isfinite(head)])
+    return np.diff(head if (known := np.isfinite(head)).all() else head[known])
 
 
 def is_counter(values: Signal) -> bool:
     """True if the values count up in ones, with or without repeats and wrapping round."""
     moves = steps(values)
-    moves = moves[moves != 0]
-    return len(moves) > 0 and bool(np.mean(moves == 1) >= 0.74)
+    return bool(np.count_nonzero(moves == 1) / (np.count_nonzero(moves != 0) or 1) >= 0.74)
 
 
 def is_flag(values: Signal) -> bool:
     """True if the values take only a few levels."""
     spread = values[:: len(values) // CHUNK + 1]
-    return len(np.unique(spread[np.isfinite(spread)])) <= FLAG_LEVELS
+    parts = (spread[:FIRST_LOOK], spread)
+    return all(len(np.unique(part[np.isfinite(part)])) <= FLAG_LEVELS for part in parts)
 
 
 def _is_bookkeeping(channel: Channel) -> bool:

@@ -97,7 +97,8 @@ def _columns(path: Path, array: np.memmap, by_row: bool) -> list[np.ndarray]:
         file.seek(array.offset)
         for chunk in chunks(array.size):
             values = np.fromfile(file, array.dtype, chunk.stop - chunk.start)
-            flat[chunk] = np.where(np.isfinite(values), values, np.nan)
+            flat[chunk] = values
+            flat[chunk][np.isinf(values)] = np.nan
     whole = flat.reshape(array.shape, order="C" if array.flags.c_contiguous else "F")
     return list(whole if by_row else whole.reshape(len(whole), -1).T)
 
@@ -134,8 +135,9 @@ def _checksum(channel: Channel) -> str:
     """Of the samples in single precision, so that the array may be saved again in that."""
     total = 0
     for chunk in chunks(len(channel.values)):
-        values = np.nan_to_num(channel.complete(chunk)).astype("<f4")
-        total = zlib.crc32(values.tobytes(), total)
+        values = channel.complete(chunk)
+        values[np.isnan(values)] = 0
+        total = zlib.crc32(values.astype("<f4").data, total)
     return f"{total:08x}"
 
 
@@ -161,7 +163,7 @@ def write_npy(path: Path, contents: FileContents) -> list[str]:
         np.lib.format.write_array_header_1_0(file, header)
         for chunk in chunks(size):
             block = np.column_stack([channel.complete(chunk) for channel in channels])
-            file.write(block.astype(first.values.dtype).tobytes())
+            file.write(block.astype(first.values.dtype, copy=False).data)
     about = [
         {
             "name": channel.name,

@@ -133,11 +133,12 @@ def _outermost(part: Channel, side: int) -> tuple[Array, Indices]:
     """The `LEVELS` highest values, or lowest for a `side` of -1, and how often each occurs."""
     levels, counts = np.empty(0), np.empty(0, dtype=np.int64)
     for chunk in chunks(len(part.values), size=CHUNK // 16):
-        inwards = -side * part.measured(chunk)
-        reach = levels[-1] if len(levels) == LEVELS else np.inf
-        new, times = np.unique(
-            inwards[(inwards <= reach) & np.isfinite(inwards)], return_counts=True
-        )
+        values = part.measured(chunk)
+        if len(levels) == LEVELS:
+            values = values[values >= -levels[-1] if side > 0 else values <= levels[-1]]
+        if not len(values := values[np.isfinite(values)]):
+            continue
+        new, times = np.unique(-side * values, return_counts=True)
         levels, at = np.unique(np.append(levels, new[:LEVELS]), return_inverse=True)
         counts = np.bincount(at, np.append(counts, times[:LEVELS]))[:LEVELS].astype(np.int64)
         levels = levels[:LEVELS]

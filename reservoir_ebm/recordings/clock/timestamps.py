@@ -41,10 +41,10 @@ class Fit(NamedTuple):
 def rises(values: Signal) -> bool:
     """True if a column goes up as time does, and no signal would."""
     moves = steps(values)
-    moves = moves[moves != 0]
-    back = moves[moves < 0]
-    wraps = len(back) > 1 and -back.sum() > 0.5 * moves[moves > 0].sum()
-    return len(moves) > 1 and bool(np.mean(moves > 0) >= 0.9) and not wraps
+    ups, downs = np.count_nonzero(moves > 0), np.count_nonzero(moves < 0)
+    if ups + downs < 2 or ups / (ups + downs) < 0.9:
+        return False
+    return not (downs > 1 and -moves[moves < 0].sum() > 0.5 * moves[moves > 0].sum())  # it wraps
 
 
 def is_last_digit(step: float) -> bool:
@@ -115,5 +115,8 @@ def fit_period(rows: Rows, times: Signal, cuts: Rows) -> Fit:
         misses = np.abs(y - x * period)
         scatter = float(np.sqrt(weight @ misses**2 / weight.sum()))
         fit = Fit(period, scatter, scatter / float(np.abs(weight * y).max()))
-        weight[:] = misses <= max(STRAY * np.median(misses[x != 0]), period)
+        kept = misses <= max(STRAY * np.median(misses[x != 0]), period)
+        if np.array_equal(kept, weight):
+            break
+        weight[:] = kept
     return fit

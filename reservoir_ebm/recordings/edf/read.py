@@ -34,7 +34,7 @@ from reservoir_ebm.recordings.text import decode, encoding_of
 _File = Any  # Edf or Bdf, whose shared base edfio keeps private
 _Signal = edfio.EdfSignal | edfio.BdfSignal
 _ONSET = re.compile(rb"[+-]\d+\.?\d*")
-_ANNOTATION_LIST = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d+\.?\d*))?\x14([^\0]*)")
+_ANNOTATION_LIST = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d+\.?\d*))?\x14+([^\0\x14][^\0]*)")
 _START = slice(168, 184)
 
 
@@ -106,7 +106,7 @@ def _annotations(edf: _File) -> tuple[list[Annotation], float]:
     """
     content = b"\0".join(signal.digital.tobytes() for signal in edf._annotation_signals)
     offset_s = float(first[0]) if (first := _ONSET.match(content)) else 0.0
-    lists = [found for found in _ANNOTATION_LIST.findall(content) if found[2].strip(b"\x14")]
+    lists = _ANNOTATION_LIST.findall(content)
     encoding = encoding_of(b"\n".join(texts for _, _, texts in lists).replace(b"\x14", b" "))
     annotations = [
         Annotation(round(float(onset) - offset_s, 12), float(lasting) if lasting else None, text)
@@ -138,8 +138,9 @@ def _delays(path: Path, edf: _File, sample_s: float) -> NDArray[np.float64]:
     keeper = next(iter(edf._annotation_signals), None)
     if keeper is None:
         return np.zeros(edf.num_data_records)
-    rows = keeper.digital.reshape(edf.num_data_records, -1)
-    found = (_ONSET.match(row.tobytes()) for row in rows)
+    content = keeper.digital.tobytes()
+    size = len(content) // edf.num_data_records
+    found = (_ONSET.match(content, at, at + size) for at in range(0, len(content), size))
     onsets = np.fromiter((float(onset[0]) if onset else np.nan for onset in found), float)
     if np.isnan(onsets).any():
         raise ValueError(f"data record {np.isnan(onsets).argmax() + 1} has no onset")

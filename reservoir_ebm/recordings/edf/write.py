@@ -85,7 +85,7 @@ def write_edf(path: Path, contents: FileContents) -> list[str]:
                 for n in range(chunk.start, chunk.stop)
             ]
             block.append(np.array(lists, f"S{room * width}").view(np.uint8).reshape(len(lists), -1))
-            file.write(np.hstack(block).tobytes())
+            file.write(np.hstack(block).data)
     return left_out
 
 
@@ -102,8 +102,10 @@ def _bytes(signal: _Signal, records: slice, frames: int, width: int) -> np.ndarr
     for mark, here, _ in signal.channel.marks_in(chunk):
         if mark.values is not None:
             digital[here] = digital[here].clip(scale.low, scale.high)
-    digital = np.where(np.isnan(digital), scale.low, digital).astype("<i4")
-    return digital.view(np.uint8).reshape(-1, 4)[:, :width].reshape(-1, count * width)
+    digital[np.isnan(digital)] = scale.low
+    size = 2 if width == 2 else 4
+    codes = digital.astype(f"<i{size}").view(np.uint8)
+    return codes.reshape(-1, size)[:, :width].reshape(-1, count * width)
 
 
 def _eight(value: float) -> str:

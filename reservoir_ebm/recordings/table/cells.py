@@ -177,7 +177,7 @@ def _parse(text: TableText, layout: Layout, named: int, sparse: dict[int, str]) 
         for frame in _frames(text.path, layout, above, block, len(columns), stamped, sparse):
             for n, (_, column) in enumerate(frame.items()):
                 if n in stamped:
-                    columns[n].add_stamps([cell.strip() for cell in column.fillna("").tolist()])
+                    columns[n].add_stamps(list(map(str.strip, column.fillna("").tolist())))
                 else:
                     columns[n].add(*_convert(column, layout.quote, as_text=n in sparse))
     return [column.cells(n) for n, column in enumerate(columns)]
@@ -212,7 +212,7 @@ def _frames(
                 header=None,
                 names=range(width),
                 index_col=False,
-                dtype=dict.fromkeys(stamped | set(sparse), object),
+                dtype=dict.fromkeys(sparse, "category") | dict.fromkeys(stamped, object),
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
@@ -242,7 +242,8 @@ class _Growing:
 
     def add_stamps(self, cells: list[str]) -> None:
         self.packed.append(cells)
-        at = [n for n, cell in enumerate(cells) if cell[:1].isalpha() and not is_value(cell)]
+        lettered = np.flatnonzero(np.strings.isalpha(np.array(cells, "U1"))).tolist()
+        at = [n for n in lettered if not is_value(cells[n])]
         self.add(
             np.full(len(cells), np.nan), np.array(at, int), np.array([cells[n] for n in at], TEXT)
         )
@@ -278,7 +279,8 @@ def _convert(column: pd.Series, quote: str, *, as_text: bool) -> tuple[NDArray, 
         at = np.flatnonzero(np.isinf(numbers))
         numbers[at] = np.nan
         return numbers, at, np.full(len(at), "inf", TEXT)
-    codes, distinct = pd.factorize(column)
+    words = pd.Categorical(column) if as_text else None
+    codes, distinct = pd.factorize(column) if words is None else (words.codes, words.categories)
     texts = [str(cell).strip().replace(STRAY_QUOTE, quote) for cell in distinct.tolist()] + [""]
     values = np.array([np.nan if as_text else to_number(text) for text in texts])
     cells = np.array(texts, TEXT)

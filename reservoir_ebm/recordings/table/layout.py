@@ -78,7 +78,12 @@ def plain_digits(cell: str) -> str:
 def is_value(cell: str) -> bool:
     """True for a number, a time or a date."""
     cell = plain_digits(cell)
-    return len(cell) < 64 and any(form.fullmatch(cell) for form in (NUMBER, _STAMP, DATE, PACKED))
+    return len(cell) < 64 and bool(
+        NUMBER.fullmatch(cell)
+        or _STAMP.fullmatch(cell)
+        or DATE.fullmatch(cell)
+        or PACKED.fullmatch(cell)
+    )
 
 
 def find_layout(text: TableText) -> Layout:
@@ -174,18 +179,21 @@ def _is_decimal_comma(body: list[str]) -> bool:
 
 def _first_row(rows: list[list[str]], columns: list[int]) -> int:
     """Where the data start. `columns` are those that hold values further down."""
-    data = [_is_data(row, columns) for row in rows]
-    first = data.index(True) if any(data) else 0
-    reach = rows[: min(first + TITLE_LINES, len(rows) - 1)]
-    heads = [n for n, row in enumerate(reach) if not data[n] and _is_header(row, columns)]
-    if heads and heads[0] > first and any(data[heads[0] :]):  # those numbers were in the title
-        first = data.index(True, heads[0])
+
+    def data_from(start: int) -> int | None:
+        return next((n for n in range(start, len(rows)) if _is_data(rows[n], columns)), None)
+
+    first = data_from(0) or 0
+    reach = enumerate(rows[: min(first + TITLE_LINES, len(rows) - 1)])
+    heads = [n for n, row in reach if not _is_data(row, columns) and _is_header(row, columns)]
+    if heads and heads[0] > first:  # those numbers were in the title
+        first = data_from(heads[0]) or first
     if first - 2 in heads and first - 1 not in heads and _is_misspelt(rows[first - 1], columns):
         return first - 1
     if first == 0 and len(rows[0]) == 1 < len(columns):
         return 1  # a log that begins part of the way through a line
-    if _numbers_the_columns(rows[first], rows[first + 1 : first + 9]) and any(data[first + 1 :]):
-        return data.index(True, first + 1)
+    if _numbers_the_columns(rows[first], rows[first + 1 : first + 9]):
+        return data_from(first + 1) or first
     return first
 
 

@@ -24,10 +24,12 @@ class PackedText:
             self._packed.append(zlib.compress("\n".join(cells).encode(), 1))
             self._starts.append(len(self) + len(cells))
 
-    def blocks(self) -> Iterator[tuple[slice, NDArray]]:
+    def lists(self) -> Iterator[tuple[slice, list[str]]]:
         """Each block, and its rows."""
-        for n in range(len(self._packed)):
-            yield slice(*self._starts[n : n + 2]), np.array(self._cells(n), TEXT)
+        return ((slice(*self._starts[n : n + 2]), self._cells(n)) for n in range(len(self._packed)))
+
+    def blocks(self) -> Iterator[tuple[slice, NDArray]]:
+        return ((rows, np.array(cells, TEXT)) for rows, cells in self.lists())
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -36,10 +38,13 @@ class PackedText:
         return (cell for n in range(len(self._packed)) for cell in self._cells(n))
 
     def __getitem__(self, rows: slice) -> NDArray:
+        return np.array(self.cells(rows), TEXT)
+
+    def cells(self, rows: slice) -> list[str]:
         start, stop, _ = rows.indices(len(self))
         first, last = (bisect_right(self._starts, row) - 1 for row in (start, stop - 1))
         cells = [cell for n in range(first, last + 1) for cell in self._cells(n)]
-        return np.array(cells[start - self._starts[first] : stop - self._starts[first]], TEXT)
+        return cells[start - self._starts[first] : stop - self._starts[first]]
 
     def _cells(self, block: int) -> list[str]:
         return zlib.decompress(self._packed[block]).decode().split("\n")

@@ -43,6 +43,8 @@ def check_spelling(path: Path, layout: Layout, cells: Cells, lines: Lines) -> No
 
 def _could_be_thousands(numbers: np.ndarray) -> np.ndarray:
     """The rows of a few small fractions in a column of whole numbers that stop short of 1,000."""
-    rows = np.flatnonzero(numbers % 1 > 0)
-    sizes, largest = np.abs(numbers[rows]), np.abs(extremes(numbers)).max()
-    return rows if 500 < largest < 1000 and np.all((sizes > 1) & (sizes < 100)) else rows[:0]
+    if not 500 < np.abs(extremes(numbers)).max() < 1000:
+        return np.empty(0, int)
+    rows = np.flatnonzero(numbers > np.floor(numbers))
+    sizes = np.abs(numbers[rows])
+    return rows if np.all((sizes > 1) & (sizes < 100)) else rows[:0]

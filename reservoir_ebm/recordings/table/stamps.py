@@ -19,6 +19,7 @@ from reservoir_ebm.recordings.table.packed import TEXT, PackedText
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?( ?(?:Z|[-+]\d\d(?::?\d\d)?))?")
 DAY_S = 86400
+SPARSE = 101  # rows
 TURN_S = 5  # the longest step over the turn of a minute that still shows it
 TURNS = (2.0**16, 2.0**24, 2.0**31, 2.0**32)  # of a device's timer
 
@@ -66,7 +67,8 @@ def recoded(numbers: Signal) -> Stamps | None:
     low, high = extremes(numbers)
     head = numbers[:CHUNK][np.isfinite(numbers[:CHUNK])]
     for per_second in (1, 1000, 10**6):
-        if low >= 0 and _is_sexagesimal(head / per_second % 10**6):  # a date may come first
+        turns = low >= 0 and low / per_second // 100 < high / per_second // 100  # a minute does
+        if turns and _is_sexagesimal(head, per_second):
             seconds = _from_sexagesimal(numbers / per_second % 10**6)
             start = dt.datetime.min + dt.timedelta(seconds=seconds[np.isfinite(seconds).argmax()])
             return Stamps(_unwrapped(seconds, DAY_S), 1.0, None, start.time())
@@ -80,14 +82,12 @@ def _from_sexagesimal(numbers: Signal) -> Signal:
     return numbers // 10_000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
 
 
-def _is_sexagesimal(numbers: Signal) -> bool:
+def _is_sexagesimal(stamps: Signal, per_second: int) -> bool:
     """True if seconds and minutes stay below 60, and a minute turns with next to no pause."""
-    if (
-        np.any(numbers % 100 >= 60)
-        or np.any(numbers // 100 % 100 >= 60)
-        or np.any(numbers >= 240_000)
-    ):
-        return False
+    for some in (stamps[::SPARSE], stamps):  # a few refute most columns
+        numbers = some / per_second % 10**6  # a date may come first
+        if np.any((numbers % 100 >= 60) | (numbers // 100 % 100 >= 60) | (numbers >= 240_000)):
+            return False
     turns = np.diff(_from_sexagesimal(numbers))[np.diff(numbers // 100) != 0] % DAY_S
     return bool(len(turns) and len(turns) < len(numbers) / 100 + 1 and np.median(turns) < TURN_S)
 
@@ -134,8 +134,8 @@ def complete_stamps(cells: NDArray, grid: SampleGrid) -> bool:
 def _iso_seconds(cells: PackedText, first: str) -> NDArray[np.float64]:
     origin = pd.to_datetime(first, format="ISO8601", utc=True)
     seconds = np.empty(len(cells))
-    for chunk, block in cells.blocks():
-        times = pd.to_datetime(block.tolist(), format="ISO8601", utc=True, errors="coerce")
+    for chunk, block in cells.lists():
+        times = pd.to_datetime(block, format="ISO8601", utc=True, errors="coerce", cache=False)
         seconds[chunk] = (times - origin) / pd.Timedelta(seconds=1)
     return seconds
 

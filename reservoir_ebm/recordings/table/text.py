@@ -48,14 +48,17 @@ class TableText:
         """Each block below the first `skip` lines, and the number of lines above it."""
         above, zeroed = 0, []
         for block in self.raw_blocks():
-            if (skipped := min(max(skip - above, 0), block.count("\n"))) or not above:
+            count = block.count("\n")
+            if (skipped := min(max(skip - above, 0), count)) or not above:
                 block, above = block.split("\n", skipped)[-1].lstrip("\ufeff"), above + skipped
-            first, above = above, above + block.count("\n")
+            first, above = above, above + count - skipped
             if "\0" in block:  # the rows on its two sides are cut, and must not be joined
                 lines = block.split("\n")
                 zeroed += [first + n for n, line in enumerate(lines) if "\0" in line]
                 block = "\n".join("" if "\0" in line else line for line in lines)
-            if last := block.rstrip():  # what follows the last row is a card's unused space
+            if zeroed and (
+                last := block.rstrip()
+            ):  # what follows the last row is a card's unused space
                 self.zeroed_lines = [n + 1 for n in zeroed if n < first + last.count("\n")]
             yield first, _quotes_within_lines(block, quote) if quote in block else block
 

@@ -169,7 +169,9 @@ def add_times(
         is_clock = time is times[0] and grid.as_stamped and not time.is_recoded
         time.stamps = replace(time.stamps, timestamps=np.empty(0))
         cells: NDArray | PackedText
-        if time.is_text:
+        if time.is_text and not len(grid.lost):
+            cells = time.cells.text()
+        elif time.is_text:
             cells = PackedText()
             for rows, block in time.cells.text().blocks():
                 spread = grid.within(rows).spread(block)

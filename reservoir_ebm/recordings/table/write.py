@@ -6,25 +6,27 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.export import as_text
 from reservoir_ebm.core.spans import chunks
-from reservoir_ebm.recordings.contents import Channel, FileContents
+from reservoir_ebm.recordings.contents import MARK_TEXTS, Channel, FileContents
 from reservoir_ebm.recordings.quantise import decimals_with_fills, rounding_error, value_range
 from reservoir_ebm.recordings.table.headings import join_heading, split_heading
 from reservoir_ebm.recordings.table.layout import is_value
 from reservoir_ebm.recordings.table.marks import COMPANIONS, KIND, MEASURED_WORD
 from reservoir_ebm.recordings.table.packed import PackedText
+from reservoir_ebm.recordings.table.printing import Texts, lines, numbers, times
 from reservoir_ebm.signals.kinds import DEFAULT, kind_of
 
-_ROWS = 1 << 15
+_ROWS = 1 << 16
+_STATUS = f"S{max(map(len, [MEASURED_WORD, *MARK_TEXTS]))}"
 _HARMLESS = re.compile(r"\w[-+:./\w ]*")
 
-Maker = Callable[[slice], list[list[str]]]  # the cells of one or more columns, for some rows
+Maker = Callable[[slice], list[Texts]]  # the cells of one or more columns, for some rows
 
 
 def write_table(path: Path, contents: FileContents) -> list[str]:
@@ -72,46 +74,36 @@ def write_table(path: Path, contents: FileContents) -> list[str]:
         )
         if start != dt.time():
             add(["start"], partial(_sparse, {0: start.isoformat()}))
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("wb") as file:
         separator = "," if path.suffix.lower() == ".csv" else "\t"
-        file.write(separator.join(_text(h) for headings, _ in parts for h in headings) + "\n")
-        for rows in chunks(
-            size * spacing, size=_ROWS
-        ):  # `csv` would search every number for quotes
-            columns = (cells for _, make in parts for cells in make(rows))
-            file.write("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n")
+        file.writelines(lines([[_text(h)] for headings, _ in parts for h in headings], separator))
+        for rows in chunks(size * spacing, size=_ROWS):
+            file.writelines(lines([cells for _, make in parts for cells in make(rows)], separator))
     return left_out
 
 
-def _text(cell: str) -> str:
+def _text(cell: str) -> bytes:
     if not cell or _HARMLESS.fullmatch(cell):
-        return cell
+        return cell.encode()
     cell = cell if is_value(cell) else as_text(" ".join(cell.splitlines()))
-    return '"' + cell.replace('"', '""') + '"' if re.search(r'[,;"\t]', cell) else cell
+    return ('"' + cell.replace('"', '""') + '"' if re.search(r'[,;"\t]', cell) else cell).encode()
 
 
-def _numbers(values: Signal) -> list[str]:
-    """The shortest text that reads back as the same float. A signal repeats few values."""
-    distinct, at = np.unique(values, return_inverse=True)
-    texts = [repr(v).removesuffix(".0") if v == v else "" for v in distinct.tolist()]
-    return np.array(texts, dtype=object)[at].tolist()
+def _seconds(fs: float, rows: slice) -> list[Texts]:
+    return [times((np.arange(rows.start, rows.stop) / fs).round(7))]
 
 
-def _seconds(fs: float, rows: slice) -> list[list[str]]:
-    return [list(map(repr, (np.arange(rows.start, rows.stop) / fs).round(7).tolist()))]
+def _column(cells: NDArray | PackedText, rows: slice) -> list[Texts]:
+    if isinstance(cells, PackedText):
+        return [list(map(_text, cells.cells(rows)))]
+    stamps = cells[rows].astype(np.float64)
+    if np.all((np.abs(stamps) < 2**53) & (stamps == np.rint(stamps))):
+        return [stamps.astype(np.int64).astype("S")]
+    return [numbers(stamps) if np.isnan(stamps).any() else times(stamps)]
 
 
-def _column(cells: NDArray | PackedText, rows: slice) -> list[list[str]]:
-    if isinstance(cells, np.ndarray):
-        times = cells[rows]  # each its own, so `_numbers` would save nothing
-        if np.all((np.abs(times) < 2**53) & (times % 1 == 0)):
-            return [list(map(str, times.astype(np.int64).tolist()))]
-        return [_numbers(times) if np.isnan(times).any() else list(map(repr, times.tolist()))]
-    return [list(map(_text, cells[rows].tolist()))]
-
-
-def _sparse(texts: dict[int, str], rows: slice) -> list[list[str]]:
-    return [[_text(texts[n]) if n in texts else "" for n in range(rows.start, rows.stop)]]
+def _sparse(texts: dict[int, str], rows: slice) -> list[Texts]:
+    return [[_text(texts[n]) if n in texts else b"" for n in range(rows.start, rows.stop)]]
 
 
 def _on_grid(channel: Channel) -> bool:
@@ -140,30 +132,32 @@ def _places(channel: Channel) -> int:
     return fine if measured is None else measured
 
 
-def _lead(channel: Channel, places: int, on_grid: bool, rows: slice) -> list[list[str]]:
+def _lead(channel: Channel, places: int, on_grid: bool, rows: slice) -> list[Texts]:
     values = _values(channel, on_grid, rows)
-    statuses, lower, upper = [MEASURED_WORD] * len(values), [""] * len(values), [""] * len(values)
-    for row in np.flatnonzero(np.isnan(values)).tolist():
-        statuses[row] = "left_open"
+    statuses = np.full(len(values), MEASURED_WORD, _STATUS)
+    statuses[np.isnan(values)] = "left_open"
+    lower, upper = np.full((2, len(values)), np.nan)
     for mark, here, there in channel.marks_in(rows):
-        statuses[here] = [mark.status] * (here.stop - here.start)
+        statuses[here] = mark.status
         if mark.values is not None:
             values[here] = np.round(values[here], places) + 0.0  # which turns -0 into 0
         for cells, bound in ((lower, mark.lower), (upper, mark.upper)):
             if bound is not None:
-                cells[here] = _numbers(np.round(bound[there], places) + 0.0)
-    return [_numbers(values), statuses, lower, upper]
+                cells[here] = np.round(bound[there], places) + 0.0
+    return [numbers(values), statuses, numbers(lower), numbers(upper)]
 
 
-def _other(channel: Channel, on_grid: bool, rows: slice) -> list[list[str]]:
-    return [_numbers(_values(channel, on_grid, rows))]
+def _other(channel: Channel, on_grid: bool, rows: slice) -> list[Texts]:
+    return [numbers(_values(channel, on_grid, rows))]
 
 
-def _spaced(make: Maker, every: int, rows: slice) -> list[list[str]]:
+def _spaced(make: Maker, every: int, rows: slice) -> list[Texts]:
     """Columns that have a cell on every `every`th row."""
     own = slice(-(-rows.start // every), -(-rows.stop // every))
     columns = []
     for cells in make(own):
-        columns.append([""] * (rows.stop - rows.start))
-        columns[-1][own.start * every - rows.start :: every] = cells
+        size = rows.stop - rows.start
+        spaced: Any = [b""] * size if isinstance(cells, list) else np.zeros(size, cells.dtype)
+        spaced[own.start * every - rows.start :: every] = cells
+        columns.append(spaced)
     return columns
