@@ -23,7 +23,7 @@ from reservoir_ebm.cli.console import error, info, reason, stages
 from reservoir_ebm.cli.interrupts import interruptible
 from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.folders import is_cohort_table
+from reservoir_ebm.recordings.folders import is_cohort_table, is_prose
 from reservoir_ebm.recordings.leads import NothingToFillError
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.reports.cohort.table import Row, render_table
@@ -148,6 +148,8 @@ class Cohort:
         except NothingToFillError as nothing:
             return task.ending(PASSED_OVER, str(nothing))
         except (InputError, OSError, MemoryError) as failure:
+            if is_prose(task.path):
+                return task.ending(PASSED_OVER, f"{task.path} holds words, not a recording.")
             return task.ending(FAILED, reason(failure))
         except Exception as fault:  # of ours, and no reason to lose the rest of a long run
             return task.ending(FAILED, f"{task.path}: {type(fault).__name__}: {fault}")

@@ -9,9 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.formats import WFDB, locate, recognise
+from reservoir_ebm.recordings.formats import TABLE, WFDB, locate, recognise
 from reservoir_ebm.recordings.text import decode
 from reservoir_ebm.recordings.wfdb.header import read_header
+from reservoir_ebm.signals.kinds import says_time, says_wave
 
 SETTLED_S = 2.0  # the coarsest clock of a file system: a folder may change unseen within it
 TABLE_BYTES, TABLE_LINES = 1 << 15, 100  # of a file with no known suffix, and of numbers in them
@@ -84,16 +85,36 @@ def is_cohort_table(path: Path) -> bool:
     return False
 
 
+def is_prose(path: Path) -> bool:
+    """True for notes or labels that are named like a table, but not for a broken table.
+
+    They have more different words than numbers, and no row of headings that names a signal.
+    """
+    with suppress(OSError):
+        text = _opening_text(path) if recognise(path) is TABLE else ""
+        rows = [re.split(r"[\t,;]", line) for line in re.findall(r"(?m)^.*(?:\t|[,;]\S).*", text)]
+        cells = {cell.strip('"\r ') for row in rows for cell in row if len(cell.split()) < 3}
+        words, numbers = set(re.findall(r"\b[^\W\d]\w*", text)), re.findall(r"\b\d[\d.:/-]*", text)
+        headed = any(says_wave(cell) or says_time(cell) for cell in cells)
+        return len(words) > max(len(numbers), 1) and not headed
+    return False
+
+
+def _opening_text(path: Path) -> str:
+    """Empty if the file is binary."""
+    with path.open("rb") as file:
+        opening = file.read(TABLE_BYTES)
+    return "" if b"\0\0" in opening or b"\x01" in opening else decode(opening)
+
+
 def _is_recording(path: Path) -> bool:
     if _PAPERWORK.fullmatch(path.name) or locate(path) != path or is_cohort_table(path):
         return False
     try:
         if found := WFDB if path.suffix.lower() == ".hea" else recognise(path):
             return bool(found.reader)
-        with path.open("rb") as file:
-            opening = file.read(TABLE_BYTES)
+        text = _opening_text(path)
     except OSError:
         return True  # so that reading it says why it cannot be
-    binary = b"\0\0" in opening or b"\x01" in opening
-    rows = [] if binary else re.findall(r"""(?m)^["'\[ \t]*[-+]?\.?\d""", decode(opening))
+    rows = re.findall(r"""(?m)^["'\[ \t]*[-+]?\.?\d""", text)
     return len(rows) >= TABLE_LINES

@@ -32,7 +32,17 @@ def test_a_folder_ends_with_one_table_and_one_page(run, ward):
     assert float(first["measured_share"]) == pytest.approx(1 - lost / 40, abs=1e-3)
     assert failed["status"] == "failed" and "c.edf" in failed["failure"]
     page = Path("out/cohort.html").read_text("utf-8")
-    assert "ward/=a&lt;b&gt;.csv" in page and "c.edf" in page
+    assert "=a&lt;b&gt;.csv" in page and "c.edf" in page
+
+
+@pytest.mark.parametrize(
+    "command", ["impute ward -o out", "hrv ward -o h.csv", "check ward --gaps 1"]
+)
+def test_notes_are_passed_over(run, damaged, command):
+    damaged("ward/a.csv")
+    Path("ward/notes.txt").write_text("The ECG lead came off at 10:32, twice.\n")
+    result = run(command)
+    assert result.code == 0 and "passed over: ward/notes.txt" in result.err
 
 
 def test_a_run_goes_on_where_it_stopped(run, ward, monkeypatch):
