@@ -185,10 +185,15 @@ def _findings(scores: list["Score"]) -> list[str]:
         if narrow
         else f"The 90% interval held at least {LOW_COVERAGE:.0%} of the truth at every length.",
     ]
-    if beaten or narrow:
+    if beaten:
         lines.append(
-            "Fine-tuning on your own files may help: "
-            "reservoir-ebm-train init_from=default data=wfdb data.records=FOLDER"
+            "Fine-tuning seldom lowers the error. Go by each gap's verdict, "
+            "or leave long gaps open with --max-gap."
+        )
+    if narrow:
+        lines.append(
+            "Recalibrating on your own files can widen the interval: reservoir-ebm-train "
+            "init_from=default trainer.max_epochs=0 data=wfdb data.records=FOLDER"
         )
     if few:
         lines.append(f"Under {FEW_GAPS} gaps were tried at {at(few)}, so those figures are rough.")

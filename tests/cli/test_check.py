@@ -2,6 +2,9 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+from reservoir_ebm.evaluation.check import Score
 
 
 def test_check_prints_a_row_for_each_length_and_writes_nothing(run, damaged, tmp_path):
@@ -19,6 +22,18 @@ def test_check_prints_a_row_for_each_length_and_writes_nothing(run, damaged, tmp
     ]
     assert "ECG: mean absolute error in mV" in result.out
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("error", "coverage"), [(1, 0.9), (3, 0.9), (1, 0.5)])
+def test_check_advises_training_only_for_a_narrow_interval(
+    run, damaged, monkeypatch, error, coverage
+):
+    damaged()
+    score = Score(0, 1.0, 30, error, error, {"template": 2}, coverage, 0.5)
+    monkeypatch.setattr("reservoir_ebm.evaluation.check.check_recording", lambda *_, **__: [score])
+    said = run("check in.csv").out
+    assert ("reservoir-ebm-train" in said) == ("trainer.max_epochs=0" in said) == (coverage < 0.8)
+    assert ("seldom lowers the error" in said) == (error > 2)
 
 
 def test_check_refuses_a_recording_with_nothing_measured(run):
