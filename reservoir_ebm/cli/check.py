@@ -56,7 +56,7 @@ def check(
     For several recordings it prints a row for each lead, and then the table of them all.
     Writes no file.
     """
-    from reservoir_ebm.cli.cohort import Cohort, conclude
+    from reservoir_ebm.cli.cohort import Cohort, conclude, passed_over
     from reservoir_ebm.cli.jobs import are_several, gather
     from reservoir_ebm.cli.loading import Loader
 
@@ -64,14 +64,15 @@ def check(
     checker = _Checker(Loader(reading, model, imports), gaps, seed)
     if not are_several(inputs):
         with stages(inputs[0].name) as begin:
-            leads = checker.leads_of(inputs[0], begin, among_others=False)
+            leads, _ = checker.leads_of(inputs[0], begin, among_others=False)
         for each in leads:
             _print_by_length(each.name, each.unit, each.scores)
         return
     checker.loader.imputer()  # a bad model would fail every recording
-    outcomes = Cohort(jobs, cluster).run(checker, list(gather(inputs)[0]))
+    places, others = gather(inputs)
+    outcomes = Cohort(jobs, cluster).run(checker, list(places))
     _print_cohort([(each.path, one) for each in outcomes for one in each.done.row.get("leads", ())])
-    conclude(outcomes, "checked")
+    conclude(outcomes + passed_over(others, outcomes), "checked")
 
 
 class _Lead(NamedTuple):
@@ -90,12 +91,13 @@ class _Checker:
     def __call__(self, path: Path) -> "Done":
         from reservoir_ebm.cli.cohort import Done
 
-        leads = self.leads_of(path, lambda _: None, among_others=True)
-        return Done({"leads": [each for each in leads if each.scores]}, said=[(str(path), "")])
+        leads, files = self.leads_of(path, lambda _: None, among_others=True)
+        return Done({"leads": [each for each in leads if each.scores]}, files, [(str(path), "")])
 
     def leads_of(
         self, path: Path, begin: Callable[[str], Report | None], among_others: bool
-    ) -> list[_Lead]:
+    ) -> tuple[list[_Lead], list[Path]]:
+        """Its leads, and the files that they were read from."""
         begin("Reading")
         recordings = self.loader.recordings(path, among_others)
         progress, leads = begin("Checking"), []
@@ -114,7 +116,7 @@ class _Checker:
                 _Lead(*own, [score for score in scores if score.lead == n])
                 for n, own in enumerate(about)
             ]
-        return leads
+        return leads, [file for each in recordings if each.source for file in each.source.files]
 
 
 def _print_cohort(leads: list[tuple[Path, _Lead]]) -> None:

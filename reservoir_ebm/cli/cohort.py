@@ -24,6 +24,7 @@ from reservoir_ebm.cli.interrupts import interruptible
 from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.folders import is_cohort_table, is_prose
+from reservoir_ebm.recordings.formats import readable_format
 from reservoir_ebm.recordings.leads import NothingToFillError
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.reports.cohort.table import Row, render_table
@@ -190,6 +191,20 @@ class Cohort:
 def stamp(path: Path) -> list[int] | None:
     """What shows that a file has changed."""
     return [path.stat().st_size, path.stat().st_mtime_ns] if path.is_file() else None
+
+
+def passed_over(others: Sequence[Path], outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """One for each of the folders' `others` that no recording read or wrote."""
+    parts = {file.resolve() for each in outcomes for file in (each.path, *each.done.files)}
+    return [Outcome(p, PASSED_OVER, _why_not(p)) for p in others if p.resolve() not in parts]
+
+
+def _why_not(path: Path) -> str:
+    try:
+        readable_format(path)
+    except (InputError, OSError) as refusal:
+        return str(refusal)
+    return f"{path} is not known for a recording; if it is one, name it by itself."
 
 
 def check_table(table: Path, page: Path, force: bool) -> None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from uuid import uuid4
 
-from reservoir_ebm.cli.cohort import PASSED_OVER, Cohort, Done, Outcome, check_table, finish, stamp
+from reservoir_ebm.cli.cohort import Cohort, Done, check_table, finish, passed_over, stamp
 from reservoir_ebm.cli.console import Report, info, stages
 from reservoir_ebm.cli.jobs import STDOUT, Job, Plan
 from reservoir_ebm.cli.loading import Loader
@@ -15,7 +15,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import Finding, GapReport, earlier_fills, fill_recording
 from reservoir_ebm.recordings import Recording
 from reservoir_ebm.recordings.folders import parts_of
-from reservoir_ebm.recordings.formats import WFDB, destination, readable_format
+from reservoir_ebm.recordings.formats import WFDB, destination
 from reservoir_ebm.recordings.marked import Marked, Span, read_marked
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.recordings.writing import Filled, write_staged
@@ -71,9 +71,7 @@ class Filler:
         )
         cohort = Cohort(jobs, cluster, plan.folder / RECEIPTS, settings, self.force)
         outcomes = cohort.run(self._among_others, _with_refusals(plan.jobs), lambda job: job.out)
-        parts = {file.resolve() for each in outcomes for file in each.done.files}
-        others = (path for path in plan.others if path.resolve() not in parts)
-        outcomes += [Outcome(path, PASSED_OVER, _why_not(path)) for path in others]
+        outcomes += passed_over(plan.others, outcomes)
         finish(outcomes, table, page, force=self.force, verb="written")
 
     def _check_marks(self, plan: Plan) -> None:
@@ -241,11 +239,3 @@ def _with_refusals(jobs: list[Job]) -> list[Job]:
         ]
         settled.append(replace(job, refusal=refusals[0]) if refusals else job)
     return settled
-
-
-def _why_not(path: Path) -> str:
-    try:
-        readable_format(path)
-    except (InputError, OSError) as refusal:
-        return str(refusal)
-    return f"{path} is not known for a recording; if it is one, name it by itself."

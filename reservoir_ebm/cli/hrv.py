@@ -63,12 +63,12 @@ def hrv(
     analyst = _Analyst(
         Loader({"fs": fs, "leads": lead, "kind": kind}, model, imports), beats, force
     )
-    places = gather(inputs, beats)[0]
+    places, others = gather(inputs, beats)
     if beats and len(set(places.values())) < len(places):
         raise InputError("two recordings have one name; give the folder that holds them both.")
     work = [_Job(path, place) for path, place in places.items()]
     if are_several(inputs):
-        analyst.several(work, out, jobs, cluster)
+        analyst.several(work, others, out, jobs, cluster)
     else:
         analyst.alone(work[0], out)
 
@@ -90,15 +90,18 @@ class _Analyst:
     beats: Path | None
     force: bool = field(repr=False)
 
-    def several(self, work: list[_Job], table: Path, jobs: int, cluster: str | None) -> None:
-        from reservoir_ebm.cli.cohort import Cohort, check_table, finish, stamp
+    def several(
+        self, work: list[_Job], others: list[Path], table: Path, jobs: int, cluster: str | None
+    ) -> None:
+        from reservoir_ebm.cli.cohort import Cohort, check_table, finish, passed_over, stamp
 
         self.loader.imputer()  # a bad model would fail every recording
         page, receipts = table.with_suffix(".html"), table.with_name(f".{table.name}.cohort")
         check_table(table, page, self.force)
         settings = repr([self, stamp(self.loader.checkpoint)])
         outcomes = Cohort(jobs, cluster, receipts, settings, self.force).run(self, work)
-        finish(outcomes, table, page, force=self.force)
+        strangers = [p for p in others if p.resolve() not in (table.resolve(), page.resolve())]
+        finish(outcomes + passed_over(strangers, outcomes), table, page, force=self.force)
 
     def alone(self, job: _Job, table: Path) -> None:
         from reservoir_ebm.cli.cohort import DONE, Outcome

@@ -36,13 +36,15 @@ def test_a_folder_ends_with_one_table_and_one_page(run, ward):
 
 
 @pytest.mark.parametrize(
-    "command", ["impute ward -o out", "hrv ward -o h.csv", "check ward --gaps 1"]
+    "command", ["impute ward -o out", "hrv ward -o ward/h.csv", "check ward --gaps 1"]
 )
-def test_notes_are_passed_over(run, damaged, command):
+def test_notes_and_files_of_unknown_type_are_passed_over(run, damaged, command):
     damaged("ward/a.csv")
     Path("ward/notes.txt").write_text("The ECG lead came off at 10:32, twice.\n")
-    result = run(command)
-    assert result.code == 0 and "passed over: ward/notes.txt" in result.err
+    Path("ward/b.xyz").write_bytes(bytes(range(256)))
+    for result in (run(command), run(command)):
+        assert result.code == 0 and "passed over: ward/notes.txt" in result.err
+        assert "passed over: ward/b.xyz" in result.err and "2 other files" in result.err
 
 
 def test_a_run_goes_on_where_it_stopped(run, ward, monkeypatch):
