@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Signal, Spans
 from reservoir_ebm.core.spans import find_spans
-from reservoir_ebm.recordings.table.packed import PackedText
+from reservoir_ebm.recordings.table.packed import PackedText, PackedTimes
 from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import DEFAULT, KINDS, kind_of
 
@@ -185,7 +185,7 @@ class Column(NamedTuple):
     """A table's column that is no signal: time or text, one cell per sample."""
 
     heading: str
-    cells: NDArray | PackedText  # floats with NaN, or strings with "", where there is nothing
+    cells: PackedTimes | PackedText  # with NaN or "" where there is nothing
     is_time: bool
 
 

@@ -13,6 +13,7 @@ from reservoir_ebm.recordings.contents import Channel, Column, FileContents, Req
 from reservoir_ebm.recordings.leads import NothingToFillError
 from reservoir_ebm.recordings.npy import MAX_COLUMNS, place_columns
 from reservoir_ebm.recordings.table.headings import split_heading
+from reservoir_ebm.recordings.table.packed import PackedTimes
 from reservoir_ebm.signals.kinds import says_ecg, says_wave
 from reservoir_ebm.signals.units import SECONDS, standard_unit
 from reservoir_ebm.signals.words import words
@@ -60,7 +61,7 @@ def read_matlab(path: Path, request: Request) -> FileContents:
     ]
     times = place_columns(path, contents, request, _stated_rate(variables))
     contents.channels = [c for c in channels if not any(c is time for time in times)]
-    contents.columns = [Column(time.name, time.values, True) for time in times]
+    contents.columns = [Column(time.name, PackedTimes(time.values), True) for time in times]
     return contents
 
 

@@ -27,13 +27,14 @@ from reservoir_ebm.recordings.table.layout import (
     is_value,
     plain_digits,
 )
-from reservoir_ebm.recordings.table.packed import TEXT, PackedText
+from reservoir_ebm.recordings.table.packed import BLOCK_ROWS, TEXT, PackedText
 from reservoir_ebm.recordings.table.text import STRAY_QUOTE, TableText
 from reservoir_ebm.signals.kinds import kind_of, says_time
 from reservoir_ebm.signals.words import has_word
 
-BLOCK_CELLS, BLOCK_ROWS = 1 << 19, 1 << 16
+BLOCK_CELLS = 1 << 19
 FIRST_WORDS = 200
+FEW_WORDS = 0.1  # of the rows
 SPARE_COLUMNS = 2  # for a remark at the end of a row
 LONG_COUNT = re.compile(r"\d{16,19}")  # nanoseconds, which a float64 would round
 
@@ -254,11 +255,17 @@ class _Growing:
             self.numbers[: self.rows] = np.nan
         if self.numbers is not None:
             self.numbers[self.rows : self.rows + len(numbers)] = numbers
-        if len(words) and not self.word_count:
-            self.word_rows, self.words = np.empty(self.room, np.int64), np.empty(self.room, TEXT)
         new = slice(self.word_count, self.word_count + len(words))
+        if new.stop > len(self.words):
+            self._make_room(self.room if new.stop > self.room * FEW_WORDS else 2 * new.stop)
         self.word_rows[new], self.words[new] = at + self.rows, words
         self.rows, self.word_count = self.rows + len(numbers), new.stop
+
+    def _make_room(self, size: int) -> None:
+        """An array of strings touches all its room as it is freed, so a few words get little."""
+        word_rows, words = self.word_rows[: self.word_count], self.words[: self.word_count]
+        self.word_rows, self.words = np.empty(size, np.int64), np.empty(size, TEXT)
+        self.word_rows[: self.word_count], self.words[: self.word_count] = word_rows, words
 
     def cells(self, position: int) -> Cells:
         numbers = np.broadcast_to(np.nan, self.rows) if self.numbers is None else self.numbers

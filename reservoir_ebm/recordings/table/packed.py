@@ -1,4 +1,4 @@
-"""A long column of text, kept compressed: a day's stamps would take a gigabyte as strings."""
+"""Long columns, kept compressed: a day's stamps would take a gigabyte as strings."""
 
 import zlib
 from bisect import bisect_right
@@ -7,7 +7,36 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Array, Signal
+from reservoir_ebm.core.spans import chunks
+
 TEXT = np.dtypes.StringDType()
+BLOCK_ROWS = 1 << 16
+
+
+class PackedTimes:
+    """Stamps as numbers. Their bits rise so evenly that the steps take next to no room."""
+
+    def __init__(self, times: Signal) -> None:
+        self._size, bits = len(times), np.asarray(times, np.float64).view(np.int64)
+        steps = (np.diff(bits[rows], prepend=0) for rows in chunks(len(bits), size=BLOCK_ROWS))
+        self._packed = [zlib.compress(each.data, 1) for each in steps]
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[float]:
+        return (time for block in self._packed for time in self._times(block).tolist())
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(len(self))
+        blocks = self._packed[start // BLOCK_ROWS : (stop - 1) // BLOCK_ROWS + 1]
+        times = np.concatenate([np.empty(0), *map(self._times, blocks)])
+        return times[start % BLOCK_ROWS :][: stop - start]
+
+    @staticmethod
+    def _times(block: bytes) -> Array:
+        return np.frombuffer(zlib.decompress(block), np.int64).cumsum().view(np.float64)
 
 
 class PackedText:

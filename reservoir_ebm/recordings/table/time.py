@@ -7,7 +7,6 @@ from itertools import permutations
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
@@ -21,7 +20,7 @@ from reservoir_ebm.recordings.quantise import decimals_of
 from reservoir_ebm.recordings.table.cells import Cells
 from reservoir_ebm.recordings.table.headings import join_heading, says_counter, says_device_counter
 from reservoir_ebm.recordings.table.layout import DATE
-from reservoir_ebm.recordings.table.packed import PackedText
+from reservoir_ebm.recordings.table.packed import PackedText, PackedTimes
 from reservoir_ebm.recordings.table.settings import stated_start
 from reservoir_ebm.recordings.table.stamps import (
     Stamps,
@@ -168,7 +167,7 @@ def add_times(
     for time in times:
         is_clock = time is times[0] and grid.as_stamped and not time.is_recoded
         time.stamps = replace(time.stamps, timestamps=np.empty(0))
-        cells: NDArray | PackedText
+        cells: PackedTimes | PackedText
         if time.is_text and not len(grid.lost):
             cells = time.cells.text()
         elif time.is_text:
@@ -178,9 +177,10 @@ def add_times(
                 is_clock = is_clock and complete_stamps(spread, grid.within(rows))
                 cells.append(spread.tolist())
         else:
-            cells = grid.spread(time.cells.numbers)
+            numbers = grid.spread(time.cells.numbers)
             if is_clock and len(grid.lost):
-                grid.complete(cells, decimals_of(Channel("", "", cells)))
+                grid.complete(numbers, decimals_of(Channel("", "", numbers)))
+            cells = PackedTimes(numbers)
         time.cells.clear()
         contents.timed |= is_clock
         heading = time.cells.heading or join_heading(time.cells.name, time.cells.unit)

@@ -18,11 +18,10 @@ from reservoir_ebm.recordings.quantise import decimals_with_fills, rounding_erro
 from reservoir_ebm.recordings.table.headings import join_heading, split_heading
 from reservoir_ebm.recordings.table.layout import is_value
 from reservoir_ebm.recordings.table.marks import COMPANIONS, KIND, MEASURED_WORD
-from reservoir_ebm.recordings.table.packed import PackedText
+from reservoir_ebm.recordings.table.packed import BLOCK_ROWS, PackedText, PackedTimes
 from reservoir_ebm.recordings.table.printing import Texts, lines, numbers, times
 from reservoir_ebm.signals.kinds import DEFAULT, kind_of
 
-_ROWS = 1 << 16
 _STATUS = f"S{max(map(len, [MEASURED_WORD, *MARK_TEXTS]))}"
 _HARMLESS = re.compile(r"\w[-+:./\w ]*")
 
@@ -77,7 +76,7 @@ def write_table(path: Path, contents: FileContents) -> list[str]:
     with path.open("wb") as file:
         separator = "," if path.suffix.lower() == ".csv" else "\t"
         file.writelines(lines([[_text(h)] for headings, _ in parts for h in headings], separator))
-        for rows in chunks(size * spacing, size=_ROWS):
+        for rows in chunks(size * spacing, size=BLOCK_ROWS):
             file.writelines(lines([cells for _, make in parts for cells in make(rows)], separator))
     return left_out
 
@@ -93,10 +92,10 @@ def _seconds(fs: float, rows: slice) -> list[Texts]:
     return [times((np.arange(rows.start, rows.stop) / fs).round(7))]
 
 
-def _column(cells: NDArray | PackedText, rows: slice) -> list[Texts]:
+def _column(cells: PackedTimes | PackedText, rows: slice) -> list[Texts]:
     if isinstance(cells, PackedText):
         return [list(map(_text, cells.cells(rows)))]
-    stamps = cells[rows].astype(np.float64)
+    stamps = cells[rows]
     if np.all((np.abs(stamps) < 2**53) & (stamps == np.rint(stamps))):
         return [stamps.astype(np.int64).astype("S")]
     return [numbers(stamps) if np.isnan(stamps).any() else times(stamps)]
