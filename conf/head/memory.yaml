@@ -12,9 +12,10 @@ head:
   fs: 120                   # the rate at which the reservoir reads
   reach_s: 60               # how far from a gap it looks
   rank: 32                  # of the metric on the states, each way
-  candidates: [40, 16, 16]  # that match both ends, the left end, the right end
+  candidates: [28, 10, 10]  # that match both ends, the left end, the right end
+  members: 16               # the likeliest of them, which are pooled; null for all
   hidden: 64                # units in the small networks that weigh them
-  passes: 2                 # over crowded gaps
+  passes: 2                 # over crowded gaps; all but the last are quick drafts
   scored_samples: 24        # of each gap, in the loss
   negatives: [zeros, line, noise, shifted]  # wrong completions, whose energy must be higher
   margin: 1.0               # by this much

@@ -4,4 +4,4 @@ defaults:
   - override /head: memory
 
 name: default
-reservoir: {activation: softsign}
+reservoir: {activation: softsign, density: 0.04}

@@ -12,7 +12,7 @@ def interpolate_linear(signal: Signal) -> Array:
     lost = missing.nonzero()[0]
     if len(lost) == len(signal):
         return np.zeros_like(bridged)
-    edges = (spans_of(missing) - [1, 0]).ravel()
+    edges = (spans_of(missing) - np.array([1, 0])).ravel()
     edges = edges[(edges >= 0) & (edges < len(signal))]
     bridged[lost] = np.interp(lost, edges, bridged[edges]) if len(lost) else 0.0
     return bridged

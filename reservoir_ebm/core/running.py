@@ -47,12 +47,15 @@ def average_at(values: Signal, centres: Array, width: float) -> Array:
     return means
 
 
+def quantile(values: NDArray[Any], share: float) -> Any:
+    """Along the last axis, which has no NaN. `numpy.quantile` takes ten times as long on a few."""
+    ranked, (below, part) = np.sort(values), divmod(share * (values.shape[-1] - 1), 1)
+    low, high = ranked[..., int(below)], ranked[..., int(below) + (part > 0)]
+    return low + part * (high - low)
+
+
 def median(values: NDArray[Any]) -> Any:
-    """Along the last axis, NaN aside. `numpy.nanmedian` takes ten times as long on a few values."""
-    rows = np.sort(values).reshape(-1, values.shape[-1])  # NaN sorts last
-    counts, each = rows.shape[1] - np.isnan(rows).sum(1), np.arange(len(rows))
-    middle = rows[each, (counts - 1) // 2] + rows[each, counts // 2]
-    return middle.reshape(values.shape[:-1]) / 2
+    return quantile(values, 0.5)
 
 
 def running_median(values: Array, around: int, least: int = 1) -> Array:
@@ -74,7 +77,7 @@ def _box_sums(values: Array32, edges: Indices, before: int, after: int, sums: Ar
             total += values[min(max(at, first), last)]
         for at in range(first, last + 1):
             gained, lost = min(max(at + after, first), last), min(max(at - before - 1, first), last)
-            total += values[np.uint64(gained)] - values[np.uint64(lost)]
+            total += np.float64(values[np.uint64(gained)]) - values[np.uint64(lost)]
             sums[np.uint64(at)] = total
 
 
@@ -90,7 +93,7 @@ def _averages(
     for at in range(len(centres)):
         middle = min(max(centres[at] - first, 0.0), last + 0.0) + 0.5
         low, high = max(middle - width / 2, 0.0), min(middle + width / 2, last + 1.0)
-        left, right = np.uint64(np.int64(low)), np.uint64(min(np.int64(high), last))
+        left, right = np.uint64(int(low)), np.uint64(min(int(high), last))
         area = totals[right] + (high - right) * values[right] - (low - left) * values[left]
         means[at] = (area - totals[left]) / (high - low)
 

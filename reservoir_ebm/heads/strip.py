@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ class Strip:
     `source` says. `gaps` are the spans to complete. `offset` is the place of the first sample in
     the whole recording, so that a head can resample on a grid that does not depend on the cut.
     A short training window may carry a `wider` strip, with the same gaps and more around them.
+    A stream's strips bring the same `memo` each time, in which a head may keep what it worked out.
     """
 
     values: Array
@@ -32,6 +34,7 @@ class Strip:
     gaps: Spans
     offset: int = 0
     wider: "Strip | None" = None
+    memo: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, signal: Array, fs: float, gaps: Spans | None = None, offset: int = 0) -> "Strip":

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from reservoir_ebm.core.gaps import MAX_FS
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.signals.kind import Kind
@@ -54,7 +55,7 @@ def checked_samples(signal: ArrayLike) -> NDArray[np.floating[Any]]:
         raise InputError(
             f"the signal's shape is {array.shape}; it must be (samples,) or (samples, leads)"
         )
-    if array.size and np.isinf([np.fmin.reduce(array, None), np.fmax.reduce(array, None)]).any():
+    if any(np.isinf(array[part]).any() for part in chunks(len(array))):
         sample = np.unravel_index(np.isinf(array).argmax(), array.shape)[0]
         raise InputError(f"the signal is infinite at sample {sample}; mark missing samples as NaN")
     return array

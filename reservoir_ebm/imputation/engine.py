@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Indices, Spans
+from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
 from reservoir_ebm.core.gaps import LONGEST_BLIND_S, Fill, longest_gap
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import (
@@ -46,7 +46,8 @@ class FillEngine:
     """With no `max_gap_s`, a gap of any length is filled as far as other leads carry its beats.
 
     `earlier` are, for each lead, the fills that a stream has sent. `progress` is told how many
-    gaps are done, and how many there are. `draws` whole completions are made besides.
+    gaps are done, and how many there are. `draws` whole completions are made besides. Of evidence
+    that was `made` for the same gaps before, the head's fills are taken as they are.
     """
 
     model: Model
@@ -57,6 +58,7 @@ class FillEngine:
     progress: Callable[[int, int], None] | None = None
     draws: int = 0
     seed: int = 0
+    made: Sequence[Evidence] = ()
 
     def evidence(self, gaps: Sequence[Spans]) -> list[Evidence]:
         """For those of each lead's gaps that can be filled, by lead and then time."""
@@ -128,6 +130,12 @@ class FillEngine:
         return lead.with_strays(gaps[possible & lead.has_context(gaps)], longest)
 
     def _head_fills(self, gaps: Sequence[Spans]) -> list[dict[int, HeadFill]]:
+        if self.made:
+            heads: list[dict[int, HeadFill]] = [{} for _ in gaps]
+            for each in self.made:
+                if each.has_head:
+                    heads[each.lead][each.head.start] = each.head
+            return heads
         total, done = sum(map(len, gaps)), 0.0
 
         def advance(share: float) -> None:
@@ -212,23 +220,20 @@ class FillEngine:
         ]
         found = list(lapses(track, proposals, mask_of(np.vstack(own), size), voids, self._fs))
         heart, sway = Heart(excerpt, track, found, self.draws, self.seed), None
-        for row, (lead, spans, offset) in enumerate(
-            zip(leads, own, excerpt.offsets.tolist(), strict=True)
+        offsets = excerpt.offsets.tolist()
+        head_fills = [
+            [heads[lead].get(start + offset) for start in spans[:, 0].tolist()]
+            for lead, spans, offset in zip(leads, own, offsets, strict=True)
+        ]
+        beat_fills = heart.fills(
+            [
+                spans[_needs_beats(fills, spans, heart.witnessed, blind)]
+                for fills, spans in zip(head_fills, own, strict=True)
+            ]
+        )
+        for row, (lead, spans, offset, fills, beats) in enumerate(
+            zip(leads, own, offsets, head_fills, beat_fills, strict=True)
         ):
-            fills = [heads[lead].get(start + offset) for start in spans[:, 0].tolist()]
-            guided, unseen = (samples_in(each, *spans.T) > 0 for each in (heart.witnessed, blind))
-            has_members, has_beats = (
-                np.array(
-                    [
-                        (bool(fill and fill.has_members), bool(fill and fill.proposals))
-                        for fill in fills
-                    ],
-                    bool,
-                )
-                .reshape(-1, 2)
-                .T
-            )
-            beats = heart.fills(row, spans[~has_members | guided | (has_beats & unseen)])
             if beats and excerpt.beats(row).sways:
                 sway = sway or Sway.of(all_leads, float(np.median(np.diff(heart.beats))))
                 first = all_leads.offsets[lead] - offset
@@ -273,6 +278,14 @@ class FillEngine:
         scale = np.broadcast_to(level, size), np.broadcast_to(gain, size)
         stand_in = HeadFill(start, start + size, self._fs, completion, *scale, 0.0, 2, False)
         return Evidence(index, stand_in, beats, has_head=False, kind=kind)
+
+
+def _needs_beats(fills: Sequence[HeadFill | None], gaps: Spans, seen: Spans, blind: Spans) -> Mask:
+    """All but those that the head filled whole, that no lead saw, and that hide no beat."""
+    guided, unseen = (samples_in(each, *gaps.T) > 0 for each in (seen, blind))
+    has_members = np.array([bool(fill and fill.has_members) for fill in fills], bool)
+    has_beats = np.array([bool(fill and fill.proposals) for fill in fills], bool)
+    return ~has_members | guided | (has_beats & unseen)
 
 
 def _carried(gaps: Spans, voids: Spans, longest: int) -> Spans:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 import torch
@@ -13,12 +13,10 @@ from reservoir_ebm.core.arrays import Array, Spans
 from reservoir_ebm.core.spans import chunks, lengths_of, samples_in
 from reservoir_ebm.heads import Completion, Head, Strip
 from reservoir_ebm.heads.strip import BRIDGED
-from reservoir_ebm.imputation.beatwise.proposals import Proposals, from_members
-from reservoir_ebm.imputation.beatwise.witness import EDGE_S
+from reservoir_ebm.imputation.beatwise.proposals import Proposals, proposals_in
 from reservoir_ebm.imputation.lead import Lead, Scaled
 from reservoir_ebm.imputation.pieces import on_threads, pieces
 from reservoir_ebm.reservoirs import Reservoir
-from reservoir_ebm.signals import envelopes
 from reservoir_ebm.signals.ecg.plausibility import NEAR_S
 
 WASHOUT_S = 10.0  # read beyond the head's reach, for the reservoir to forget its start
@@ -111,7 +109,9 @@ class HeadFiller:
         first, last, runs = job
         scales, strips = [self.leads[lead].scaled(first, last) for lead, _ in runs], []
         for (lead, gaps), scaled in zip(runs, scales, strict=True):
-            strip = Strip.of(scaled.values, self.leads[lead].model_fs, gaps - first, first)
+            own = self.leads[lead]
+            strip = Strip.of(scaled.values, own.model_fs, gaps - first, own.origin + first)
+            strip = replace(strip, memo=own.memo)
             fills = _on_scale(known[lead], scaled)
             strips.append(strip.with_fills(fills) if known[lead].fills else strip)
         with torch.inference_mode():
@@ -133,26 +133,27 @@ class HeadFiller:
     def _fills(self, known: Sequence["FillsByPlace"], job: Job) -> list[tuple[int, HeadFill]]:
         return [
             (lead, fill)
-            for lead, *done in self._completed(known, job, False)
-            for fill in _described(self.leads[lead], *done)
+            for lead, scaled, strip, completions in self._completed(known, job, False)
+            for fill in _described(self.leads[lead], scaled, strip, completions)
         ]
 
 
 def _described(
     lead: Lead, scaled: Scaled, strip: Strip, completions: Sequence[Completion]
 ) -> Iterator[HeadFill]:
-    kind, fs, offset = lead.kind, strip.fs, strip.offset
-    present, values = strip.source != BRIDGED, strip.values.astype(np.float32)
-    plausible = kind.plausible(strip.values, present, lead.fs, strip.gaps, offset)
-    if kind.beats:
-        peaks = envelopes.usual_peak(kind.beats.envelope(values, fs), present, fs, offset)
+    kind, offset = lead.kind, scaled.offset
+    plausible = kind.plausible(
+        strip.values, strip.source != BRIDGED, lead.fs, strip.gaps, strip.offset
+    )
+    proposals = proposals_in(strip, completions, kind.beats, offset) if kind.beats else repeat(None)
     facts = _crowding(lead, strip.gaps + offset), strip.sides().sum(1), plausible
-    for (start, stop), completion, crowding, sides, is_plausible in zip(
-        strip.gaps.tolist(), completions, *(each.tolist() for each in facts), strict=True
+    for (start, stop), completion, beats, crowding, sides, is_plausible in zip(
+        strip.gaps.tolist(),
+        completions,
+        proposals,
+        *(each.tolist() for each in facts),
+        strict=False,
     ):
-        beats = None
-        if kind.beats and stop - start > 2 * EDGE_S * fs:
-            beats = from_members(completion, values, start, peaks[start], kind.beats, fs)
         yield HeadFill(
             start + offset,
             stop + offset,
@@ -164,7 +165,7 @@ def _described(
             sides,
             is_plausible,
             has_members=completion.members is not None,
-            proposals=beats and beats.moved(offset),
+            proposals=beats,
         )
 
 

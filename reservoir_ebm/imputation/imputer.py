@@ -1,6 +1,7 @@
 """The entry point for filling a recording or an array."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -60,10 +61,14 @@ class Imputer:
         request = Request.of(
             signal, fs, max_gap_s, fill_suspect, untrusted, kinds, fill_artefacts, marked
         )
-        fills = self.fills(request)
+        evidence = self.evidence(request)
+        fills = self._asked_for(request, self._bounded(request, evidence))
         filled = insert_fills(request.signal, ((fill.gap, fill.values) for fill in fills))
         request = request.on(filled)
-        return Imputation(filled, request.fs, fills, 0, partial(self._draw, request), request)
+        heads = [replace(each, beats=None) for each in evidence]
+        return Imputation(
+            filled, request.fs, fills, 0, partial(self._draw, request, heads), request
+        )
 
     def fill_gaps(
         self,
@@ -126,18 +131,16 @@ class Imputer:
         """Fill a live signal as it arrives: see `Stream`."""
         return Stream(self.model, fs, kinds)
 
-    def evidence(
-        self, request: Request, progress: Progress | None = None, draws: int = 0, seed: int = 0
-    ) -> list[Evidence]:
-        """What the head and the beats say of each gap that can be filled."""
-        engine = FillEngine(
-            self.model, request.leads, self.piece_s, request.max_gap_s, (), progress, draws, seed
-        )
+    def evidence(self, request: Request, **settings: Any) -> list[Evidence]:
+        """What the head and the beats say of each gap that can be filled: see `FillEngine`."""
+        engine = FillEngine(self.model, request.leads, self.piece_s, request.max_gap_s, **settings)
         return engine.evidence(request.wanted)
 
     def fills(self, request: Request, progress: Progress | None = None) -> list[Fill]:
         """One for each gap, and for each damaged stretch that is replaced."""
-        return self._asked_for(request, self._bounded(request, self.evidence(request, progress)))
+        return self._asked_for(
+            request, self._bounded(request, self.evidence(request, progress=progress))
+        )
 
     def _asked_for(self, request: Request, fills: Sequence[Fill]) -> list[Fill]:
         """One for each gap of the request: cut to it, derived, or left open."""
@@ -157,9 +160,11 @@ class Imputer:
                 fills[at] = with_energy(self.model.peaks(fills[at], clips), each)
         return fills
 
-    def _draw(self, request: Request, count: int, seed: int | None) -> Iterator[tuple[Gap, Array]]:
+    def _draw(
+        self, request: Request, made: Sequence[Evidence], count: int, seed: int | None
+    ) -> Iterator[tuple[Gap, Array]]:
         rng = np.random.default_rng(seed)
-        evidence = self.evidence(request, draws=count, seed=int(rng.integers(2**32)))
+        evidence = self.evidence(request, draws=count, seed=int(rng.integers(2**32)), made=made)
         fills = self._bounded(request, evidence)
         for each, fill in zip(evidence, fills, strict=True):
             draws = draw(each, fill, request.clips_in(fill.gap), count, rng)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Indices, Mask, Signal, Spans
 from reservoir_ebm.core.gaps import Fill
-from reservoir_ebm.core.running import running_median
+from reservoir_ebm.core.running import median, running_median
 from reservoir_ebm.core.spans import (
     NO_SPANS,
     as_spans,
@@ -26,6 +27,7 @@ from reservoir_ebm.signals.envelopes import BLOCK_S, BLOCKS_AROUND
 from reservoir_ebm.signals.kind import Kind
 
 SURVEYED_BLOCKS = 256
+FURTHEST = 1e3  # QRS heights: a head sees no larger value, so that its powers stay finite
 MIN_CONTEXT_S, CONTEXT_WITHIN_S = 2.0, 30.0
 
 
@@ -43,13 +45,16 @@ class Scaled:
 class Lead:
     """A view of one column of a recording. A fill copies only the parts that it needs.
 
-    `withheld` samples are there, but may not inform a fill. Nor may strays.
+    `withheld` samples are there, but may not inform a fill. Nor may strays. The recent part of a
+    stream begins at sample `origin`, and has a `memo` for the head.
     """
 
     signal: Signal
     fs: float
     withheld: Spans = field(default_factory=NO_SPANS.copy)
     kind: Kind = ECG
+    origin: int = 0
+    memo: dict[str, Any] | None = None
 
     @property
     def model_fs(self) -> float:
@@ -129,31 +134,44 @@ class Lead:
         """
         first, last, size = max(first, 0), min(last, len(self.signal)), self._block
         low = max(first // size - BLOCKS_AROUND - 1, 0)
-        high = min(last // size + BLOCKS_AROUND + 2, -(-len(self.signal) // size))
-        middle, height, _ = self._statistics(low, high)
+        high = min(last // size + BLOCKS_AROUND + 2, self._blocks)
+        whole = high - low == self._blocks
+        middle, height, _ = self._all_statistics if whole else self._statistics(low, high)
         usual_level, usual_height, sign = self._survey
-        knots, places = (np.arange(low, high) + 0.5) * size, np.arange(first, last)
-        level = np.interp(places, knots, _running_median(middle, usual_level))
-        gain = np.interp(places, knots, sign * _running_median(height, usual_height))
-        return Scaled((self.usable(slice(first, last)) - level) / gain, level, gain, first)
+        knots = running_median(np.array([middle, height]).T, BLOCKS_AROUND).T
+        knots = np.where(np.isnan(knots), [[usual_level], [usual_height]], knots) * [[1], [sign]]
+        knots = knots.take(np.arange(-1, high - low + 1), 1, mode="clip")[..., None]
+        lines = knots[:, :-1] + (knots[:, 1:] - knots[:, :-1]) * (
+            (np.arange(size) + size % 2 / 2) / size
+        )
+        begin = first - low * size + size // 2
+        level, gain = lines.reshape(2, -1)[:, begin : begin + last - first]
+        values = (self.usable(slice(first, last)) - level) / gain
+        return Scaled(values.clip(-FURTHEST, FURTHEST, values), level, gain, first)
 
     @property
     def _block(self) -> int:
         return round(BLOCK_S * self.model_fs)
 
+    @property
+    def _blocks(self) -> int:
+        return -(-len(self.signal) // self._block)
+
+    @cached_property
+    def _all_statistics(self) -> Array:
+        return self._statistics(0, self._blocks)
+
     @cached_property
     def _survey(self) -> tuple[float, float, float]:
         """The lead's level, QRS height and polarity, from blocks spread over all of it."""
-        count = -(-len(self.signal) // self._block)
-        if count <= 2 * SURVEYED_BLOCKS:
-            survey = self._statistics(0, count)
+        if self._blocks <= 2 * SURVEYED_BLOCKS:
+            survey = self._all_statistics
         else:
-            chosen = np.linspace(0, count - 1, SURVEYED_BLOCKS).astype(int)
+            chosen = np.linspace(0, self._blocks - 1, SURVEYED_BLOCKS).astype(int)
             survey = np.hstack([self._statistics(block, block + 1) for block in chosen])
-        middle, height, lean = survey[:, np.isfinite(survey[1])]
-        if len(height):
-            sign = -1.0 if np.median(lean) < 0 else 1.0
-            return float(np.median(middle)), float(np.median(height)), sign
+        if (surveyed := np.isfinite(survey[1])).any():
+            middle, height, lean = median(survey[:, surveyed]).tolist()
+            return middle, height, -1.0 if lean < 0 else 1.0
         start = self.unusable[0, 1] if len(self.unusable) and self.unusable[0, 0] == 0 else 0
         any_sample = self.signal[start] if start < len(self.signal) else 0.0
         return float(any_sample), self.range if self.range > 0 else 1.0, 1.0
@@ -169,7 +187,7 @@ class Lead:
         middle = blocks.sum(1, where=usable) / np.maximum(count, 1)
         rising = self.kind.beats and self.kind.beats.rising  # a pulse rises faster than it falls
         lean = np.nansum(np.diff(blocks) ** 3, 1) if rising else top + bottom - 2 * middle
-        statistics = np.stack([middle, top - bottom, lean])
+        statistics = np.array([middle, top - bottom, lean])
         statistics[:, count < self._block / 4] = np.nan
         statistics[1, top == bottom] = np.nan
         return statistics
@@ -183,7 +201,3 @@ class Lead:
         return (
             np.where(mask_of(own - part.start, len(values)), np.nan, values) if len(own) else values
         )
-
-
-def _running_median(values: Array, fallback: float) -> Array:
-    return np.nan_to_num(running_median(values, BLOCKS_AROUND), nan=fallback)

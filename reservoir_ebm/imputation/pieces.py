@@ -10,7 +10,8 @@ import torch
 
 from reservoir_ebm.core.arrays import Indices
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 def pieces(gaps: Indices, piece: int, margin: int) -> list[Indices]:

@@ -92,6 +92,8 @@ class Request:
         return replace(self, signal=filled, leads=leads + self.leads[len(leads) :])
 
     def clips_in(self, gap: Gap) -> list[Clip]:
+        if not self.clips[gap.lead]:
+            return []
         near = self.clips[gap.lead][overlapping(self._clipped[gap.lead], gap.start, gap.stop)]
         return [clip for clip in near if gap.start <= clip.start and clip.stop <= gap.stop]
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from reservoir_ebm.core.arrays import Signal, Spans
+from reservoir_ebm.core.running import quantile
 from reservoir_ebm.core.spans import NO_SPANS
 
 BLOCK_S, SURVEYED = 2.0, 32
@@ -14,19 +15,20 @@ LONGEST_S, AROUND_S = 0.1, 1.0
 
 def find_strays(values: Signal, fs: float) -> Spans:
     """Short runs that are entered or left by a wild jump, and lie far from the signal around."""
-    places = np.flatnonzero(~np.isnan(values))
+    places = (~np.isnan(values)).nonzero()[0]
     kept, block = values[places], round(BLOCK_S * fs)
     if len(kept) < block:
         return NO_SPANS
-    firsts = np.linspace(0, len(kept) - block, min(SURVEYED, len(kept) // block)).astype(int)
-    rows, spared = firsts[:, None] + np.arange(block), max(round(2 * SPARED_S * fs), LEAST_SPARED)
-    ranked = np.sort(kept[rows])
-    usual_range = np.quantile(ranked[:, -spared] - ranked[:, spared - 1], 0.75)
-    steps = np.abs(np.diff(values[places[rows[:, :-1]] + [[[0]], [[1]]]], axis=0))[0]
-    steep = np.quantile(np.sort(np.nan_to_num(steps))[:, -spared], 0.75)
+    jumps, count = np.abs(kept[1:] - kept[:-1]), min(SURVEYED, len(kept) // block)
+    steps = jumps * (places[1:] - places[:-1] == 1)
+    rows = (np.arange(count) * (len(kept) - block) // max(count - 1, 1))[:, None] + np.arange(block)
+    spared = max(round(2 * SPARED_S * fs), LEAST_SPARED)
+    ranked, steepest = np.sort(kept[rows]), np.sort(steps[rows[:, :-1]])[:, -spared]
+    usual_range, steep = quantile(
+        np.array([ranked[:, -spared] - ranked[:, spared - 1], steepest]), 0.75
+    )
     limit = max(STEPS * steep, RANGES * usual_range)
 
-    jumps = np.abs(np.diff(kept))
     wild = np.flatnonzero(jumps > limit) + 1
     adjacent = places[wild] - places[wild - 1] == 1
     wild = wild[adjacent | (jumps[wild - 1] > ACROSS_A_GAP * usual_range)]

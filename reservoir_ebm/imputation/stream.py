@@ -1,6 +1,8 @@
 """Filling a signal as it arrives."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,11 +51,20 @@ class Stream:
         self._waiting: list[tuple[int, int, int]] = []  # stop, start, lead
         self._unsent: list[Fill] = []
         self._recent: list[Fill] = []  # sent, and now context for the next gaps
+        self._memos: dict[int, dict[str, Any]] = defaultdict(dict)  # the head's, for each lead
         self._closed = False
 
     def push(self, samples: ArrayLike) -> Imputation:
         """`samples` is `(n,)` or `(n, leads)`, the same on every call, with NaN where missing."""
         chunk, sent = self._checked(samples), self._sent
+        if (
+            not (self._open or self._waiting)
+            and 0 < len(chunk) <= self._delay
+            and not np.isnan(chunk).any()
+        ):
+            self._store(chunk)
+            self._sent = self._now
+            return self._result([chunk], [], sent)
         parts, taken = [self._buffer[:0]], 0
         fills: list[Fill] = []
         while taken < len(chunk):
@@ -61,7 +72,8 @@ class Stream:
             due = min((stop for stop, _, _ in self._waiting), default=self._now) + self._delay
             step = chunk[taken : taken + due - self._now]
             taken += len(step)
-            self._append(step)
+            self._find_gaps(step)
+            self._store(step)
             if self._waiting and min(self._waiting)[0] + self._delay <= self._now:
                 self._fill(self._now - round(EARLY_S * self.fs))
             parts.append(self._release(fills))
@@ -97,12 +109,15 @@ class Stream:
             self._buffer = self._buffer.astype(chunk.dtype)
         return chunk.reshape(len(chunk), -1)
 
-    def _append(self, step: Signal) -> None:
+    def _store(self, step: Signal) -> None:
         if self._now + len(step) - self._first > len(self._buffer):
             keep = min(self._now - self._memory, self._sent)
             kept = self._buffer[keep - self._first : self._now - self._first]
             self._buffer, self._first = np.concatenate([kept, np.empty_like(kept)]), keep
         self._buffer[self._now - self._first :][: len(step)] = step
+        self._now += len(step)
+
+    def _find_gaps(self, step: Signal) -> None:
         missing = np.isnan(step)
         for lead in range(step.shape[1]) if self._open or missing.any() else ():
             if lead in self._open and not missing[0, lead]:
@@ -111,7 +126,6 @@ class Stream:
                 self._open.setdefault(lead, self._now + start)
                 if stop < len(step):
                     self._end_gap(lead, self._now + stop)
-        self._now += len(step)
 
     def _end_gap(self, lead: int, stop: int) -> None:
         start = self._open.pop(lead)
@@ -125,8 +139,8 @@ class Stream:
         first = max(0, self._now - self._memory)
         recent = self._buffer[first - self._first : self._now - self._first]
         leads = [
-            Lead(column, self.fs, kind=kind)
-            for column, kind in zip(recent.T, self._kinds, strict=True)
+            Lead(column, self.fs, kind=kind, origin=first, memo=self._memos[lead])
+            for lead, (column, kind) in enumerate(zip(recent.T.copy(), self._kinds, strict=True))
         ]
         due = sorted(gap for gap in self._waiting if gap[0] <= until)
         self._waiting = [gap for gap in self._waiting if gap[0] > until]
@@ -160,6 +174,6 @@ class Stream:
         return final
 
     def _result(self, parts: list[Signal], fills: list[Fill], start: int) -> Imputation:
-        signal = np.concatenate(parts).reshape(-1, *(self._shape or ()))
+        signal = np.concatenate(parts, dtype=self._buffer.dtype).reshape(-1, *(self._shape or ()))
         fills.sort(key=lambda fill: (fill.gap.lead, fill.gap.start))
         return Imputation(signal, self.fs, fills, start)

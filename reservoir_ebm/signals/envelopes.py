@@ -57,7 +57,7 @@ def _peaks(rows: Array32, fs: float, reach: int, beats: Array) -> int:
                 continue
             masked = False
             while count:
-                last = np.int64(beats[row, count - 1])
+                last = int(beats[row, count - 1])
                 apart_s, other = (at - last) / fs, rows[row, last]
                 share = 1.0 if apart_s < REFRACTORY_S else T_WAVE_SHARE * (apart_s < T_WAVE_S)
                 if share * height < other:
@@ -67,7 +67,7 @@ def _peaks(rows: Array32, fs: float, reach: int, beats: Array) -> int:
             if not masked:
                 beats[row, count], count = at, count + 1
         for beat in range(count):
-            peak, moment, total = np.int64(beats[row, beat]), 0.0, 0.0
+            peak, moment, total = int(beats[row, beat]), 0.0, 0.0
             for at in range(max(peak - reach + 1, 0), min(peak + reach, size)):
                 excess = max(rows[row, np.uint64(at)] - rows[row, peak] / 2, 0.0)
                 moment, total = moment + excess * at, total + excess

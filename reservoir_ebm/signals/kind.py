@@ -18,6 +18,7 @@ KindName = Literal["ecg", "ppg", "pressure", "respiration", "eeg", "other"]
 Plausibility = Callable[[Array, Mask, float, Spans, int], Mask]
 
 BEAT_TOLERANCE_S = 0.05
+HIGHEST = 1e6  # usual beats: a spike in a flat line counts for no more, so that squares stay finite
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Beats:
     def relative_envelope(self, values: Array32, known: Mask, fs: float, offset: int) -> Array32:
         """On a scale on which a usual beat is 1 high."""
         envelope = self.envelope(values, fs)
-        return envelope / envelopes.usual_peak(envelope, known, fs, offset)
+        return np.minimum(envelope / envelopes.usual_peak(envelope, known, fs, offset), HIGHEST)
 
     def find(self, signal: Signal, fs: float) -> Indices:
         """Those of a whole channel, in any unit."""

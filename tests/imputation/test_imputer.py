@@ -172,3 +172,15 @@ def test_only_signal_near_a_gap_is_encoded(default_model, heartbeat, hide, monke
 def test_bad_input_names_its_cause(default_model, signal, fs, cause):
     with pytest.raises(ValueError, match=cause):
         default_model.impute(signal, fs)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_huge_spikes_leave_every_fill_finite(default_model, steady, hide, seed):
+    rng = np.random.default_rng(seed)
+    leads = np.c_[steady[:3600], steady[:3600], np.zeros(3600)]
+    leads[rng.integers(3600, size=(3, 1)), [0, 2]] = [-1e9, 1]
+    result = default_model.impute(hide(leads, (1, 8), (1200, 1300)), FS)
+    for fill in result.fills:
+        if fill.gap.verdict != "left_open":
+            assert np.isfinite([fill.values, fill.lower, fill.upper]).all()
+            assert np.isfinite(fill.gap.expected_error)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from reservoir_ebm.evaluation.baselines import linear
+from reservoir_ebm.heads.memory import keys
 
 FS = 360
 GAPS = [(0, 20), (4000, 4100), (4200, 4210), (6000, 6700), (8000, 10500), (12000, 12001)]
@@ -67,3 +68,34 @@ def test_bad_pushes_are_refused(default_model):
     stream.close()
     with pytest.raises(ValueError, match="closed"):
         stream.push(np.zeros((5, 2)))
+
+
+def test_only_what_changed_is_encoded_again(default_model, heartbeat, hide, monkeypatch):
+    damaged = hide(heartbeat[:43200], *((at, at + 100) for at in range(25000, 42000, 1500)))
+    reservoir, steps = default_model.model.reservoir, []
+    run = reservoir.run_projected
+    monkeypatch.setattr(
+        reservoir, "run_projected", lambda drive, *a: steps.append(drive.shape[1]) or run(drive, *a)
+    )
+    carried = np.concatenate(streamed(default_model, damaged, 360))
+    assert np.median(steps) < steps[0] / 4
+    monkeypatch.setattr(keys, "_unchanged", lambda *_: 0)
+    afresh = np.concatenate(streamed(default_model, damaged, 360))
+    errors = [np.abs(each - heartbeat[:43200]).sum() for each in (carried, afresh)]
+    assert errors[0] == pytest.approx(errors[1], rel=0.1)
+
+
+def test_a_stream_follows_a_lead_that_is_turned_over(default_model, steady, hide):
+    truth = np.r_[steady, -3 * steady, -3 * steady]
+    gaps = [(at, at + 200) for at in range(3000, len(truth) - 1000, 2500)]
+    filled = np.concatenate(streamed(default_model, hide(truth, *gaps), 360))
+    late = slice(len(steady) + 5000, None)
+    line = linear(hide(truth, *gaps), FS)
+    assert np.abs(filled - truth)[late].sum() < 0.4 * np.abs(line - truth)[late].sum()
+
+
+def test_a_push_may_be_reused_by_its_caller(default_model, heartbeat):
+    chunk = heartbeat[:36].copy()
+    part = default_model.stream(FS).push(chunk)
+    chunk[:] = 0
+    np.testing.assert_array_equal(part, heartbeat[:36])

@@ -89,3 +89,9 @@ def test_calibration_learns_the_size_of_the_errors():
     reliable = np.array([fill.gap.verdict == "reliable" for fill in fills])
     assert reliable[sizes < 0.02].all()
     assert not reliable[sizes > 0.06].any()
+
+
+def test_draws_do_not_run_the_head_again(default_model, steady, hide, monkeypatch):
+    result = default_model.impute(hide(steady, (9000, 9400)), FS)
+    monkeypatch.setattr(default_model.model.head, "fill", None)
+    assert np.isfinite(result.sample(2)).all()

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reservoir_ebm.core.arrays import Spans
+from reservoir_ebm.core.spans import lengths_of
 from reservoir_ebm.heads.analogs.context import Context
-from reservoir_ebm.heads.analogs.copies import read_copies
 from reservoir_ebm.heads.memory.ensemble import NEVER
 from reservoir_ebm.heads.memory.flanks import BINS, INNER_BINS, INNER_EDGES, Bins, flank_part
 from reservoir_ebm.heads.memory.matching import Matches
@@ -53,10 +52,10 @@ class Comparison:
     prior: Tensor  # (gaps, 1, candidates): weights that need no training
 
     @classmethod
-    def of(cls, context: Context, gaps: Spans, matches: Matches) -> "Comparison":
-        bins = Bins.around(gaps, context.strip.fs)
+    def of(cls, context: Context, matches: Matches) -> "Comparison":
+        bins = Bins.around(matches.gaps, context.strip.fs)
         means = _bin_means(context, bins, matches)
-        measured = context.weight_between(bins.edges[:, :-1], bins.edges[:, 1:])
+        measured = context.weight_between(bins.edges[:, :-1], bins.edges[:, 1:], matches.leads)
         bin_weight = flank_part(torch.as_tensor(measured).to(means)).square()
         residual = flank_part(means[:, :1] - means[:, 1:])
         sided, weight = residual.unflatten(-1, (2, BINS)), bin_weight.view(-1, 1, 2, BINS)
@@ -64,17 +63,17 @@ class Comparison:
         shape = (sided - level[..., None]) * weight
         across = torch.linspace(0, 1, INNER_BINS).to(means)
         outline = means[:, 1:, BINS:-BINS] + level[..., :1].lerp(level[..., 1:], across)
-        imputed = _imputed_fractions(context, gaps, matches).to(means)
+        imputed = _imputed_fractions(context, matches).to(means)
         logits = NEVER * ~matches.found - ENERGY_POWER * matches.energy.sum(-1).log()
         prior = (logits - IMPUTED_PENALTY * imputed[..., 1]).softmax(1).detach()[:, None]
         return cls(bins, bin_weight, residual, level, shape, outline.detach(), imputed, prior)
 
 
-def candidate_features(comparison: Comparison, matches: Matches, gaps: Spans, fs: float) -> Tensor:
+def candidate_features(comparison: Comparison, matches: Matches, fs: float) -> Tensor:
     """(gaps, candidates, FEATURES). Only the energies carry a gradient."""
-    outline = comparison.outline
+    outline, gaps = comparison.outline, matches.gaps
     shift_s = matches.shifts.detach().to(outline) / fs
-    gap_s = torch.as_tensor(np.diff(gaps) / fs).to(outline)[:, None]
+    gap_s = torch.as_tensor(lengths_of(gaps) / fs).to(outline)[:, None, None]
     stretch = shift_s.diff() / (STRETCH_SHARE * gap_s + STRETCH_S)
     return torch.cat(
         [
@@ -106,7 +105,7 @@ def _squared_errors(comparison: Comparison) -> Tensor:
 
 def _means(values: Tensor, counts: tuple[int, ...]) -> Tensor:
     """Of runs of so many columns. A product is far quicker than reducing a short axis."""
-    pooling = np.eye(len(counts), dtype=np.float32).repeat(counts, 0) / np.float32(counts)
+    pooling = np.eye(len(counts), dtype=np.float32).repeat(counts, 0) / np.array(counts, "f")
     return values @ torch.from_numpy(pooling).to(values.device)
 
 
@@ -114,13 +113,15 @@ def _bin_means(context: Context, bins: Bins, matches: Matches) -> Tensor:
     """(gaps, 1 + candidates, bins): the gap's own, then each candidate's."""
     shifts = torch.cat([torch.zeros_like(matches.shifts[:, :1]), matches.shifts], 1)
     along = ALONG.repeat(len(bins.edges), 0)
-    totals, _ = read_copies(context.total, context.strip.source, bins.edges, along, shifts)
+    totals, _ = context.total.read(bins.edges, along, shifts, matches.leads)
     return (totals.diff() / torch.as_tensor(np.diff(bins.edges)).to(totals)[:, None]).float()
 
 
-def _imputed_fractions(context: Context, gaps: Spans, matches: Matches) -> Tensor:
+def _imputed_fractions(context: Context, matches: Matches) -> Tensor:
     edge = round(EDGE_S * context.strip.fs)
-    ends = gaps[:, None] + matches.shifts.detach().round().cpu().numpy()
+    ends = matches.gaps[:, None] + matches.shifts.detach().round().cpu().numpy()
     start, stop = ends[..., 0], np.maximum(ends[..., 1], ends[..., 0] + 1)
     edges = np.stack([start - edge, start, stop, stop + edge], -1)
-    return torch.from_numpy(1 - context.weight_between(edges[..., :-1], edges[..., 1:]))
+    return torch.from_numpy(
+        1 - context.weight_between(edges[..., :-1], edges[..., 1:], matches.leads)
+    )

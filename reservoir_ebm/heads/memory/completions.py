@@ -56,12 +56,14 @@ def _summarise(ensemble: Ensemble, rows: Indices, draft: bool) -> Iterator[Compl
     )
     # A whole completion must fit at both ends, so it is drawn by its mean log weight.
     chances = (logits.mean(-1) + ensemble.source_logits[1].cpu() * imputed).double().softmax(1)
-    for own, known, more, spread, whole, chance in zip(
+    for own, (doubt, split, lent), more, spread, whole, chance in zip(
         cut, facts.tolist(), features, spreads, joined.numpy(), chances.numpy(), strict=True
     ):
         fill, length = own[0], own.shape[1]
         misfit = Misfit(fill, spread[:length])
-        yield Completion(fill, own[1], own[2], *known, whole[:, :length], chance, more, misfit)
+        yield Completion(
+            fill, own[1], own[2], doubt, split, lent, whole[:, :length], chance, more, misfit
+        )
 
 
 def _features(

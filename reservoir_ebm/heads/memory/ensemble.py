@@ -8,7 +8,6 @@ from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array, Indices, Spans
 from reservoir_ebm.heads.analogs.context import Context
-from reservoir_ebm.heads.analogs.copies import read_copies
 from reservoir_ebm.heads.memory.flanks import shapes
 
 KNOTS = 5  # places across the gap at which a candidate has its own weight
@@ -28,6 +27,7 @@ class Ensemble:
 
     context: Context
     gaps: Spans
+    leads: Indices
     ends: Array  # (gaps, 2): the positions at which the shifts hold
     shifts: Tensor  # (gaps, candidates, 2)
     ramps: Tensor  # (gaps, candidates, shapes)
@@ -47,7 +47,7 @@ class Ensemble:
         shifts, ramps, mixing, logits = (
             each[rows] for each in (self.shifts, self.ramps, self.mixing, self.logits)
         )
-        copies, sources = read_copies(self.context.values, strip.source, places, along, shifts)
+        copies, sources = self.context.values.read(places, along, shifts, self.leads[rows])
         seconds = torch.as_tensor(np.array([places - start, stop - 1 - places]) / strip.fs)
         joined = copies.baddbmm_(ramps, shapes(*seconds.to(copies)))
         knot = ((places - start + 0.5) / (stop - start) * (KNOTS - 1)).astype(np.float32)

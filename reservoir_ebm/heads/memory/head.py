@@ -20,8 +20,7 @@ from reservoir_ebm.heads.energy import (
     wrong_completions,
 )
 from reservoir_ebm.heads.memory.completions import completions
-from reservoir_ebm.heads.memory.ensemble import Ensemble
-from reservoir_ebm.heads.memory.library import Library
+from reservoir_ebm.heads.memory.keys import Keys
 from reservoir_ebm.heads.memory.matching import Matcher
 from reservoir_ebm.heads.memory.weighting import CandidateWeighting
 from reservoir_ebm.heads.strip import Completion, Strip
@@ -32,7 +31,7 @@ Encoded = list[tuple[Context, Tensor]]
 
 LOSS_FLOOR = 0.003
 GAPS_AT_ONCE = 96
-DRAFT_MEMBERS = 8
+DRAFT_MEMBERS = 4
 
 
 class MemoryHead(Head[Encoded]):
@@ -93,7 +92,11 @@ class MemoryHead(Head[Encoded]):
         scores, margins = [], []
         for (context, states), truth in zip(features, truths, strict=True):
             gaps = context.strip.gaps
-            ensemble = self._ensemble(self._library(context, states), slice(None))
+            keys, leads = (
+                Keys.of_states(states, self.matcher.projection()),
+                np.zeros(len(gaps), int),
+            )
+            ensemble = self.weigher(context, self.matcher(context, keys, gaps, leads))
             jitter = torch.rand(len(gaps), self.scored_samples, generator=generator).numpy()
             share = (np.arange(self.scored_samples) + 0.999 * jitter) / self.scored_samples
             places = np.floor(gaps[:, :1] + share * np.diff(gaps))
@@ -115,49 +118,41 @@ class MemoryHead(Head[Encoded]):
 
     @torch.no_grad()
     def complete(self, features: Encoded) -> list[Completion]:
-        return [done for each in features for done in self._complete(self._library(*each))]
+        projection = self.matcher.projection()
+        return [
+            done
+            for context, states in features
+            for done in self._complete(context, Keys.of_states(states, projection))
+        ]
 
     @torch.no_grad()
     def fill(
         self, reservoir: Reservoir, strips: Sequence[Strip], draft: bool = False
     ) -> list[Completion]:
-        """Projects the states as they are made, so that they are never stored."""
-        contexts, projection = list(map(self._context, strips)), self.matcher.projection()
-        drive = torch.stack([context.drive() for context in contexts], 1).flatten(0, 1)
-        keys, _ = reservoir.run_projected(drive.to(projection.device), projection)
-        keys = keys.unflatten(0, (2, -1)).numpy(force=True)
-        return self._complete(Library(contexts, keys, projection), draft)
+        context = self._context(*strips)
+        return self._complete(
+            context, Keys.of(reservoir, context, self.matcher.projection()), draft
+        )
 
     def drive(self, strip: Strip) -> Tensor:
         return self._context(strip).drive()[0]
 
-    def _context(self, strip: Strip) -> Context:
-        return Context(strip, strip.fs / self.fs)
+    def _context(self, *strips: Strip) -> Context:
+        return Context(strips, strips[0].fs / self.fs)
 
-    def _library(self, context: Context, states: Tensor) -> Library:
-        projection = self.matcher.projection()
-        keys = (projection.detach().mT @ states.mT).numpy(force=True)
-        return Library([context], keys[:, None], projection, states)
-
-    def _ensemble(
-        self, library: Library, rows: slice, kept: int | None = None, draft: bool = False
-    ) -> Ensemble:
-        context = library.joined
-        return self.weigher(
-            context, context.strip.gaps[rows], self.matcher(library, rows, draft), kept
-        )
-
-    def _complete(self, library: Library, draft: bool = False) -> list[Completion]:
-        kept = DRAFT_MEMBERS if draft else self.members
-        return [
-            done
-            for rows in chunks(len(library.leads), size=GAPS_AT_ONCE)
-            for done in completions(self._ensemble(library, rows, kept, draft), draft)
-        ]
+    def _complete(self, context: Context, keys: Keys, draft: bool = False) -> list[Completion]:
+        each = [strip.gaps for strip in context.strips]
+        gaps, leads = np.concatenate(each), np.arange(len(each)).repeat(list(map(len, each)))
+        done: list[Completion] = []
+        for rows in chunks(len(gaps), size=GAPS_AT_ONCE):
+            matches = self.matcher(context, keys, gaps[rows], leads[rows], draft)
+            ensemble = self.weigher(context, matches, DRAFT_MEMBERS if draft else self.members)
+            done += completions(ensemble, draft)
+        return done
 
 
 def _energies(members: Tensor, weights: Tensor, values: Tensor) -> Tensor:
     """Of `values` (..., gaps, places). The centre has no gradient: the CRPS places it."""
-    arrays = (each.detach().cpu().numpy() for each in (members, weights))
-    centre = torch.from_numpy(band_means(*arrays, BANDS[:1])).to(members)
+    bands = band_means(members.numpy(force=True), weights.numpy(force=True), BANDS[:1])
+    centre = torch.from_numpy(bands).to(members)
     return misfit_energy(values, centre[:, 0], (weights * (members - centre).abs()).sum(1))

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from reservoir_ebm.core.arrays import Array, Indices, Spans
 from reservoir_ebm.core.spans import lengths_of
 from reservoir_ebm.heads.analogs.context import Context
-from reservoir_ebm.heads.memory.library import Library
+from reservoir_ebm.heads.memory.keys import Keys
 from reservoir_ebm.heads.memory.search import search
 from reservoir_ebm.reservoirs import principal_axes
 
@@ -18,7 +18,7 @@ WHITENED = 128  # principal axes of the states on which the metric is learned
 CROWD_S = 0.25
 GAP_FEATURES = 7
 FLOOR = 1e-5
-DRAFT_REACH, DRAFT_COUNTS = 4, (12, 4, 4)  # a draft looks this many times less far, for so many
+DRAFT_REACH, DRAFT_COUNTS = 2, (2, 3, 3)  # a draft looks this many times less far, for so many
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,14 @@ class Matches:
     hold. `side` (candidates,) says whether each matches both ends, the left or the right.
     """
 
+    gaps: Spans
+    leads: Indices
     shifts: Tensor
     found: Tensor
     mismatch: Tensor
     energy: Tensor
     gap_features: Tensor
-    ends: NDArray[np.float64]
+    ends: Array
     side: Tensor
 
 
@@ -70,30 +72,28 @@ class Matcher(nn.Module):
         """(2, units, rank): P, forward and backward."""
         return self.whitening @ self.metric
 
-    def forward(self, library: Library, rows: slice, draft: bool = False) -> Matches:
-        """For some of the library's gaps. A `draft` looks less far, and for fewer."""
-        context, leads, device = library.joined, library.leads[rows], self.metric.device
-        gaps, own_gaps, first = (
-            context.strip.gaps[rows],
-            library.own_gaps[rows],
-            library.contexts[0],
-        )
+    def forward(
+        self, context: Context, keys: Keys, gaps: Spans, leads: Indices, draft: bool = False
+    ) -> Matches:
+        """A `draft` looks less far, and for fewer."""
+        device = self.metric.device
         reach = self.reach // DRAFT_REACH if draft else self.reach
         counts = np.minimum(self.counts, DRAFT_COUNTS) if draft else self.counts
         gap_features = torch.as_tensor(
-            _gap_features(context, gaps), dtype=torch.float32, device=device
+            _gap_features(context, gaps, leads), dtype=torch.float32, device=device
         )
         sides = gap_features[:, None, 3:5]
         axes, timing, rest = self.settings(gap_features).split(
             [2 * self.rank, 2 * self.rank, 6], -1
         )
         axes, timing = (each.view(-1, 1, 2, self.rank).exp() for each in (axes, timing))
-        anchors, scales = first.anchors(own_gaps), (axes * sides[..., None])[:, 0].numpy(force=True)
-        steps, found = search(library.keys, library.totals, leads, anchors, scales, reach, counts)
-        key, slope = library.keys_at(leads, np.hstack([anchors[:, None], anchors[:, None] + steps]))
+        anchors, scales = context.anchors(gaps), (axes * sides[..., None])[:, 0].numpy(force=True)
+        steps, real = search(
+            keys.values, context.grid_weight, leads, anchors, scales, reach, counts
+        )
+        key, slope = keys.at(leads, np.hstack([anchors[:, None], anchors[:, None] + steps]))
         whole, found, side = (
-            torch.from_numpy(each).to(device)
-            for each in (steps, found, np.arange(3).repeat(counts))
+            torch.from_numpy(each).to(device) for each in (steps, real, np.arange(3).repeat(counts))
         )
         difference, slope = key[:, 1:] - key[:, :1], slope[:, 1:]
         settings = rest.view(-1, 3, 2).index_select(1, side)
@@ -103,8 +103,8 @@ class Matcher(nn.Module):
         mismatch = difference.addcmul(subsample_shift[..., None], slope) * (axes * sides[..., None])
         shifts = (whole + subsample_shift.double()) * context.step
         energy = mismatch.square().sum(-1) + FLOOR
-        ends = first.grid[anchors] + gaps - own_gaps
-        return Matches(shifts, found, mismatch, energy, gap_features, ends, side)
+        ends = context.grid[anchors]
+        return Matches(gaps, leads, shifts, found, mismatch, energy, gap_features, ends, side)
 
 
 def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -115,13 +115,13 @@ def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), last)
 
 
-def _gap_features(context: Context, gaps: NDArray[np.int64]) -> NDArray[np.float64]:
+def _gap_features(context: Context, gaps: Spans, leads: Indices) -> Array:
     """Log length and its square, log rate, whether each side is there, and how whole it is."""
     fs, features = context.strip.fs, np.empty((len(gaps), GAP_FEATURES))
     length, crowd = np.log((lengths_of(gaps) / fs).clip(0.002, 6) / 0.3) / 1.5, round(CROWD_S * fs)
     ends = gaps[:, [0, 1, 0, 1]]
     beside = context.weight_between(
-        ends - np.array([1, 0, crowd, 0]), ends + np.array([0, 1, 0, crowd])
+        ends - np.array([1, 0, crowd, 0]), ends + np.array([0, 1, 0, crowd]), leads
     )
     features[:, 0], features[:, 1], features[:, 2] = (
         length,

@@ -16,7 +16,7 @@ OTHER_END = 0.05  # the weight of the far end, for a candidate that matches one 
 WARP, WARP_SHARE = 0.3, 0.04  # ends that shift apart by this, plus this share, double the cost
 FLOOR, NONE = 1e-6, 1e30
 GAPS_AT_ONCE, TILE = 8, 1024  # neighbouring gaps share each tile of keys while it is in the cache
-BLOCK = 32  # costs that are passed over at once
+WORD, WORDS = 8, 64  # costs that are passed over at once, and how many such are flagged at once
 
 
 def search(
@@ -52,10 +52,11 @@ def search(
         .copy()
     )
     totals = totals.take(np.arange(-pad, size + 1 + pad), 1, mode="clip")
-    scales, width = scales.swapaxes(0, 1).copy(), int(ranges[..., 3].max()) + BLOCK
+    scales, width = scales.swapaxes(0, 1).copy(), int(ranges[..., 3].max()) + 2 * WORD
     distances, costs = np.empty((2, GAPS_AT_ONCE, width), np.float32), np.empty((4, width), "f")
     shifts = np.zeros((len(anchors), counts.sum(), 2), np.int64)
     lowest = np.full(shifts.shape[:2], NONE, np.float32)
+    flags = (marks := np.zeros(WORD * WORDS, bool)), marks.view(np.int64)
     facts = np.array([leads, pad + start + 1 + low, steps, low, span, warp]).T.tolist()
     for group in chunks(len(anchors), size=GAPS_AT_ONCE):
         for way in (0, 1):
@@ -63,7 +64,7 @@ def search(
         for left, right, gap in zip(*distances, range(group.start, group.stop), strict=False):
             lead, first, inside, *moves = facts[gap]
             _costs(left, right, totals[lead, first:], inside, reach, *moves, tolerance[gap], costs)
-            _choose(left, costs, counts, *moves, tolerance[gap], shifts[gap], lowest[gap])
+            _choose(left, costs, counts, *moves, tolerance[gap], *flags, shifts[gap], lowest[gap])
     return shifts, lowest < NONE
 
 
@@ -135,7 +136,7 @@ def _costs(
         both[at] *= penalty
         lefts[at] = (left[at] + other * moved[at]) * penalty
         rights[at] = (moved[at] + other * left[at]) * penalty
-    for at in range(span, span + BLOCK):
+    for at in range(span, span + 2 * WORD):
         both[at] = lefts[at] = rights[at] = NONE
 
 
@@ -148,18 +149,26 @@ def _choose(
     span: int,
     warp: int,
     tolerance: float,
+    flags: Mask,
+    words: Indices,
     shifts: Indices,
     lowest: Array32,
 ) -> None:
-    """The lowest local minima of each row of costs, less those that an earlier row found."""
+    """The lowest local minima of each row of costs, less those that an earlier row found.
+
+    Those that could count are flagged in vector lanes; `words` are the `flags`, eight at a time.
+    """
     slot = 0
     for side in range(3):
         cost, end = costs[side], slot + counts[side]
-        for first in range(0, span * (end > slot), BLOCK):
-            block, worst, better = cost[first:], lowest[end - 1], False
-            for at in range(BLOCK):
-                better |= block[at] < worst
-            for at in range(first, first + BLOCK * better):
+        for word in range(-(-span // WORD) * (end > slot)):
+            if word % WORDS == 0:
+                tile, worst = cost[WORD * word :], lowest[end - 1]
+                for at in range(min(WORD * WORDS, span + WORD - WORD * word)):
+                    flags[at] = (tile[at] < worst) & (tile[at] <= tile[at + 1])
+            if not words[word % WORDS]:
+                continue
+            for at in range(WORD * word, WORD * word + WORD):
                 own, shift = cost[np.uint64(at)], low + at
                 if own >= lowest[end - 1] or own > cost[np.uint64(at + 1)] or abs(shift) <= NEAREST:
                     continue

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from reservoir_ebm.core.arrays import Spans
 from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.analogs.ridge import ridge_mixing
 from reservoir_ebm.heads.memory.candidates import (
@@ -48,12 +47,10 @@ class CandidateWeighting(nn.Module):
         self.settings = perceptron(FEATURES + GAP_FEATURES + hidden, hidden, sum(self.sizes))
         self.source_logits = nn.Parameter(torch.tensor([-0.2, -1.0]))
 
-    def forward(
-        self, context: Context, gaps: Spans, matches: Matches, kept: int | None = None
-    ) -> Ensemble:
+    def forward(self, context: Context, matches: Matches, kept: int | None = None) -> Ensemble:
         """All candidates inform the regression, and the `kept` likeliest become members."""
-        comparison = Comparison.of(context, gaps, matches)
-        features = candidate_features(comparison, matches, gaps, context.strip.fs)
+        comparison = Comparison.of(context, matches)
+        features = candidate_features(comparison, matches, context.strip.fs)
         scores, settings = self._network(features, matches.gap_features, comparison.prior)
         log_variances, scales, block_scales, ridge = settings.split(self.sizes, -1)
         logits, imputed = _log_weights(scores[..., :-1], matches), comparison.imputed[..., 1]
@@ -75,7 +72,8 @@ class CandidateWeighting(nn.Module):
         )
         return Ensemble(
             context,
-            gaps,
+            matches.gaps,
+            matches.leads,
             matches.ends,
             shifts,
             residual @ _kriging(comparison, log_variances),

@@ -10,7 +10,7 @@ from reservoir_ebm.core.spans import chunks, lengths_of
 
 CUT = 0.65  # of the interval after a beat, where one cycle gives way to the next
 KNOWN_SHARE, SURVEYED = 0.7, 96  # of a cycle, for its median to count; the samples that it takes
-REACH_S = np.r_[0, np.geomspace(0.003, 10, 14)]  # the edges of the bins on each side of a gap
+REACH_S = np.r_[0, np.geomspace(0.003, 10, 11)]  # the edges of the bins on each side of a gap
 SCALES_S = np.array([0.012, 0.06, 0.3, 1.5, 10.0], np.float32)[:, None, None]
 VARIANCES = np.array(  # at those scales; only their ratios matter
     [
@@ -21,37 +21,45 @@ VARIANCES = np.array(  # at those scales; only their ratios matter
     ]
 )
 NOISE = 4e-4
-GAPS_AT_ONCE = 16
-_HALF = np.r_[0, np.geomspace(0.002, 0.475, 15)]
+GAPS_AT_ONCE = 32
+_HALF = np.r_[0, np.geomspace(0.004, 0.45, 9)]
 KNOTS = np.r_[_HALF, 1 - _HALF[::-1]]  # across a gap, dense near its ends
 
 
 def wander(values: Array32, known: Mask, beats: Array) -> Array32:
-    """A line through the median of each heart cycle that is mostly known."""
-    cuts = beats[:-1] + CUT * (beats[1:] - beats[:-1])
-    edges = np.concatenate([[0], cuts, [len(values)]]).astype(np.int64)
-    levels, found = _medians(values, known, edges)
-    if not found.any():
-        return np.full_like(values, np.median(values[known]) if known.any() else 0)
-    centres = (edges[1:] + edges[:-1]) / 2
-    return np.interp(np.arange(len(values)), centres[found], levels[found]).astype(np.float32)
+    """(leads, samples): a line through the median of each heart cycle that is mostly known."""
+    cuts, size = beats[:-1] + CUT * (beats[1:] - beats[:-1]), values.shape[1]
+    edges = np.concatenate([[0], cuts, [size]]).astype(np.int64)
+    lengths, centres = edges[1:] - edges[:-1], (edges[1:] + edges[:-1]) / 2
+    places = edges[:-1, None] + lengths[:, None] * np.arange(SURVEYED) // SURVEYED
+    there = known.take(places, 1)
+    counts, ranked = there.sum(-1), np.sort(np.where(there, values.take(places, 1), np.inf))
+    levels = np.take_along_axis(ranked, counts[..., None] // 2, -1)[..., 0]
+    found = (counts > KNOWN_SHARE * SURVEYED) & (lengths > median(lengths) / 2)
+    lines, samples = np.zeros_like(values), np.arange(size, dtype=np.float64)
+    for lead, own in enumerate(found):
+        if own.any():
+            lines[lead] = np.interp(samples, centres[own], levels[lead, own])
+        elif known[lead].any():
+            lines[lead] = median(values[lead, known[lead]])
+    return lines
 
 
-def across(residual: Array32, known: Mask, gaps: Spans, fs: float) -> tuple[Array, Array, Array]:
+def across(
+    residual: Array32, known: Mask, gaps: Spans, leads: Indices, fs: float
+) -> tuple[Array, Array, Array]:
     """A Gaussian process's mean and deviation in the gaps, end to end; and each gap's size of it.
 
-    It sees the residual in bins that widen with distance. Its covariance is a sum of Matérn-3/2
-    kernels (1 + x) exp(-x), of which the quick ones average out in a wide bin. The sets of
-    `VARIANCES` are averaged by their likelihood.
+    It sees the residual, (leads, samples), in bins that widen with distance. Its covariance is a
+    sum of Matérn-3/2 kernels (1 + x) exp(-x), of which the quick ones average out in a wide bin.
+    The sets of `VARIANCES` are averaged by their likelihood.
     """
     reach = np.maximum((REACH_S * fs).round().astype(np.int64), np.arange(len(REACH_S)))
-    edges = np.array([gaps[:, :1] - reach[::-1], gaps[:, 1:] + reach]).clip(0, len(known))
+    edges = np.array([gaps[:, :1] - reach[::-1], gaps[:, 1:] + reach]).clip(0, known.shape[1])
     first, last = edges.min(), edges.max()
-    weights = known[first:last].astype(np.float64)
-    sums = running_total(
-        np.array([weights, weights * residual[first:last], weights * np.arange(first, last)])
-    )
-    sums = sums.take(edges.swapaxes(0, 1) - first, 1)
+    weights = known[:, first:last].astype(np.float64)
+    sums = np.array([weights, weights * residual[:, first:last], weights * np.arange(first, last)])
+    sums = running_total(sums)[:, leads[:, None, None], edges.swapaxes(0, 1) - first]
     counts, totals, moments = (sums[..., 1:] - sums[..., :-1]).reshape(3, len(gaps), -1)
     there, divisor = counts > 0, np.maximum(counts, 1)
     level = totals.sum(1, keepdims=True) / divisor.sum(1, keepdims=True)
@@ -61,10 +69,10 @@ def across(residual: Array32, known: Mask, gaps: Spans, fs: float) -> tuple[Arra
     kept = (there / np.sqrt(1 + counts / fs / (4 * SCALES_S))).astype(np.float32)
     noise = NOISE / divisor + 1e-6 + 1e3 * ~there
     curves, sizes = np.empty((2, *knots.shape)), np.empty(len(gaps))
-    for rows in chunks(len(gaps), size=GAPS_AT_ONCE):
-        covariance = _covariance(times[rows], knots[rows], kept[:, rows])
-        covariance[..., np.arange(bins), np.arange(bins)] += noise[rows]
-        curves[:, rows], sizes[rows] = _predicted(covariance, means[rows], there[rows].sum(1))
+    for part in chunks(len(gaps), size=GAPS_AT_ONCE):
+        covariance = _covariance(times[part], knots[part], kept[:, part])
+        covariance[..., np.arange(bins), np.arange(bins)] += noise[part]
+        curves[:, part], sizes[part] = _predicted(covariance, means[part], there[part].sum(1))
     curves[0] += level
     rows = Ragged(lengths_of(gaps))
     places = rows.edges[:-1, None] + knots * fs
@@ -102,12 +110,3 @@ def _predicted(covariance: Array, means: Array, seen: Indices) -> tuple[Array, A
     left = np.maximum(VARIANCES.sum(1)[:, None, None] - squares[..., 1:], 0)
     variance = ((shares * sizes)[..., None] * left).sum(0)
     return np.array([(shares[..., None] * own).sum(0), np.sqrt(variance)]), (shares * sizes).sum(0)
-
-
-def _medians(values: Array32, known: Mask, edges: Indices) -> tuple[Array32, Mask]:
-    lengths = edges[1:] - edges[:-1]
-    places = edges[:-1, None] + lengths[:, None] * np.arange(SURVEYED) // SURVEYED
-    there = known[places]
-    count, ranked = there.sum(1), np.sort(np.where(there, values[places], np.inf))
-    found = (count > KNOWN_SHARE * SURVEYED) & (lengths > median(lengths) / 2)
-    return ranked[np.arange(len(count)), count // 2], found

@@ -11,7 +11,7 @@ from torch import Tensor
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Spans
 from reservoir_ebm.core.ragged import Ragged
 from reservoir_ebm.core.spans import chunks, mask_of, samples_in
-from reservoir_ebm.heads.analogs.copies import read_copies
+from reservoir_ebm.heads.analogs.copies import Tape
 from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
 from reservoir_ebm.heads.analogs.ridge import ridge_mixing
 from reservoir_ebm.imputation.beatwise.cycles import REACH, Cycles
@@ -27,21 +27,23 @@ PIECE, PIECES_AT_ONCE = 64, 64  # samples; a batch stays in the processor's cach
 
 @dataclass(frozen=True)
 class Canvas:
-    """Cross-fades copies of `wave` into its `wanted` samples.
+    """Cross-fades copies of each of the `waves`, (tasks, samples), into its `wanted` samples.
 
-    `rows` are the pooled wave, the half-width of its interval, and then one wave for each draw.
+    Those are counted through the waves end to end.
     """
 
-    wave: Array32
+    waves: Array32
     source: NDArray[np.uint8]
     wanted: Spans
     cycles: Cycles
     draws: int
 
     def rows(self) -> Array32:
-        rows = self._sums[1:, : len(self.wave)] / (self._sums[0, : len(self.wave)] + 1e-30)
-        np.copyto(rows[0], self.wave, where=~mask_of(self.wanted, len(self.wave)))
-        return rows
+        """(2 + draws, tasks, samples): the pooled waves, their half-widths, and the draws."""
+        size = self.waves.size
+        rows = self._sums[1:, :size] / (self._sums[0, :size] + 1e-30)
+        np.copyto(rows[0], self.waves.ravel(), where=~mask_of(self.wanted, size))
+        return rows.reshape(-1, *self.waves.shape)
 
     def add(self, donors: Donors, drawn: Indices) -> None:
         """`drawn` (targets, draws) says which donor each draw takes."""
@@ -53,7 +55,7 @@ class Canvas:
         mixing = ridge_mixing(
             mismatch / typical.sqrt(), shares, torch.tensor(RIDGE), torch.tensor(INFLATION)
         )
-        pieces = self._pieces(donors.targets)
+        pieces = self._pieces(donors)
         for batch in chunks(len(pieces), size=PIECES_AT_ONCE):
             row, side, first, last = pieces[batch].T
             places = first[:, None] + np.arange(PIECE)
@@ -65,20 +67,29 @@ class Canvas:
             middle, low, high = band_means(members, weights.numpy(), BANDS).swapaxes(0, 1)
             chosen = members[np.arange(len(row)), drawn[row].T]
             fade *= places < last[:, None]
-            at = (places - places.min()).ravel()
+            low_end = first.min()
+            at = (places - low_end).ravel()
             for total, each in zip(
                 self._sums, (1.0, middle, (high - low) / 2, *chosen), strict=True
             ):
-                total[places.min() : places.max() + 1] += np.bincount(at, (fade * each).ravel())
+                added = np.bincount(at, (fade * each).ravel())
+                total[low_end : low_end + len(added)] += added
+
+    @cached_property
+    def _tape(self) -> Tape:
+        return Tape(self.waves, self.source, SOURCE_WEIGHTS)
 
     @cached_property
     def _sums(self) -> Array32:
-        return np.zeros((3 + self.draws, len(self.wave) + PIECE), np.float32)
+        return np.zeros((3 + self.draws, self.waves.size + PIECE), np.float32)
 
-    def _pieces(self, targets: Indices) -> Indices:
+    def _pieces(self, donors: Donors) -> Indices:
         """(pieces, 4): the target's row, its side, and the first and last of the wanted samples."""
+        targets, origins = donors.targets, donors.tasks.repeat(2) * self.waves.shape[1]
         (starts, stops), beats = self.cycles.spans[targets].T, np.ceil(self.cycles.times[targets])
-        lows, highs = np.array([[starts, beats], [beats, stops]], np.int64).mT.reshape(2, -1)
+        lows, highs = (
+            np.array([[starts, beats], [beats, stops]], np.int64).mT.reshape(2, -1) + origins
+        )
         wanted = self.wanted
         lows = np.maximum(
             lows, wanted[:, 0].take(wanted[:, 1].searchsorted(lows, "right"), mode="clip")
@@ -94,6 +105,8 @@ class Canvas:
     ) -> tuple[Tensor, Tensor, Array]:
         """The donors' samples and weights, (pieces, donors, places), and each place's fade."""
         cycles, side, targets = self.cycles, side[:, None], donors.targets[row, None]
+        tasks = donors.tasks[row]
+        places = places - tasks[:, None] * self.waves.shape[1]
         interval, outward = cycles.intervals[targets, side], 2 * side - 1
         distance = np.abs(places - cycles.times[targets])
         rigid, reach = RIGID[side] * np.minimum(interval, cycles.fs), REACH[side] * interval
@@ -102,8 +115,6 @@ class Canvas:
         shifts = np.stack([shifts, shifts - outward * REACH[side] * shorter], -1)
         along = np.clip((distance - rigid) / (reach - rigid), 0, 1)
         held = places - outward * np.maximum(distance - reach, 0)  # beyond the first or last beat
-        copies, sources = read_copies(
-            self.wave, self.source, held, along, torch.from_numpy(shifts), SOURCE_WEIGHTS
-        )
+        copies, sources = self._tape.read(held, along, torch.from_numpy(shifts), tasks)
         fade = np.clip((reach - distance) / ((REACH.sum() - 1) * interval), 1e-4, 1)
         return copies, sources, fade

@@ -1,6 +1,7 @@
 """Every heart cycle of an excerpt, cut out around its beat."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,13 +44,22 @@ class Cycles:
         return cls(times, intervals, spans.astype(np.int64), cut, shares, fs)
 
     def intact(self, weights: Array32) -> Array:
-        """(beats,): the mean weight of each cycle's samples, times that of those near its beat."""
+        """(leads, beats): the mean weight of each cycle's samples, times that of its beat's."""
         near = (self.times[:, None] + QRS_S * self.fs).round().astype(np.int64)
-        beyond = np.zeros(1, np.float32)
-        weights = np.concatenate([beyond, weights, beyond])
-        totals = np.add.reduceat(weights, self.spans.ravel() + 1)[::2]
-        at_the_beat = weights.take(near + 1, mode="clip").sum(1) / len(QRS_S)
+        beyond = np.zeros((len(weights), 1), np.float32)
+        weights = np.concatenate([beyond, weights, beyond], 1)
+        totals = np.add.reduceat(weights, self.spans.ravel() + 1, 1)[:, ::2]
+        at_the_beat = weights.take(near + 1, 1, mode="clip").sum(-1) / len(QRS_S)
         return np.minimum(totals / (self.intervals @ REACH), 1) * at_the_beat
+
+    @cached_property
+    def most_alike(self) -> Indices:
+        """(leads, leads): for each, all in the order of how its changes go with theirs."""
+        flat = _changes(self.waves, self.seen[:, 1:] * self.seen[:, :-1]).reshape(
+            len(self.waves), -1
+        )
+        gram = flat @ flat.T
+        return (-np.abs(gram) / np.sqrt(gram.diagonal() + 1e-12)).argsort(1)
 
     def gains(self, lead: int, others: Indices) -> Array32:
         """How a lead's changes from beat to beat follow the others'.
@@ -57,12 +67,11 @@ class Cycles:
         They are exact for a sum of the others, and near 0 if only the beat is shared.
         """
         rows = np.append(lead, others)
-        seen = self.seen[rows].min(0) if len(others) else self.seen[0, :0]
+        seen = self.seen[rows].min(0)
         seen = seen[1:] * seen[:-1]
         if seen.sum() < LEAST_STEPS:
             return np.zeros(len(others), np.float32)
-        changes = np.diff(self.waves[rows], axis=1) * seen
-        changes -= changes.sum(-1, keepdims=True) / (seen.sum(-1, keepdims=True) + 1e-6) * seen
+        changes = _changes(self.waves[rows], seen)
         energy = (changes**2).sum((0, 2))  # so that ectopic beats and artefacts do not dominate
         changes /= np.sqrt(energy + np.median(energy[seen.any(1)]) + 1e-12)[:, None]
         flat = changes.reshape(len(rows), -1).astype(np.float64)
@@ -70,3 +79,9 @@ class Cycles:
         gains = np.linalg.solve(gram[1:, 1:] + 1e-5 * np.diag(gram.diagonal()[1:]), gram[1:, 0])
         share = gains @ gram[1:, 0] / gram[0, 0]
         return (gains * share / (share + EXPLAINED * (1 - share))).astype(np.float32)
+
+
+def _changes(waves: Array32, seen: Array32) -> Array32:
+    """From each cycle to the next, where both were `seen`, less each change's mean."""
+    changes = np.diff(waves, axis=1) * seen
+    return changes - changes.sum(-1, keepdims=True) / (seen.sum(-1, keepdims=True) + 1e-6) * seen

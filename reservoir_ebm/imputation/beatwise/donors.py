@@ -18,10 +18,7 @@ MATCHED_LEADS = 3
 MOST_SHIFT = 1.5  # steps by which a donor may be moved to fit
 NOISE, UNSEEN = 1e-4, 3e-4  # the least squared difference of a step, and that of one not measured
 LEAST_STEPS = 10  # of noise, so that a few seen steps do not decide
-COST_POWER = 1.0
-TYPICAL_POWERS = np.array(
-    [3.0, 0.5]
-)  # on a donor's likeness to the rest: if the beat was unseen, seen
+TYPICAL_POWERS = np.array([3.0, 0.5])  # on a donor's likeness to the rest: beat unseen, and seen
 INTERVAL_TOLERANCE = 0.15  # in log length
 FAR_S = 15.0  # a donor this far away has half the weight
 AT_THE_BEAT = np.abs(OFFSETS_S) < 0.03
@@ -32,6 +29,7 @@ TAPER = np.exp(-np.abs(OFFSETS_S)).astype(np.float32)
 class Donors:
     """Arrays begin with (targets, donors). A donor's samples lie `shifts` after its target's."""
 
+    tasks: Indices  # (targets,): which of the leads that are being filled each belongs to
     targets: Indices
     index: Indices
     shifts: Array
@@ -42,35 +40,40 @@ class Donors:
 
 
 def find_donors(
-    cycles: Cycles, lead: int, targets: Indices, intact: Array, qualities: Array, akin: Mask
+    cycles: Cycles,
+    own_leads: Indices,
+    tasks: Indices,
+    targets: Indices,
+    intact: Array,
+    qualities: Array,
+    akin: Mask,
 ) -> Donors:
-    """`intact` is the share of each beat that this lead can give, and `akin` its kind's leads."""
-    library = np.flatnonzero(intact >= min(LEAST_INTACT, intact.max()))
-    size = min(LIBRARY, len(library))
-    first = np.clip(np.searchsorted(library, targets) - size // 2, 0, len(library) - size)
-    index = library[first[:, None] + np.arange(size)]
+    """Each target is a beat of the lead `own_leads[task]`; `akin` marks the leads of their kind.
 
+    `intact` (tasks, beats) is the share of each beat that the lead can give.
+    """
+    index, real = _libraries(intact, tasks, targets)
+    lead = own_leads[tasks]
     before, after = (REACH * cycles.intervals[targets] / cycles.fs).T[..., None]
     inside = TAPER * ((-before < OFFSETS_S) & (after > OFFSETS_S))
-    worth = (cycles.seen[:, targets] * inside).sum(-1).T * qualities
-    worth[:, lead] = np.inf
+    worth = np.vecdot(cycles.seen[:, targets], inside).T * qualities
+    worth[np.arange(len(lead)), lead] = np.inf
     leads = (-worth).argsort(1)[:, :MATCHED_LEADS].copy()
     weight = cycles.seen[leads, targets[:, None]] * inside[:, None]
     noise = NOISE * (weight.sum((1, 2)) + LEAST_STEPS)
     cost, steps = np.zeros((2, *index.shape))
     _compare(cycles.waves, cycles.seen, leads, targets, index, weight, cost, steps)
-    cost[index == targets[:, None]] = 1e9
+    cost[(index == targets[:, None]) | ~real] = 1e9
 
     apart = cycles.times[index] - cycles.times[targets, None]
-    stretch = np.log(cycles.intervals[index] / cycles.intervals[targets, None])
-    logits = (
-        INTACT_POWER * np.log(intact[index] + 0.01)
-        - COST_POWER * np.log(cost + noise[:, None])
-        - np.log1p((stretch / INTERVAL_TOLERANCE) ** 2).sum(-1)
-        - np.log1p(np.abs(apart) / (FAR_S * cycles.fs))
+    logs = np.log(cycles.intervals.T, dtype=np.float32) / INTERVAL_TOLERANCE
+    unlike = 1 + np.square(logs[:, index] - logs[:, targets, None])
+    weights = ((intact + 0.01) ** INTACT_POWER)[tasks[:, None], index] * real
+    weights /= (
+        (cost + noise[:, None]) * unlike[0] * unlike[1] * (1 + np.abs(apart) / (FAR_S * cycles.fs))
     )
-    best = np.arange(len(targets))[:, None], np.argsort(-logits, 1)[:, :DONORS]
-    index, steps, weights = index[best], steps[best], np.exp(logits[best] - logits[best][:, :1])
+    best = np.arange(len(targets))[:, None], (-weights).argsort(1)[:, :DONORS]
+    index, steps, weights = index[best], steps[best], weights[best]
     weights /= weights.sum(1, keepdims=True)
 
     # Aligned one by one on a flank, or on another kind of signal, the donors' beats would blur.
@@ -89,6 +92,7 @@ def find_donors(
     counted = weight[:, None] * cycles.seen[rows]
     moved -= (moved * counted).sum(-1, keepdims=True) / (counted.sum(-1, keepdims=True) + 1e-6)
     return Donors(
+        tasks,
         targets,
         index,
         apart[best] + steps * cycles.fs / FS,
@@ -97,6 +101,18 @@ def find_donors(
         np.minimum(cost.min(1) / ((weight * own**2).sum((1, 2)) + noise), 1),
         np.maximum(1 - kept, 0),
     )
+
+
+def _libraries(intact: Array, tasks: Indices, targets: Indices) -> tuple[Indices, Mask]:
+    """(targets, library): the usable beats that are nearest to each, and which are not padding."""
+    beats = intact.shape[1]
+    usable = np.flatnonzero(intact >= np.minimum(LEAST_INTACT, intact.max(1, keepdims=True)))
+    low, own, high = usable.searchsorted(
+        tasks * beats + np.array([0 * targets, targets, 0 * targets + beats])
+    )
+    sizes = np.minimum(LIBRARY, high - low)
+    first, places = (own - sizes // 2).clip(low, high - sizes), np.arange(sizes.max())
+    return usable.take(first[:, None] + places, mode="clip") % beats, places < sizes[:, None]
 
 
 def _typicality(slopes: Array32, weights: Array) -> Array:
@@ -147,9 +163,9 @@ def _compare(
                     curves += share * slope * slope
                 square += squares - total * total / (count + np.float32(1e-6))
                 pull, curve, covered = pull + cross, curve + curves, covered + count
-            step = min(max(-pull / (curve + 2 * square + 1e-9), -MOST_SHIFT), MOST_SHIFT)
-            left = max(square + 2 * step * pull + step * step * curve, 0.0) + lacking
+            step = min(max(float(-pull / (curve + 2 * square + 1e-9)), -MOST_SHIFT), MOST_SHIFT)
+            left = max(float(square + 2 * step * pull + step * step * curve), 0.0) + float(lacking)
             cost[row, column] = (
-                (left + UNSEEN * max(wanted - covered, 0.0)) * wanted / (covered + 1)
+                (left + UNSEEN * max(float(wanted - covered), 0.0)) * wanted / (covered + 1)
             )
             steps[row, column] = step

@@ -51,11 +51,11 @@ def _warp(
                 high = len(wave) - 2.0
                 if near + 1 < len(beats):
                     high = min(beats[near] + AFTER * (beats[near + 1] - beats[near]), high)
-                first = max(np.int64(fade_in if side else left) + 1, start)
-                last = min(np.int64(right if side else fade_out) + 1, start + rows.shape[1])
+                first = max(int(fade_in if side else left) + 1, start)
+                last = min(int(right if side else fade_out) + 1, start + rows.shape[1])
                 for at in range(first, last):
                     place, own = min(max(at + shift, low), high), np.uint64(at - start)
-                    below = np.int64(place)
+                    below = int(place)
                     before, after = wave[np.uint64(below)], wave[np.uint64(below + 1)]
                     value = before + (place - below) * (after - before)
                     share = min((at - fade_in) / (fade_out - fade_in), 1.0) if side else 1.0

@@ -175,8 +175,10 @@ def _weigh(
                     apart = max(own - usual[at], least) / np.float32(USUAL_WIDTH)
                     spread = np.float32(1) + apart * apart
                     density += np.float32(1) / (spread * spread)
-                beyond = max(own - longest, 0.0) / USUAL_WIDTH
-                rarest = min(rarest, (density / len(usual)) ** USUAL_POWER / (1 + beyond * beyond))
+                beyond = max(float(own) - longest, 0.0) / USUAL_WIDTH
+                rarest = min(
+                    rarest, (float(density) / len(usual)) ** USUAL_POWER / (1 + beyond * beyond)
+                )
             weights[lapse, row] *= rarest
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
+from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Spans
 from reservoir_ebm.core.running import running_total
 from reservoir_ebm.core.spans import lengths_of
 from reservoir_ebm.imputation.beatwise.proposals import Proposals
@@ -13,7 +13,7 @@ INTERVALS = 100  # on each side
 SHORT_BLIND_S = 0.25  # with no more of it unseen, an interval is as good as measured
 RUNS = 32
 TOLERANCE = 0.08  # in log length: of a run's stretch, and of the intervals beside it
-POWERS = np.float32([2, 0.3, 1, 1, 0.3])  # of the stretch, and of the two intervals on each side
+POWERS = np.array([2, 0.3, 1, 1, 0.3], "f")  # of the stretch, and of two intervals on each side
 FAR_S = 60.0  # a run's weight falls by e over this distance
 RIDGE, LEAST_RIDGE = 0.05, 5e-5
 
@@ -97,7 +97,7 @@ class Rhythm:
         ]
 
 
-def _explained(beats: Array, mismatch: Array, weights: Array, counts: Indices) -> Array:
+def _explained(beats: Array, mismatch: Array32, weights: Array, counts: Indices) -> Array:
     """What a weighted ridge regression, among runs of one count, puts down to their mismatch."""
     most = counts.max() + 1
     labels = counts + most * np.arange(len(counts))[:, None]

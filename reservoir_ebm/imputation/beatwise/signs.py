@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Indices, Spans
-from reservoir_ebm.core.running import median
-from reservoir_ebm.core.spans import samples_in
 from reservoir_ebm.imputation.beatwise.witness import Witness
 
 NEAR, FAR = 4, 40  # beats on each side
@@ -38,8 +36,8 @@ class Signs(NamedTuple):
 def features(each: Sequence[Signs]) -> Array:
     """(gaps, FEATURES). Sizes enter as logs, each with a floor."""
     signs = Signs(*np.array(each, np.float64).T)
-    sizes = signs.cost, signs.variety, signs.wander, signs.stretch
-    sizes += signs.unrest, signs.premature, signs.oddness
+    sizes = [signs.cost, signs.variety, signs.wander, signs.stretch]
+    sizes += [signs.unrest, signs.premature, signs.oddness]
     columns = [
         np.ones(len(each)),
         signs.blind,
@@ -54,29 +52,33 @@ def features(each: Sequence[Signs]) -> Array:
     return np.array(columns).T
 
 
-def rhythm_signs(beats: Array, witness: Witness, seen: Spans, gaps: Spans) -> list[Array]:
-    """The last six of `Signs`, for each gap. `seen` is what the gaps' own lead saw."""
+def rhythm_signs(
+    beats: Array, witnesses: Sequence[Witness], seen_before: Indices, gaps: Spans, leads: Indices
+) -> list[Array]:
+    """The last six of `Signs`, for each gap. `seen_before` counts what each lead saw."""
     first, last = beats.searchsorted(gaps).T
-    logs, at = np.log(beats[1:] - beats[:-1]), beats.astype(np.int64)
-    is_seen = samples_in(seen, at[:-1], at[1:]) > SEEN_SHARE * (beats[1:] - beats[:-1])
+    intervals, reached = beats[1:] - beats[:-1], seen_before[:, beats.astype(np.int64)]
+    logs, is_seen = np.log(intervals), reached[:, 1:] - reached[:, :-1] > SEEN_SHARE * intervals
     outward = np.arange(FAR - 1)
     beside = np.array([first[:, None] - 2 - outward, last[:, None] + outward]).swapaxes(0, 1)
     far = _at(logs, beside)  # (gaps, 2, intervals), from the gap outward
-    usual = median(far[..., :NEAR].reshape(len(gaps), -1))
+    near, each = np.sort(far[..., :NEAR].reshape(len(gaps), -1)), np.arange(len(gaps))
+    counts = np.isfinite(near).sum(1)
+    usual = (near[each, (counts - 1) // 2] + near[each, counts // 2]) / 2
     changes = far.copy()
     changes[..., 0] -= usual[:, None]
     changes[..., 1:] -= far[..., :-1]
     there, changes = np.isfinite(changes), np.fmax(np.abs(changes), 0)
-    around = np.sort(_at(np.where(is_seen, logs, np.nan), beside).reshape(len(gaps), -1))
+    counted = is_seen[leads[:, None, None], beside.clip(0, len(logs) - 1)]
+    around = np.sort(np.where(counted, far, np.nan).reshape(len(gaps), -1))
     ranks = (USUAL_SHARE * np.isfinite(around).sum(1)).astype(np.int64)
-    own, longest_usual = within(logs, first - 1, last), around[np.arange(len(gaps)), ranks]
-    before, after = witness.beats.searchsorted(gaps).T
+    own, longest_usual = _within(logs, first - 1, last), around[each, ranks]
     sizes = np.array(
         [
             np.fmax.reduce(np.abs(own - usual[:, None]), 1, initial=0),
             changes[..., :NEAR].sum((1, 2)) / np.maximum(there[..., :NEAR].sum((1, 2)), 1),
             (changes > PREMATURE).sum((1, 2)) / np.maximum(there.sum((1, 2)), 1),
-            1 - np.fmin.reduce(within(witness.likeness, before - NEAR, after + NEAR), 1, initial=1),
+            list(map(_oddness, [witnesses[lead] for lead in leads.tolist()], gaps)),
         ]
     )
     sizes[:, np.isnan(usual)] = 1
@@ -84,7 +86,12 @@ def rhythm_signs(beats: Array, witness: Witness, seen: Spans, gaps: Spans) -> li
     return [last - first, *sizes, pause]
 
 
-def within(values: Array, firsts: Indices, lasts: Indices) -> Array:
+def _oddness(witness: Witness, gap: Indices) -> float:
+    before, after = witness.beats.searchsorted(gap).tolist()
+    return 1 - min(witness.likeness[max(before - NEAR, 0) : after + NEAR].tolist(), default=1)
+
+
+def _within(values: Array, firsts: Indices, lasts: Indices) -> Array:
     """(runs, longest): `values` from each first up to each last, padded with NaN."""
     places = firsts[:, None] + np.arange((lasts - firsts).max())
     return _at(values, np.where(places < lasts[:, None], places, -1))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Mask
+from reservoir_ebm.core.running import median, quantile
 from reservoir_ebm.core.spans import mask_of, nearest
 from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
 from reservoir_ebm.imputation.beatwise.witness import Witness, samples_of
@@ -124,7 +125,8 @@ def _same_heart(witness: Witness, reference: Witness, both: Mask, fs: float) -> 
     pair = np.minimum(
         [each.envelope[::step][both[::step]] for each in (witness, reference)], HIGHEST
     )
-    (own, shared), (_, theirs) = np.cov(pair)
+    pair = pair - pair.mean(1, keepdims=True)
+    (own, shared), (_, theirs) = (pair @ pair.T / (pair.shape[1] - 1)).tolist()
     return bool(shared > SAME_HEART * np.sqrt(own * theirs) + 1e-6)
 
 
@@ -132,7 +134,7 @@ def _gain(witness: Witness, known: Mask, reference: Witness) -> float:
     """What brings out the beats that are faint in this lead, such as normal ones among ectopic."""
     at = samples_of(reference.beats)
     heights = witness.envelope[at[known[at]]]
-    faintest = np.quantile(heights, FAINT_SHARE) if len(heights) else FAINT
+    faintest = quantile(heights, FAINT_SHARE) if len(heights) else FAINT
     return float(FAINT / max(faintest, FAINT / MOST_GAIN))
 
 
@@ -146,11 +148,11 @@ def _checked(witness: Witness, better: Witness, fs: float) -> Witness:
         beats[np.abs(nearest(others.beats, beats) - beats) > SAME_BEAT_S * fs]
         for beats, others in ((own, better), (theirs, witness))
     )
-    slips, reach = np.sort(np.r_[added, missed]), SLIPS_WITHIN_S * fs
-    runs = (
-        np.c_[slips[: 1 - SLIPS], slips[SLIPS - 1 :]] if len(slips) >= SLIPS else np.empty((0, 2))
-    )
-    doubted = samples_of(runs[np.diff(runs)[:, 0] < reach] + [-reach / 2, reach / 2])
+    slips, reach = np.sort(np.concatenate([added, missed])), SLIPS_WITHIN_S * fs
+    if len(slips) < SLIPS:
+        return witness
+    runs = np.array([slips[: 1 - SLIPS], slips[SLIPS - 1 :]]).T
+    doubted = samples_of(runs[runs[:, 1] - runs[:, 0] < reach] + [-reach / 2, reach / 2])
     return replace(witness, trusted=witness.trusted & ~mask_of(doubted, len(both)))
 
 
@@ -159,7 +161,7 @@ def _delay(witness: Witness, reference: Witness, fs: float) -> float:
         return 0.0
     apart = witness.beats - nearest(reference.beats, witness.beats)
     apart = apart[np.abs(apart) <= SAME_BEAT_S * fs]
-    return float(np.median(apart)) if len(apart) else 0.0
+    return float(median(apart)) if len(apart) else 0.0
 
 
 def _pooled_beats(witnesses: Sequence[Witness], delays: Array, fs: float) -> Array:

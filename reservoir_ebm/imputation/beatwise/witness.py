@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
-from reservoir_ebm.core.compiled import compiled
-from reservoir_ebm.core.running import running_median
+from reservoir_ebm.core.compiled import kernel
+from reservoir_ebm.core.running import median, quantile, running_median
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.signals import envelopes
 from reservoir_ebm.signals.kind import Beats
@@ -58,32 +58,33 @@ class Witness:
         if len(beats) < 2:
             return cls(envelope, np.zeros_like(seen), beats[:0], beats[:0], 0.0)
         at, half = samples_of(beats), round(SHAPE_S * fs)
-        waves = envelopes.slope(values, max(1, round(shape.slope_s * fs))).take(
-            at[:, None] + np.r_[-half : half + 1 : max(1, round(fs / SHAPE_FS))], mode="clip"
+        around = np.arange(-half, half + 1, max(1, round(fs / SHAPE_FS)))
+        waves = shape.slope(values, fs).take(at[:, None] + around, mode="clip")
+        likeness, up, down = np.zeros(len(waves)), waves.max(1), -waves.min(1)
+        _compare(waves, likeness)
+        edges = np.concatenate([[0], at, [len(values)]])
+        floors = np.minimum.reduceat(np.where(known, envelope, np.inf), edges[:-1])
+        floors, intervals = floors.clip(1 / FULL_CONTRAST, 1), edges[1:] - edges[:-1]
+        contrast, between = (
+            envelope[at] / np.minimum(floors[:-1], floors[1:]),
+            np.array([intervals, floors]),
         )
-        likeness, up, down = _likeness(waves), waves.max(1), -waves.min(1)
-        floors = np.minimum.reduceat(np.where(known, envelope, np.inf), np.r_[0, at]).clip(
-            1 / FULL_CONTRAST, 1
-        )
-        contrast = envelope[at] / np.minimum(floors[:-1], floors[1:])
-        edges = np.r_[0, at, len(values)]
-        intervals = np.diff(edges)
-        usual, usual_floor = running_median(
-            np.c_[np.r_[np.nan, intervals[1:-1], np.nan], floors], NEIGHBOURS
-        ).T
+        between[0, 0] = between[0, -1] = np.nan
+        usual, usual_floor = running_median(between.T, NEIGHBOURS).T
 
-        alike = np.clip(1 - UNLIKE * (1 - np.median(likeness)), *ALIKE)
-        real = (running_median(np.c_[likeness, contrast], RUN) >= [alike, CONTRAST]).all(1)
+        alike = min(max(1 - UNLIKE * (1 - median(likeness)), ALIKE[0]), ALIKE[1])
+        real = (running_median(np.array([likeness, contrast]).T, RUN) >= [alike, CONTRAST]).all(1)
         real &= shape.rising | (np.minimum(up, down) > TWO_SIDED * np.maximum(up, down))
         odd = (likeness < alike) | (envelope[at] < FAINT)
         disturbs = intervals[:-1] + intervals[1:] > UNDISTURBED * usual[1:]
         calm = np.maximum(floors[:-1], floors[1:]) < np.maximum(RESTLESS * usual_floor[1:], CALM)
         real &= ~odd | (disturbs & calm)
-        alive = np.r_[True, real] & np.r_[real, True]
-        alive &= ~(np.r_[False, likeness < ALIKE[0]] & (intervals > COMPENSATED * usual))
+        alive = np.ones(len(intervals), bool)
+        alive[1:] = real & ~((likeness < ALIKE[0]) & (intervals[1:] > COMPENSATED * usual[1:]))
+        alive[:-1] &= real
         # A beat can fail to raise a pulse, so only an ECG's silence may be a pause.
         silent = intervals > PAUSE * usual
-        ordinary = np.repeat(alive & ~silent, intervals) & known
+        ordinary = (alive & ~silent).repeat(intervals) & known
         for index in np.flatnonzero(alive & silent).tolist():
             own = np.arange(edges[index] + round(envelopes.T_WAVE_S * fs), edges[index + 1] - half)
             near = np.arange(*edges.take([index - NEIGHBOURS, index + NEIGHBOURS + 1], mode="clip"))
@@ -91,7 +92,7 @@ class Witness:
                 values, envelope, own[known[own]], near[ordinary[near]], fs
             )
         trusted = np.repeat(alive, intervals) | mask_of(at[real, None] + [-half, half], len(known))
-        quality = shape.precision * float(np.median(contrast[real])) if real.any() else 0.0
+        quality = shape.precision * float(median(contrast[real])) if real.any() else 0.0
         return cls(envelope, trusted & seen, beats[real], likeness[real], quality)
 
 
@@ -108,25 +109,23 @@ def _is_a_pause(values: Array32, envelope: Array32, own: Indices, near: Indices,
     def texture(at: Indices) -> Array:
         before, after = (values.take(at + by, mode="clip") for by in (-1, 1))
         roughness = np.abs(before - 2 * values[at] + after).mean(-1)
-        return np.stack([np.median(envelope[at], -1), roughness], -1) + 1e-4
+        return np.stack([median(envelope[at]), roughness], -1) + 1e-4
 
-    quiet = near[envelope[near] <= np.quantile(envelope[near], QUIET_SHARE)]
+    quiet = near[envelope[near] <= quantile(envelope[near], QUIET_SHARE)]
     ratios = texture(own[: len(own) // moment * moment].reshape(-1, moment)) / texture(quiet)
     stir, roughness = ratios.T
-    natural = STIR[0] <= stir.min() and np.median(stir) <= STIR[1]
+    natural = STIR[0] <= stir.min() and median(stir) <= STIR[1]
     return bool(natural and ROUGHNESS[0] <= roughness.min() and roughness.max() <= ROUGHNESS[1])
 
 
-@compiled
-def _likeness(waves: Array32) -> Array:
+@kernel
+def _compare(waves: Array32, likeness: Array) -> None:
     """How like each wave is, in shape and in size, to the most like it nearby."""
-    likeness = np.zeros(len(waves))
     for beat in range(len(waves)):
         for other in range(beat + 1, min(beat + RELATIVES + 1, len(waves))):
             shared = energy = np.float32(1e-12)
             for place in range(waves.shape[1]):
-                shared += waves[beat, place] * waves[other, place]
-                energy += waves[beat, place] ** 2 + waves[other, place] ** 2
+                own, theirs = waves[beat, place], waves[other, place]
+                shared, energy = shared + own * theirs, energy + own * own + theirs * theirs
             likeness[beat] = max(likeness[beat], 2 * shared / energy)
             likeness[other] = max(likeness[other], 2 * shared / energy)
-    return likeness

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from reservoir_ebm.core.arrays import Array, Array32, Signal
+from reservoir_ebm.core.arrays import Array, Array32, Indices, Signal
 from reservoir_ebm.core.running import box_means
 from reservoir_ebm.imputation.beatwise import signs
 from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
@@ -25,6 +26,7 @@ from reservoir_ebm.signals.kinds import KINDS
 FEATURES, HIDDEN, TERMS = 14 + signs.FEATURES + len(KINDS), 24, 6
 OF_THE_ESTIMATE = 4  # terms; the rest are of the whole fill
 POINTS = 24  # samples of each gap on which it is fitted
+KNOTS_FS = 90.0  # the α are worked out at this rate or more, and joined by lines
 LOCAL_S, SLOW_S = 0.025, 0.2  # on each side
 # The estimate's envelope differs from the whole fill's by this share: not at all, and wholly.
 SAME, DIFFERENT = 0.12, 0.15
@@ -41,8 +43,16 @@ class Blend(SmallNetwork):
         own, sides, first = batch.head_curves[0], batch.head_curves[1:], batch.first
         if not batch.beats or not first.has_head:
             return RawFills(batch, batch.beat_curves[0] if batch.beats else own, own, sides)
-        features, terms, prior = _inputs(batch)
-        alphas = self.scores(features).T if self.gaps else np.zeros_like(terms)
+        rows, step = batch.rows, max(int(first.head.fs / KNOTS_FS), 1)
+        knots = np.flatnonzero(
+            (rows.places % step == 0) | (rows.places == rows.spread(rows.lengths - 1))
+        )
+        features, terms, prior = _inputs(batch, knots)
+        scores, samples = (
+            self.scores(features).T * bool(self.gaps),
+            np.arange(len(own), dtype=float),
+        )
+        alphas = np.array([np.interp(samples, knots, each) for each in scores])
         alphas[0] += prior
         moves, beats = alphas * terms, first.kind.beats
         estimate, drift = own + moves[:OF_THE_ESTIMATE].sum(0), moves[OF_THE_ESTIMATE:].sum(0)
@@ -62,10 +72,10 @@ class Blend(SmallNetwork):
         rows = []
         for batch in Batch.all_of(cases):
             if batch.beats and batch.first.has_head:
-                features, terms, prior = _inputs(batch)
                 truth, at = batch.on_scale(batch.own(truths)), batch.rows.points(POINTS)
+                features, terms, prior = _inputs(batch, at)
                 misses = truth - [batch.head_curves[0] + prior * terms[0], batch.beat_curves[0]]
-                rows.append((features[at], terms.T[at], misses.T[at]))
+                rows.append((features, terms.T[at], misses.T[at]))
         if not rows:
             return
         design, *arrays = (np.concatenate(each, dtype="f") for each in zip(*rows, strict=True))
@@ -79,8 +89,8 @@ class Blend(SmallNetwork):
         self.fit_in_batches(design, loss)
 
 
-def _inputs(batch: Batch) -> tuple[Array32, Signal, Signal]:
-    """The features (samples, FEATURES), the terms (TERMS, samples), and α₁ before any fit."""
+def _inputs(batch: Batch, at: Indices) -> tuple[Array32, Signal, Signal]:
+    """The FEATURES `at` some samples; and at all, the TERMS and α₁ before any fit."""
     rows, fs = batch.rows, batch.first.head.fs
     own, own_below, own_above = batch.head_curves.astype(np.float32)
     whole, blurred, below, above, wander = batch.beat_curves.astype(np.float32)
@@ -95,18 +105,18 @@ def _inputs(batch: Batch) -> tuple[Array32, Signal, Signal]:
     sizes += WIDTH_FLOOR
     inward = np.minimum(rows.places + 1, rows.spread(rows.lengths) - rows.places)
     heads = [each.head for each in batch.gaps]
-    of_the_gap = [
+    of_the_gap: list[ArrayLike] = [
         np.log(rows.lengths / fs),
         np.log([each.completion.energy + 1e-6 for each in heads]),
         [each.completion.imputed_fraction for each in heads],
         [each.missing_fraction for each in heads],
     ]
-    constant = np.concatenate([of_the_gap, batch.context_features.T], dtype="f")
-    features = np.concatenate(
-        [np.log(sizes), np.log([inward / fs], dtype="f"), rows.spread(constant)]
-    )
+    constant = np.concatenate([np.array(of_the_gap), batch.context_features.T], dtype="f")
+    gap = rows.edges.searchsorted(at, "right") - 1
+    logs = np.log(np.concatenate([sizes.take(at, 1), [inward[at] / fs]], dtype="f"))
+    features = np.moveaxis(np.concatenate([logs, constant.take(gap, 1)]), 0, -1)
     prior = batch.first.guided * sizes[0] ** 2 / (sizes[0] ** 2 + sizes[1] ** 2)
-    return features.T, np.array([apart, sharpening, slow, sway, -slow, sway]), prior
+    return features, np.array([apart, sharpening, slow, sway, -slow, sway]), prior
 
 
 def _lacking(estimate: Array, whole: Array, beats: Beats, batch: Batch) -> Signal:

@@ -17,7 +17,7 @@ from reservoir_ebm.signals.kind import Kind
 from reservoir_ebm.signals.kinds import KINDS
 
 GUIDED_SHARE = 0.5  # of a gap, that another lead must have seen
-SAMPLES_AT_ONCE = 4096  # keeps a batch in the processor's cache
+SAMPLES_AT_ONCE = 8192  # keeps a batch in the processor's cache
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,10 @@ or in a sine wave is easy to fill, and must still not be called reliable.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
-from reservoir_ebm.core.compiled import compiled
-from reservoir_ebm.core.running import average_at, running_median
+from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Spans
+from reservoir_ebm.core.compiled import kernel
+from reservoir_ebm.core.running import average_at, box_sums, running_median
 
 FS = 200.0
 BLOCK = 400  # steps; nearly every block holds a beat
@@ -20,6 +19,8 @@ MIN_BLOCKS = 2
 KNOWN_BEATS = 3  # from each side of a gap, that are looked for close to it
 MATCH = 0.75  # the likeness at which one is found
 EXTREME = 0.25  # of a wave's range, at each end
+SLOPE, SMOOTHING = np.array([1, 0, -1], "f") / 2, np.array([1, 2, 3, 2, 1], "f") / 9
+BUMP = np.hanning(11).astype(np.float32)
 LAXER = 0.97  # one block shows a beat if it reaches this share of each sign
 # The least that an ECG shows of each sign, and what that sign rules out.
 LEAST = np.array(
@@ -46,9 +47,10 @@ def looks_like_ecg(values: Array, present: Mask, fs: float, gaps: Spans, offset:
     seen = present.take(grid.astype(np.int64), mode="clip")
     seen &= (grid >= 0) & (grid < len(values))
     coarse = average_at(values, grid, step)
-    slope = np.gradient(coarse)
-    smooth = np.convolve(slope, [1 / 9, 2 / 9, 3 / 9, 2 / 9, 1 / 9], "same")
-    power = np.convolve(smooth**2, np.hanning(11), "same").reshape(count, BLOCK)
+    slope = np.convolve(coarse.astype(np.float32), SLOPE, "same")
+    slope[0], slope[-1] = coarse[1] - coarse[0], coarse[-1] - coarse[-2]
+    smooth = np.convolve(slope, SMOOTHING, "same")
+    power = np.convolve(smooth**2, BUMP, "same").reshape(count, BLOCK)
     peaks = power.argmax(1) + BLOCK * np.arange(count)  # each block's steepest wave
     signs = _signs(coarse, slope, smooth, peaks, seen.reshape(count, BLOCK))
     ends = np.clip((gaps - grid[0]) / step, 0, len(grid)).astype(np.int64)
@@ -59,7 +61,7 @@ def looks_like_ecg(values: Array, present: Mask, fs: float, gaps: Spans, offset:
     return (usual >= LEAST).all(1) & _between_beats(smooth, seen, beats, ends)
 
 
-def _between_beats(smooth: Array, seen: Mask, beats: Indices, ends: Indices) -> Mask:
+def _between_beats(smooth: Array32, seen: Mask, beats: Indices, ends: Indices) -> Mask:
     """Whether the two seconds of signal on each side of a gap hold one of the beats near it.
 
     They do not where an electrode came off, or in a pause. The recording's end counts as a beat.
@@ -70,31 +72,33 @@ def _between_beats(smooth: Array, seen: Mask, beats: Indices, ends: Indices) -> 
     nearest = np.searchsorted(beats, ends[:, :1]) + np.arange(-KNOWN_BEATS, KNOWN_BEATS)
     known = beats.take(nearest, mode="clip")
     known[np.abs(known - ends[:, :1]) > 2 * AROUND * BLOCK] = -1
-    before, after = (_found(smooth, seen, known, ends[:, at].copy(), 2 * at - 1) for at in (0, 1))
-    return before & after
+    energies, found = (
+        box_sums(smooth**2, HALF_BEAT // 2, HALF_BEAT // 2),
+        np.zeros(ends.shape, bool),
+    )
+    _find(smooth, energies, seen, known, ends, found)
+    return found[:, 0] & found[:, 1]
 
 
-@compiled
-def _found(smooth: Array, seen: Mask, known: Indices, starts: Indices, way: int) -> Mask:
-    found = np.zeros(len(starts), np.bool_)
-    for gap in range(len(starts)):
-        at, left = starts[gap], BLOCK
-        while left and HALF_BEAT <= at < len(smooth) - HALF_BEAT and not found[gap]:
-            for beat in known[gap]:
-                found[gap] |= beat >= 0 and _match(smooth, at, beat) >= MATCH
-            at, left = at + way, left - seen[at]
-        found[gap] |= left > 0
-    return found
-
-
-@compiled
-def _match(smooth: Array, one: int, other: int) -> float:
-    """How like the waves at two places are, in shape and in size: up to 1."""
-    shared, energy = 0.0, 1e-12
-    for by in range(-HALF_BEAT // 2, HALF_BEAT // 2 + 1):
-        shared += smooth[one + by] * smooth[other + by]
-        energy += smooth[one + by] ** 2 + smooth[other + by] ** 2
-    return 2 * shared / energy
+@kernel
+def _find(
+    smooth: Array32, energies: Array32, seen: Mask, known: Indices, ends: Indices, found: Mask
+) -> None:
+    """Two waves are alike, in shape and in size, by 2 a·b / (a·a + b·b)."""
+    for gap in range(len(ends)):
+        for side in range(2):
+            at, left, done = ends[gap, side], BLOCK, False
+            while left and HALF_BEAT <= at < len(smooth) - HALF_BEAT and not done:
+                for each in range(known.shape[1]):
+                    beat, shared = known[gap, each], np.float32(0)
+                    needed = MATCH / 2 * (energies[at] + energies[beat]) + 1e-12
+                    if beat >= 0 and energies[at] * energies[beat] >= needed * needed:
+                        own, other = smooth[at - HALF_BEAT // 2 :], smooth[beat - HALF_BEAT // 2 :]
+                        for by in range(HALF_BEAT + 1):
+                            shared += own[by] * other[by]
+                        done |= shared >= needed
+                at, left = at + 2 * side - 1, left - seen[at]
+            found[gap, side] = done or left > 0
 
 
 def _signs(coarse: Array, slope: Array, smooth: Array, peaks: Indices, seen: Mask) -> Array:
@@ -121,13 +125,16 @@ def _signs(coarse: Array, slope: Array, smooth: Array, peaks: Indices, seen: Mas
 
 def _likeness(waves: Array, peaks: Indices) -> Array:
     """How like each wave is, in shape and in size, to the second most like it nearby: up to 1."""
-    size = 2 * HALF_BEAT + 1
-    slipped = sliding_window_view(waves, size, axis=1)
-    energy = np.einsum("bsw,bsw->bs", slipped, slipped) + 1e-12
-    alike = np.zeros((2, AROUND, len(waves)))
-    for lag in range(1, min(AROUND + 1, len(waves))):
-        shared = np.einsum("bsw,bw->bs", slipped[lag:], slipped[:-lag, SLIP])
-        both = (2 * shared / (energy[lag:] + energy[:-lag, SLIP, None])).max(1)
-        both *= peaks[lag:] - peaks[:-lag] > size  # not one wave, seen from two blocks
-        alike[0, lag - 1, lag:], alike[1, lag - 1, :-lag] = both, both
-    return np.sort(alike.reshape(-1, len(waves)), axis=0)[-2]
+    size, block = 2 * HALF_BEAT + 1, np.arange(len(waves))[:, None]
+    slipped = waves[:, np.arange(2 * SLIP + 1)[:, None] + np.arange(size)]
+    energy, earlier = np.vecdot(slipped, slipped) + 1e-12, block - np.arange(1, AROUND + 1)
+    own, theirs = (
+        slipped[:, SLIP].take(earlier, 0, mode="clip"),
+        energy[:, SLIP].take(earlier, mode="clip"),
+    )
+    both = (2 * (slipped @ own.mT) / (energy[..., None] + theirs[:, None])).max(1)
+    apart = peaks[:, None] - peaks.take(earlier, mode="clip")
+    both *= (earlier >= 0) & (apart > size)  # not one wave, seen from two blocks
+    alike = np.zeros((len(waves) + AROUND, 2, AROUND))
+    alike[AROUND:, 0], alike[earlier + AROUND, 1, np.arange(AROUND)] = both, both
+    return np.sort(alike[AROUND:].reshape(len(waves), -1))[:, -2]

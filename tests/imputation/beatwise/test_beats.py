@@ -1,11 +1,16 @@
 """A fill keeps the heartbeat, in every lead, and believes only leads that are alive."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from scipy.signal import find_peaks
 
 import reservoir_ebm
 from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.imputation.beatwise import fill, rhythm
+from reservoir_ebm.imputation.calibration import evidence
+from reservoir_ebm.imputation.request import Request
 
 FS = 360
 RNG = np.random.default_rng(0)
@@ -116,3 +121,41 @@ def test_a_printout_is_completed(default_model, heart):
     filled = default_model.impute(np.where(hidden, np.nan, truth), FS).signal
     for lead in (0, 2):
         assert np.corrcoef(*(x[hidden[:, lead], lead] for x in (filled, truth)))[0, 1] > 0.88
+
+
+def test_a_lead_with_little_signal_is_left_to_a_live_lead_but_not_to_a_dead_one(
+    default_model, heart, hide
+):
+    truth = heart(SINUS)[0][:3600]
+    short = hide(truth[:, 0], (1800, 3500))
+    for other, has_head in [(truth[:, 1], False), (np.zeros(3600), True)]:
+        (found,) = default_model.evidence(Request.of(np.c_[short, other], FS))
+        assert found.has_head == has_head
+
+
+def test_a_leads_fill_does_not_depend_on_the_batch(default_model, heart, hide, monkeypatch):
+    truth = heart(IRREGULAR)[0][:9000]
+    damaged = hide(truth, (0, 200), (4000, 4500), (8900, 9000))
+    damaged[6000:6300, 0] = damaged[6100:6400, 2] = np.nan
+    together = default_model.impute(damaged, FS)
+    for module in (fill, evidence):
+        monkeypatch.setattr(module, "SAMPLES_AT_ONCE", 1)
+    monkeypatch.setattr(rhythm, "LAPSES_AT_ONCE", 1)
+    apart = default_model.impute(damaged, FS)
+    for curve in ("signal", "estimate", "upper"):
+        np.testing.assert_allclose(getattr(apart, curve), getattr(together, curve), atol=1e-4)
+    for one, other in zip(apart.gaps, together.gaps, strict=True):
+        assert astuple(one)[:-1] == pytest.approx(astuple(other)[:-1], rel=1e-3)
+
+
+def test_leads_that_each_lose_their_own_packets_make_few_tasks(default_model, heart, monkeypatch):
+    rng, counts = np.random.default_rng(0), []
+    truth = heart(SINUS)[0][:14400] @ rng.normal(size=(3, 8))
+    hidden = np.repeat(rng.random((400, 8)) < 0.15, 36, 0)
+    tasks = fill.Heart._tasks
+    monkeypatch.setattr(
+        fill.Heart, "_tasks", lambda *a: counts.append(len(got := tasks(*a))) or got
+    )
+    result = default_model.impute(np.where(hidden, np.nan, truth), FS)
+    assert max(counts) < 20 < len(result.gaps) / 16
+    assert np.abs(result.signal - truth)[hidden].mean() < 0.25 * np.abs(truth).mean()

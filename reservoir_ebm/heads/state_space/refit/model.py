@@ -89,7 +89,7 @@ class Refit(nn.Module):
             share = np.arange(SCORED_SAMPLES) + torch.rand((), generator=generator).item()
             places = np.floor(gaps[:, :1] + share / SCORED_SAMPLES * np.diff(gaps))
             prediction = self.readout(states, gaps, places)
-            values = prediction.centre.new_tensor(context.values)
+            values = prediction.centre.new_tensor(context.strip.values)
             truth, before = values[places.astype(np.int64)], values[gaps[:, 0] - 1]
             both = torch.stack([truth, wrong_completions(negatives, truth, before, generator)])
             right, wrong = misfit_energy(both, prediction.centre, prediction.spread, self.nu)
@@ -118,7 +118,7 @@ class Refit(nn.Module):
         return [done[row] for row in range(len(gaps))]
 
     def _context(self, strip: Strip) -> Context:
-        return Context(strip.wider or strip, strip.fs / self.fs)
+        return Context([strip.wider or strip], strip.fs / self.fs)
 
     def _trust(self, moments: np.ndarray) -> np.ndarray:
         return np.interp(moments / self.fs, self.context_s, (0.0, 1.0))

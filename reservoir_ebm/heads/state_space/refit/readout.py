@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array, Indices, Spans
 from reservoir_ebm.heads.analogs.context import Context
-from reservoir_ebm.heads.analogs.copies import read_copies
 from reservoir_ebm.heads.analogs.ridge import ridge_mixing
 from reservoir_ebm.heads.state_space.refit.neighbours import find_neighbours
 from reservoir_ebm.heads.state_space.refit.states import States
@@ -71,7 +70,7 @@ class LocalReadout(nn.Module):
         anchors = context.anchors(gaps)
         beside = gaps - np.array([1, 0])
         sides = (context.weight_between(beside, beside + 1) > 0).astype(np.float32)
-        arrays = states.values.detach().cpu().numpy(), context.grid_weight, anchors, sides
+        arrays = states.values.detach().cpu().numpy(), context.grid_weight[0], anchors, sides
         steps, penalties, moments = find_neighbours(*arrays, self.reach, self.counts)
         steps = np.pad(steps, ((0, 0), (1, 0), (0, 0)))  # the gap itself comes first
         shifts = torch.from_numpy(steps * context.step).to(states.values.device)
@@ -92,9 +91,7 @@ class LocalReadout(nn.Module):
         mixing = ridge_mixing(regressors, shares, (ridge * size)[:, 0] + FLOOR**2, inflation)
 
         along = (places - gaps[:, :1] + 1) / (np.diff(gaps) + 1)
-        copies, sources = read_copies(
-            context.values, context.strip.source, places, along, shifts[:, 1:].contiguous()
-        )
+        copies, sources = context.values.read(places, along, shifts[:, 1:].contiguous())
         ramps = tensor(np.stack([1 - along, along], 1))
         members = (mixing @ copies.baddbmm(levels[:, 1:], ramps, alpha=-1)) + levels[:, :1] @ ramps
         logits = absent - power * (distance @ ramps.lerp(ramps.flip(1), FAR_SHARE)).log()
@@ -121,9 +118,7 @@ def _beside(context: Context, gaps: Spans, shifts: Tensor, sides: Tensor) -> tup
     reach = np.maximum(np.round(np.array([0, *EDGES_S]) * context.strip.fs), np.arange(bins + 1))
     edges = gaps[..., None] + np.array([[-1], [1]]) * reach
     along = np.tile(np.repeat([0.0, 1.0], bins + 1), (len(gaps), 1))
-    totals, _ = read_copies(
-        context.total, context.strip.source, edges.reshape(len(gaps), -1), along, shifts
-    )
+    totals, _ = context.total.read(edges.reshape(len(gaps), -1), along, shifts)
     means = (totals.unflatten(-1, (2, -1)).diff() / totals.new_tensor(np.diff(edges[0]))).float()
     levels = means[..., 0].lerp(means[..., 0].flip(-1), 1 - sides[:, None])
     flanks = torch.cat([levels.diff()[..., None].expand(-1, -1, 2, 1), means[..., 1:]], -1)
