@@ -9,7 +9,9 @@ from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Spans
 from reservoir_ebm.core.running import average_at, median
 
 FS = 120.0
-OFFSETS_S = np.arange(-round(0.3 * FS), round(0.45 * FS)) / FS  # from the P wave to the T wave
+SLIP = 4  # steps by which a beat's time, as another lead shows it, may be off
+# From the P wave to the T wave, with room to slip.
+OFFSETS_S = np.arange(-round(0.3 * FS) - SLIP, round(0.45 * FS) + SLIP) / FS
 # Of the interval before a beat and after it. Their sum is over 1, so that neighbours cross-fade.
 REACH = np.array([0.45, 0.75])
 QRS_S = np.linspace(-0.1, 0.1, 11)

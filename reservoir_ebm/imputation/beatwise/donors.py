@@ -7,22 +7,24 @@ how its intervals differ. Where nothing was seen, the intervals alone tell an ea
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
 from reservoir_ebm.core.compiled import kernel
-from reservoir_ebm.imputation.beatwise.cycles import FS, OFFSETS_S, REACH, Cycles
+from reservoir_ebm.imputation.beatwise.cycles import FS, OFFSETS_S, REACH, SLIP, Cycles
 
 LIBRARY, DONORS = 128, 16  # the beats nearest in time, and the best of those
 LEAST_INTACT, INTACT_POWER = 0.3, 4.0  # of a donor's measured share, times that of its QRS
 MATCHED_LEADS = 3
-MOST_SHIFT = 1.5  # steps by which a donor may be moved to fit
+MOST_SHIFT = 1.5  # steps by which a donor may be moved to fit, after it has slipped whole ones
+SLIP_COST = 0.02  # a share, for the square of those
 NOISE, UNSEEN = 1e-4, 3e-4  # the least squared difference of a step, and that of one not measured
 LEAST_STEPS = 10  # of noise, so that a few seen steps do not decide
-TYPICAL_POWERS = np.array([3.0, 0.5])  # on a donor's likeness to the rest: beat unseen, and seen
+TYPICAL_POWER = 3.0  # on a donor's likeness to the rest, where no lead of its kind saw the beat
 INTERVAL_TOLERANCE = 0.15  # in log length
 FAR_S = 15.0  # a donor this far away has half the weight
 AT_THE_BEAT = np.abs(OFFSETS_S) < 0.03
-TAPER = np.exp(-np.abs(OFFSETS_S)).astype(np.float32)
+TAPER = np.pad(np.exp(-np.abs(OFFSETS_S[SLIP:-SLIP])).astype(np.float32), SLIP)
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,11 @@ def find_donors(
     leads = (-worth).argsort(1)[:, :MATCHED_LEADS].copy()
     weight = cycles.seen[leads, targets[:, None]] * inside[:, None]
     noise = NOISE * (weight.sum((1, 2)) + LEAST_STEPS)
-    cost, steps = np.zeros((2, *index.shape))
-    _compare(cycles.waves, cycles.seen, leads, targets, index, weight, cost, steps)
+    timed = weight[..., AT_THE_BEAT].any(2)
+    aligned = (timed & akin[leads]).any(1)
+    play = SLIP * (aligned & ~weight[:, 0, AT_THE_BEAT].all(1))
+    (cost, steps), slips = np.zeros((2, *index.shape)), np.zeros(index.shape, np.int64)
+    _compare(cycles.waves, cycles.seen, leads, targets, index, weight, play, cost, slips, steps)
     cost[(index == targets[:, None]) | ~real] = 1e9
 
     apart = cycles.times[index] - cycles.times[targets, None]
@@ -73,33 +78,31 @@ def find_donors(
         (cost + noise[:, None]) * unlike[0] * unlike[1] * (1 + np.abs(apart) / (FAR_S * cycles.fs))
     )
     best = np.arange(len(targets))[:, None], (-weights).argsort(1)[:, :DONORS]
-    index, steps, weights = index[best], steps[best], weights[best]
+    index, slips, steps, weights = index[best], slips[best], steps[best], weights[best]
     weights /= weights.sum(1, keepdims=True)
 
     # Aligned one by one on a flank, or on another kind of signal, the donors' beats would blur.
-    timed = weight[..., AT_THE_BEAT].any(2)
     common = (steps * weights).sum(1, keepdims=True) * timed.any(1)[:, None]
-    steps = np.where((timed & akin[leads]).any(1)[:, None], steps, common)
-    rows = leads[:, None], index[..., None]
-    waves, own = cycles.waves[rows], cycles.waves[leads, targets[:, None]]
+    steps = np.where(aligned[:, None], steps, common)
+    rows = leads[:, None], index[..., None], SLIP + slips[..., None]
+    waves, seen = (_windows(each)[rows] for each in (cycles.waves, cycles.seen))
+    own, weight = cycles.waves[leads, targets[:, None], SLIP:-SLIP], weight[..., SLIP:-SLIP]
     slopes = np.gradient(waves, axis=-1)
-    weights *= (
-        _typicality(slopes * inside[:, None, None], weights)
-        ** TYPICAL_POWERS[(timed & akin[leads]).any(1).astype(int), None]
-    )
-    kept = weights.sum(1)
+    likeness = _typicality(slopes * inside[:, None, None, SLIP:-SLIP], weights)
+    variety = np.maximum(1 - np.vecdot(weights, likeness), 0)
+    weights[~aligned] *= likeness[~aligned] ** TYPICAL_POWER
     moved = waves + steps[..., None, None].astype(np.float32) * slopes - own[:, None]
-    counted = weight[:, None] * cycles.seen[rows]
+    counted = weight[:, None] * seen
     moved -= (moved * counted).sum(-1, keepdims=True) / (counted.sum(-1, keepdims=True) + 1e-6)
     return Donors(
         tasks,
         targets,
         index,
-        apart[best] + steps * cycles.fs / FS,
-        weights / kept[:, None],
+        apart[best] + (slips + steps) * cycles.fs / FS,
+        weights / weights.sum(1, keepdims=True),
         (moved * np.sqrt(counted)).reshape(*index.shape, -1),
         np.minimum(cost.min(1) / ((weight * own**2).sum((1, 2)) + noise), 1),
-        np.maximum(1 - kept, 0),
+        variety,
     )
 
 
@@ -113,6 +116,11 @@ def _libraries(intact: Array, tasks: Indices, targets: Indices) -> tuple[Indices
     sizes = np.minimum(LIBRARY, high - low)
     first, places = (own - sizes // 2).clip(low, high - sizes), np.arange(sizes.max())
     return usable.take(first[:, None] + places, mode="clip") % beats, places < sizes[:, None]
+
+
+def _windows(cycles: Array32) -> Array32:
+    """(..., steps) -> (..., slips, the steps that are compared)."""
+    return sliding_window_view(cycles, cycles.shape[-1] - 2 * SLIP, -1)
 
 
 def _typicality(slopes: Array32, weights: Array) -> Array:
@@ -133,28 +141,29 @@ def _compare(
     targets: Indices,
     index: Indices,
     weight: Array32,
+    play: Indices,
     cost: Array,
+    slips: Indices,
     steps: Array,
 ) -> None:
-    """The squared difference, less its mean, after one Gauss-Newton step in time; and the step."""
+    """The squared difference, less its mean, at the best slip and one Gauss-Newton step from it."""
     for row in range(len(targets)):
-        wanted = 0.0
+        wanted, tries = 0.0, 2 * play[row] + 1
         for slot in range(leads.shape[1]):
             for at in range(weight.shape[2]):
                 wanted += weight[row, slot, at]
-        for column in range(index.shape[1] if wanted else 0):
+        for attempt in range(tries * index.shape[1] if wanted else 0):
+            column, slip = attempt // tries, attempt % tries - play[row]
             square = pull = curve = covered = lacking = np.float32(0)
             for slot in range(leads.shape[1]):
                 lead, donor = leads[row, slot], index[row, column]
-                own, other = waves[lead, targets[row]], waves[lead, donor]
-                here, there = weight[row, slot], seen[lead, donor]
+                own, here = waves[lead, targets[row], SLIP:], weight[row, slot, SLIP:]
+                other, there = waves[lead, donor, SLIP + slip :], seen[lead, donor, SLIP + slip :]
                 count = total = squares = cross = curves = np.float32(0)
-                for at in range(len(own) - 2):
+                for at in range(len(own) - SLIP - 2):
                     share, apart = here[at + 1] * there[at + 1], other[at + 1] - own[at + 1]
-                    slope, change = (
-                        (other[at + 2] - other[at]) * np.float32(0.5),
-                        own[at + 1] - own[at],
-                    )
+                    slope = (other[at + 2] - other[at]) * np.float32(0.5)
+                    change = own[at + 1] - own[at]
                     count += share
                     lacking += (here[at + 1] - share) * change * change
                     total += share * apart
@@ -165,7 +174,7 @@ def _compare(
                 pull, curve, covered = pull + cross, curve + curves, covered + count
             step = min(max(float(-pull / (curve + 2 * square + 1e-9)), -MOST_SHIFT), MOST_SHIFT)
             left = max(float(square + 2 * step * pull + step * step * curve), 0.0) + float(lacking)
-            cost[row, column] = (
-                (left + UNSEEN * max(float(wanted - covered), 0.0)) * wanted / (covered + 1)
-            )
-            steps[row, column] = step
+            left += UNSEEN * max(float(wanted - covered), 0.0)
+            left *= (1 + SLIP_COST * slip * slip) * wanted / (float(covered) + 1)
+            if slip == -play[row] or left < cost[row, column]:
+                cost[row, column], slips[row, column], steps[row, column] = left, slip, step

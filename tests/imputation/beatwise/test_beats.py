@@ -159,3 +159,15 @@ def test_leads_that_each_lose_their_own_packets_make_few_tasks(default_model, he
     result = default_model.impute(np.where(hidden, np.nan, truth), FS)
     assert max(counts) < 20 < len(result.gaps) / 16
     assert np.abs(result.signal - truth)[hidden].mean() < 0.25 * np.abs(truth).mean()
+
+
+def test_a_beat_that_a_surviving_lead_shows_late_is_still_filled_on_time(
+    default_model, heart, hide
+):
+    normal, beats = heart(IRREGULAR, noise=0.003)
+    odd = np.convolve(np.isin(np.arange(len(normal)), beats[::3]), np.ones(91), "same") > 0
+    truth = np.c_[normal[:, 0], np.where(odd, -np.roll(normal[:, 0], 12), normal[:, 0])]
+    truth[:, 1] += np.random.default_rng(0).normal(0, 0.06, len(truth))
+    gaps = [(at - 60, at + 60) for at in beats[12::15]]
+    filled = default_model.impute(np.c_[hide(truth[:, 0], *gaps), truth[:, 1]], FS).signal
+    assert max(np.abs(filled - truth)[start:stop].max() for start, stop in gaps) < 0.2
