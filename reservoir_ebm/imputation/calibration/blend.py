@@ -55,9 +55,9 @@ class Blend(SmallNetwork):
         alphas = np.array([np.interp(samples, knots, each) for each in scores])
         alphas[0] += prior
         moves, beats = alphas * terms, first.kind.beats
-        estimate, drift = own + moves[:OF_THE_ESTIMATE].sum(0), moves[OF_THE_ESTIMATE:].sum(0)
-        if beats and beats.sways:
-            drift = _smooth(drift, SLOW_S, batch)  # or a pulse that the head mistimed shows through
+        estimate = own + moves[:OF_THE_ESTIMATE].sum(0)
+        # Smoothed, or a beat that the head mistimed would show through.
+        drift = _smooth(moves[OF_THE_ESTIMATE:].sum(0), SLOW_S, batch)
         whole, share = batch.beat_curves[0] + drift, alphas[0].clip(0, 1)
         sides = sides + share * (batch.beat_curves[2:4] - sides)
         sides += 2 * share * (1 - share) * np.abs(terms[0])
