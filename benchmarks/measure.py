@@ -9,7 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-ENOUGH_S, MOST_ROUNDS = 2.0, 7
+ENOUGH_S, MOST_ROUNDS = 1.0, 7
+ONCE = (1,)  # the scales of a case that has one size
 RUSAGE_GIB = 2**30 if sys.platform == "darwin" else 2**20
 
 Work = Callable[[], object]

@@ -27,7 +27,7 @@ THREADS = (
     "POLARS_MAX_THREADS",
 )
 ON_REQUEST = "long"
-HEADINGS = ["CPU s", "Ten times as much", "Its peak GiB", "Speed against peers"]
+HEADINGS = ["CPU s", "At ten times the size", "Peak GiB", "Our speed over a peer's"]
 
 Costs = dict[str, list[Cost]]  # of "ours" and of each peer, at each size
 
@@ -86,7 +86,7 @@ def main() -> None:
         parser.error(f"there is no group or case {', '.join(unknown)}; --help lists them")
     if args.against and not (args.against / ".venv/bin/python").exists():
         parser.error(f"{args.against} has no .venv; run `make install` there")
-    headings = HEADINGS + ["Speed against the other checkout"] * bool(args.against)
+    headings = HEADINGS + ["Over the other checkout's"] * bool(args.against)
     chosen = [case for case in CASES.values() if {case.name, case.group} & names]
     for group, cases in groupby(chosen, lambda case: case.group):
         print(f"| `{group}` | {' | '.join(headings)} |")

@@ -6,28 +6,31 @@ from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-from measure import Case, Cost, Works, process
+from measure import ONCE, Case, Cost, Works, process
 
 from cases.inputs import damaged_file
 
 HOUR_S = 3600
 QUICK_TRAINING = ("experiment=demo", "trainer.max_epochs=1")
-SHORT = ("in.edf", 20, 250, 1)
 
 command = partial(process, "reservoir-ebm")
+
+
+def _short(name: str) -> Path:
+    return damaged_file(name, 20, leads=1)
 
 
 def _impute(path: Path, *options: str, **settings: str) -> Cost:
     return command("impute", path, "-o", f"out{path.suffix}", "--force", *options, **settings)
 
 
-def start(_: int) -> Works:
+def _start(name: str) -> Callable[[int], Works]:
     peer = partial(process, "python", "-c", "import torch")
-    return {"ours": partial(_impute, damaged_file(*SHORT)), "`import torch`": peer}
+    return lambda _: {"ours": partial(_impute, _short(name)), "`import torch`": peer}
 
 
 def first(_: int) -> Works:
-    path = damaged_file(*SHORT)
+    path = _short("in.edf")
     return {"ours": lambda: _impute(path, NUMBA_CACHE_DIR=mkdtemp(dir="."))}
 
 
@@ -36,7 +39,7 @@ def _file(name: str, seconds: float, *options: str, **shape: int) -> Callable[[i
 
 
 def folder(scale: int) -> Works:
-    path = damaged_file(*SHORT)
+    path = _short("in.edf")
     Path("study").mkdir()
     for n in range(10 * scale):
         shutil.copy(path, f"study/{n}.edf")
@@ -71,14 +74,14 @@ def report(_: int) -> Works:
     return {"ours": partial(command, "report", "sweep")}
 
 
-ONCE = (1,)
 CASES = [
-    Case("command/start", "`impute`, 20 s of EDF", start, ONCE),
+    Case("command/edf", "`impute`, 20 s of EDF", _start("in.edf"), ONCE),
     Case("command/first", "The same, first after an install", first, ONCE),
-    Case("command/impute", "`impute`, 30 min of two leads", _file("in.edf", HOUR_S / 2)),
+    Case("command/wfdb", "`impute`, 20 s of WFDB", _start("in.hea"), ONCE),
+    Case("command/csv", "`impute`, 20 s of CSV", _start("in.csv"), ONCE),
     Case(
         "command/page",
-        "The same, with `--html` and `--json`",
+        "`impute` with `--html` and `--json`, 30 min of two leads",
         _file("in.edf", HOUR_S / 2, "--html", "out.html", "--json", "out.json"),
     ),
     Case("command/folder", "`impute`, 10 files of 20 s", folder),

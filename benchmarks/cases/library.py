@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from measure import Case, Works
+from measure import ONCE, Case, Works
 
 import reservoir_ebm
 from cases.inputs import ECG_FS, ecg, recording
@@ -98,13 +98,14 @@ def hrv(scale: int) -> Works:
 
 
 def _lorenz(duration: float) -> np.ndarray:
+    """At the tolerances that `dynamics.solve` has by default."""
     from scipy.integrate import solve_ivp
 
     def field(_: float, m: np.ndarray) -> list[float]:
         return [10 * (m[1] - m[0]), m[0] * (28 - m[2]) - m[1], m[0] * m[1] - 8 / 3 * m[2]]
 
     times = np.arange(0, duration, 0.01)
-    return solve_ivp(field, (0, duration), [1, 1, 20], "DOP853", times, rtol=1e-9, atol=1e-9).y[0]
+    return solve_ivp(field, (0, duration), [1, 1, 20], "DOP853", times, rtol=1e-11, atol=1e-12).y[0]
 
 
 def solve(scale: int) -> Works:
@@ -115,10 +116,17 @@ def solve(scale: int) -> Works:
     return {"ours": ours, "SciPy": partial(_lorenz, 2 * scale)}
 
 
-def embed(scale: int) -> Works:
+def embed(_: int) -> Works:
     from reservoir_ebm import dynamics
 
-    return {"ours": partial(dynamics.embed, _lorenz(10 * scale), dt=0.01)}
+    return {"ours": partial(dynamics.embed, _lorenz(30), dt=0.01)}
+
+
+def fit(scale: int) -> Works:
+    from reservoir_ebm import dynamics
+
+    parts = dynamics.geometric_reservoir(4, 60, 240), dynamics.PolynomialFeatures(4, degree=6)
+    return {"ours": partial(dynamics.embed, _lorenz(30 * scale), 0.01, *parts)}
 
 
 def forecast(scale: int) -> Works:
@@ -157,6 +165,7 @@ CASES = [
     Case("analyse/damage", "`find_damage`, 30 min", damage),
     Case("analyse/hrv", "`impute` and `hrv`, 10 min", hrv),
     Case("dynamics/solve", "`solve` the Lorenz system, 200 samples", solve),
-    Case("dynamics/embed", "`embed` with no settings, 1,000 samples", embed),
+    Case("dynamics/fit", "`embed` in a given reservoir, 3,000 samples", fit),
+    Case("dynamics/embed", "`embed` with no settings, 3,000 samples", embed, ONCE),
     Case("dynamics/forecast", "`forecast`, 1,000 samples", forecast),
 ]

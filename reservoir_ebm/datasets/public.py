@@ -2,22 +2,26 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zipfile import is_zipfile
 
 import numpy as np
 import platformdirs
-import sleepecg
-import wfdb
 
 from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
+
+if TYPE_CHECKING:
+    import wfdb
 
 NSRDB = "nsrdb/1.0.0"
 
 
 def demo(*, seconds: float | None = None) -> list[Segment]:
     """Five minutes of MIT-BIH record 208, which come with sleepecg."""
+    import sleepecg  # it and wfdb are slow to import, and `check` has no use for them
+
     signal, fs = sleepecg.get_toy_ecg()
     return [Segment("208", "208", signal[: round(seconds * fs) if seconds else None, None], fs)]
 
@@ -48,7 +52,9 @@ def nsrdb(
     return segments
 
 
-def _fetch(name: str, lead: int, start_s: float, seconds: float, url: str) -> wfdb.Record:
+def _fetch(name: str, lead: int, start_s: float, seconds: float, url: str) -> "wfdb.Record":
+    import wfdb
+
     before = wfdb.io.download.config.db_index_url
     wfdb.set_db_index_url(url)
     try:

@@ -32,7 +32,7 @@ from reservoir_ebm.training.samplers.examples import Batch
 from reservoir_ebm.zoo import load
 from reservoir_ebm.zoo.checkpoint import check_reloads, read_checkpoint
 
-LATE_IMPORTS = ("torch.utils.tensorboard",)
+LATE_IMPORTS = ("torch.utils.tensorboard", "sleepecg", "wfdb")
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,9 @@
-"""Time this package beside its peers, in one run, and print the ratios."""
+"""Time the compiled ESN and LSM beside reservoirpy and batched PyTorch and snntorch loops."""
 
 import argparse
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,12 +15,6 @@ import sleepecg
 import torch
 from threadpoolctl import threadpool_limits
 
-from reservoir_ebm import load
-from reservoir_ebm.datasets.public import demo
-from reservoir_ebm.datasets.segments import read_segments
-from reservoir_ebm.evaluation.held_out import held_out
-from reservoir_ebm.evaluation.scorecard import filler, trials
-from reservoir_ebm.evaluation.trial import Filler
 from reservoir_ebm.reservoirs import EchoStateNetwork, LiquidStateMachine
 from reservoir_ebm.reservoirs.kernels import simd
 from reservoir_ebm.reservoirs.kernels.arrays import zeros
@@ -82,7 +75,6 @@ def peak_links(rounds: int) -> float:
 
 
 def kernels(args: argparse.Namespace) -> None:
-    """The compiled ESN and LSM against reservoirpy and batched PyTorch and snntorch loops."""
     torch.set_num_threads(1)
     peak = peak_links(args.rounds)
     rows = [
@@ -125,48 +117,6 @@ def kernels(args: argparse.Namespace) -> None:
     print("\n".join(rows))
 
 
-def filling(args: argparse.Namespace) -> None:
-    """The default model against the template, on the scorecard's gaps."""
-    torch.set_num_threads(1)
-    if args.records:
-        segments = read_segments(held_out(args.records), start_s=300, seconds=args.seconds)
-    else:
-        segments = demo(seconds=args.seconds)
-    fillers = {name: filler(name) for name in ("default", "template")}
-    print("Seconds of ECG per CPU second on one thread.")
-    print("| Scenario | Default model | Template | Ratio |\n|---|---:|---:|---:|")
-    for scenario in ("qrs-0.2", "random-1"):
-        damaged = [(case.damaged(), case.fs) for case in trials(segments, scenario)]
-        jobs: dict[str, Callable[[], object]] = {
-            name: partial(_fill_all, fill, damaged) for name, fill in fillers.items()
-        }
-        with threadpool_limits(1):
-            seconds = cpu_seconds(jobs, args.rounds).values()
-        ours, peer = (sum(segment.seconds for segment in segments) / each for each in seconds)
-        print(f"| {scenario} | {ours:,.0f} | {peer:,.0f} | {ours / peer:.1f}× |", flush=True)
-
-
-def _fill_all(fill: Filler, damaged: list[tuple[np.ndarray, float]]) -> None:
-    for leads, fs in damaged:
-        fill(leads, fs, kinds=None)
-
-
-def threads(args: argparse.Namespace) -> None:
-    """Two threads against one, on a long recording. This is wall time: use an idle machine."""
-    signal, fs = sleepecg.get_toy_ecg()
-    signal, model = np.resize(signal, args.hours * 3600 * fs), load()
-    rng = np.random.default_rng(0)
-    for start in rng.integers(len(signal), size=args.hours * args.gaps):
-        signal[start : start + round(rng.uniform(0.1, 2) * fs)] = np.nan
-    best = {1: np.inf, 2: np.inf}
-    for count in [*best] * args.rounds:
-        torch.set_num_threads(count)
-        began = time.perf_counter()
-        model.impute(signal, fs)
-        best[count] = min(best[count], time.perf_counter() - began)
-    print(f"One thread {best[1]:.2f} s, two {best[2]:.2f} s: {best[1] / best[2]:.2f}×")
-
-
 def positive(text: str) -> int:
     """A whole number above zero, from the command line."""
     if int(text) < 1:
@@ -176,28 +126,11 @@ def positive(text: str) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    command = commands.add_parser("kernels", help=kernels.__doc__)
-    command.add_argument("--units", type=positive, nargs="+", default=[256, 512, 1024, 2048])
-    command.add_argument("--sequences", type=positive, nargs="+", default=[1, 64])
-    command.add_argument("--steps", type=positive, default=65_536, help="in all sequences together")
-    command.set_defaults(run=kernels)
-
-    command = commands.add_parser("filling", help=filling.__doc__)
-    command.add_argument("records", type=Path, nargs="?", help="by default, the embedded ECG")
-    command.add_argument("--seconds", type=positive, default=600, help="of each record")
-    command.set_defaults(run=filling)
-
-    command = commands.add_parser("threads", help=threads.__doc__)
-    command.add_argument("--hours", type=positive, default=6)
-    command.add_argument("--gaps", type=positive, default=84, help="in an hour")
-    command.set_defaults(run=threads)
-
-    for command in commands.choices.values():
-        command.add_argument("--rounds", type=positive, default=3, help="the best round counts")
-    args = parser.parse_args()
-    args.run(args)
+    parser.add_argument("--units", type=positive, nargs="+", default=[256, 512, 1024, 2048])
+    parser.add_argument("--sequences", type=positive, nargs="+", default=[1, 64])
+    parser.add_argument("--steps", type=positive, default=65_536, help="in all sequences together")
+    parser.add_argument("--rounds", type=positive, default=3, help="the best round counts")
+    kernels(parser.parse_args())
 
 
 if __name__ == "__main__":
