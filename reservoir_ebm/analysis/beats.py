@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from reservoir_ebm.analysis.dwarfed import are_beats, dwarfed
 from reservoir_ebm.analysis.ectopy import oddness
 from reservoir_ebm.analysis.sharpness import sharpest, sharpness
 from reservoir_ebm.analysis.timing import NormalBeat
@@ -149,20 +150,27 @@ def _found(
         )
         envelope = shape.relative_envelope(values.astype(np.float32), known, fs, first)
         at = np.rint(envelopes.peaks(envelope, fs)).astype(np.int64)
-        sharp = None if shape.rising else sharpness(values, shape, fs)
+        sharp, unsure = None if shape.rising else sharpness(values, shape, fs), at[:0]
         if sharp is not None:
-            at = sharpest(at, sharp / envelopes.usual_peak(sharp, known, fs, first), fs)
+            relative = sharp / envelopes.usual_peak(sharp, known, fs, first)
+            at = sharpest(at, relative, fs)
+            small, unsure = dwarfed(values, at, envelope, relative, fs)
+            at = np.union1d(at, small)
         at = at[known[at]]
         if len(at) < 3:
             continue
         normal = normals[start // piece] = NormalBeat.of(values, at, sharp, shape, fs, sign)
         places, likeness = normal.time(values, at)
+        # After a wave that may be the normal beat, this one may be ectopic, whatever its likeness.
+        likeness[np.isin(np.arange(len(at)), at.searchsorted(unsure))] = 0
         if shape.detector:
-            # The envelope finds wide beats that the detector misses, and it finds the small ones.
-            more, alike = normal.time(values, shape.detector(values, fs))
+            # The envelope finds wide beats that the detector misses, and it finds lone small ones.
+            detected = shape.detector(values, fs)
+            more, alike = normal.time(values, detected)
             near = np.c_[places - REFRACTORY_S * fs, places + REFRACTORY_S * fs]
             new = (alike > ALIKE) & ~_touch(near, more, more)
-            places, likeness = np.r_[places, more[new]], np.r_[likeness, alike[new]]
+            if new.any() and are_beats(values, detected[new], at, fs):
+                places, likeness = np.r_[places, more[new]], np.r_[likeness, alike[new]]
         places, sign = places + first, normal.sign
         own = (places >= start - edge * (start > 0)) & (places < min(start + piece, len(signal)))
         own &= ~_touch(breaks, places - edge, places + edge)

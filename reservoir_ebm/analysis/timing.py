@@ -39,12 +39,13 @@ class NormalBeat:
         """From three beats or more. With a `sign` of 0, the peak is the larger, up or down."""
         intervals = np.diff(at).astype(np.float64)
         at = at[1:][intervals >= running_median(intervals, AROUND)]
-        reach, slopes = np.r_[-round(HALF_S * fs) : round(HALF_S * fs) + 1], _slopes(values, fs)
+        reach, slopes = np.r_[-round(HALF_S * fs) : round(HALF_S * fs) + 1], slopes_of(values, fs)
         for _ in range(2):
             median = np.median(slopes.take(at[:, None] + reach, mode="clip"), 0)
             at = np.rint(_fitted(slopes, at, median, fs)[0]).astype(np.int64)
         waves = values.take(at[:, None] + reach, mode="clip")
         wave = np.median(waves - np.median(waves, 1, keepdims=True), 0)
+        wave -= np.linspace(wave[0], wave[-1], len(wave))  # a raised ST segment is no peak
         sign = sign or (1.0 if wave.max() > -wave.min() / 2 else -1.0)
         peak = 0 if shape.rising else reach[(sign * wave).argmax()]
         size = np.median(shape.envelope(values.astype(np.float32), fs).take(at, mode="clip"))
@@ -53,7 +54,7 @@ class NormalBeat:
 
     def time(self, values: Array, at: Indices) -> tuple[Array, Array]:
         """The sample of each beat that was found `at`, and its correlation with the normal."""
-        places, likeness = _fitted(_slopes(values, self.fs), at, self.slopes, self.fs)
+        places, likeness = _fitted(slopes_of(values, self.fs), at, self.slopes, self.fs)
         return places + self.peak, likeness
 
     def in_rows(self, rows: Array) -> list[Array]:
@@ -69,7 +70,7 @@ class NormalBeat:
         return [part - row * width for row, part in enumerate(parts)]
 
 
-def _slopes(values: Array, fs: float) -> Array32:
+def slopes_of(values: Array, fs: float) -> Array32:
     return envelopes.slope(values.astype(np.float32), max(1, round(SLOPE_S * fs)))
 
 

@@ -89,6 +89,79 @@ def test_early_wide_beats_and_a_racing_heart_are_beats(default_model, heart):
     assert beats["time_s"].to_numpy() == pytest.approx(np.sort(np.r_[truth / FS, early]), abs=0.06)
 
 
+def two_sizes(pattern, size, width_s=0.011):
+    """A lead of normal (N) and early ventricular (V) beats, their times, and which are the Vs."""
+    early = np.array(list(pattern)) == "V"
+    times = np.cumsum(rhythm(len(early))) - 0.32 * early
+    normal, wide, samples = times[~early], times[early], round((times[-1] + 0.6) * FS)
+    signal = np.random.default_rng(0).normal(0, 0.02, samples)
+    for lag_s, height, width in [(-0.17, 0.1, 0.025), (0, 1, width_s), (0.24, 0.25, 0.05)]:
+        signal += waves(normal + lag_s, height, width, samples)
+    signal += waves(wide, -size, 0.026, samples) + waves(wide + 0.26, size / 3, 0.06, samples)
+    return signal, times, early
+
+
+@pytest.mark.parametrize(
+    ("pattern", "size"),
+    [("NNV" * 30, 5), ("NNV" * 30, 12), ("NNV" * 6, 8), ("NNVNV" * 20, 8), ("NNV" * 30, 0.25)],
+)
+def test_beats_of_two_sizes_are_all_found(default_model, pattern, size):
+    signal, times, early = two_sizes(pattern, size)
+    result = default_model.impute(signal, FS)
+    assert result.beats()["time_s"].to_numpy() == pytest.approx(times, abs=0.06)
+    assert result.beats()["ectopic"].tolist() == early.tolist()
+    normal = np.diff(times)[~early[1:] & ~early[:-1]]
+    assert result.hrv()["heart_rate_bpm"].item() == pytest.approx(60 / normal.mean(), 0.005)
+
+
+@pytest.mark.parametrize(("pattern", "width_s"), [("NV" * 40, 0.011), ("NNV" * 30, 0.02)])
+def test_large_ectopic_beats_do_not_give_the_rate(default_model, pattern, width_s):
+    """Bigeminy has no normal interval, and a small wide beat could be a P wave."""
+    signal = two_sizes(pattern, 8, width_s)[0]
+    row = default_model.impute(signal, FS).hrv().iloc[0]
+    assert np.isnan(row["heart_rate_bpm"]) and row["reason"]
+
+
+P_WAVES = np.arange(0.5, 60, 0.77)
+
+
+@pytest.mark.parametrize("p_width_s", [0.013, 0.022])
+@pytest.mark.parametrize(
+    ("times", "width_s"),
+    [
+        (P_WAVES[::2] + 0.17, 0.011),
+        (P_WAVES[::2] + 0.4, 0.011),
+        (np.delete(P_WAVES, np.s_[2::3]) + 0.2, 0.025),
+        (np.arange(0.7, 60, 1.63), 0.025),
+    ],
+    ids=["2:1", "long PR", "3:2 with a wide QRS", "complete"],
+)
+def test_the_p_waves_of_heart_block_are_no_beats(default_model, times, width_s, p_width_s):
+    samples = round((max(times[-1], P_WAVES[-1]) + 0.5) * FS)
+    signal = waves(times, 1, width_s, samples) + waves(times + 0.26, 0.25, 0.05, samples)
+    signal += waves(P_WAVES, 0.18, p_width_s, samples)
+    signal += np.random.default_rng(0).normal(0, 0.005, samples)
+    beats = default_model.impute(signal, FS).beats()
+    assert beats["time_s"].to_numpy() == pytest.approx(times, abs=0.02)
+
+
+def test_the_blocked_p_wave_of_a_small_beat_is_no_beat(default_model):
+    signal, times, early = two_sizes("NNNV" * 25, 5)
+    blocked, samples = times[1::4], len(signal)
+    signal -= waves(blocked, 1, 0.011, samples) + waves(blocked + 0.24, 0.25, 0.05, samples)
+    signal -= waves(times[~early] - 0.17, 0.6, 0.012, samples)
+    beats = default_model.impute(signal, FS).beats()
+    assert beats["time_s"].to_numpy() == pytest.approx(np.setdiff1d(times, blocked), abs=0.06)
+
+
+def test_a_raised_st_segment_is_no_r_peak(default_model):
+    times, samples = np.cumsum(rhythm(30)), 25 * FS
+    signal = waves(times, -1, 0.011, samples) + waves(times + 0.14, 1, 0.06, samples)
+    signal += np.random.default_rng(0).normal(0, 0.005, samples)
+    beats = default_model.impute(signal, FS).beats()
+    assert beats["time_s"].to_numpy() == pytest.approx(times, abs=0.01)
+
+
 def test_beats_that_cannot_be_told_give_no_figure(default_model, heart):
     leads, truth = heart(rhythm(150))
     spoilt = truth[50:, None] + np.arange(-15, 15)
