@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from scipy.signal import butter, sosfilt, square
 
 import reservoir_ebm
@@ -89,6 +90,14 @@ def test_calibration_learns_the_size_of_the_errors():
     reliable = np.array([fill.gap.verdict == "reliable" for fill in fills])
     assert reliable[sizes < 0.02].all()
     assert not reliable[sizes > 0.06].any()
+
+
+def test_a_blend_that_is_fitted_on_few_gaps_does_not_learn_their_noise():
+    blend, rng = Blend(), np.random.default_rng(0)
+    seen, unseen = rng.standard_normal((2, 500, len(blend.centre)))
+    noise = torch.from_numpy(rng.standard_normal((500, 1)))
+    blend.fit_in_batches(seen, lambda alphas, rows: (alphas - noise[rows]).square().mean())
+    assert blend.scores(unseen).std() < 0.5
 
 
 def test_draws_do_not_run_the_head_again(default_model, steady, hide, monkeypatch):

@@ -1,5 +1,6 @@
 """The small networks that are fitted after training, on validation data."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -7,7 +8,8 @@ from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array, Signal
 
-STEPS, BATCH, RATE, DECAY = 2000, 256, 1e-2, 0.02
+BATCH, RATE, DECAY = 256, 1e-2, 0.02
+EPOCHS = 20  # with many more, it learns a few hundred gaps by heart
 PRIOR = 4.0  # weighs as much as a few cases, so with few of them the hidden units fade away
 
 
@@ -59,9 +61,10 @@ class SmallNetwork(nn.Module):
         """As `fit_scores`, for many samples; `loss` takes some gaps' scores, and their rows."""
         design, hidden, weights = self._started(features)
         optimizer = torch.optim.AdamW([hidden, weights], RATE, weight_decay=DECAY)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, STEPS)
+        steps = math.ceil(EPOCHS * len(design) / BATCH)
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
         for rows in torch.randint(
-            len(design), (STEPS, BATCH), generator=torch.Generator().manual_seed(0)
+            len(design), (steps, BATCH), generator=torch.Generator().manual_seed(0)
         ):
             optimizer.zero_grad()
             loss(_network(design[rows], hidden, weights), rows).backward()
