@@ -7,6 +7,7 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.core.spans import mask_of, samples_in, spans_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
@@ -39,7 +40,10 @@ def filler(name: str, stream: bool = False) -> Filler:
 def trials(
     segments: Sequence[Segment], scenario: str, seed: int = 0, others: Others = "none"
 ) -> Iterator[Trial]:
-    """What a segment already lacks in its first lead is bridged, and is never scored as truth."""
+    """What a segment already lacks in its first lead is bridged, and is never scored as truth.
+
+    Where it touches a gap it stays missing, since its bridge would show hidden samples.
+    """
     for index, segment in enumerate(segments):
         leads = np.c_[interpolate_linear(segment.signal), segment.leads[:, 1:]]
         beats, rng = (
@@ -52,6 +56,9 @@ def trials(
             not len(beats) and (segment.kind.beats or scenario.startswith("qrs"))
         ):
             raise InputError(f"record {segment.name} is too short for {scenario}, or has no beats")
+        lacking = spans_of(np.isnan(segment.signal))
+        touching = samples_in(spans_of(hidden), lacking[:, 0] - 1, lacking[:, 1] + 1) > 0
+        leads[mask_of(lacking[touching], len(leads)), 0] = np.nan
         yield Trial(leads, segment.fs, hidden, others, segment.kinds)
 
 

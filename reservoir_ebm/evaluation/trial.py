@@ -99,9 +99,12 @@ class Outcome:
 
     @cached_property
     def fills(self) -> list[Fill]:
-        """Of the hidden gaps. A baseline's have no interval and no verdict, as if left open."""
-        own = {fill.gap.start: fill for fill in self.result.fills if fill.gap.lead == 0}
-        return [own.get(gap[0]) or Fill.left_open(0, *gap) for gap in self.trial.gaps.tolist()]
+        """In which each hidden gap begins. A baseline's have no verdict, as if left open."""
+        own = np.full(len(self.trial.hidden), None)
+        for fill in self.result.fills:
+            if fill.gap.lead == 0:
+                own[fill.gap.start : fill.gap.stop].fill(fill)
+        return [own[gap[0]] or Fill.left_open(0, *gap) for gap in self.trial.gaps.tolist()]
 
     @cached_property
     def errors(self) -> Array:

@@ -89,6 +89,16 @@ def test_what_was_never_measured_is_never_scored(heartbeat):
     assert not trial.hidden[lost].any()
 
 
+def test_a_bridge_between_hidden_samples_is_not_shown(default_model, heartbeat):
+    signal = heartbeat[:21600].copy()
+    signal[::90] = np.nan
+    (trial,) = trials([Segment("208", "208", signal[:, None], 360.0)], "one-2")
+    assert len(trial.gaps) > 5
+    assert np.isnan(trial.damaged()[trial.gaps[0, 0] : trial.gaps[-1, 1]]).all()
+    assert np.isfinite(trial.damaged()[: trial.gaps[0, 0] - 1]).all()
+    assert len({fill.gap.start for fill in trial.run(default_model.impute).fills}) == 1
+
+
 def test_rhythm_by_hand():
     beats = np.array([0, 100, 180, 280, 400, 500])
     np.testing.assert_allclose(rate_and_rmssd(beats, 100), [60, 200])
