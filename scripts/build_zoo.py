@@ -42,7 +42,7 @@ ALL_KINDS = [
     "trainer.max_epochs=1",
     "sampler.batches=[6000,30,30]",
 ]
-CALIBRATION = {"gaps": 20000, "guided_gaps": 8000, "per_strip": 20}
+CALIBRATION = {"gaps": 40000, "guided_gaps": 20000, "per_strip": 20}
 VARIANT = [
     "split.shares=[0.73,0.25,0.02]",
     "split.seed=107",

@@ -11,7 +11,7 @@ from reservoir_ebm.errors import InputError
 PLACEMENTS = ("r_peak", "random", "mixed")
 ON_BEAT = 0.35  # with mixed placement, the share of gaps that are put on a beat
 JITTER_S = 0.03  # and how far off its peak, so that a gap's centre gives nothing away
-QRS_S, LONGEST_S = 0.07, 5.5
+QRS_S, LONGEST_S, ISLAND_S = 0.07, 5.5, 0.06
 TEST_SPACING_S, TEST_SPACING_LENGTHS = 6.0, 4
 
 
@@ -68,6 +68,15 @@ def with_an_end(hidden: Mask, fs: float, length_s: float, rng: Generator) -> Mas
     length = min(max(1, round(length_s * fs)), len(hidden) // 8)
     hidden[:: rng.choice([1, -1])][:length] = True
     return hidden
+
+
+def with_islands(hidden: Mask, fs: float, beats: Indices, rng: Generator) -> Mask:
+    """The same, but a few samples survive about once a second: on each beat, or anywhere."""
+    size = len(hidden)
+    on_beats = len(beats) and rng.random() < 0.5
+    centres = beats if on_beats else rng.integers(size, size=round(size / fs * rng.uniform(0.5, 3)))
+    left = hidden & ~centred(centres, round(log_uniform(rng, 1, ISLAND_S * fs)), size)
+    return left if left.any() else hidden
 
 
 def centred(centres: ArrayLike, length: int, size: int) -> Mask:

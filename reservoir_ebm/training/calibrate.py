@@ -30,8 +30,8 @@ from reservoir_ebm.training.samplers.episodes import (
 )
 
 # Shares of strips. By chance, few gaps just hide a QRS complex or an early beat: the hardest.
-PACKET_SHARE, SHORT_SHARE, QRS_SHARE, EARLY_SHARE, END_SHARE = 0.1, 0.1, 0.18, 0.15, 0.3
-GLITCH_SHARE, RESAMPLED_SHARE, RATES = 0.04, 0.12, (128, 250, 500)
+PACKET_SHARE, SHORT_SHARE, QRS_SHARE, EARLY_SHARE, END_SHARE = 0.1, 0.3, 0.18, 0.15, 0.3
+GLITCH_SHARE, ISLAND_SHARE, RESAMPLED_SHARE, RATES = 0.04, 0.12, 0.12, (128, 250, 500)
 ALL_LOST_SHARE, SPOILED_SHARE, LONG_SHARE = 0.25, 0.2, 0.25  # of those with other leads
 QRS_GAP_S, EARLY_GAP_S, LONG_GAP_SHARE = (0.06, 0.3), (0.2, 2.0), (0.2, 0.76)
 EARLY = 0.85  # of the usual interval
@@ -122,14 +122,17 @@ def filled_strip(
     if not guided and rng.random() < RESAMPLED_SHARE:
         segment = segment.of_leads([0]).resampled(any_rate(segment, RATES, rng))
     segment, size = noise.added_to(segment, "val", rng), len(segment.leads)
-    if guided and rng.random() < LONG_SHARE:
-        hidden = masks.centred(
-            [rng.integers(size)], round(size * rng.uniform(*LONG_GAP_SHARE)), size
-        )
-    elif dense:
+    beats = np.round(beats_s * segment.fs).astype(np.int64)
+    if dense:
         hidden = masks.packets(size, segment.fs, rng)
+    elif rng.random() < LONG_SHARE and (guided or segment.seconds <= SHORT_STRIP_S[1]):
+        longest = size if guided else MAX_GAP_S * segment.fs
+        lost = int(min(size * rng.uniform(*LONG_GAP_SHARE), longest))
+        hidden = masks.centred([rng.integers(size)], lost, size)
     else:
-        hidden = _hidden(segment, np.round(beats_s * segment.fs).astype(np.int64), noise, rng)
+        hidden = _hidden(segment, beats, noise, rng)
+    if not dense and rng.random() < ISLAND_SHARE:
+        hidden = masks.with_islands(hidden, segment.fs, beats, rng)
     damaged = _damaged(segment, hidden, noise, guided, rng)
     request = Request.of(damaged.leads, segment.fs, kinds=damaged.kinds or None)
     evidence = [

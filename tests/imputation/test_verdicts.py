@@ -5,6 +5,7 @@ from scipy.signal import butter, sosfilt, square
 
 import reservoir_ebm
 from reservoir_ebm.heads import Completion
+from reservoir_ebm.imputation.calibration import verdicts
 from reservoir_ebm.imputation.calibration.blend import Blend
 from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
 from reservoir_ebm.imputation.calibration.verdicts import Calibration, Cases
@@ -56,6 +57,23 @@ def test_reliable_fills_are_right_more_often_than_the_rest(default_model, heartb
     reliable = np.array([gap.verdict == "reliable" for gap in result.gaps])
     assert reliable.sum() > 10
     assert right[reliable].mean() > 0.9 > right[~reliable].mean()
+
+
+@pytest.mark.parametrize(("seconds", "verdict"), [(10, "uncertain"), (60, "reliable")])
+def test_more_beats_than_were_seen_are_never_reliable(
+    default_model, heart, hide, monkeypatch, seconds, verdict
+):
+    monkeypatch.setattr(verdicts, "CHANCES", (0, 0))
+    signal = hide(heart(np.full(75, 0.8))[0][: seconds * FS, 0], (900, 2600))
+    assert [gap.verdict for gap in default_model.impute(signal, FS).gaps] == [verdict]
+
+
+def test_peaks_that_survive_in_a_gap_do_not_lift_its_baseline(default_model, heart):
+    leads, beats = heart(np.random.default_rng(0).normal(0.8, 0.02, 75))
+    damaged, gap = leads.copy(), slice(9000, 10400)
+    damaged[gap, 0], damaged[beats] = np.nan, leads[beats]
+    result = default_model.impute(damaged, FS)
+    assert np.abs(result.signal - leads)[gap, 0].mean() < 0.05
 
 
 def test_draws_are_whole_beats_that_differ_and_repeat_by_seed(default_model, steady, hide):

@@ -113,6 +113,7 @@ def _chance_needed(evidence: Evidence) -> float:
     settled = signs.confidence >= RHYTHM_CONFIDENCE and not signs.pause and not signs.disputed
     settled &= not evidence.guided or signs.cost <= FAMILIAR
     guessed = signs.beats > 0 and signs.blind > 0
+    settled &= not guessed or signs.blind * signs.beats <= signs.donors  # few beats seem regular
     odd = guessed and signs.stretch >= STRETCH
     may_be_ectopic = (
         guessed and signs.blind * seconds >= WHOLE_BEAT_S and (odd or signs.premature > 0)
