@@ -7,7 +7,7 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.resampling import interpolate_linear
-from reservoir_ebm.core.spans import mask_of, samples_in, spans_of
+from reservoir_ebm.core.spans import lengths_of, mask_of, samples_in, spans_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
@@ -42,7 +42,7 @@ def trials(
 ) -> Iterator[Trial]:
     """What a segment already lacks in its first lead is bridged, and is never scored as truth.
 
-    Where it touches a gap it stays missing, since its bridge would show hidden samples.
+    A bridge gives its ends away. So inside a gap there is none, and at its edge the gap yields.
     """
     for index, segment in enumerate(segments):
         leads = np.c_[interpolate_linear(segment.signal), segment.leads[:, 1:]]
@@ -51,14 +51,15 @@ def trials(
             np.random.default_rng([seed, index]),
         )
         hidden = hidden_samples(scenario, len(leads), segment.fs, beats, rng)
-        hidden &= ~np.isnan(segment.signal)
+        bridges = spans_of(lacking := np.isnan(segment.signal)) + np.array([-1, 1])
+        within = samples_in(spans_of(hidden), *bridges.T) == lengths_of(bridges)
+        hidden &= ~mask_of(bridges[~within], len(leads))
+        leads[hidden & lacking, 0] = np.nan
+        hidden &= ~lacking
         if not hidden.any() or (
             not len(beats) and (segment.kind.beats or scenario.startswith("qrs"))
         ):
             raise InputError(f"record {segment.name} is too short for {scenario}, or has no beats")
-        lacking = spans_of(np.isnan(segment.signal))
-        touching = samples_in(spans_of(hidden), lacking[:, 0] - 1, lacking[:, 1] + 1) > 0
-        leads[mask_of(lacking[touching], len(leads)), 0] = np.nan
         yield Trial(leads, segment.fs, hidden, others, segment.kinds)
 
 

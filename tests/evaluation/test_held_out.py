@@ -86,7 +86,7 @@ def test_what_was_never_measured_is_never_scored(heartbeat):
     segment = Segment("208", "208", np.where(lost, np.nan, heartbeat)[:, None], 360.0)
     (trial,) = trials([segment], "random-1")
     assert trial.hidden.any()
-    assert not trial.hidden[lost].any()
+    assert not trial.hidden[19999:40001].any()
 
 
 def test_a_bridge_between_hidden_samples_is_not_shown(default_model, heartbeat):
