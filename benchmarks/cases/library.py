@@ -49,11 +49,12 @@ def _fill(
 
 
 def gaps(scale: int) -> Works:
-    from reservoir_ebm.evaluation.baselines import template
-
     signal = _sixths(5 * MINUTE_S * scale)[:, 0]
-    ours = partial(reservoir_ebm.load().impute, signal, ECG_FS)
-    return {"ours": ours, "`template`": partial(template, signal, ECG_FS)}
+
+    def peer() -> None:
+        import_module("reservoir_ebm.evaluation.baselines").template(signal, ECG_FS)
+
+    return {"ours": partial(reservoir_ebm.load().impute, signal, ECG_FS), "`template`": peer}
 
 
 def stream(scale: int) -> Works:
