@@ -1,5 +1,4 @@
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ from reservoir_ebm.datasets import Noise, Segment
 from reservoir_ebm.training.fine_tuning import gain_over, recalibrate
 from reservoir_ebm.zoo import load
 
-PAGE = Path(__file__).parents[3] / "docs" / "training.md"
+PAGE = Path(__file__).parents[3] / "docs" / "fine-tuning.md"
 QUICK = """
     trainer.max_epochs=1 sampler.batches=[2,1,1] calibration.gaps=12 logger=none
     trainer.enable_progress_bar=false
@@ -38,8 +37,9 @@ def same_head(path, model):
 def test_the_pages_command_keeps_a_start_that_it_does_not_beat(
     train, watch, tmp_path, default_model
 ):
-    typed = re.search(r"reservoir-ebm-train (init_from=.*) hydra\.run", PAGE.read_text("utf-8"))[1]
-    line = " ".join(shlex.split(typed)).replace("mine/", str(watch))
+    typed = re.findall(r"init_from=\w+|data=wfdb data\.records=mine/", PAGE.read_text("utf-8"))
+    assert len(typed) == 2
+    line = " ".join(typed).replace("mine/", str(watch))
     run = train(tmp_path, f"{line} optimizer.lr=0.3", QUICK)
     assert run.status is None
     assert run.contents()["metrics"]["kept_start"]
