@@ -10,7 +10,7 @@ import numpy as np
 from reservoir_ebm.core.arrays import Array, Indices, Mask, Signal, Spans
 from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.resampling import interpolate_linear
-from reservoir_ebm.core.spans import spans_of
+from reservoir_ebm.core.spans import as_spans, each_overlapping, spans_of
 from reservoir_ebm.evaluation.baselines import BASELINES
 from reservoir_ebm.evaluation.metrics import gap_errors
 from reservoir_ebm.imputation.result import Imputation
@@ -99,12 +99,13 @@ class Outcome:
 
     @cached_property
     def fills(self) -> list[Fill]:
-        """In which each hidden gap begins. A baseline's have no verdict, as if left open."""
-        own = np.full(len(self.trial.hidden), None)
-        for fill in self.result.fills:
-            if fill.gap.lead == 0:
-                own[fill.gap.start : fill.gap.stop].fill(fill)
-        return [own[gap[0]] or Fill.left_open(0, *gap) for gap in self.trial.gaps.tolist()]
+        """The first over each hidden gap. A baseline's have no verdict, as if left open."""
+        own = [fill for fill in self.result.fills if fill.gap.lead == 0]
+        spans, gaps = as_spans((fill.gap.start, fill.gap.stop) for fill in own), self.trial.gaps
+        return [
+            own[part][0] if own[part] else Fill.left_open(0, *gap)
+            for gap, part in zip(gaps.tolist(), each_overlapping(spans, gaps), strict=True)
+        ]
 
     @cached_property
     def errors(self) -> Array:

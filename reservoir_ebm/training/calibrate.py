@@ -32,7 +32,8 @@ from reservoir_ebm.training.samplers.episodes import (
 # Shares of strips. By chance, few gaps just hide a QRS complex or an early beat: the hardest.
 PACKET_SHARE, SHORT_SHARE, QRS_SHARE, EARLY_SHARE, END_SHARE = 0.1, 0.3, 0.18, 0.15, 0.3
 GLITCH_SHARE, ISLAND_SHARE, RESAMPLED_SHARE, RATES = 0.04, 0.12, 0.12, (128, 250, 500)
-ALL_LOST_SHARE, SPOILED_SHARE, LONG_SHARE = 0.25, 0.2, 0.25  # of those with other leads
+ALL_LOST_SHARE, SPOILED_SHARE = 0.25, 0.2  # of those with other leads
+LONG_SHARE = 0.25  # of those, and of the short ones
 QRS_GAP_S, EARLY_GAP_S, LONG_GAP_SHARE = (0.06, 0.3), (0.2, 2.0), (0.2, 0.76)
 EARLY = 0.85  # of the usual interval
 CLIPPED_SHARE, LONGEST_CLIP_S, CLIPS_PER_STRIP = (0.003, 0.08), 0.6, 6

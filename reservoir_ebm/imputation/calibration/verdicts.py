@@ -112,8 +112,8 @@ def _chance_needed(evidence: Evidence) -> float:
     tested, seconds = size <= longest_gap(MAX_GAP_S, head.fs), size / head.fs
     settled = signs.confidence >= RHYTHM_CONFIDENCE and not signs.pause and not signs.disputed
     settled &= not evidence.guided or signs.cost <= FAMILIAR
+    settled &= signs.blind * signs.beats <= signs.donors  # a few beats seem regular by chance
     guessed = signs.beats > 0 and signs.blind > 0
-    settled &= not guessed or signs.blind * signs.beats <= signs.donors  # few beats seem regular
     odd = guessed and signs.stretch >= STRETCH
     may_be_ectopic = (
         guessed and signs.blind * seconds >= WHOLE_BEAT_S and (odd or signs.premature > 0)
