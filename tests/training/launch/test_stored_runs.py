@@ -1,4 +1,4 @@
-"""Runs that the first release stored are rerun, resumed and reported by this one."""
+"""Runs that earlier releases stored are rerun, resumed and reported by this one."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+import yaml
 
 from reservoir_ebm.reports.sweep.report import read_study
 
@@ -86,3 +87,15 @@ def test_a_copy_of_the_first_releases_yaml_still_works(train, plain, tmp_path):
         sampler._target_=reservoir_ebm.training.windows.Windows
     """
     assert train(tmp_path, old).contents() == plain
+
+
+@pytest.mark.parametrize("name", ["interrupted", "interrupted_memory", "observers"])
+def test_a_run_of_format_2_ends_as_it_would_have(train, tmp_path, monkeypatch, name):
+    stored = STORED.with_name("format2") / name
+    monkeypatch.chdir(stored.parent)
+    folder = shutil.copytree(stored, tmp_path / name)
+    given = yaml.safe_load((stored / ".hydra" / "overrides.yaml").read_bytes())
+    assert train(folder, " ".join(given), "").status is None
+    (expected,) = [*stored.glob("uninterrupted.csv"), *stored.glob("windows.csv")]
+    ours, theirs = pd.read_csv(folder / "windows.csv"), pd.read_csv(expected)
+    pd.testing.assert_frame_equal(ours[theirs.columns], theirs, rtol=1e-3)
