@@ -73,8 +73,10 @@ class Completion:
     size, so a head need only get their shape right. `disagreement` is the weight of the
     alternatives that differ from `values` by a beat, and `imputed_fraction` the share of the
     evidence that was not measured. `members` `(alternatives, gap length)` are whole plausible
-    completions, to be drawn with probabilities `weights`. `features` are up to `MAX_FEATURES` more
-    numbers from which calibration may learn how large the error is.
+    completions, to be drawn with probabilities `weights`. Where they are copies, `shifts`
+    `(alternatives, 2)` say how many samples later each one's start and stop lie, so that its beats
+    are known. `features` are up to `MAX_FEATURES` more numbers from which calibration may learn
+    how large the error is.
 
     `energy` is a positive figure of doubt, whose root goes with the error. `energy_of` scores any
     completion of the gap, and then stands in for it wherever users see an energy.
@@ -90,3 +92,4 @@ class Completion:
     weights: Array | None = None
     features: Sequence[float] = ()
     energy_of: EnergyOf | None = None
+    shifts: Array | None = None

@@ -56,13 +56,21 @@ def _summarise(ensemble: Ensemble, rows: Indices, draft: bool) -> Iterator[Compl
     )
     # A whole completion must fit at both ends, so it is drawn by its mean log weight.
     chances = (logits.mean(-1) + ensemble.source_logits[1].cpu() * imputed).double().softmax(1)
-    for own, (doubt, split, lent), more, spread, whole, chance in zip(
-        cut, facts.tolist(), features, spreads, joined.numpy(), chances.numpy(), strict=True
-    ):
-        fill, length = own[0], own.shape[1]
-        misfit = Misfit(fill, spread[:length])
+    shifts = ensemble.shifts[rows, : members.shape[1]].cpu().numpy()
+    for row, (fill, below, above) in enumerate(cut):
+        doubt, split, lent = facts[row].tolist()
         yield Completion(
-            fill, own[1], own[2], doubt, split, lent, whole[:, :length], chance, more, misfit
+            fill,
+            below,
+            above,
+            doubt,
+            split,
+            lent,
+            joined[row, :, : len(fill)].numpy(),
+            chances[row].numpy(),
+            features[row],
+            Misfit(fill, spreads[row, : len(fill)]),
+            shifts[row],
         )
 
 
