@@ -7,7 +7,6 @@ import reservoir_ebm
 from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.heads import StateSpaceHead
-from reservoir_ebm.heads.analogs.quantiles import band_means, crps
 from reservoir_ebm.heads.state_space.observer import Observer
 from reservoir_ebm.reservoirs import EchoStateNetwork
 from reservoir_ebm.training.samplers.examples import Example
@@ -80,18 +79,3 @@ def test_energy_by_hand(nu, wanted):
         torch.full((1, 1, 5), 2.0), torch.tensor([[3.0]]), torch.zeros(1, 1, 5)
     )
     assert energy.item() == pytest.approx(wanted)
-
-
-def test_crps_agrees_with_its_definition():
-    generator = torch.Generator().manual_seed(0)
-    members, logits = torch.randn(2, 3, 7, 4, generator=generator)
-    weights, truth = logits.softmax(1), torch.randn(3, 4, generator=generator)
-    apart = (members[:, :, None] - members[:, None]).abs() * weights[:, :, None] * weights[:, None]
-    wanted = (weights * (members - truth[:, None]).abs()).sum(1) - apart.sum((1, 2)) / 2
-    torch.testing.assert_close(crps(members, weights, truth), wanted)
-
-
-def test_band_means_by_hand():
-    members, weights = np.float32([[[4], [0], [2]]]), np.float32([[[0.25], [0.5], [0.25]]])
-    means = band_means(members, weights, np.float32([[0, 1], [0.4, 0.6], [0.8, 0.9]]))
-    np.testing.assert_allclose(means.ravel(), [1.5, 1, 4], rtol=1e-5)

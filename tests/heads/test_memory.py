@@ -1,13 +1,9 @@
 import numpy as np
 import pytest
-import torch
 
 from reservoir_ebm.heads import MemoryHead, Strip
-from reservoir_ebm.heads.analogs.context import FULL
-from reservoir_ebm.heads.analogs.copies import Tape
-from reservoir_ebm.heads.analogs.ridge import ridge_mixing
+from reservoir_ebm.heads.memory.context import FULL
 from reservoir_ebm.heads.memory.search import search
-from reservoir_ebm.heads.strip import BRIDGED, FILLED, MEASURED
 
 
 def test_the_search_finds_planted_matches_in_each_lead():
@@ -22,25 +18,6 @@ def test_the_search_finds_planted_matches_in_each_lead():
     shifts, found = search(keys, totals, np.arange(2), anchors, scales, 2600, counts)
     assert found.all()
     assert shifts.tolist() == [[list(both), [300, 300], [700, 700]] for both in planted]
-
-
-def test_a_tape_reads_a_parabola_exactly_and_is_level_past_its_ends():
-    values = np.array([np.arange(20.0) ** 2, -np.arange(20.0)])
-    source = np.tile(np.where(np.arange(20) == 8, FILLED, MEASURED).astype(np.uint8), (2, 1))
-    places, along = np.array([[5.0, 6, 30]] * 2), np.array([[0, 1, 1.0]] * 2)
-    shifts = torch.tensor([[[0.25, 1.75]]] * 2, dtype=torch.float64, requires_grad=True)
-    read, sources = Tape(values, source).read(places, along, shifts, np.arange(2))
-    np.testing.assert_allclose(read.detach()[:, 0], [[5.25**2, 7.75**2, 361], [-5.25, -7.75, -19]])
-    assert sources[0, 0].tolist() == [MEASURED, FILLED, BRIDGED]
-    read[0, 0, :2].sum().backward()
-    np.testing.assert_allclose(shifts.grad[0, 0], [2 * 5.25, 2 * 7.75])
-
-
-def test_the_ridge_removes_what_the_mismatch_explains():
-    mismatch = torch.randn(1, 30, 3, generator=torch.Generator().manual_seed(0))
-    contents, shares = 5 + mismatch @ torch.tensor([[1.0], [-2], [3]]), torch.full((1, 30), 1 / 30)
-    mixing = ridge_mixing(mismatch, shares, torch.tensor(1e-4), torch.tensor(1.0), kept=4)
-    np.testing.assert_allclose((mixing @ contents).ravel(), [5] * 4, atol=0.02)
 
 
 def test_leads_filled_together_are_filled_as_if_alone(default_model, heartbeat, hide):

@@ -6,13 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.spans import lengths_of
-from reservoir_ebm.heads.analogs.context import Context
+from reservoir_ebm.heads.adjustment import Flanks
+from reservoir_ebm.heads.memory.context import Context
 from reservoir_ebm.heads.memory.ensemble import NEVER
-from reservoir_ebm.heads.memory.flanks import BINS, INNER_BINS, INNER_EDGES, Bins, flank_part
 from reservoir_ebm.heads.memory.matching import Matches
 
 FEATURES = 27
+FLANK_S, BINS, INNER_BINS = 0.35, 16, 12
+INNER_EDGES = np.linspace(0, 1, INNER_BINS + 1)
 ALONG = np.pad(INNER_EDGES, BINS, "edge")[None]  # of each bin's edge, from one end to the other
 ZONES = (4, 4, 8, 8, 4, 4)  # flank bins, pooled: far, middle and near on the left, then the right
 NEAR_BINS = 8  # on each side, in which roughness is measured
@@ -42,7 +45,7 @@ DISTANCE_S, PRIOR, AMPLITUDE = _Log(0.5, 2.5, 1), _Log(1e-4, -4.5, 3), _Log(0.00
 class Comparison:
     """The gap's flanks less each candidate's. Shapes begin with (gaps, candidates)."""
 
-    bins: Bins
+    flanks: Flanks
     bin_weight: Tensor  # (gaps, 2 BINS): 1 for a bin that was measured
     residual: Tensor  # (..., 2 BINS)
     level: Tensor  # (..., 2): the residual's mean on each side
@@ -53,9 +56,11 @@ class Comparison:
 
     @classmethod
     def of(cls, context: Context, matches: Matches) -> "Comparison":
-        bins = Bins.around(matches.gaps, context.strip.fs)
-        means = _bin_means(context, bins, matches)
-        measured = context.weight_between(bins.edges[:, :-1], bins.edges[:, 1:], matches.leads)
+        flanks = Flanks(matches.gaps, context.strip.fs, FLANK_S, BINS)
+        inner = matches.gaps[:, :1] + np.diff(matches.gaps) * INNER_EDGES[1:-1]
+        edges = np.hstack([flanks.edges[:, 0], inner, flanks.edges[:, 1]])
+        means = _bin_means(context, edges, matches)
+        measured = context.weight_between(edges[:, :-1], edges[:, 1:], matches.leads)
         bin_weight = flank_part(torch.as_tensor(measured).to(means)).square()
         residual = flank_part(means[:, :1] - means[:, 1:])
         sided, weight = residual.unflatten(-1, (2, BINS)), bin_weight.view(-1, 1, 2, BINS)
@@ -66,7 +71,7 @@ class Comparison:
         imputed = _imputed_fractions(context, matches).to(means)
         logits = NEVER * ~matches.found - ENERGY_POWER * matches.energy.sum(-1).log()
         prior = (logits - IMPUTED_PENALTY * imputed[..., 1]).softmax(1).detach()[:, None]
-        return cls(bins, bin_weight, residual, level, shape, outline.detach(), imputed, prior)
+        return cls(flanks, bin_weight, residual, level, shape, outline.detach(), imputed, prior)
 
 
 def candidate_features(comparison: Comparison, matches: Matches, fs: float) -> Tensor:
@@ -109,12 +114,16 @@ def _means(values: Tensor, counts: tuple[int, ...]) -> Tensor:
     return values @ torch.from_numpy(pooling).to(values.device)
 
 
-def _bin_means(context: Context, bins: Bins, matches: Matches) -> Tensor:
+def flank_part(bins: Tensor) -> Tensor:
+    return torch.cat([bins[..., :BINS], bins[..., -BINS:]], -1)
+
+
+def _bin_means(context: Context, edges: Array, matches: Matches) -> Tensor:
     """(gaps, 1 + candidates, bins): the gap's own, then each candidate's."""
     shifts = torch.cat([torch.zeros_like(matches.shifts[:, :1]), matches.shifts], 1)
-    along = ALONG.repeat(len(bins.edges), 0)
-    totals, _ = context.total.read(bins.edges, along, shifts, matches.leads)
-    return (totals.diff() / torch.as_tensor(np.diff(bins.edges)).to(totals)[:, None]).float()
+    along = ALONG.repeat(len(edges), 0)
+    totals, _ = context.total.read(edges, along, shifts, matches.leads)
+    return (totals.diff() / torch.as_tensor(np.diff(edges)).to(totals)[:, None]).float()
 
 
 def _imputed_fractions(context: Context, matches: Matches) -> Tensor:

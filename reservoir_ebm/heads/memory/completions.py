@@ -9,7 +9,7 @@ from torch import Tensor
 from reservoir_ebm.core.arrays import Indices
 from reservoir_ebm.core.ragged import padded_batches
 from reservoir_ebm.core.spans import lengths_of
-from reservoir_ebm.heads.analogs.quantiles import band_means
+from reservoir_ebm.heads.adjustment import band_means
 from reservoir_ebm.heads.energy import Misfit
 from reservoir_ebm.heads.memory.ensemble import Ensemble
 from reservoir_ebm.heads.strip import Completion

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array, Indices, Spans
-from reservoir_ebm.heads.analogs.context import Context
-from reservoir_ebm.heads.memory.flanks import shapes
+from reservoir_ebm.heads.adjustment import GaussianProcess
+from reservoir_ebm.heads.memory.context import Context
 
 KNOTS = 5  # places across the gap at which a candidate has its own weight
 NEVER = -30.0  # a log weight that counts as none
@@ -26,6 +26,7 @@ class Ensemble:
     """
 
     context: Context
+    process: GaussianProcess
     gaps: Spans
     leads: Indices
     ends: Array  # (gaps, 2): the positions at which the shifts hold
@@ -41,15 +42,14 @@ class Ensemble:
         self, places: Array, rows: Indices | slice = slice(None)
     ) -> tuple[Tensor, Tensor, Tensor]:
         """`joined`, `members` and `weights`: (gaps, members, places) each."""
-        strip, (start, stop) = self.context.strip, self.gaps[rows].T[..., None]
+        start, stop = self.gaps[rows].T[..., None]
         left, right = self.ends[rows].T[..., None]
         along = ((places - left) / np.maximum(right - left, 1e-6)).clip(0, 1)
         shifts, ramps, mixing, logits = (
             each[rows] for each in (self.shifts, self.ramps, self.mixing, self.logits)
         )
         copies, sources = self.context.values.read(places, along, shifts, self.leads[rows])
-        seconds = torch.as_tensor(np.array([places - start, stop - 1 - places]) / strip.fs)
-        joined = copies.baddbmm_(ramps, shapes(*seconds.to(copies)))
+        joined = copies.baddbmm_(ramps, self.process.curves(places, copies, rows))
         knot = ((places - start + 0.5) / (stop - start) * (KNOTS - 1)).astype(np.float32)
         hats = np.maximum(1 - np.abs(knot[:, None] - np.arange(KNOTS, dtype="f")[:, None]), 0)
         kept, (filled, bridged) = slice(mixing.shape[1]), self.source_logits

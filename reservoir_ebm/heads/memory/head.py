@@ -9,8 +9,7 @@ from torch import Tensor
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.analogs.context import Context
-from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means, crps
+from reservoir_ebm.heads.adjustment import BANDS, band_means, crps
 from reservoir_ebm.heads.base import Head
 from reservoir_ebm.heads.energy import (
     NEGATIVES,
@@ -20,6 +19,7 @@ from reservoir_ebm.heads.energy import (
     wrong_completions,
 )
 from reservoir_ebm.heads.memory.completions import completions
+from reservoir_ebm.heads.memory.context import Context
 from reservoir_ebm.heads.memory.keys import Keys
 from reservoir_ebm.heads.memory.matching import Matcher
 from reservoir_ebm.heads.memory.weighting import CandidateWeighting

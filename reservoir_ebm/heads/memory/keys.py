@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from reservoir_ebm.core.arrays import Array32, Indices
-from reservoir_ebm.heads.analogs.context import Context
+from reservoir_ebm.heads.memory.context import Context
 from reservoir_ebm.reservoirs import Reservoir
 
 WASHOUT = 300  # steps in which the reservoir forgets a change

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array, Indices, Spans
 from reservoir_ebm.core.spans import lengths_of
-from reservoir_ebm.heads.analogs.context import Context
+from reservoir_ebm.heads.memory.context import Context
 from reservoir_ebm.heads.memory.keys import Keys
 from reservoir_ebm.heads.memory.search import search
 from reservoir_ebm.reservoirs import principal_axes

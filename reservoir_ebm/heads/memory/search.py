@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from reservoir_ebm.core.arrays import Array32, Indices, Mask
 from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.core.spans import chunks
-from reservoir_ebm.heads.analogs.context import FULL
+from reservoir_ebm.heads.memory.context import FULL
 
 Totals = NDArray[np.int32]
 

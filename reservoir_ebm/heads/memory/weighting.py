@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from reservoir_ebm.heads.analogs.context import Context
-from reservoir_ebm.heads.analogs.ridge import ridge_mixing
+from reservoir_ebm.heads.adjustment import ridge_mixing
+from reservoir_ebm.heads.adjustment.gaussian_process import SCALES_S, GaussianProcess
 from reservoir_ebm.heads.memory.candidates import (
+    BINS,
     ENERGY_POWER,
     FEATURES,
     Comparison,
     candidate_features,
 )
+from reservoir_ebm.heads.memory.context import Context
 from reservoir_ebm.heads.memory.ensemble import KNOTS, NEVER, Ensemble
-from reservoir_ebm.heads.memory.flanks import BINS, SCALES_S, kriging
 from reservoir_ebm.heads.memory.matching import FLOOR, GAP_FEATURES, Matches, perceptron
 
 # Log variances before training: of each of the Gaussian process's SCALES_S, then of its noise.
 START_VARIANCES = (-9.0, -8.0, -7.0, -6.0, -4.0, -2.0, -8.0)
-UNMEASURED_NOISE = 0.01  # grows without bound as a flank bin goes unmeasured
 # How much the right end's energy counts, against the left's: at each knot, then for the whole gap.
 RIGHT_SHARES = (0.15, 0.325, 0.5, 0.675, 0.85, 0.5)
 SCORE_GAIN, SOURCE_GAIN = 2.0, 5.0  # so that these learn faster than the other weights
@@ -70,13 +70,18 @@ class CandidateWeighting(nn.Module):
             (inflation[:, :kept] / 2).clamp(-INFLATION_LOG_LIMIT, INFLATION_LOG_LIMIT).exp(),
             kept,
         )
+        variances = (log_variances + log_variances.new_tensor(START_VARIANCES)).exp()
+        process = GaussianProcess(
+            comparison.flanks, comparison.bin_weight, variances[:, :-1], variances[:, -1:]
+        )
         return Ensemble(
             context,
+            process,
             matches.gaps,
             matches.leads,
             matches.ends,
             shifts,
-            residual @ _kriging(comparison, log_variances),
+            process.coefficients(residual),
             mixing,
             logits[:, :kept, :KNOTS],
             SOURCE_GAIN * self.source_logits,
@@ -108,17 +113,6 @@ def _in_order(by_candidate: Sequence[Tensor], order: Tensor) -> Iterator[Tensor]
     """Each of (gaps, candidates, ...), with every gap's candidates in its `order`."""
     rows = (order + torch.arange(0, order.numel(), order.shape[1]).to(order)[:, None]).flatten()
     return (each.flatten(0, 1).index_select(0, rows).view(each.shape) for each in by_candidate)
-
-
-def _kriging(comparison: Comparison, log_variances: Tensor) -> Tensor:
-    """From a candidate's residual to the coefficients that join it to the flanks."""
-    variances, weight = (
-        (log_variances + log_variances.new_tensor(START_VARIANCES)).exp(),
-        comparison.bin_weight,
-    )
-    noise = variances[:, -1:] / torch.as_tensor(comparison.bins.widths).to(weight) + 1e-6
-    noise = noise + UNMEASURED_NOISE * (1 - weight).square() / (weight + 1e-4) ** 2
-    return kriging(comparison.bins, variances[:, :-1], noise)
 
 
 def _regressors(

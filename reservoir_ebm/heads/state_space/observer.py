@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from reservoir_ebm.core.ridge import solve_ridge
 from reservoir_ebm.reservoirs import principal_axes
 
 STD_FLOOR = 1e-3
@@ -148,6 +149,5 @@ class Observer(nn.Module):
 
 def ridge_fit(inputs: Tensor, targets: Tensor, ridge: float) -> Tensor:
     """W that minimises the mean of ‖inputs W - targets‖², plus ridge ‖W‖²."""
-    gram, cross = ((inputs.T @ each).double() / len(inputs) for each in (inputs, targets))
-    gram.diagonal().add_(ridge)
-    return torch.linalg.solve(gram, cross).float()
+    gram, cross = (inputs.T @ inputs).double(), (inputs.T @ targets).double()
+    return solve_ridge(gram, cross, ridge * len(inputs)).float()

@@ -11,9 +11,7 @@ from torch import Tensor
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Spans
 from reservoir_ebm.core.ragged import Ragged
 from reservoir_ebm.core.spans import chunks, mask_of, samples_in
-from reservoir_ebm.heads.analogs.copies import Tape
-from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
-from reservoir_ebm.heads.analogs.ridge import ridge_mixing
+from reservoir_ebm.heads.adjustment import BANDS, Tape, band_means, ridge_mixing
 from reservoir_ebm.imputation.beatwise.cycles import REACH, Cycles
 from reservoir_ebm.imputation.beatwise.donors import Donors
 

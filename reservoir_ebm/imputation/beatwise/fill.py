@@ -21,7 +21,7 @@ from reservoir_ebm.core.spans import (
     spans_of,
     union,
 )
-from reservoir_ebm.heads.analogs.quantiles import BANDS, band_means
+from reservoir_ebm.heads.adjustment import BANDS, band_means
 from reservoir_ebm.heads.strip import BRIDGED, MEASURED
 from reservoir_ebm.imputation.beatwise.baseline import across, wander
 from reservoir_ebm.imputation.beatwise.copying import SOURCE_WEIGHTS, Canvas

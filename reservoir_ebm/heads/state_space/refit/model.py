@@ -11,7 +11,6 @@ from reservoir_ebm.core.arrays import Spans
 from reservoir_ebm.core.ragged import padded_batches
 from reservoir_ebm.core.validation import check_float, check_int
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.analogs.context import Context
 from reservoir_ebm.heads.energy import (
     INTERVAL,
     LEAST_SCALE,
@@ -20,6 +19,7 @@ from reservoir_ebm.heads.energy import (
     misfit_energy,
     wrong_completions,
 )
+from reservoir_ebm.heads.memory.context import Context
 from reservoir_ebm.heads.state_space.refit.readout import LocalReadout
 from reservoir_ebm.heads.state_space.refit.states import LAGS, StateFilter, States
 from reservoir_ebm.heads.strip import Completion, Strip

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Array32, Indices
 from reservoir_ebm.core.compiled import compiled
-from reservoir_ebm.heads.analogs.context import FULL
+from reservoir_ebm.heads.memory.context import FULL
 
 RIGHT_SHARES = (0.5, 0.03, 0.97)  # of the distance: for both ends, the left end and the right
 STRETCH = 0.04  # how much longer or shorter than the gap a neighbour may be

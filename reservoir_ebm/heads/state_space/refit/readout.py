@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array, Indices, Spans
-from reservoir_ebm.heads.analogs.context import Context
-from reservoir_ebm.heads.analogs.ridge import ridge_mixing
+from reservoir_ebm.heads.adjustment import ridge_mixing
+from reservoir_ebm.heads.memory.context import Context
 from reservoir_ebm.heads.state_space.refit.neighbours import find_neighbours
 from reservoir_ebm.heads.state_space.refit.states import States
 from reservoir_ebm.heads.strip import BRIDGED

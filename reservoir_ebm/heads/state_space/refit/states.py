@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array32
 from reservoir_ebm.core.compiled import compiled
-from reservoir_ebm.heads.analogs.context import Context
+from reservoir_ebm.heads.memory.context import Context
 from reservoir_ebm.heads.state_space.observer import STD_FLOOR, ridge_fit
 from reservoir_ebm.reservoirs import Reservoir, principal_axes
 

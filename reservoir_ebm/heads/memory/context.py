@@ -13,7 +13,7 @@ from torch import Tensor
 from reservoir_ebm.core.arrays import Array, Array32, Indices
 from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.core.running import average_at, running_total
-from reservoir_ebm.heads.analogs.copies import Tape
+from reservoir_ebm.heads.adjustment import Tape
 from reservoir_ebm.heads.strip import Strip
 
 FULL = 10  # the weight of a measured step; whole numbers keep long running totals exact
