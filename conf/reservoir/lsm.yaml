@@ -15,4 +15,5 @@ analog_scale: ${preset.lsm.analog_scale}
 bias: ${preset.lsm.bias}
 output: rates  # or spikes
 tau_rate: ${preset.lsm.tau_rate}
+backend: kernel  # or snntorch: the same spikes, far more slowly
 seed: ${seed}

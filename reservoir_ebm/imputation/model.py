@@ -1,7 +1,7 @@
 """A model: a fixed reservoir, a trained head, and what is fitted to its fills after training."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +36,14 @@ class Model(nn.Module):
         The result has the same shape, type and device. Measured samples keep their gradient, and
         filled ones have none: `Imputer.energy` is the differentiable part of a model.
         """
+        if torch.jit.is_tracing() or torch.compiler.is_exporting():
+            raise InputError(
+                "a whole model cannot be exported or traced: it searches each signal in NumPy, "
+                "and a graph would keep only this one's fills. Its .reservoir can be; "
+                "to move the model, copy its checkpoint"
+            )
+        if torch.compiler.is_dynamo_compiling():
+            return cast(Tensor, torch.compiler.disable(self.forward)(signals, fs, **options))
         from reservoir_ebm.imputation.imputer import Imputer  # which is built on this class
 
         if not isinstance(signals, Tensor) or signals.ndim not in (2, 3):
@@ -45,6 +53,15 @@ class Model(nn.Module):
             for signal in filled.numpy():
                 signal[:] = imputer.impute(signal, fs, **options).signal
         return torch.where(signals.isnan(), filled.to(signals), signals)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Behind `.to()` and `.double()`: weights move, but keep the types of the kernels."""
+
+        def moved(tensor: Tensor) -> Tensor:
+            result = fn(tensor)
+            return result if result.dtype == tensor.dtype else tensor.to(result.device)
+
+        return cast(Self, super()._apply(moved, recurse))
 
     def fills(self, evidence: Sequence[Evidence]) -> list[Fill]:
         """Blend each gap's evidence, and give it an interval, an energy and a verdict."""

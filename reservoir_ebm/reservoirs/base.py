@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from reservoir_ebm.core.validation import check_int
@@ -12,6 +14,7 @@ from reservoir_ebm.errors import InputError
 
 MAX_UNITS = 8192  # the eigenvalues of a larger graph take many minutes
 
+Drive = Tensor | NDArray[Any]
 State = Any  # a tensor, or a tuple of states: whatever a reservoir needs to go on
 
 
@@ -44,34 +47,39 @@ class Reservoir(nn.Module):
             )
         return self.reference(drive), NoState()
 
-    def reference(self, drive: Tensor) -> Tensor:
+    def reference(self, drive: Drive) -> Tensor:
         """`forward` in plain PyTorch, on any device."""
         return self.advance(self.checked(drive), None)[0]
 
-    def run(self, drive: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+    def run(self, drive: Drive, state: State | None = None) -> tuple[Tensor, State]:
         """(batch, time, inputs) -> (batch, time, units) and the final state, by the fastest path.
 
         Give that state to the next call to go on. None starts at rest.
         """
+        if torch.compiler.is_dynamo_compiling() and not captured():
+            # The kernel is faster than thousands of unrolled steps, and needs no compiling.
+            return cast(tuple[Tensor, State], torch.compiler.disable(self.run)(drive, state))
         drive, wanted = self.checked(drive), wants_gradient(drive, state)
+        if captured():
+            return self.advance(drive, state)
         with torch.set_grad_enabled(wanted):
             states, state = self._run(drive, state)
         if wanted and states.numel() and not states.requires_grad:
             raise InputError(f"{type(self).__name__} cuts the gradient that its drive asks for")
         return states, state
 
-    def forward(self, drive: Tensor) -> Tensor:
+    def forward(self, drive: Drive) -> Tensor:
         """(batch, time, inputs) -> (batch, time, units), from rest."""
         return self.run(drive)[0]
 
-    def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
+    def project(self, drive: Drive, matrix: Tensor) -> Tensor:
         """`forward(drive) @ matrix`: (batch, time, inputs), (units, k) -> (batch, time, k)."""
         self.check_matrix(matrix)
-        states = self(drive)
+        states = self.forward(drive)
         return states @ matrix.to(states)
 
     def run_projected(
-        self, drive: Tensor, matrices: Tensor, state: State | None = None
+        self, drive: Drive, matrices: Tensor, state: State | None = None
     ) -> tuple[Tensor, State]:
         """`run`, with the states times `matrices` in their place, as (batch, k, time).
 
@@ -95,16 +103,23 @@ class Reservoir(nn.Module):
             inputs.append(states @ matrix + offset)
         return torch.cat(inputs, dim=1)
 
-    def firing_rate(self, drive: Tensor) -> float | None:
+    def firing_rate(self, drive: Drive) -> float | None:
         """Spikes per neuron per step, or None if nothing in this reservoir spikes."""
         return None
 
-    def checked(self, drive: Tensor) -> Tensor:
-        """`drive`, once it is known to be a finite (batch, time, inputs) tensor."""
+    def checked(self, drive: Drive) -> Tensor:
+        """`drive` as a tensor, once it is known to be finite and (batch, time, inputs).
+
+        An array takes the type and the device of the weights.
+        """
         name = type(self).__name__
+        if isinstance(drive, np.ndarray) and drive.dtype.kind in "biuf":
+            weights = next(filter(torch.is_floating_point, self.buffers()), torch.empty(0))
+            drive = torch.from_numpy(np.ma.filled(drive.astype(np.float64), np.nan)).to(weights)
         if not isinstance(drive, Tensor) or drive.ndim != 3 or drive.shape[2] != self.inputs:
             raise InputError(
-                f"{name} got {describe(drive)}; give a tensor of shape (batch, time, {self.inputs})"
+                f"{name} got {describe(drive)}; give a tensor or an array of real numbers, "
+                f"of shape (batch, time, {self.inputs})"
             )
         if not _finite(drive):
             raise InputError(f"{name} got NaN or infinite input; bridge or zero the gaps first")
@@ -146,13 +161,23 @@ class Reservoir(nn.Module):
         return self.advance(drive, state)
 
 
+def captured() -> bool:
+    """Whether `torch.export` or `torch.jit.trace` is recording. They see only PyTorch's steps."""
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
 def wants_gradient(*values: Any) -> bool:
     """Whether autograd is on, and any of these tensors, or of those in these tuples, needs it."""
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _tensors(values))
 
 
 def _finite(values: Tensor) -> bool:
-    """A sum is far quicker to check than its terms, which matter only if it overflows."""
+    """A sum is far quicker to check than its terms, which matter only if it overflows.
+
+    A graph cannot branch on values, so there NaN goes unchecked.
+    """
+    if captured() or torch.compiler.is_dynamo_compiling():
+        return True
     return math.isfinite(values.sum().item()) or bool(values.isfinite().all())
 
 
@@ -168,4 +193,6 @@ def describe(value: object) -> str:
     """Name a wrong argument in an error message."""
     if isinstance(value, Tensor):
         return f"a tensor of shape {tuple(value.shape)}"
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape} and type {value.dtype}"
     return f"an object of type {type(value).__name__}"

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.reservoirs.base import Reservoir, State
+from reservoir_ebm.reservoirs.base import Drive, Reservoir, State
 
 Factory = Callable[..., Reservoir]
 
@@ -29,8 +29,8 @@ class _Composite(Reservoir):
         self.chained = chained
         self.parts = nn.ModuleList(parts)
 
-    def forward(self, drive: Tensor) -> Tensor:
-        return self._join(drive, None, lambda part, own, _: (part(own), None))[0]
+    def forward(self, drive: Drive) -> Tensor:
+        return self._join(self.checked(drive), None, lambda part, own, _: (part(own), None))[0]
 
     def advance(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
         return self._join(drive, state, lambda part, *own: part.advance(*own))
@@ -38,9 +38,9 @@ class _Composite(Reservoir):
     def _run(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
         return self._join(drive, state, lambda part, *own: part.run(*own))
 
-    def firing_rate(self, drive: Tensor) -> float | None:
+    def firing_rate(self, drive: Drive) -> float | None:
         """The mean over the neurons of the parts that spike."""
-        liquids = list(self._firing_rates(drive))
+        liquids = list(self._firing_rates(self.checked(drive)))
         neurons = sum(units for _, units in liquids)
         return sum(rate * units for rate, units in liquids) / neurons if liquids else None
 
@@ -83,7 +83,7 @@ class Parallel(_Composite):
     def __init__(self, *, inputs: int = 1, members: Sequence[Factory]) -> None:
         super().__init__(inputs, "members", members, chained=False)
 
-    def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
+    def project(self, drive: Drive, matrix: Tensor) -> Tensor:
         self.check_matrix(matrix)
         blocks = matrix.split([part.units for part in self._parts()])
         shares = [p.project(drive, block) for p, block in zip(self._parts(), blocks, strict=True)]

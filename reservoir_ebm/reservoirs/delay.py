@@ -21,7 +21,7 @@ class DelayLine(Reservoir):
 
     def advance(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
         taps = -(-self.units // self.inputs)
-        shape = len(drive), taps, self.inputs
+        shape = drive.shape[0], taps, self.inputs
         before = drive.new_zeros(shape) if state is None else self.checked_state(state, *shape)
         line = torch.cat([before.to(drive), drive], dim=1)
         recent = line.unfold(1, taps, 1)[:, 1:].flip(3)  # (batch, time, inputs, delay)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reservoir_ebm.core.validation import check_choice, check_float, check_range
-from reservoir_ebm.reservoirs.base import State, wants_gradient
+from reservoir_ebm.reservoirs.base import Drive, State, wants_gradient
 from reservoir_ebm.reservoirs.network import Network
 
 ACTIVATIONS = {"tanh": torch.tanh, "softsign": torch.nn.functional.softsign}
@@ -61,13 +61,13 @@ class EchoStateNetwork(Network):
             states.append(state[:, None])
         return torch.cat(states, dim=1), state
 
-    def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
+    def project(self, drive: Drive, matrix: Tensor) -> Tensor:
         self.check_matrix(matrix)
         done = self._project(self.checked(drive), matrix[None], None, by_axis=False)
         return done[0] if done else super().project(drive, matrix)
 
     def run_projected(
-        self, drive: Tensor, matrices: Tensor, state: State | None = None
+        self, drive: Drive, matrices: Tensor, state: State | None = None
     ) -> tuple[Tensor, State]:
         drive = self.checked(drive)
         self.check_matrices(matrices, len(drive))
@@ -103,8 +103,8 @@ class EchoStateNetwork(Network):
 
     def _opening(self, drive: Tensor, state: State | None) -> Tensor:
         if state is None:
-            return self.weights.new_zeros(len(drive), self.units)
-        return self.checked_state(state, len(drive), self.units).to(self.weights)
+            return self.weights.new_zeros(drive.shape[0], self.units)
+        return self.checked_state(state, drive.shape[0], self.units).to(self.weights)
 
     def _compile(self, buffers: dict[str, NDArray]) -> Any:
         from reservoir_ebm.reservoirs.kernels.esn import CompiledESN  # numba is slow to import

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_choice, check_float, check_int, check_range
-from reservoir_ebm.reservoirs.base import State, wants_gradient
+from reservoir_ebm.reservoirs.base import Drive, State, wants_gradient
 from reservoir_ebm.reservoirs.network import Network
 
 SURROGATE_SLOPE = math.pi  # that of snntorch's default, the arctangent
@@ -41,9 +41,7 @@ def level_crossings(drive: Tensor, levels: Tensor) -> Tensor:
         above = above + (smooth - smooth.detach())
     before, after = above[:, :-1], above[:, 1:]
     events = torch.stack([after * (1 - before), before * (1 - after)], dim=-1).flatten(2)
-    return torch.cat(
-        [events.new_zeros(len(drive), min(drive.shape[1], 1), events.shape[2]), events], dim=1
-    )
+    return torch.nn.functional.pad(events, (0, 0, min(drive.shape[1], 1), 0))
 
 
 class LiquidStateMachine(Network):
@@ -60,6 +58,8 @@ class LiquidStateMachine(Network):
     1 - β makes `bias` and `analog_scale` the potentials at which they would hold the membrane.
     `output` picks the spikes z or the rates r. With `encoding="spikes"` the input is spike trains,
     and e is u itself. The defaults are the paper's.
+
+    `backend="kernel"` runs compiled loops wherever they can, and `"snntorch"` never does.
     """
 
     levels: Tensor
@@ -92,6 +92,7 @@ class LiquidStateMachine(Network):
         tau_rate: float | Sequence[float] = 5,
         analog_scale: float = 0,
         encoding: str = "crossings",
+        backend: str = "kernel",
         seed: int = 0,
     ) -> None:
         super().__init__(inputs, units, seed)
@@ -99,6 +100,7 @@ class LiquidStateMachine(Network):
         self.refractory = check_int("refractory", refractory, 0, 10_000)
         self.output = check_choice("output", output, ("spikes", "rates"))
         self.encoding = check_choice("encoding", encoding, ("crossings", "spikes"))
+        self.backend = check_choice("backend", backend, ("kernel", "snntorch"))
         low, high = check_range("level_range", level_range, -math.inf, positive=False)
         levels = check_int("levels", levels, 1, 256)
         self._keep(
@@ -132,7 +134,7 @@ class LiquidStateMachine(Network):
             rates.append(torch.lerp(fired, rates[-1], self.rate_decay))
         return torch.stack(rates[1:], dim=1), state._replace(rate=rates[-1])
 
-    def project(self, drive: Tensor, matrix: Tensor) -> Tensor:
+    def project(self, drive: Drive, matrix: Tensor) -> Tensor:
         self.check_matrix(matrix)
         drive = self.checked(drive)
         if wants_gradient(drive, matrix) or not self._compiles(drive) or not matrix.numel():
@@ -141,7 +143,7 @@ class LiquidStateMachine(Network):
         return torch.from_numpy(self._compiled().project(*arrays, torch.get_num_threads()))
 
     @torch.no_grad()
-    def firing_rate(self, drive: Tensor) -> float:
+    def firing_rate(self, drive: Drive) -> float:
         if not (drive := self.checked(drive)).numel():
             return math.nan
         if not self._compiles(drive):
@@ -156,20 +158,23 @@ class LiquidStateMachine(Network):
         states, final = self._compiled().run(self._array(drive), opening, torch.get_num_threads())
         return torch.from_numpy(states), LiquidState(*map(torch.from_numpy, final))
 
+    def _compiles(self, drive: Tensor) -> bool:
+        return super()._compiles(drive) and self.backend == "kernel"
+
     def _compile(self, buffers: dict[str, NDArray]) -> Any:
         from reservoir_ebm.reservoirs.kernels.lsm import CompiledLSM  # numba is slow to import
 
         return CompiledLSM(self.threshold, self.refractory, self.output, self.encoding, **buffers)
 
     def _opening(self, drive: Tensor, state: State | None) -> LiquidState:
-        shape = len(drive), self.units
+        shape = drive.shape[0], self.units
         if state is None:
             idle = (1 - self.synapse_decay) * (1 - self.membrane_decay) * self.bias
             state = idle.expand(shape), *idle.new_zeros(4, *shape), drive[:, 0]
         if not isinstance(state, tuple) or len(state) != len(LiquidState._fields):
             raise self.foreign_state(state, "a LiquidState")
         parts = [self.checked_state(part, *shape) for part in state[:-1]]
-        parts.append(self.checked_state(state[-1], len(drive), self.inputs))
+        parts.append(self.checked_state(state[-1], drive.shape[0], self.inputs))
         return LiquidState(*(part.to(self.weights) for part in parts))
 
     def _spike(self, drive: Tensor, state: LiquidState) -> tuple[Tensor, LiquidState]:

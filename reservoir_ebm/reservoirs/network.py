@@ -15,7 +15,7 @@ from torch import Tensor
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_choice, check_float, check_int
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.reservoirs.base import MAX_UNITS, Reservoir, describe
+from reservoir_ebm.reservoirs.base import MAX_UNITS, Reservoir, captured, describe
 from reservoir_ebm.reservoirs.graph import TOPOLOGIES, draw_edges
 
 DRAWING = {"inputs", "units", "density", "topology", "spectral_radius", "input_scale"}
@@ -92,6 +92,8 @@ class Network(Reservoir):
 
     def _compiles(self, drive: Tensor) -> bool:
         """Whether a kernel can take `drive`."""
+        if captured() or torch.compiler.is_dynamo_compiling():
+            return False
         if drive.device != self.weights.device:
             raise InputError(
                 f"the drive is on {drive.device} and the reservoir on {self.weights.device}; "

@@ -107,7 +107,7 @@ def test_a_bad_setting_is_named(kind, name, value):
 @both
 def test_a_bad_drive_or_matrix_is_refused(kind):
     reservoir = kind(units=32)
-    for drive in (torch.zeros(2, 9), torch.zeros(2, 9, 3), np.zeros((2, 9, 1))):
+    for drive in (torch.zeros(2, 9), torch.zeros(2, 9, 3), np.zeros((2, 9, 1), complex)):
         with pytest.raises(InputError, match=r"\(batch, time, 1\)"):
             reservoir(drive)
     with pytest.raises(InputError, match="NaN"):
