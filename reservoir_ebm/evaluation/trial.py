@@ -112,6 +112,11 @@ class Outcome:
         return gap_errors(self.filled, self.trial.truth, self.trial.gaps)
 
     @cached_property
+    def estimate_errors(self) -> Array:
+        estimate = interpolate_linear(self.result.estimate[:, 0])
+        return gap_errors(estimate, self.trial.truth, self.trial.gaps)
+
+    @cached_property
     def expected_errors(self) -> Array:
         return np.array([fill.gap.expected_error for fill in self.fills])
 

@@ -1,52 +1,75 @@
 """What follows training when it began from a fitted model, and had little data to go by.
 
-The start's blend, peaks and calibration rest on far more gaps than a user brings, so they are
-kept. Only what the user's patients agree on, beyond chance, is changed.
+The start's calibration rests on far more gaps than a user brings, so it is kept. Only what the
+user's patients agree on, beyond chance, is changed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
 
-from reservoir_ebm.core.arrays import Array
-from reservoir_ebm.datasets.noise import Noise
-from reservoir_ebm.datasets.segments import Segment
-from reservoir_ebm.imputation.calibration.verdicts import CHANCES, COVERAGE, MIN_GAPS, POINTS
-from reservoir_ebm.imputation.lead import MIN_CONTEXT_S
+from reservoir_ebm.core.arrays import Array, Mask
+from reservoir_ebm.core.gaps import MAX_GAP_S
+from reservoir_ebm.core.spans import mask_of, spans_of
+from reservoir_ebm.datasets import Noise, Segment, masks
+from reservoir_ebm.evaluation.trial import Others, Outcome, Trial
+from reservoir_ebm.imputation.imputer import Imputer
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.training.calibrate import FilledStrip, calibrate, filled_strip, related_leads
-from reservoir_ebm.training.samplers.episodes import intact_stretches
+from reservoir_ebm.training.calibrate import calibrate
+from reservoir_ebm.training.samplers.episodes import excerpt, intact_stretches
 
 BEYOND_CHANCE = 2.0  # standard errors
 ENOUGH_TO_REFIT = 0.5  # of the gaps on which the start was calibrated
+FEW_GAPS = 50  # with fewer, nothing is shifted
 FEW_PATIENTS = 4  # with fewer, it is the strips that must agree
+SHORTEST_STRIP_S = 3.0
 RESAMPLES = 200
+COVERAGE, RISK = 0.9, 0.05  # of an interval; and of a reliable fill's being wrong
+POINTS = 16  # samples of each gap on which the interval is judged, so that all gaps weigh the same
 LARGEST_SHIFT = np.array([1.0, 3.0, 1.0])  # in logs: of the error, the odds and the width
 
 
 class _Misses(NamedTuple):
     """For each gap: how far its fill and its doubts were off."""
 
-    error: Array  # of the estimate and the whole fill together, in the signal's height
+    error: Array  # of the estimate and the whole fill together, over the strip's spread
     over_expected: Array
-    chance: Array  # of being right
-    right: Array
+    reliable: Mask
+    right: Mask
     need: Array  # (gaps, points): the factor on the interval that would hold the truth
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "_Misses":
+        """Of the gaps that were filled."""
+        trial, result = outcome.trial, outcome.result
+        points = np.linspace(trial.gaps[:, 0], trial.gaps[:, 1] - 1, POINTS).T.round().astype(int)
+        estimate = result.estimate[points, 0]
+        off = trial.truth[points] - estimate
+        room = np.where(off > 0, result.upper[points, 0], result.lower[points, 0]) - estimate
+        columns = (
+            (outcome.errors + outcome.estimate_errors) / trial.truth.std(),
+            outcome.errors / outcome.expected_errors,
+            outcome.reliable,
+            outcome.right,
+            np.abs(off) / (np.abs(room) + 1e-12),
+        )
+        return cls._make(column[outcome.expected_errors > 0] for column in columns)
+
+    @classmethod
+    def joined(cls, parts: Sequence["_Misses"]) -> "_Misses":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def gain_over(
     start: Model, model: Model, segments: Sequence[Segment], noise: Noise, settings: dict[str, Any]
 ) -> tuple[float, bool]:
     """By what share `model`'s error is lower on the same gaps, and if that is beyond chance."""
-    before, after = (
-        [group.error.sum() for group in _misses(each, segments, noise, settings, guided=False)]
-        for each in (start, model)
-    )
+    groups = _trials(segments, noise, settings, "none")
+    before, after = ([part.error.sum() for part in _misses(m, groups)] for m in (start, model))
     if len(before) < 2:
         return 0.0, False
     ratios = np.log(after) - np.log(before)  # so that one noisy patient does not decide
@@ -78,9 +101,10 @@ def recalibrate(
         calibrate(model, segments, noise, **settings | {"blend": False})
         model.peaks = peaks
         return
-    for calibration, guided in ((model.alone, False), (model.guided, True)):
-        groups = _misses(model, segments, noise, settings, guided) if calibration.fitted else []
-        if len(groups) > 1 and sum(len(group.error) for group in groups) >= MIN_GAPS:
+    calibrations: dict[Others, Any] = {"none": model.alone, "intact": model.guided}
+    for others, calibration in calibrations.items():
+        groups = _misses(model, _trials(segments, noise, settings, others))
+        if calibration.fitted and groups[1:] and len(_Misses.joined(groups).error) >= FEW_GAPS:
             calibration.weights[-1, :3] += torch.from_numpy(_sure_shifts(groups)).float()
 
 
@@ -91,58 +115,43 @@ def _sure_shifts(groups: list[_Misses]) -> Array:
     doubts = np.std([_shifts([groups[n] for n in rows]) for rows in resamples], axis=0)
     doubts *= np.sqrt(count / (count - 1))
     kept = np.maximum(1 - (BEYOND_CHANCE * doubts) ** 2 / (shifts**2 + 1e-12), 0)
-    return np.clip(kept * shifts, -LARGEST_SHIFT, LARGEST_SHIFT * [1, 0, 1])
+    return np.asarray(np.clip(kept * shifts, -LARGEST_SHIFT, LARGEST_SHIFT * [1, 0, 1]))
 
 
 def _shifts(groups: list[_Misses]) -> Array:
-    misses = _joined(groups)
-    trusted = misses.chance >= min(CHANCES)
-    wrong, foreseen = (1 + np.sum(1 - each[trusted]) for each in (misses.right, misses.chance))
+    """In logs: of the expected error, of the odds of being right, and of the interval's width."""
+    misses = _Misses.joined(groups)
+    allowed, wrong = 1 + RISK * misses.reliable.sum(), 1 + (misses.reliable & ~misses.right).sum()
     width = np.quantile(misses.need, COVERAGE)
-    return np.log([misses.over_expected.mean(), foreseen / wrong, width + 1e-6])
+    return np.log(np.array([misses.over_expected.mean(), allowed / wrong, width + 1e-6]))
 
 
-def _misses(
-    model: Model, segments: Sequence[Segment], noise: Noise, settings: dict[str, Any], guided: bool
-) -> list[_Misses]:
-    """By patient, or else by strip."""
-    pools = defaultdict(list)
-    for stretch in intact_stretches(segments, MIN_CONTEXT_S + 0.4):
-        if related_leads(stretch) or not guided:
+def _misses(model: Model, groups: list[list[Trial]]) -> list[_Misses]:
+    """For each group in which the model fills a gap."""
+    fill = Imputer(model).impute
+    parts = (_Misses.joined([_Misses.of(trial.run(fill)) for trial in group]) for group in groups)
+    return [part for part in parts if len(part.error)]
+
+
+def _trials(
+    segments: Sequence[Segment], noise: Noise, settings: dict[str, Any], others: Others
+) -> list[list[Trial]]:
+    """Strips with gaps of every length, grouped by patient, or else each by itself."""
+    pools, groups = defaultdict(list), defaultdict(list)
+    for stretch in intact_stretches(segments, SHORTEST_STRIP_S):
+        if others == "none" or stretch.leads.shape[1] > 1:
             pools[stretch.patient].append(stretch)
-    patients, groups = list(pools), defaultdict(list)
-    wanted = settings["guided_gaps" if guided else "gaps"]
-    for attempt in range(2 * wanted * bool(pools)):
-        patient, rng = patients[attempt % len(patients)], np.random.default_rng([guided, attempt])
-        strip = filled_strip(
-            model, pools[patient], noise, settings["seconds"], settings["per_strip"], guided, rng
-        )
-        for misses in _of_strip(model, strip, guided) if strip.evidence else ():
-            groups[patient if len(patients) >= FEW_PATIENTS else attempt].append(misses)
-        if (wanted := wanted - len(strip.evidence)) <= 0:
-            break
-    return list(map(_joined, groups.values()))
-
-
-def _joined(groups: Sequence[_Misses]) -> _Misses:
-    return _Misses(*map(np.concatenate, zip(*groups, strict=True)))
-
-
-def _of_strip(model: Model, strip: FilledStrip, guided: bool) -> Iterator[_Misses]:
-    calibration = model.guided if guided else model.alone
-    for raw, truth, right in strip.cases(model):
-        if raw.batch.first.guided != guided:
-            continue
-        fills, rows = calibration(raw), raw.batch.rows
-        values, lower, upper, estimate = np.hstack(
-            [(each.values, each.lower, each.upper, each.estimate) for each in fills]
-        )
-        whole, off = rows.means(np.abs(truth - values)), truth - estimate
-        room = np.where(off > 0, upper, lower) - estimate
-        yield _Misses(
-            (whole + rows.means(np.abs(off))) / raw.batch.heights,
-            whole / [each.gap.expected_error for each in fills],
-            expit(calibration.scores(raw.features())[:, 1]),
-            right.astype(np.float64),
-            (np.abs(off) / (np.abs(room) + 1e-12))[rows.points(POINTS)],
-        )
+    patients, rng, strips = list(pools), np.random.default_rng(0), 0
+    wanted = settings["gaps" if others == "none" else "guided_gaps"]
+    while patients and wanted > 0:
+        patient, strips = patients[strips % len(patients)], strips + 1
+        strip, beats_s = excerpt(pools[patient], settings["seconds"], rng)
+        strip, size = noise.added_to(strip, "val", rng), len(strip.leads)
+        beats = np.round(beats_s * strip.fs).astype(np.int64)
+        length_s = masks.any_length_s(rng, strip.fs, MAX_GAP_S)
+        gaps = spans_of(masks.scattered(size, strip.fs, beats, length_s, "mixed", rng))
+        gaps = gaps[np.sort(rng.permutation(len(gaps))[: settings["per_strip"]])]
+        trial = Trial(strip.leads, strip.fs, mask_of(gaps, size), others, strip.kinds)
+        groups[patient if len(patients) >= FEW_PATIENTS else str(strips)].append(trial)
+        wanted -= max(len(gaps), 1)
+    return list(groups.values())
