@@ -72,7 +72,7 @@ def train(physionet: Path, folder: Path, databases: Iterable[str], overrides: li
         f"hydra.run.dir='{folder}'",
         "trainer.enable_progress_bar=false",
     ]
-    command = [sys.executable, str(Path(__file__).with_name("train.py")), *common, *overrides]
+    command = [str(Path(sys.executable).with_name("reservoir-ebm-train")), *common, *overrides]
     subprocess.run(command, check=True)
     return folder / BEST
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.runs.files import LAST, METRICS, RUN, write_json
-from reservoir_ebm.runs.migrations import read_record, with_its_defaults
+from reservoir_ebm.runs.migrations import read_record
 from reservoir_ebm.runs.settings import changes
 
 FINGERPRINTS = {
@@ -25,7 +25,6 @@ def check_settings(
     """Refuse the folder of a run with other settings. `asked` are those that the command names."""
     stored = read_record(folder / RUN)
     same_release = stored["provenance"]["version"] == version
-    settings = with_its_defaults(settings, stored, asked)
     if changed := changes(stored["config"], settings, None if same_release else asked):
         raise InputError(
             f"{folder} holds a run with another {', '.join(changed)}; use a new folder"
@@ -62,7 +61,6 @@ def begin(folder: Path, settings: dict[str, Any], provenance: dict[str, str]) ->
             kept = (folder / LAST).parent.rename(folder / f"checkpoints_of_{epochs}_epochs")
             log.info("Starting again, as the schedule spans all epochs; kept %s", kept)
         else:
-            settings = with_its_defaults(settings, stored)  # as its checkpoint has them
             versions = [*stored["provenance"]["version"].split(", "), provenance["version"]]
             provenance = provenance | {"version": ", ".join(dict.fromkeys(versions))}
     record = {"config": settings, "provenance": provenance}

@@ -14,7 +14,6 @@ from reservoir_ebm.core.hydra_errors import cause_of
 from reservoir_ebm.core.validation import check_float, check_int
 from reservoir_ebm.datasets import Noise, Segment
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.runs.migrations import with_moves
 from reservoir_ebm.runs.provenance import provenance
 from reservoir_ebm.runs.settings import COSMETIC, by_key, flat, under
 from reservoir_ebm.training.launch.start import start_fingerprint, with_architecture
@@ -42,7 +41,7 @@ CHECKS: dict[str, Callable[[str, Any], object]] = {
 
 def settings_of(config: DictConfig) -> dict[str, Any]:
     _refuse_unread(config)
-    settings = with_moves(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     del settings["preset"]
     settings = with_architecture(settings, by_key(HydraConfig.get().overrides.task))
     if "init_from" not in settings:  # with which no epochs only recalibrate

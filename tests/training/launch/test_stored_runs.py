@@ -1,6 +1,5 @@
 """Runs that earlier releases stored are rerun, resumed and reported by this one."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -18,7 +17,7 @@ SHARED = """
     trainer.enable_progress_bar=false
 """
 INTERRUPTED = "window=64 sampler.stride=256 trainer.max_epochs=2 calibration.gaps=0"
-LIQUID = f"{INTERRUPTED} model=lsm_rates"
+LIQUID = f"{INTERRUPTED} model=lsm_rates head=observers"
 FINISHED = """
     model=esn_tanh_pca head.pca_min_components=8 trainer.max_epochs=1 calibration.gaps=60
 """
@@ -57,16 +56,10 @@ def test_an_interrupted_run_ends_as_it_would_have_and_is_reported_with_others(
     assert (len(study.settings), study.problems) == (2, {})
 
 
-def test_a_liquid_keeps_the_defaults_that_it_began_with_and_refuses_todays_by_name(train, copy):
-    folder = copy("liquid")
-    for other in ("reservoir.bias=2.0", "preset.lsm.bias=2.0", "reservoir.bias=1.0"):
-        assert "another reservoir.bias;" in train(folder, f"{LIQUID} {other}", SHARED).status
-    for _ in ("resumed", "skipped"):
-        assert train(folder, LIQUID, SHARED).status is None
-    ours, theirs = (
-        json.loads((each / "run.json").read_bytes()) for each in (folder, STORED / "liquid")
-    )
-    assert ours["config"]["reservoir"] == theirs["config"]["reservoir"]
+def test_a_run_is_never_resumed_under_defaults_that_have_changed(train, copy):
+    status = train(copy("liquid"), f"{INTERRUPTED} model=lsm_rates", SHARED).status
+    assert "holds a run with another" in status
+    assert "reservoir.bias" in status
 
 
 def test_a_resumed_run_remembers_its_best_score(train, copy):
@@ -79,15 +72,6 @@ def test_a_resumed_run_remembers_its_best_score(train, copy):
     assert train(checkpoints.parent, INTERRUPTED, SHARED).status is None
     best, last = (torch.load(checkpoints / f"{name}.ckpt") for name in ("best", "last"))
     assert (best["epoch"], last["epoch"]) == (0, 1)
-
-
-def test_a_copy_of_the_first_releases_yaml_still_works(train, plain, tmp_path):
-    old = """
-        data._target_=reservoir_ebm.training.datasets.demo
-        noise._target_=reservoir_ebm.training.noise.Noise
-        sampler._target_=reservoir_ebm.training.windows.Windows
-    """
-    assert train(tmp_path, old).contents() == plain
 
 
 @pytest.mark.parametrize("name", ["interrupted", "interrupted_memory", "observers"])
