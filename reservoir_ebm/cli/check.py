@@ -1,7 +1,7 @@
 """`reservoir-ebm check`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from reservoir_ebm.cli.console import Report, info, plain, stages
+from reservoir_ebm.cli.console import info, plain
 from reservoir_ebm.cli.options import (
     AllLeads,
     Cluster,
@@ -22,12 +22,12 @@ from reservoir_ebm.cli.options import (
     Rate,
 )
 from reservoir_ebm.cli.tables import print_table
-from reservoir_ebm.errors import InputError
 
 if TYPE_CHECKING:
-    from reservoir_ebm.cli.cohort import Done
+    from reservoir_ebm.cli.jobs import Begin, Done, Job
     from reservoir_ebm.cli.loading import Loader
     from reservoir_ebm.evaluation.check import Score
+    from reservoir_ebm.recordings.staging import Staging
 
 FEW_GAPS = 10
 LOW_COVERAGE = 0.8
@@ -56,23 +56,19 @@ def check(
     For several recordings it prints a row for each lead, and then the table of them all.
     Writes no file.
     """
-    from reservoir_ebm.cli.cohort import Cohort, conclude, passed_over
-    from reservoir_ebm.cli.jobs import are_several, gather
+    from reservoir_ebm.cli.cohort import Cohort
     from reservoir_ebm.cli.loading import Loader
 
-    reading = {"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}
-    checker = _Checker(Loader(reading, model, imports), gaps, seed)
-    if not are_several(inputs):
-        with stages(inputs[0].name) as begin:
-            leads, _ = checker.leads_of(inputs[0], begin, among_others=False)
-        for each in leads:
-            _print_by_length(each.name, each.unit, each.scores)
-        return
-    checker.loader.imputer()  # a bad model would fail every recording
-    places, others = gather(inputs)
-    outcomes = Cohort(jobs, cluster).run(checker, list(places))
-    _print_cohort([(each.path, one) for each in outcomes for one in each.done.row.get("leads", ())])
-    conclude(outcomes + passed_over(others, outcomes), "checked")
+    loader = Loader({"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}, model, imports)
+    cohort = Cohort.gather(inputs)
+    outcomes = cohort.run(_Checker(loader, gaps, seed), {}, force=False, jobs=jobs, cluster=cluster)
+    leads = [(outcome.path, row["lead"]) for outcome in outcomes for row in outcome.done.rows]
+    if cohort.alone:
+        for _, checked in leads:
+            _print_by_length(checked.name, checked.unit, checked.scores)
+    else:
+        _print_cohort([(path, checked) for path, checked in leads if checked.scores])
+    cohort.conclude(outcomes, "checked")
 
 
 class _Lead(NamedTuple):
@@ -88,35 +84,28 @@ class _Checker:
     gaps: int
     seed: int
 
-    def __call__(self, path: Path) -> "Done":
-        from reservoir_ebm.cli.cohort import Done
+    def outputs(self, job: "Job") -> list[Path]:
+        return []
 
-        leads, files = self.leads_of(path, lambda _: None, among_others=True)
-        return Done({"leads": [each for each in leads if each.scores]}, files, [(str(path), "")])
-
-    def leads_of(
-        self, path: Path, begin: Callable[[str], Report | None], among_others: bool
-    ) -> tuple[list[_Lead], list[Path]]:
-        """Its leads, and the files that they were read from."""
-        begin("Reading")
-        recordings = self.loader.recordings(path, among_others)
-        progress, leads = begin("Checking"), []
-        imputer = self.loader.imputer()
+    def __call__(self, job: "Job", staging: "Staging", begin: "Begin") -> "Done":
+        from reservoir_ebm.cli.jobs import Done
+        from reservoir_ebm.cli.loading import about, describe
         from reservoir_ebm.evaluation.check import check_recording
 
+        begin("Reading")
+        recordings = self.loader.recordings(job.path, job.alone)
+        progress, imputer, rows = begin("Checking"), self.loader.imputer(), []
         for recording in recordings:
-            try:
+            with about(job.path, recording):
                 scores = check_recording(
                     recording, imputer, gaps=self.gaps, seed=self.seed, progress=progress
                 )
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from error
-            about = zip(recording.leads, recording.kinds, recording.units, strict=True)
-            leads += [
-                _Lead(*own, [score for score in scores if score.lead == n])
-                for n, own in enumerate(about)
-            ]
-        return leads, [file for each in recordings if each.source for file in each.source.files]
+            for n, lead in enumerate(
+                zip(recording.leads, recording.kinds, recording.units, strict=True)
+            ):
+                rows.append({"lead": _Lead(*lead, [score for score in scores if score.lead == n])})
+        files = recordings[0].source.files if recordings[0].source else []
+        return Done(rows, files, [(f"{job.path}: {describe(some)}", "") for some in recordings])
 
 
 def _print_cohort(leads: list[tuple[Path, _Lead]]) -> None:

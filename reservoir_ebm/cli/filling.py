@@ -1,29 +1,24 @@
-"""Carry out the jobs of `impute`: read, fill, write, and say what was done."""
+"""The work of `impute`: read, fill, write, and say what was done."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from uuid import uuid4
 
-from reservoir_ebm.cli.cohort import Cohort, Done, check_table, finish, passed_over, stamp
-from reservoir_ebm.cli.console import Report, info, stages
-from reservoir_ebm.cli.jobs import STDOUT, Job, Plan
-from reservoir_ebm.cli.loading import Loader
+from reservoir_ebm.cli.cohort import Cohort, Summary, are_several, is_folder
+from reservoir_ebm.cli.console import Report
+from reservoir_ebm.cli.jobs import Begin, Done, Job
+from reservoir_ebm.cli.loading import Loader, Marks, about, describe
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import Finding, GapReport, earlier_fills, fill_recording
 from reservoir_ebm.recordings import Recording
-from reservoir_ebm.recordings.folders import parts_of
-from reservoir_ebm.recordings.formats import WFDB, destination
-from reservoir_ebm.recordings.marked import Marked, Span, read_marked
-from reservoir_ebm.recordings.staging import Protected, Staging
+from reservoir_ebm.recordings.formats import WRITTEN, destination
+from reservoir_ebm.recordings.marked import Span
+from reservoir_ebm.recordings.staging import Staging
 from reservoir_ebm.recordings.writing import Filled, write_staged
-from reservoir_ebm.reports.cohort.table import account_of
+from reservoir_ebm.reports.cohort.table import account_of, render_table
 from reservoir_ebm.reports.gaps.listing import render_list
-from reservoir_ebm.signals.kinds import DEFAULT, LEAST_FS
 
-RECEIPTS, SUMMARY = ".cohort", "cohort"
+STDOUT = Path("-")
 REPLACED_BY = {
     "--fill-suspect": ("flat", "clipped"),
     "--fill-artefacts": ("lead_off", "artefact"),
@@ -33,112 +28,89 @@ REPLACED_BY = {
 
 @dataclass(frozen=True)
 class Filler:
-    """Its `repr` shows all that a result depends on."""
-
     loader: Loader
     max_gap_s: float | None
     fill_suspect: bool
     fill_artefacts: bool
-    typed_marks: list[Span]
-    marks: Path | None
-    force: bool = field(repr=False)
-    run: str = field(default_factory=lambda: uuid4().hex, repr=False)
+    marks: Marks
+    out: str = field(repr=False)
+    json: Path | None = field(repr=False)
+    html: Path | None = field(repr=False)
 
-    def alone(self, job: Job) -> None:
-        marked = self._marked()
-        if any(marked.by_name.values()) and not marked.spans_for(job.path):
-            info(f"{self.marks} has no mark for {job.path}.", "yellow")
-        with stages(job.path.name) as begin:
-            done, listed = self._fill(job, begin, among_others=False)
-        print(listed, end="")
-        for line, style in done.said:
-            info(line, style)
+    def plan(self, inputs: list[Path]) -> tuple[Cohort, Summary]:
+        """Recordings in a folder keep their names, formats and subfolders."""
+        folder = Path(self.out).expanduser()
+        if not are_several(inputs):
+            return Cohort.gather(inputs), {}
+        from reservoir_ebm.reports.cohort.page import render_page
 
-    def several(self, plan: Plan, jobs: int, cluster: str | None) -> None:
-        """Do every job that can be done, and then raise if any could not."""
-        assert plan.folder
-        self.loader.imputer()  # a bad model would fail every job
-        self._check_marks(plan)
-        taken = {job.out for job in plan.jobs}
-        table = plan.folder / f"{SUMMARY}.csv"
-        while table in taken:
-            table = table.with_stem(f"{table.stem}_")
-        page = table.with_suffix(".html")
-        check_table(table, page, self.force)
-        reports = [path and path.suffix for path in (plan.jobs[0].json, plan.jobs[0].html)]
-        settings = repr(
-            [self, stamp(self.loader.checkpoint), self.marks and stamp(self.marks), reports]
-        )
-        cohort = Cohort(jobs, cluster, plan.folder / RECEIPTS, settings, self.force)
-        outcomes = cohort.run(self._among_others, _with_refusals(plan.jobs), lambda job: job.out)
-        outcomes += passed_over(plan.others, outcomes)
-        finish(outcomes, table, page, force=self.force, verb="written")
-
-    def _check_marks(self, plan: Plan) -> None:
-        """One recording's marks must not be painted over all the others."""
-        marked = self._marked()
-        if plan.jobs[1:] and (self.typed_marks or marked.by_name.get("")):
+        if folder.is_file() or (folder.suffix.lower() in WRITTEN and not folder.is_dir()):
+            raise InputError(f"with several recordings, -o names a folder, and {folder} is a file.")
+        if self.json == STDOUT:
+            raise InputError("with several recordings, --json names a folder or a file, not -.")
+        if any(is_folder(given) and given.resolve() == folder.resolve() for given in inputs):
             raise InputError(
-                "with several recordings, give --marks a table with the columns recording, start "
-                "and stop."
+                f"{folder} holds the inputs, which are never overwritten. Give -o another folder."
             )
-        counts = Counter(name for job in plan.jobs for name in marked.names_of(job.path))
-        for name in filter(None, marked.by_name):
-            if (count := counts[name]) != 1:
-                raise InputError(f"{self.marks} names {name!r}, which fits {count} recordings.")
+        cohort, table = Cohort.gather(inputs, folder), Path("cohort.csv")
+        self.marks.check([job.path for job in cohort.jobs])
+        while any(job.place == table for job in cohort.jobs):
+            table = table.with_stem(f"{table.stem}_")
+        table = folder / table
+        return cohort, {table: render_table, table.with_suffix(".html"): render_page}
 
-    def _marked(self, fs: float = 1.0) -> Marked:
-        return _marked(self.run, self.marks, fs) if self.marks else Marked({})
+    def outputs(self, job: Job) -> list[Path]:
+        out = Path(self.out).expanduser()
+        into_folder = not job.alone or self.out.endswith(("/", "\\")) or out.is_dir()
+        return [destination(out / job.place if into_folder else out)[0], *self._pages(job).values()]
 
-    def _among_others(self, job: Job) -> Done:
-        if job.refusal:
-            raise InputError(job.refusal)
-        return self._fill(job, lambda _: None, among_others=True)[0]
+    def __call__(self, job: Job, staging: Staging, begin: Begin) -> Done:
+        begin("Reading")
+        recordings = self.loader.recordings(job.path, job.alone)
+        source, model = recordings[0].source, Path(self.loader.model).name
+        assert source is not None
+        marked, notes = self.marks.of(job.path, source)
+        progress = begin("Filling")
+        reports = [self._report(job, recording, marked, progress) for recording in recordings]
+        begin("Writing")
+        out, pages = self.outputs(job)[0], self._pages(job)
+        filled = [Filled(report.recording, report.fills, report.findings) for report in reports]
+        left_out = write_staged(staging, out, filled)
+        listed = render_list(reports[0], model, reports[1:]) if self.json else ""
+        if ".json" in pages:
+            staging.stage(pages[".json"]).write_text(listed, "utf-8")
+        if ".html" in pages:
+            from reservoir_ebm.reports.gaps.page import render_page
 
-    def _fill(
-        self, job: Job, begin: Callable[[str], Report | None], among_others: bool
-    ) -> tuple[Done, str]:
-        """What was done, and what is for stdout."""
-        out, protected = destination(job.out)[0], _protected(self.run)
-        model = Path(self.loader.model)
-        protected.add([job.path, model, self.marks or job.path], "an input")
-        places = [path for path in (job.json, job.html) if path and path != STDOUT]
-        with Staging(protected, force=self.force) as staging:
-            for path in (out, *places):  # before the work, which may take minutes
-                staging.check(path)
-            begin("Reading")
-            recordings = self.loader.recordings(job.path, among_others)
-            source = recordings[0].source
-            assert source is not None
-            protected.add(source.files, "an input")
-            progress = begin("Filling")
-            reports = [self._report(job, recording, progress) for recording in recordings]
-            begin("Writing")
-            filled = [Filled(each.recording, each.fills, each.findings) for each in reports]
-            left_out = write_staged(staging, out, filled)
-            listed = render_list(reports[0], model.name, reports[1:]) if job.json else ""
-            if job.json and job.json != STDOUT:
-                staging.stage(job.json).write_text(listed, "utf-8")
-            if job.html:
-                from reservoir_ebm.reports.gaps.page import render_page
-
-                staging.stage(job.html).write_text(render_page(reports[0], model.name), "utf-8")
-                left_out += ["from the page, the leads at lower rates"] * bool(reports[1:])
-        protected.add(staging.written, "the result of another recording")
+            staging.stage(pages[".html"]).write_text(render_page(reports[0], model), "utf-8")
+            left_out += ["from the page, the leads at lower rates"] * bool(reports[1:])
         said = [(f"{job.path} -> {out}", "bold")]
         said += [(f"  {line}", "") for report in reports for line in self._summary(report)]
-        said += [(f"  note: {note}", "yellow") for note in source.notes]
+        said += [(f"  note: {note}", "yellow") for note in source.notes + notes]
         said += [(f"  left out: {thing}", "yellow") for thing in left_out]
-        said += [(f"  report: {path}", "") for path in places]
-        done = Done(account_of(*reports), [*source.files, *staging.written], said)
-        return done, listed * (job.json == STDOUT)
+        said += [(f"  report: {path}", "") for path in pages.values()]
+        files = [*source.files, *self.marks.files]
+        return Done([account_of(*reports)], files, said, listed * (self.json == STDOUT))
 
-    def _report(self, job: Job, recording: Recording, progress: Report | None) -> GapReport:
+    def _pages(self, job: Job) -> dict[str, Path]:
+        """In a cohort, `reports` -> `reports/a.edf.json`, and `gaps.json` -> `gaps.a.edf.json`."""
+        pages = {}
+        for suffix, given in {".json": self.json, ".html": self.html}.items():
+            if given is None or given == STDOUT:
+                continue
+            if job.alone:
+                pages[suffix] = given
+            elif given.suffix.lower() == suffix:
+                pages[suffix] = given.with_name(".".join([given.stem, *job.place.parts]) + suffix)
+            else:
+                pages[suffix] = given / f"{job.place}{suffix}"
+        return pages
+
+    def _report(
+        self, job: Job, recording: Recording, marked: list[Span], progress: Report | None
+    ) -> GapReport:
         imputer = self.loader.imputer()
-        marked = list(self.typed_marks)
-        if recording.source:
-            marked += self._marked(recording.source.frame_rate).spans_for(job.path)
-        try:
+        with about(job.path, recording):
             return fill_recording(
                 recording,
                 imputer,
@@ -148,21 +120,10 @@ class Filler:
                 marked=marked,
                 progress=progress,
             )
-        except InputError as failure:
-            too_slow = (
-                DEFAULT.name in recording.kinds and LEAST_FS <= recording.fs < DEFAULT.least_fs
-            )
-            hint = ". If it is another kind of signal, say which with --kind." * too_slow
-            raise InputError(f"{job.path}: {failure}{hint}") from failure
 
     def _summary(self, report: GapReport) -> Iterator[str]:
         recording, counts = report.recording, report.counts()
-        seconds = len(recording.signal) / recording.fs
-        names = [
-            name if kind == DEFAULT.name else f"{name} ({kind})"
-            for name, kind in zip(recording.leads, recording.kinds, strict=True)
-        ]
-        yield f"{', '.join(names)}: {seconds:,.1f} s at {recording.fs:g} Hz"
+        yield describe(recording)
 
         def amount(noun: str, some: list[Finding]) -> str:
             lasting = sum(each.stop - each.start for each in some) / recording.fs
@@ -203,39 +164,3 @@ class Filler:
 
 def _either(causes: tuple[str, ...]) -> str:
     return " or ".join(causes).replace("_", "-")
-
-
-@lru_cache(maxsize=1)
-def _protected(_run: str) -> Protected:
-    """What this process has learned of the disk in one run."""
-    return Protected()
-
-
-@lru_cache(maxsize=16)
-def _marked(_run: str, path: Path, fs: float) -> Marked:
-    """Read once in a run for each rate, and not for each recording."""
-    return Marked(read_marked(path, fs))
-
-
-def _with_refusals(jobs: list[Job]) -> list[Job]:
-    """Settled before any job starts, so that it does not matter which of them comes first."""
-    inputs, owners, settled = Protected(), dict[Path, Job](), []
-    for job in jobs:
-        is_record = job.path.suffix.lower() in WFDB.suffixes
-        inputs.add([job.path, *(parts_of(job.path) if is_record else ())], "an input")
-    for job in jobs:
-        places = [path for path in (job.out, job.json, job.html) if path]
-        places += [job.out.with_suffix(".dat")] * (job.out.suffix in WFDB.suffixes)
-        roles = {path: inputs.role(path) for path in places if path.exists()}
-        roles |= {
-            path: "the result of another recording"
-            for path in places
-            if owners.setdefault(path, job) is not job
-        }
-        refusals = [
-            f"{path} is {role}, which is never overwritten. Pick another name."
-            for path, role in roles.items()
-            if role
-        ]
-        settled.append(replace(job, refusal=refusals[0]) if refusals else job)
-    return settled

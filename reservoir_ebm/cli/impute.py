@@ -14,6 +14,8 @@ from reservoir_ebm.cli.options import (
     Jobs,
     Kinds,
     Leads,
+    Mark,
+    MarksFile,
     ModelName,
     Rate,
 )
@@ -69,21 +71,8 @@ def impute(
             help="Also replace what was found to be a lifted electrode or artefact.",
         ),
     ] = False,
-    mark: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="START-STOP",
-            help="Also replace these seconds in every lead, as in 12.5-15; repeat it for more.",
-        ),
-    ] = None,
-    marks: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Also replace the spans in a table of starts and stops, or those that WFDB or "
-            "EDF annotations call noise or artefact.",
-        ),
-    ] = None,
+    mark: Mark = None,
+    marks: MarksFile = None,
     json: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="List every gap and its verdict as JSON; - for stdout."),
@@ -109,15 +98,11 @@ def impute(
     if max_gap is not None and not 0 < max_gap < math.inf:
         raise InputError("--max-gap must be a number of seconds above 0.")
     from reservoir_ebm.cli.filling import Filler
-    from reservoir_ebm.cli.jobs import plan
-    from reservoir_ebm.cli.loading import Loader
-    from reservoir_ebm.recordings.marked import parse_span
+    from reservoir_ebm.cli.loading import Loader, Marks
 
     loader = Loader({"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}, model, imports)
-    typed = [parse_span(text) for text in mark or ()]
-    filler = Filler(loader, max_gap, fill_suspect, fill_artefacts, typed, marks, force)
-    planned = plan(inputs, out, json, html)
-    if planned.folder:
-        filler.several(planned, jobs, cluster)
-    else:
-        filler.alone(planned.jobs[0])
+    work = Filler(
+        loader, max_gap, fill_suspect, fill_artefacts, Marks(mark, marks), out, json, html
+    )
+    cohort, summary = work.plan(inputs)
+    cohort.conclude(cohort.run(work, summary, force=force, jobs=jobs, cluster=cluster), "written")

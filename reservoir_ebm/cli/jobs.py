@@ -1,106 +1,160 @@
-"""What `impute` is to read, and where each result goes."""
+"""One recording's turn: what a command does with it, and what became of it."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
+from typing import Protocol
+from uuid import uuid4
 
+from reservoir_ebm.cli.console import Report, reason
+from reservoir_ebm.cli.interrupts import interruptible
+from reservoir_ebm.cli.loading import Loader
+from reservoir_ebm.cli.receipts import Receipt, stamps
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.folders import survey
-from reservoir_ebm.recordings.formats import WRITTEN, locate, result_name
+from reservoir_ebm.recordings.folders import is_prose, parts_of
+from reservoir_ebm.recordings.leads import NothingToFillError
+from reservoir_ebm.recordings.staging import Protected, Staging
+from reservoir_ebm.reports.cohort.table import Row
 
-STDOUT = Path("-")
+DONE, FAILED, PASSED_OVER = "done", "failed", "passed over"
+VERSION = version("reservoir-ebm")
+
+Begin = Callable[[str], Report | None]  # starts a stage, and gives what to tell of its progress
 
 
 @dataclass(frozen=True)
 class Job:
     path: Path
-    out: Path
-    json: Path | None
-    html: Path | None
-    refusal: str = ""  # why it may not write there
-
-    def __fspath__(self) -> str:
-        return str(self.path)
+    place: Path  # the name of its result, within a folder of results
+    alone: bool
 
 
 @dataclass(frozen=True)
-class Plan:
-    jobs: list[Job]
-    folder: Path | None = None  # of the results, if several were asked for, or a folder
-    others: tuple[Path, ...] = ()  # the files in the folders that are no recordings
+class Done:
+    """What the work made of one recording. Rows that a receipt is to keep hold what JSON can."""
+
+    rows: Sequence[Row] = ()
+    files: Sequence[Path] = ()  # that were read; the work is done again if one changes
+    said: Sequence[tuple[str, str]] = ()  # lines for stderr, each with its style
+    printed: str = ""  # for stdout
 
 
-def plan(inputs: list[Path], out: str, json: Path | None, html: Path | None) -> Plan:
-    """One job a recording. Those in a folder keep their names, formats and subfolders."""
-    folder = Path(out).expanduser()
-    if not are_several(inputs):
-        into_folder = out.endswith(("/", "\\")) or folder.is_dir()
-        return Plan(
-            [Job(inputs[0], folder / _name(inputs[0]) if into_folder else folder, json, html)]
-        )
-    if folder.is_file() or (folder.suffix.lower() in WRITTEN and not folder.is_dir()):
-        raise InputError(f"with several recordings, -o names a folder, and {folder} is a file.")
-    if json == STDOUT:
-        raise InputError("with several recordings, --json names a folder or a file, not -.")
-    if any(_is_folder(given) and given.resolve() == folder.resolve() for given in inputs):
-        raise InputError(
-            f"{folder} holds the inputs, which are never overwritten. Give -o another folder."
-        )
-    places, others = gather(inputs, folder)
-    jobs = [
-        Job(path, folder / place, _report(json, place, ".json"), _report(html, place, ".html"))
-        for path, place in places.items()
-    ]
-    return Plan(jobs, folder, tuple(others))
+class Work(Protocol):
+    """It is pickled, and its `repr` shows every option that a result depends on."""
+
+    @property
+    def loader(self) -> Loader: ...
+
+    def outputs(self, job: Job) -> list[Path]:
+        """The files that it will stage, which are checked before it starts."""
+
+    def __call__(self, job: Job, staging: Staging, begin: Begin) -> Done: ...
 
 
-def are_several(inputs: list[Path]) -> bool:
-    return len(inputs) > 1 or _is_folder(inputs[0])
+@dataclass(frozen=True)
+class Outcome:
+    path: Path
+    status: str
+    failure: str = ""
+    done: Done = field(default_factory=Done)
+
+    @property
+    def rows(self) -> list[Row]:
+        about = {"recording": self.path.as_posix(), "status": self.status}
+        return [about | row | {"failure": self.failure} for row in self.done.rows or [{}]]
 
 
-def gather(inputs: list[Path], results: Path | None = None) -> tuple[dict[Path, Path], list[Path]]:
-    """Each recording with the relative name of its result, and the folders' other files.
+@dataclass(frozen=True)
+class Run:
+    """What every job of one command shares, in whichever process or machine it is done."""
 
-    The `results` of an earlier run are no inputs, though they lie in one of the folders.
-    """
-    places: dict[Path, Path] = {}
-    others: list[Path] = []
-    for given in inputs:
-        if not _is_folder(given):
-            places[_main_file(given)] = Path(_name(given))
-            continue
-        earlier = None
-        if results and results.resolve().is_relative_to(given.resolve()):
-            earlier = given / results.resolve().relative_to(given.resolve())
-        found, rest = (
-            [path for path in paths if not (earlier and path.is_relative_to(earlier))]
-            for paths in survey(given)
-        )
-        places |= {path: path.relative_to(given).with_name(result_name(path)) for path in found}
-        others += rest
-    if not places:
-        raise InputError(f"{inputs[0]} holds no recording in a format that can be read.")
-    return places, others
+    work: Work
+    settings: str
+    receipts: Path | None
+    force: bool
+    pulse: Path | None  # a file that is there for as long as the command runs
+    folder: Path = field(default_factory=Path.cwd)
+    release: str = VERSION
+    name: str = field(default_factory=lambda: uuid4().hex)
+
+    @classmethod
+    def of(cls, work: Work, receipts: Path | None, force: bool, pulse: Path | None) -> "Run":
+        settings = ascii([VERSION, work, stamps([work.loader.checkpoint])])
+        return cls(work, hashlib.sha256(settings.encode()).hexdigest(), receipts, force, pulse)
+
+    def earlier(self, job: Job) -> Outcome | None:
+        """What an earlier run did, if neither the inputs nor the results have changed since."""
+        receipt = Receipt.read(self.receipts, job.path)
+        if self.force or not receipt.inputs or (receipt.made and not receipt.intact()):
+            return None
+        if receipt.settings != self.settings:
+            raise InputError(
+                f"the result of {job.path} exists, made with other options or by another "
+                "release. Pick another place for -o, or replace it with --force."
+            )
+        inputs, made = [*map(Path, receipt.inputs)], [*map(Path, receipt.made)]
+        if stamps(inputs) != receipt.inputs:
+            return None
+        if stamps([*made, *self.work.outputs(job)]) != receipt.made:
+            return None
+        return Outcome(job.path, DONE, done=Done(receipt.rows, inputs + made))
+
+    def do(self, job: Job, begin: Begin) -> Outcome:
+        before, earlier = stamps(parts_of(job.path)), Receipt.read(self.receipts, job.path)
+        protected = _protected(self.name)
+        protected.add([job.path, self.work.loader.checkpoint], "an input")
+        with Staging(protected, force=self.force, own=earlier.intact()) as staging:
+            for path in self.work.outputs(job):
+                staging.check(path)
+            done = self.work(job, staging, begin)
+            protected.add(done.files, "an input")
+            staging.keep_private_as(done.files)
+            if self.pulse and not self.pulse.exists():
+                raise InputError("the command was stopped, or this worker cannot see its files.")
+            inputs = stamps(done.files) | before  # one that grew meanwhile is done again
+            receipt = earlier.followed_by(self.settings, inputs, staging, done.rows)
+            receipt.write(self.receipts, job.path)
+        protected.add(staging.written, "the result of another recording")
+        return Outcome(job.path, DONE, done=replace(done, files=[*done.files, *staging.written]))
+
+    def attempt(self, job: Job) -> Outcome:
+        """As `do`, on one thread, and a failure stops no other job."""
+        if self.release != VERSION:
+            return Outcome(job.path, FAILED, f"a worker has release {VERSION}, not {self.release}.")
+        with chdir(self.folder):
+            try:
+                with interruptible(), _one_thread():  # or Ctrl-C could pass for one bad file
+                    return self.do(job, lambda _: None)
+            except NothingToFillError as nothing:
+                return Outcome(job.path, PASSED_OVER, str(nothing))
+            except (InputError, OSError, MemoryError) as failure:
+                if is_prose(job.path):
+                    return Outcome(job.path, PASSED_OVER, f"{job.path} holds words, not samples.")
+                return Outcome(job.path, FAILED, reason(failure))
+            except Exception as fault:  # of ours, and no reason to lose the rest of a long run
+                return Outcome(job.path, FAILED, f"{job.path}: {type(fault).__name__}: {fault}")
 
 
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not Path(f"{path}.hea").is_file()
+@lru_cache(maxsize=1)
+def _protected(_run: str) -> Protected:
+    """What this process has learned of the disk in one run."""
+    return Protected()
 
 
-def _main_file(path: Path) -> Path:
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """A sum's last bits depend on how many threads share it."""
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
     try:
-        return locate(path)
-    except InputError:  # reported when its turn comes
-        return path
-
-
-def _name(path: Path) -> str:
-    return result_name(_main_file(path))
-
-
-def _report(given: Path | None, place: Path, suffix: str) -> Path | None:
-    """`reports` -> `reports/night.edf.json`, and `gaps.json` -> `gaps.night.edf.json`."""
-    if given is None:
-        return None
-    if given.suffix.lower() == suffix:
-        return given.with_name(".".join([given.stem, *place.parts]) + suffix)
-    return given / f"{place}{suffix}"
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)

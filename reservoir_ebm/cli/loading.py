@@ -1,7 +1,8 @@
 """What a command works with: its recordings, its model, and the user's modules that this needs."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import import_module
@@ -13,7 +14,11 @@ from numba.core import event
 from reservoir_ebm.cli.console import info
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings import Recording
+from reservoir_ebm.recordings.contents import FileContents
+from reservoir_ebm.recordings.events import check_names, events_of, read_events
+from reservoir_ebm.recordings.marked import Span, marked_spans, parse_span
 from reservoir_ebm.recordings.reading import read_by_rate
+from reservoir_ebm.signals.kinds import DEFAULT, LEAST_FS
 from reservoir_ebm.zoo import checkpoint_of, load
 
 if TYPE_CHECKING:
@@ -28,8 +33,8 @@ class Loader:
     model: str
     imports: list[str] | None
 
-    def recordings(self, path: Path, among_others: bool) -> list[Recording]:
-        return read_by_rate(path, **self.reading, among_others=among_others)
+    def recordings(self, path: Path, alone: bool) -> list[Recording]:
+        return read_by_rate(path, **self.reading, among_others=not alone)
 
     @property
     def checkpoint(self) -> Path:
@@ -41,6 +46,57 @@ class Loader:
         import_all(self.imports)
         path = self.checkpoint.resolve()
         return _loaded(path, path.stat().st_mtime_ns)
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What `--mark` and `--marks` say."""
+
+    typed: list[str] | None
+    path: Path | None
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path] if self.path else []
+
+    def check(self, recordings: list[Path]) -> None:
+        """For a cohort, in which one recording's marks must not be painted over all the others."""
+        if recordings[1:] and (self.typed or (self.path and "" in read_events(self.path, 1.0))):
+            raise InputError(
+                "with several recordings, give --marks a table with the columns recording, start "
+                "and stop."
+            )
+        if self.path:
+            check_names(self.path, recordings)
+
+    def of(self, recording: Path, source: FileContents | None) -> tuple[list[Span], list[str]]:
+        """Its spans, and notes on which of the file's were taken."""
+        typed = [parse_span(text) for text in self.typed or ()]
+        if not self.path:
+            return typed, []
+        spans, notes = marked_spans(self.path, events_of(self.path, recording, source))
+        return typed + spans, notes
+
+
+def describe(recording: Recording) -> str:
+    """The channels and the rate that were used."""
+    names = [
+        name if kind == DEFAULT.name else f"{name} ({kind})"
+        for name, kind in zip(recording.leads, recording.kinds, strict=True)
+    ]
+    seconds = len(recording.signal) / recording.fs
+    return f"{', '.join(names)}: {seconds:,.1f} s at {recording.fs:g} Hz"
+
+
+@contextmanager
+def about(path: Path, recording: Recording) -> Iterator[None]:
+    """A model's refusal names the file, and the option that may help."""
+    try:
+        yield
+    except InputError as failure:
+        too_slow = DEFAULT.name in recording.kinds and LEAST_FS <= recording.fs < DEFAULT.least_fs
+        hint = ". If it is a pulse wave give --kind ppg, and for another signal its kind."
+        raise InputError(f"{path}: {failure}{hint * too_slow}") from failure
 
 
 def import_all(modules: Iterable[str] | None) -> None:

@@ -47,6 +47,21 @@ Imports = Annotated[
         "more. Its code is run.",
     ),
 ]
+Mark = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="START-STOP",
+        help="Count these seconds as lost in every lead, as in 12.5-15; repeat it for more.",
+    ),
+]
+MarksFile = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Count as lost the spans in a table of starts and stops, or those that its labels or "
+        "WFDB or EDF annotations call BAD, noise or artefact.",
+    ),
+]
 Force = Annotated[
     bool, typer.Option("--force", help="Replace files that exist, though never an input.")
 ]

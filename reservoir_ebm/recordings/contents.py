@@ -30,6 +30,10 @@ MARK_TEXTS = {
     "marked": "reservoir-ebm: marked, kept",
     "padding": "reservoir-ebm: padding",
 }
+# In EDF these stand beside the marks, since MNE rejects only what starts with BAD.
+NO_SIGNAL, KEPT_DAMAGE = "BAD_no_signal", "BAD_kept_damage"
+DEAD_LEAD = "reservoir-ebm: no signal"
+OWN_TEXTS = ("reservoir-ebm:", NO_SIGNAL, KEPT_DAMAGE)
 LEAD_TEXTS = {kind: f"reservoir-ebm: {kind.upper()} lead" for kind in KINDS}
 LEAD_KINDS = {text: kind for kind, text in LEAD_TEXTS.items()}
 MARK_STATUSES = {text: status for status, text in MARK_TEXTS.items()}
@@ -208,6 +212,7 @@ class FileContents:
     dated: bool = False  # one of `columns` gives the start
     overruled: bool = False  # the stamps give a rate of their own, and the user another
     counter: str = ""  # WFDB: the counter frequency and base counter, as the header has them
+    task_start_s: float = 0.0  # BIDS: the time of the first sample, on the clock of its events
     by_row: bool = False  # .npy: shaped (leads, samples)
     leads: list[int] = field(default_factory=list)  # the channels in `Recording.signal`
     asked: tuple[str, ...] = ()  # the names that the user gave for them

@@ -9,16 +9,18 @@ from functools import lru_cache
 from pathlib import Path
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.formats import TABLE, WFDB, locate, recognise
+from reservoir_ebm.recordings.formats import TABLE, locate, recognise
 from reservoir_ebm.recordings.text import decode
 from reservoir_ebm.recordings.wfdb.header import read_header
 from reservoir_ebm.signals.kinds import says_time, says_wave
 
 SETTLED_S = 2.0  # the coarsest clock of a file system: a folder may change unseen within it
 TABLE_BYTES, TABLE_LINES = 1 << 15, 100  # of a file with no known suffix, and of numbers in them
-COHORT_OPENING = b"recording,status,"
+COHORT = "recording,status,"  # how the table of a run over many recordings opens
 _PAPERWORK = re.compile(
-    r"(readme|licen[cs]e|(sha\d+|md5)sums|records|annotators|changes)(\.txt)?|~\$.*", re.I
+    r"(readme|licen[cs]e|(sha\d+|md5)sums|records|annotators|changes)(\.txt)?|~\$.*"
+    r"|(participants|samples|.*_(events|channels|electrodes|scans|sessions|beh))\.tsv",  # BIDS's
+    re.I,
 )
 
 Index = dict[str, list[str]]
@@ -29,31 +31,49 @@ def find_recordings(folder: str | Path) -> list[Path]:
     return survey(folder)[0]
 
 
-def survey(folder: str | Path) -> tuple[list[Path], list[Path]]:
-    """The recordings in `folder` and below it, and the other files that no header names."""
+def survey(folder: str | Path, without: Path | None = None) -> tuple[list[Path], dict[Path, str]]:
+    """The recordings in `folder` and below it, and why each other file is none.
+
+    What cannot be looked into counts as a recording, so that reading it says why.
+    """
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
-    files = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(p.startswith(".") for p in path.relative_to(folder).parts)
-    ]
-    parts = {part for path in files if path.suffix.lower() == ".hea" for part in parts_of(path)}
-    recordings: list[Path] = []
-    others: list[Path] = []
-    for path in (path for path in files if path not in parts):
-        (recordings if _is_recording(path) else others).append(path)
-    return recordings, others
+    files: list[Path] = []
+    others: dict[Path, str] = {}
+    seen = {folder.resolve(): folder}
+    walk = os.walk(
+        folder, onerror=lambda error: files.append(Path(error.filename)), followlinks=True
+    )
+    for above, folders, names in walk:
+        files += [Path(above, name) for name in names if not name.startswith(".")]
+        below = sorted(Path(above, name) for name in folders if not name.startswith("."))
+        folders.clear()
+        for path in below:
+            real = path.resolve()
+            if real != Path(above).resolve() / path.name and real.is_relative_to(folder.resolve()):
+                seen.setdefault(real, real)  # a link to a folder that has a turn of its own
+            if (first := seen.setdefault(real, path)) != path:
+                others[path] = f"{path} is the same folder as {first}."
+            elif not without or real != without.resolve():
+                folders.append(path.name)
+    parts = {part for path in files for part in parts_of(path) - {path}}
+    reasons = {path: _why_no_recording(path) for path in sorted(files) if path not in parts}
+    recordings = [path for path, why in reasons.items() if not why]
+    return recordings, others | {path: why for path, why in reasons.items() if why}
 
 
-def parts_of(header: Path) -> set[Path]:
-    """The segments' headers and the signal files that a WFDB header names."""
-    with suppress(InputError, OSError):  # which is reported when the record is read
-        found = read_header(header)
-        names = [f"{name}.hea" for name, _ in found.segments] + [s.file for s in found.signals]
-        return {header.parent / name for name in names} - {header}
-    return set()
+def parts_of(path: Path) -> set[Path]:
+    """The file, and for a WFDB header the segments' headers and the signal files that it names."""
+    parts = {path}
+    if path.suffix.lower() == ".hea":
+        with suppress(InputError, OSError):  # which is reported when the record is read
+            header = read_header(path)
+            segments = [path.parent / f"{name}.hea" for name, _ in header.segments if name != "~"]
+            parts.update(segments)
+            for found in (header, *map(read_header, segments)):
+                parts.update(path.parent / line.file for line in found.signals)
+    return parts
 
 
 def index_by_stem(folder: Path) -> Index:
@@ -78,13 +98,6 @@ def _settled_index(folder: Path, *_version: int) -> Index:
     return index_by_stem(folder)
 
 
-def is_cohort_table(path: Path) -> bool:
-    """True for the table that a run over many recordings leaves."""
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(len(COHORT_OPENING)) == COHORT_OPENING
-    return False
-
-
 def is_prose(path: Path) -> bool:
     """True for notes or labels that are named like a table, but not for a broken table.
 
@@ -107,14 +120,17 @@ def _opening_text(path: Path) -> str:
     return "" if b"\0\0" in opening or b"\x01" in opening else decode(opening)
 
 
-def _is_recording(path: Path) -> bool:
-    if _PAPERWORK.fullmatch(path.name) or locate(path) != path or is_cohort_table(path):
-        return False
+def _why_no_recording(path: Path) -> str:
+    unknown = f"{path} is not known for a recording; if it is one, name it by itself."
+    if _PAPERWORK.fullmatch(path.name) or locate(path) != path:
+        return unknown
     try:
-        if found := WFDB if path.suffix.lower() == ".hea" else recognise(path):
-            return bool(found.reader)
-        text = _opening_text(path)
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            return f"{path} is not a plain file."
+        found, text = recognise(path), _opening_text(path)
     except OSError:
-        return True  # so that reading it says why it cannot be
+        return ""
+    if found and not found.reader:
+        return found.refusal(path)
     rows = re.findall(r"""(?m)^["'\[ \t]*[-+]?\.?\d""", text)
-    return len(rows) >= TABLE_LINES
+    return "" if (found or len(rows) >= TABLE_LINES) and not text.startswith(COHORT) else unknown

@@ -1,7 +1,9 @@
 """The table of formats, and which of them a file has."""
 
+import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -32,6 +34,9 @@ class Format:
     def load(self, function: str) -> Callable[..., Any]:
         return resolve_name(f"{__package__}.{function}")
 
+    def refusal(self, path: Path) -> str:
+        return f"{path} is {self.name}, which cannot be read. Export it as {self.export}."
+
 
 WFDB = Format(
     "WFDB",
@@ -47,19 +52,21 @@ TABLE = Format(
     writer="table.write:write_table",
     details="the text around the table",
 )
+EDF = Format(
+    "EDF",
+    (".edf", ".bdf"),
+    rb"(0       |\xffBIOSEMI)[^\n]{160}(\d\d\D\d\d\D\d\d){2}",
+    "edf.read:read_edf",
+    "edf.write:write_edf",
+    result=".edf",
+    details="the patient and recording fields",
+)
 FORMATS = (
     WFDB,
-    Format(
-        "EDF",
-        (".edf", ".bdf"),
-        rb"(0       |\xffBIOSEMI)[^\n]{160}(\d\d\D\d\d\D\d\d){2}",
-        "edf.read:read_edf",
-        "edf.write:write_edf",
-        result=".edf",
-        details="the patient and recording fields",
-    ),
+    EDF,
     Format("NumPy", (".npy",), rb"\x93NUMPY", "npy:read_npy", "npy:write_npy"),
     TABLE,
+    Format("NIfTI", (".nii", ".nii.gz")),
     Format("gzipped table", (".gz",), rb"\x1f\x8b", "read_only.gzipped:read_gzipped"),
     Format(
         "spreadsheet",
@@ -81,20 +88,34 @@ FORMATS = (
     Format("SCP-ECG", (".scp",), rb".{16}SCPECG", export="DICOM, CSV or EDF"),
     Format("ISHNE", opening=rb"ISHNE1\.0"),
     Format("AliveCor ATC", (".atc",), rb"ALIVE\0", export="EDF"),
+    Format("EEGLAB", (".set", ".fdt"), export="EDF"),
+    Format("XDF", (".xdf", ".xdfz", ".xdf.gz"), rb"XDF:"),
+    Format("BrainVision", (".vhdr", ".vmrk", ".eeg"), rb"Brain ?Vision Data", export="EDF"),
+    Format("FIF", (".fif", ".fif.gz"), export="EDF"),
+    Format("GDF", (".gdf",), rb"GDF \d\.", export="EDF"),
+    Format("LabChart", (".adicht", ".adidat", ".adibin"), rb"CFWB", export="text"),
+    Format("Spike2", (".smr", ".smrx")),
+    Format("Axon ABF", (".abf",), rb"ABF[ 2]"),
+    Format("TDMS", (".tdms",), rb"TDSm"),
+    Format("MFER", (".mwf",), export="DICOM, CSV or EDF"),
+    Format("Garmin FIT", (".fit",), rb".{8}\.FIT", export="CSV"),
     Format("PDF", (".pdf",), rb"%PDF-"),
     Format("Parquet", (".parquet",), rb"PAR1"),
     Format("JSON", (".json",)),
     Format("ZIP", (".zip", ".npz"), rb"PK\x03\x04", export="the files that it holds"),
 )
 BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes}
+# These open as another format does: a workbook as a ZIP file, and a `.set` as MATLAB's.
+WRAPPED = ("spreadsheet", "NIfTI", "EEGLAB", "XDF", "FIF")
 WRITTEN = {suffix: each for suffix, each in BY_SUFFIX.items() if each.writer}
 
 
 def recognise(path: Path) -> Format | None:
     """The format that a file's first bytes or its suffix name."""
-    named = BY_SUFFIX.get(path.suffix.lower())
-    if named and named.reader and not named.writer and named.opening == TABLE.opening:
-        return named  # it has no opening of its own; a workbook's is a ZIP file's
+    suffixes = ("".join(path.suffixes[-2:]).lower(), path.suffix.lower())
+    named = BY_SUFFIX.get(suffixes[0]) or BY_SUFFIX.get(suffixes[1])
+    if named and named.name in WRAPPED:
+        return named
     with path.open("rb") as file:
         opening = file.read(OPENING_BYTES)
     return next((each for each in FORMATS if re.match(each.opening, opening, re.DOTALL)), named)
@@ -104,24 +125,27 @@ def locate(path: str | Path) -> Path:
     """The file to open for `path`: a WFDB record's header, or else the file itself."""
     path = Path(path).expanduser()
     suffix = path.suffix.lower()
-    headers = [] if suffix in WRITTEN and path.is_file() else [Path(f"{path}.hea")]
+    is_file = os.path.isfile  # which, unlike a `Path`, does not raise in a closed folder
+    headers = [] if suffix in WRITTEN and is_file(path) else [Path(f"{path}.hea")]
     if suffix in (".dat", ".mat"):
         headers += [path.with_suffix(".hea"), path.with_suffix(".HEA")]
-    for candidate in [*headers, path]:
-        if candidate.is_file():
-            return candidate
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a recording in it.")
-    raise InputError(f"{path} is not a file, and there is no WFDB header {path.name}.hea.")
+    return next(filter(is_file, headers), path)
 
 
 def readable_format(path: Path) -> Format:
     """What cannot be recognised is taken for a table."""
-    found = recognise(path) or (BY_SUFFIX[".edf"] if path.suffix.lower() == ".rec" else TABLE)
+    if path.is_dir():
+        os.scandir(path).close()  # says so, if it is closed to this user
+        raise InputError(f"{path} is a folder; name a recording in it.")
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{path} is a link to {path.readlink()}, which is not there.")
+    if not path.is_file():
+        raise InputError(f"{path} is not a file, and there is no WFDB header {path.name}.hea.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty.")
+    found = recognise(path) or (EDF if path.suffix.lower() == ".rec" else TABLE)
     if not found.reader:
-        raise InputError(
-            f"{path} is {found.name}, which cannot be read. Export it as {found.export}."
-        )
+        raise InputError(found.refusal(path))
     return found
 
 
@@ -144,7 +168,9 @@ def destination(path: str | Path) -> tuple[Path, Format]:
 
 def result_name(path: Path) -> str:
     """The name of a recording's result: its own, as far as that can be written."""
-    found = (recognise(path) if path.is_file() else None) or TABLE
+    found = TABLE
+    with suppress(InputError, OSError):  # which is reported when it is read
+        found = readable_format(path)
     own = found.writer and path.suffix.lower() in found.suffixes
     name = Path(path.name if own else path.name + found.result)
     return f"{record_name(name.stem)}.hea" if name.suffix.lower() == ".hea" else name.name

@@ -1,5 +1,8 @@
 """Size limits, and scans of a long signal that need no whole-length temporary."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +30,19 @@ def check_size(where: Path | str, seconds: float, samples: float, held: float) -
             f"{claim} but holds only {held:,.0f}; the limit for a nearly empty recording is "
             f"{MAX_MOSTLY_EMPTY:,}. Correct the time if the clock was reset, or split the file."
         )
+
+
+@contextmanager
+def refusing(path: Path, format_name: str) -> Iterator[None]:
+    """For a format's library, which may warn of anything and raise anything on a damaged file."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        why = str(error)[:80]
+        raise InputError(f"{path} is truncated, damaged or no {format_name} ({why}).") from error
 
 
 def float_type(samples: int, largest_code: float) -> type[np.floating]:

@@ -84,8 +84,6 @@ def _request(
 
 def _contents(path: Path, request: Request) -> FileContents:
     try:
-        if not path.stat().st_size:
-            raise InputError(f"{path} is empty.")
         found = readable_format(path)
         contents: FileContents = found.load(found.reader)(path, request)
     except OSError as error:

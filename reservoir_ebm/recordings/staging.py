@@ -1,10 +1,10 @@
 """Write a set of files so that all of them appear, or none does and nothing is lost."""
 
+import glob
 import os
 import shutil
-import stat
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
@@ -12,6 +12,7 @@ from typing import Self
 
 from filelock import FileLock
 
+from reservoir_ebm.core.privacy import keep_private
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.folders import Index, index_by_stem
 
@@ -37,26 +38,29 @@ class Protected:
         return self._listings[folder]
 
     def add(self, paths: Iterable[Path], role: str) -> None:
-        self._roles |= {_identity(path): role for path in paths if path.exists()}
+        self._roles |= {_identity(path): role for path in paths if os.path.exists(path)}  # noqa: PTH110
 
     def role(self, path: Path) -> str | None:
-        return self._roles.get(_identity(path))
+        return self._roles.get(_identity(path)) if path.exists() else None
 
 
 class Staging:
     """Files are written to hidden folders beside their places, and moved in when all are done.
 
-    `protected` files are never replaced; others only with `force`.
+    `protected` files are never replaced. Others are only with `force`, or if they are `own`: the
+    full paths of what an earlier run of the same work left.
     """
 
-    def __init__(self, protected: Protected, *, force: bool = False) -> None:
+    def __init__(
+        self, protected: Protected, *, force: bool = False, own: Collection[Path] = ()
+    ) -> None:
         self._protected = protected
-        self._force = force
+        self._force, self._own = force, own
         self._stages: list[tuple[Path, Path]] = []  # hidden folder, main file's place
         self._made: list[Path] = []  # folders that were not there, outermost first
         self._locks = ExitStack()
         self._removed: list[Path] = []
-        self._mode = 0o777  # the most that a new file may allow
+        self._sources: list[Path] = []
         self.written: list[Path] = []
 
     def namesakes(self, path: Path) -> list[Path]:
@@ -69,10 +73,7 @@ class Staging:
 
     def keep_private_as(self, paths: Iterable[Path]) -> None:
         """Let nobody read the new files who cannot read these."""
-        for path in filter(Path.exists, paths):
-            for reading, everything in ((stat.S_IRGRP, stat.S_IRWXG), (stat.S_IROTH, stat.S_IRWXO)):
-                if not path.stat().st_mode & reading:
-                    self._mode &= ~everything
+        self._sources += paths
 
     def check(self, path: Path) -> None:
         """Refuse a place that may not be written to."""
@@ -83,7 +84,7 @@ class Staging:
             raise InputError(f"{path} is {role}, which is never overwritten. Pick another name.")
         if not path.is_file():
             raise InputError(f"{path} is not a plain file. Pick another name.")
-        if not self._force:
+        if not (self._force or path.resolve() in self._own):
             raise InputError(f"{path} exists. Pick another name, or replace it with --force.")
 
     def stage(self, path: Path) -> Path:
@@ -99,6 +100,23 @@ class Staging:
         with suppress(OSError, NotImplementedError):  # some shared drives have no locks
             self._locks.enter_context(FileLock(folder / LOCK))
         return folder / path.name
+
+    def reserve(self, path: Path) -> Path:
+        """As `stage`, for a file that comes at the end of a long run. No other run may have it."""
+        (staged := self.stage(path)).touch()
+        if len(rivals := list(path.parent.glob(f"{PREFIX}*/{glob.escape(path.name)}"))) > 1:
+            folder = next(rival.parent for rival in rivals if not rival.samefile(staged))
+            raise InputError(f"another run is making {path}, in {folder}. Wait for it to end.")
+        return staged
+
+    def moves(self) -> list[tuple[Path, Path]]:
+        """Each new file and its place. A main file is last, so it is never without its marks."""
+        return [
+            (new, main.with_name(new.name))
+            for folder, main in self._stages
+            for new in sorted(folder.iterdir(), key=lambda path: path.name == main.name)
+            if new.name != LOCK
+        ]
 
     def __enter__(self) -> Self:
         return self
@@ -124,23 +142,18 @@ class Staging:
                     folder.rmdir()
 
     def _move_in(self) -> None:
-        # A main file goes last, so that it never stands without its marks.
-        moves = [
-            (new, main.with_name(new.name))
-            for folder, main in self._stages
-            for new in sorted(folder.iterdir(), key=lambda path: path.name == main.name)
-            if new.name != LOCK
-        ]
+        moves = self.moves()
         places = [place.parent.resolve() / place.name for _, place in moves]
-        self.keep_private_as(main for _, main in self._stages[:1])
+        replaced = [main for _, main in self._stages[:1]]
         for (new, place), resolved in zip(moves, places, strict=True):
             if places.count(resolved) > 1:
                 raise InputError(f"{place} is named for two outputs. Give each its own name.")
             self.check(place)
             with new.open("rb+") as file:
                 os.fsync(file.fileno())
-            with suppress(OSError):  # some file systems have no modes
-                new.chmod((place if place.exists() else new).stat().st_mode & self._mode)
+            with suppress(OSError):  # it is new, or the file system has no modes
+                shutil.copymode(place, new)
+            keep_private(new, [*self._sources, *replaced, place])
         gone = {p for p in self._removed if p.exists()} - {place for _, place in moves}
         for path in gone:
             self.check(path)

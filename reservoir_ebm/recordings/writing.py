@@ -87,12 +87,11 @@ def write_staged(staging: Staging, path: str | Path, by_rate: Sequence[Filled]) 
 
 def _rest_of_record(header: Path, staging: Staging) -> list[Path]:
     """The annotations and segments of an earlier record of this name, which must not outlive it."""
-    from reservoir_ebm.recordings.wfdb.annotations import annotation_files
+    from reservoir_ebm.recordings.wfdb.annotations import holds_annotations
 
-    parts = parts_of(header)
-    parts |= {signal for part in parts if part.suffix == ".hea" for signal in parts_of(part)}
-    own = (part for part in parts if re.fullmatch(rf"{header.stem}(_layout|_\d{{4}})?", part.stem))
-    return [*annotation_files(staging.namesakes(header)), *own]
+    ours = rf"{header.stem}(_layout|_\d{{4}})?"
+    parts = [part for part in parts_of(header) if re.fullmatch(ours, part.stem)]
+    return [*filter(holds_annotations, staging.namesakes(header)), *parts]
 
 
 def _with_fills(

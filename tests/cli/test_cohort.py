@@ -1,5 +1,8 @@
 import csv
 import json
+import os
+import signal
+from dataclasses import dataclass
 from pathlib import Path
 
 import edfio
@@ -8,6 +11,10 @@ import pytest
 
 from reservoir_ebm import read
 from reservoir_ebm.cli import filling
+from reservoir_ebm.cli.cohort import Cohort
+from reservoir_ebm.cli.jobs import Done
+from reservoir_ebm.cli.loading import Loader
+from reservoir_ebm.recordings.staging import Staging
 
 
 @pytest.fixture
@@ -74,13 +81,121 @@ def test_a_table_of_the_users_own_is_not_replaced(run, ward):
     assert contents("out") == {"cohort.csv": b"mine"}
 
 
-def test_results_depend_neither_on_jobs_nor_on_a_cluster(run, ward):
+def test_only_the_same_run_replaces_its_table(run, damaged):
+    damaged("a/x.csv"), damaged("b/x.csv")
+    run("hrv a -o hrv.csv")
+    first = contents(".")
+    assert "hrv.csv exists" in run("hrv b -o hrv.csv").err and contents(".") == first
+    assert run("hrv a b -o hrv.csv").code == 0
+    Path("hrv.csv").write_text(Path("hrv.csv").read_text().replace("\n", ",mine\n"))
+    assert "hrv.csv exists" in run("hrv a b -o hrv.csv").err
+    Path("hrv.csv").unlink()
+    Path("hrv.html").write_text("mine")
+    assert "hrv.html exists" in run("hrv a b -o hrv.csv").err
+
+
+def test_neither_a_renamed_folder_nor_a_second_run_spoils_the_table(run, damaged, monkeypatch):
+    damaged("ward/a.csv")
+    real, said = filling.fill_recording, []
+
+    def meanwhile(*arguments, **options):
+        said.append(run("impute ward -o out").err)
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(filling, "fill_recording", meanwhile)
+    assert run("impute ward -o out").code == 0 and "another run is making" in said[0]
+    first = contents("out")
+    Path("ward").rename("moved")
+    assert "cohort.csv exists" in run("impute moved -o out").err and contents("out") == first
+
+
+def test_just_what_is_stale_is_done_again(run, damaged, monkeypatch):
+    grows, _ = damaged("ward/a.csv"), damaged("ward/b.csv")
+    real = filling.render_list
+
+    def growing(*arguments):
+        monkeypatch.setattr(filling, "render_list", real)
+        grows.write_text(grows.read_text() + "40.0000,0.1\n")
+        return real(*arguments)
+
+    monkeypatch.setattr(filling, "render_list", growing)
+    run("impute ward -o out --json lists")
+    assert "1 of 2 were done already" in run("impute ward -o out --json lists").err
+    assert len(read("out/a.csv").signal) == 14401
+    assert run("impute ward -o out --json others").code == 0 and len(contents("others")) == 2
+    Path("out/b.csv").write_text("mine")
+    assert "b.csv exists" in run("impute ward -o out --json others").err
+
+
+@pytest.mark.parametrize("moved_in", [False, True])
+def test_a_kill_at_either_side_of_a_result_needs_no_force(run, damaged, monkeypatch, moved_in):
+    path, real = damaged("ward/a.csv"), Staging._move_in
+    run("impute ward -o out")
+    path.write_text(path.read_text() + "40.0000,0.1\n")
+
+    def killed(staging):
+        if moved_in:
+            real(staging)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Staging, "_move_in", killed)
+        assert run("impute ward -o out").code == 130
+    assert run("impute ward -o out").code == 0 and len(read("out/a.csv").signal) == 14401
+
+
+def test_links_and_closed_folders_have_their_rows(run, damaged):
+    damaged("ward/a.csv"), damaged("elsewhere/b.csv")
+    for name, target in {"linked": "../elsewhere", "loop": ".", "gone.csv": "nowhere"}.items():
+        Path("ward", name).symlink_to(target)
+    Path("ward/closed").mkdir(0)
+    for name in ("participants.tsv", "sub-01_events.tsv", "sub-01_bold.nii.gz"):
+        Path("ward", name).write_text("onset\tduration\n" + "1\t2\n" * 200)
+    run("impute ward -o out")
+    Path("ward/closed").chmod(0o700)
+    rows = csv.DictReader(Path("out/cohort.csv").read_text().splitlines())
+    statuses = {row["recording"].removeprefix("ward/"): row["status"] for row in rows}
+    assert statuses.pop("closed", "failed" if os.geteuid() == 0 else None) == "failed"
+    assert [statuses.pop(n) for n in ("a.csv", "linked/b.csv", "gone.csv")] == [
+        "done",
+        "done",
+        "failed",
+    ]
+    assert list(statuses.values()) == ["passed over"] * 4
+
+
+@pytest.fixture
+def cluster():
     distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as started:
+        yield started.scheduler_address
+
+
+def test_a_file_that_kills_its_process_fails_alone(tmp_path, cluster):
+    @dataclass
+    class Deadly:
+        loader: Loader
+
+        def outputs(self, job):
+            return []
+
+        def __call__(self, job, staging, begin):
+            if job.path.name == "b":
+                os.kill(os.getpid(), signal.SIGKILL)
+            return Done()
+
+    cohort, work = Cohort.gather([tmp_path / n for n in "abc"]), Deadly(Loader({}, "default", None))
+    for jobs, address in ((2, None), (1, cluster)):
+        outcomes = cohort.run(work, {}, force=False, jobs=jobs, cluster=address)
+        assert [outcome.status for outcome in outcomes] == ["done", "failed", "done"]
+        assert "b: its process died" in outcomes[1].failure
+
+
+def test_results_depend_neither_on_jobs_nor_on_a_cluster(run, ward, cluster):
     run("impute ward -o one")
     run("impute ward -o two --jobs 2")
-    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
-        run(f"impute ward -o far --cluster {cluster.scheduler_address}")
+    run(f"impute ward -o far --cluster {cluster}")
     assert len(contents("one")) == 4
     assert contents("one") == contents("two") == contents("far")
 

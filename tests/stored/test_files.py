@@ -64,12 +64,12 @@ def test_a_new_list_holds_every_key_of_a_stored_one(default_model, release):
     assert all(first[key] == stored[key] for key in ("lead", "start", "stop", "cause"))
 
 
-def test_a_cohort_goes_on_in_a_folder_with_a_stored_table_and_keeps_its_columns(tmp_path):
+def test_a_cohorts_table_keeps_the_columns_of_a_stored_one(tmp_path):
     out = shutil.copytree(STORED / "format2" / "cohort", tmp_path / "out")
     before = pd.read_csv(out / "cohort.csv")
     (tmp_path / "ward").mkdir()
     shutil.copy(STORED / "format1" / "filled" / "night.csv", tmp_path / "ward")
     with pytest.raises(SystemExit) as stop:
-        main(["impute", str(tmp_path / "ward"), "-o", str(out)])
+        main(["impute", str(tmp_path / "ward"), "-o", str(out), "--force"])
     assert not stop.value.code
     assert set(pd.read_csv(out / "cohort.csv")) >= set(before)

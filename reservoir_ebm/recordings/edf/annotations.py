@@ -6,9 +6,6 @@ import numpy as np
 
 from reservoir_ebm.recordings.contents import Annotation
 
-# Stands beside the mark of samples that hold no signal: MNE rejects only what starts with BAD.
-REJECT_TEXT = "BAD_no_signal"
-
 
 def channel_keys(labels: list[str]) -> list[str]:
     """How a mark names each channel: by label, and by its turn too if labels repeat."""

@@ -4,7 +4,6 @@ import contextlib
 import datetime as dt
 import math
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,12 @@ from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.grid import MAX_STEP_BACK_S
 from reservoir_ebm.recordings.contents import (
+    DEAD_LEAD,
     FILL_STATUSES,
+    KEPT_DAMAGE,
     LEAD_KINDS,
     MARK_STATUSES,
+    NO_SIGNAL,
     AdcScale,
     Annotation,
     Channel,
@@ -26,9 +28,9 @@ from reservoir_ebm.recordings.contents import (
     Mark,
     Request,
 )
-from reservoir_ebm.recordings.edf.annotations import REJECT_TEXT, channel_keys
+from reservoir_ebm.recordings.edf.annotations import channel_keys
 from reservoir_ebm.recordings.edf.header import read_header
-from reservoir_ebm.recordings.limits import check_size, float_type
+from reservoir_ebm.recordings.limits import check_size, float_type, refusing
 from reservoir_ebm.recordings.text import decode, encoding_of
 
 _File = Any  # Edf or Bdf, whose shared base edfio keeps private
@@ -39,22 +41,25 @@ _START = slice(168, 184)
 
 
 def read_edf(path: Path, _: Request) -> FileContents:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # what edfio warns of is checked here
-        try:
-            return _read(path)
-        except InputError:
-            raise
-        except (ValueError, ArithmeticError, LookupError, UnboundLocalError) as error:
-            reason = str(error)[:80]
-            raise InputError(f"{path} is truncated, damaged or no EDF file ({reason}).") from error
+    with refusing(path, "EDF file"):
+        return _read(path)
 
 
-def _read(path: Path) -> FileContents:
+def read_annotations(path: Path) -> list[Annotation]:
+    """Also of a file that holds nothing else."""
+    with refusing(path, "EDF file"):
+        return _annotations(_open(path)[0])[0]
+
+
+def _open(path: Path) -> tuple[_File, bytes, int, list[str]]:
     header, promised, notes = read_header(path)
     reader = edfio.read_bdf if header[0] == 255 else edfio.read_edf
     mended = header + path.read_bytes()[len(header) :] if notes else path
-    edf: _File = reader(mended, header_encoding="latin-1")
+    return reader(mended, header_encoding="latin-1"), header, promised, notes
+
+
+def _read(path: Path) -> FileContents:
+    edf, header, promised, notes = _open(path)
     records, record_s = edf.num_data_records, edf.data_record_duration
     if records < promised:
         notes.append(
@@ -198,12 +203,11 @@ def _sort_annotations(edf: _File, annotations: list[Annotation], contents: FileC
         if words in LEAD_KINDS:
             leads[key] = LEAD_KINDS[words]
             continue
-        if words == REJECT_TEXT:
+        if not (
+            status := "left_open" if words in (NO_SIGNAL, DEAD_LEAD) else MARK_STATUSES.get(words)
+        ):
+            contents.annotations += [Annotation(onset, duration, text)] * (words != KEPT_DAMAGE)
             continue
-        if words not in MARK_STATUSES:
-            contents.annotations.append(Annotation(onset, duration, text))
-            continue
-        status = MARK_STATUSES[words]
         if key not in keys and status in FILL_STATUSES:
             renamed.add(key)
         for named in [key] if key in keys else keys * (status in FILL_STATUSES):

@@ -17,14 +17,18 @@ import numpy as np
 from reservoir_ebm.core.spans import CHUNK, chunks, find_spans
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import (
+    DEAD_LEAD,
+    KEPT_DAMAGE,
     MARK_TEXTS,
+    NO_SIGNAL,
+    SUSPECT_STATUSES,
     AdcScale,
     Annotation,
     Channel,
     FileContents,
     Mark,
 )
-from reservoir_ebm.recordings.edf.annotations import REJECT_TEXT, channel_keys, pack
+from reservoir_ebm.recordings.edf.annotations import channel_keys, pack
 from reservoir_ebm.recordings.edf.header import SIGNAL_FIELDS
 from reservoir_ebm.recordings.limits import extremes
 from reservoir_ebm.recordings.quantise import (
@@ -50,6 +54,12 @@ class _Signal(NamedTuple):
     limits: tuple[str, str]  # physical minimum and maximum, as the header gives them
     missing: list[Mark]
 
+    @property
+    def is_dead(self) -> bool:
+        kept = [mark for mark in self.channel.marks if mark.status in SUSPECT_STATUSES]
+        lost = sum(mark.stop - mark.start for mark in kept + self.missing)
+        return 2 * lost > len(self.channel.values)
+
 
 def write_edf(path: Path, contents: FileContents) -> list[str]:
     """Write the file, and return what it could not hold."""
@@ -69,7 +79,9 @@ def write_edf(path: Path, contents: FileContents) -> list[str]:
     frames, record_s = _record_size(contents)
     records = -(-contents.frames // frames)
     offset = Decimal(contents.time.microsecond if contents.time else 0) / 10**6
-    annotations = _annotations(contents, signals, records * frames, frames / float(record_s))
+    annotations = _annotations(
+        contents, signals, records * frames, frames / float(record_s), left_out
+    )
     texts = pack(annotations, float(offset), float(record_s), records)
     longest = (
         len(f"+{offset + records * record_s:f}") + 3 + max(map(len, texts.values()), default=0)
@@ -207,7 +219,11 @@ def _record_size(contents: FileContents) -> tuple[int, Decimal]:
 
 
 def _annotations(
-    contents: FileContents, signals: list[_Signal], all_frames: int, frame_rate: float
+    contents: FileContents,
+    signals: list[_Signal],
+    all_frames: int,
+    frame_rate: float,
+    left_out: list[str],
 ) -> list[Annotation]:
     """The file's own, and our marks, each of which names its channel after @@."""
     annotations = list(contents.annotations)
@@ -219,9 +235,18 @@ def _annotations(
             if channel is contents.channels[n]
         ]
         padding = Mark(len(channel.values), all_frames * channel.per_frame, "padding")
-        empty = [*signal.missing, padding]
-        marks = [mark for mark in channel.marks if mark.status != "left_open"] + empty
-        texts = [(m, MARK_TEXTS[m.status]) for m in marks] + [(m, REJECT_TEXT) for m in empty]
+        marks = channel.marks + [Mark(a, b, "left_open") for a, b in channel.unmarked().tolist()]
+        texts = [(mark, MARK_TEXTS[mark.status]) for mark in (*marks, padding)]
+        texts.append((padding, NO_SIGNAL))
+        if signal.is_dead and not all(s.is_dead for s in signals if s.channel.is_lead):
+            texts += [(mark, DEAD_LEAD) for mark in signal.missing]
+            left_out.append(
+                f"BAD_ annotations for {channel.name}, which is mostly lost or damaged, since MNE "
+                "would reject every channel by them; list it among MNE's bads"
+            )
+        else:
+            texts += [(mark, NO_SIGNAL) for mark in signal.missing]
+            texts += [(mark, KEPT_DAMAGE) for mark in marks if mark.status in SUSPECT_STATUSES]
         fs = frame_rate * channel.per_frame
         annotations += [
             Annotation(mark.start / fs, (mark.stop - mark.start) / fs, f"{text}@@{key}")

@@ -4,7 +4,7 @@ import errno
 import math
 import re
 import tempfile
-from collections.abc import Iterable
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,7 @@ from reservoir_ebm.recordings.contents import (
     Mark,
 )
 from reservoir_ebm.recordings.folders import namesakes
-from reservoir_ebm.recordings.formats import locate
+from reservoir_ebm.recordings.formats import locate, recognise
 from reservoir_ebm.recordings.text import decode
 from reservoir_ebm.recordings.wfdb.header import read_header
 
@@ -36,14 +36,9 @@ _LAST_LABEL, _SKIP, _AUX = 49, 59, 63  # the codes in a word's top six bits
 _ODD_DEFINITION = re.compile(rb"\xfc## (?!time resolution: \d|annotation type def|end of def)")
 
 
-def annotation_files(neighbours: Iterable[Path]) -> list[Path]:
-    """Those of a record's neighbours that are annotations, by what they hold."""
-    return [p for p in neighbours if p.suffix not in ("", ".dat", ".mat") and _holds_annotations(p)]
-
-
 def read_annotation_files(header: Path, contents: FileContents, fingerprint: str) -> None:
     """Keep the record's own annotation files as they are, and restore our marks from `.fill`."""
-    for path in annotation_files(p for p in namesakes(header) if p not in contents.files):
+    for path in (p for p in namesakes(header) if p not in contents.files and holds_annotations(p)):
         contents.annotation_files[path.suffix[1:]] = path.read_bytes()
         contents.files.append(path)
     ours = FILL_COMMENT in contents.details
@@ -77,16 +72,22 @@ def read_annotation_files(header: Path, contents: FileContents, fingerprint: str
 
 def read_beats(path: str | Path, fs: float) -> tuple[Indices, NDArray[np.str_]]:
     """The sample and symbol of each beat in a record's `.atr`, in a signal at `fs` Hz."""
-    record = locate(path).with_suffix("")
-    if not Path(f"{record}.atr").is_file():
-        raise InputError(f"{record}.atr does not exist, so the record has no reference beats.")
-    if (found := decode_annotations(Path(f"{record}.atr").read_bytes())) is None:
-        raise InputError(f"{record}.atr is damaged, or holds no annotations.")
-    ticks_per_s = found.fs or read_header(Path(f"{record}.hea")).fs
+    reference = Path(f"{locate(path).with_suffix('')}.atr")
+    if not reference.is_file():
+        raise InputError(f"{reference} does not exist, so the record has no reference beats.")
+    found, ticks_per_s = read_annotations(reference, fs)
     samples = np.rint(found.sample * fs / ticks_per_s).astype(np.int64)
     symbols = np.array(found.symbol, dtype=str)
     beats = np.isin(symbols, list(BEAT_SYMBOLS))
     return samples[beats], symbols[beats]
+
+
+def read_annotations(path: Path, fs: float) -> tuple[wfdb.Annotation, float]:
+    """With the rate of their sample numbers: their own, or else their header's, or else `fs`."""
+    if (found := decode_annotations(path.read_bytes())) is None:
+        raise InputError(f"{path} is damaged, or holds no annotations.")
+    header = path.with_suffix(".hea")
+    return found, found.fs or (read_header(header).fs if header.is_file() else fs)
 
 
 def decode_annotation_files(contents: FileContents) -> tuple[list[Annotation], list[str]]:
@@ -146,25 +147,29 @@ def _write(
         write_dir=str(header.parent),
     )
     # wfdb writes through NumPy, which can miss that the last of a file did not fit.
-    if not _holds_annotations(header.with_suffix(f".{extension}")):
+    if not holds_annotations(header.with_suffix(f".{extension}")):
         raise OSError(errno.ENOSPC, "the disk is full")
 
 
-def _holds_annotations(path: Path) -> bool:
-    """True if the file is a chain of annotations, of which the end mark is the last."""
+def holds_annotations(path: Path) -> bool:
+    """True for a file of no other format that is a chain of annotations up to an end mark."""
     if not path.is_file() or (size := path.stat().st_size) % 2 or not size:
+        return False
+    if path.suffix.lower() in ("", ".dat") or recognise(path):
         return False
     with path.open("rb") as file:
         file.seek(size - 2)
         if file.read() != _END:
             return False
-    words, at = np.fromfile(path, "<u2").astype(np.uint16).data, 0
+    words, at, codes = np.fromfile(path, "<u2").astype(np.uint16).data, 0, Counter[int]()
     while at < len(words) and words[at]:
         code, length = divmod(words[at], 1024)
-        if _LAST_LABEL < code < _SKIP:
-            return False
+        codes[code] += 1
         at += 3 if code == _SKIP else 1 + (length + 1) // 2 if code == _AUX else 1
-    return at < len(words) and not any(words[at:])
+    undefined = any(_LAST_LABEL < code < _SKIP for code in codes)
+    # Raw samples of under ten bits would pass for annotations with no label.
+    unlabelled = codes[0] > 1 + codes.total() / 10
+    return at < len(words) and not (undefined or unlabelled or any(words[at:]))
 
 
 def decode_annotations(content: bytes) -> wfdb.Annotation | None:
