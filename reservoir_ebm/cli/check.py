@@ -179,7 +179,7 @@ def _findings(scores: list["Score"]) -> list[str]:
     if beaten:
         lines.append(
             "Fine-tuning seldom lowers the error. Go by each gap's verdict, "
-            "or leave long gaps open with --max-gap."
+            "or leave long gaps open with impute's --max-gap."
         )
     if narrow:
         lines.append(

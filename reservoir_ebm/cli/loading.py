@@ -18,7 +18,7 @@ from reservoir_ebm.recordings.contents import FileContents
 from reservoir_ebm.recordings.events import check_names, events_of, read_events
 from reservoir_ebm.recordings.marked import Span, marked_spans, parse_span
 from reservoir_ebm.recordings.reading import read_by_rate
-from reservoir_ebm.signals.kinds import DEFAULT, LEAST_FS
+from reservoir_ebm.signals.kinds import DEFAULT, heart_kind
 from reservoir_ebm.zoo import checkpoint_of, load
 
 if TYPE_CHECKING:
@@ -94,9 +94,12 @@ def about(path: Path, recording: Recording) -> Iterator[None]:
     try:
         yield
     except InputError as failure:
-        too_slow = DEFAULT.name in recording.kinds and LEAST_FS <= recording.fs < DEFAULT.least_fs
-        hint = ". If it is a pulse wave give --kind ppg, and for another signal its kind."
-        raise InputError(f"{path}: {failure}{hint * too_slow}") from failure
+        pulses = (
+            kind in (DEFAULT.name, "other") and heart_kind(lead, recording.fs) == "ppg"
+            for lead, kind in zip(recording.signal.T, recording.kinds, strict=True)
+        )
+        hint = ". If it is a pulse wave, give --kind ppg." * any(pulses)
+        raise InputError(f"{path}: {failure}{hint}") from failure
 
 
 def import_all(modules: Iterable[str] | None) -> None:

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Spans
-from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, longest_gap
+from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, Verdict, longest_gap
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import as_spans, chunks, union, without
 from reservoir_ebm.imputation.beatwise.witness import Witness
@@ -20,6 +20,8 @@ SURVEYED = 200_000  # samples, on which the identities are checked
 LEAST_S = 0.5  # of three leads together, to check one
 CONTRADICTION = 0.15  # the root mean square of an identity's error, over that of its leads
 UNCHECKED_ERROR = 0.1  # of the sources' standard deviation, where nothing can check the identity
+PIECE_S, FLANK_S = 2.0, 0.5  # each piece of a fill has its own error, judged with its flanks
+MAX_SLIP_S, ALIKE = 0.05, 0.8  # a slip counts if it makes the leads this alike to usual
 AROUND_S, ALIVE_SHARE = 10.0, 0.98
 
 
@@ -41,7 +43,8 @@ def derive(
     """Fills for the `wanted` samples at which two other limb leads were measured.
 
     There are none if the measured samples contradict an identity, as when leads are misnamed or
-    have each their own gain. A fill is reliable if they confirm one, and its sources are alive.
+    have each their own gain. A fill is reliable if they confirm one, and its sources are alive
+    and keep to it there.
     """
     axes = {
         lead: np.divide(axis, VOLTS.get(unit, 1.0))
@@ -50,7 +53,7 @@ def derive(
     }
     if not any(len(wanted[lead]) for lead in axes):
         return []
-    identities = list(_identities(leads, axes))
+    identities = list(_identities(leads, axes, units))
     checked = [each for each in identities if len(each.errors)]
     if any(each.errors.std() > CONTRADICTION * each.size for each in checked):
         return []
@@ -66,7 +69,9 @@ def derive(
     return fills
 
 
-def _identities(leads: Sequence[Lead], axes: dict[int, Array]) -> Iterator[_Identity]:
+def _identities(
+    leads: Sequence[Lead], axes: dict[int, Array], units: Sequence[str]
+) -> Iterator[_Identity]:
     size, fs = len(leads[0].signal), leads[0].fs
     step = size // SURVEYED + 1
     survey = {
@@ -76,7 +81,8 @@ def _identities(leads: Sequence[Lead], axes: dict[int, Array]) -> Iterator[_Iden
     for lead, axis in axes.items():
         for sources in combinations([other for other in axes if other != lead], 2):
             basis = np.stack([axes[source] for source in sources], 1)
-            if np.linalg.matrix_rank(basis) < 2:
+            scales = {units[n] in VOLTS or units[n] for n in (lead, *sources)}  # must be comparable
+            if np.linalg.matrix_rank(basis) < 2 or len(scales) > 1:
                 continue
             gains = np.linalg.solve(basis, axis).astype(np.float64)
             parts = gains[:, None] * [survey[source] for source in sources]
@@ -105,8 +111,62 @@ def _derived(
         else UNCHECKED_ERROR
     )
     error, half_width = identity.size * (np.r_[np.mean(shares), np.quantile(shares, 0.9)] + 1e-6)
-    gap = Gap(identity.lead, start, stop, 0.0, float(error), "reliable" if sure else "uncertain")
-    return Fill(gap, values, values - half_width, values + half_width)
+    errors = np.full(stop - start, error)
+    for piece in chunks(stop, start=start, size=round(PIECE_S * fs)) if sure else ():
+        here = slice(piece.start - start, piece.stop - start)
+        errors[here] = max(error, _error_near(identity, leads, checked, piece))
+    sure = sure and np.mean(errors <= CONTRADICTION * identity.size) >= ALIVE_SHARE
+    half_widths = np.where(errors > error, np.maximum(2 * errors, half_width), half_width)
+    verdict: Verdict = "reliable" if sure else "uncertain"
+    gap = Gap(identity.lead, start, stop, 0.0, float(errors.mean()), verdict)
+    return Fill(gap, values, values - half_widths, values + half_widths)
+
+
+def _error_near(
+    identity: _Identity, leads: Sequence[Lead], checked: Sequence[_Identity], piece: slice
+) -> float:
+    """The mean error there: by what the same sources miss of the leads that were measured in the
+    piece or beside it, and where none was in it, by their noise and slip."""
+    flank = round(FLANK_S * leads[0].fs)
+    first = max(piece.start - flank, 0)
+    wide = slice(first, piece.stop + flank)
+    sources = np.array([leads[source].usable(wide) for source in identity.sources])
+    misses = np.full(sources.shape[1], np.nan)
+    for other in (other for other in checked if other.sources == identity.sources):
+        miss = leads[other.lead].usable(wide) - other.gains @ sources - other.offset
+        misses = np.fmax(misses, np.abs(miss) * identity.size / other.size)
+    parts = np.split(misses, [piece.start - first, piece.stop - first])
+    errors = [np.nanmean(part) for part in parts if not np.isnan(part).all()]
+    if np.isnan(parts[1]).mean() > 0.5:
+        errors.append(_noise_and_slip(identity, leads, piece))
+    return float(max(errors))
+
+
+def _noise_and_slip(identity: _Identity, leads: Sequence[Lead], piece: slice) -> float:
+    """The mean error from noise beyond the sources' usual, and from a lag between them."""
+    fs = leads[0].fs
+    around, reach = round(AROUND_S * fs), round(MAX_SLIP_S * fs)
+    first = max(piece.start - around, 0)
+    nearby = np.array(
+        [leads[n].usable(slice(first, piece.stop + around)) for n in identity.sources]
+    )
+    nearby *= identity.gains[:, None]
+    slopes = np.nan_to_num(np.diff(nearby, prepend=np.nan))
+    inside = slopes[:, piece.start - first : piece.stop - first].copy()
+    bends = (np.median(np.abs(np.diff(part, prepend=0)), axis=1) for part in (inside, slopes))
+    noise = np.sum(np.maximum(np.subtract(*bends), 0)) / 2  # white noise bends by twice its size
+    slopes[:, piece.start - first : piece.stop - first] = 0
+    here, usual = (
+        np.correlate(np.pad(one, lags), other)
+        for (one, other), lags in ((inside, reach), (slopes, 2 * reach))
+    )
+    shifted = np.lib.stride_tricks.sliding_window_view(usual, len(here))
+    likeness = shifted @ here / (np.linalg.norm(usual) * np.linalg.norm(here) or 1)
+    slip = abs(int(likeness.argmax()) - reach) * (likeness.max() > ALIKE)
+    moved = np.cumsum(inside, axis=1)
+    return float(
+        noise + np.abs(moved - np.pad(moved, ((0, 0), (slip, 0)))[:, : moved.shape[1]]).mean()
+    )
 
 
 def _alive(lead: Lead, start: int, stop: int) -> bool:

@@ -192,6 +192,10 @@ class Column(NamedTuple):
     cells: PackedTimes | PackedText  # with NaN or "" where there is nothing
     is_time: bool
 
+    @classmethod
+    def of_times(cls, heading: str, times: Signal) -> "Column":
+        return cls(heading, PackedTimes(times), True)
+
 
 @dataclass
 class FileContents:

@@ -87,7 +87,10 @@ def _by_default(path: Path, channels: list[Channel]) -> list[int]:
         n for n, c in enumerate(channels) if c.kind not in (None, DEFAULT.name) and _is_wave(c)
     ]
     named = [n for n in waves if channels[n].kind != OTHER.name or channels[n].is_lead]
-    if len(named) >= MONTAGE or any(channels[n].is_lead for n in named):
+    # An oximeter's other columns are raw light, but beside a belt a nameless wave is the heart.
+    if len(named) >= MONTAGE or any(
+        channels[n].is_lead or channels[n].kind == "ppg" for n in named
+    ):
         return named
     return _nameless(path, channels, DEFAULT.name) or named or doubtful or waves
 
@@ -121,7 +124,7 @@ def _nameless(path: Path, channels: list[Channel], kind: KindName) -> list[int]:
     if len(left) > 1:
         raise InputError(
             f"{path}: no name says {kind.upper()}, and it could be any of "
-            f"{_listed([channels[n] for n in left])}. Say which with --lead, or give --all-leads."
+            f"{_listed([channels[n] for n in left])}. Say which with --lead."
         )
     return left
 

@@ -17,7 +17,7 @@ from reservoir_ebm.recordings.leads import NothingToFillError, left_for_its_rate
 from reservoir_ebm.recordings.limits import nan_spans
 from reservoir_ebm.recordings.recording import Recording
 from reservoir_ebm.recordings.suspects import mark_suspects
-from reservoir_ebm.signals.kinds import DEFAULT, LEAST_FS, kinds_named
+from reservoir_ebm.signals.kinds import DEFAULT, LEAST_FS, heart_kind, kinds_named
 from reservoir_ebm.signals.units import standard_unit
 
 Kinds = str | Sequence[str] | None
@@ -133,6 +133,11 @@ def _recording(path: Path, contents: FileContents, fs: float) -> Recording:
         # In a record that we wrote, the marks already say which invalid samples are clipping.
         from_an_adc = contents.format == "WFDB" and not channel.is_lead
         mark_suspects(channel, fs, invalid_at_rail=from_an_adc)
+        if not channel.kind and heart_kind(channel.values, fs) != DEFAULT.name:
+            contents.notes.append(
+                f"{channel.name} was taken for an ECG, but does not look like one; for a pulse "
+                "wave give --kind ppg"
+            )
         contents.lacking.append(nan_spans(channel.values))
         for mark in channel.marks:
             (filled if mark.status in FILL_STATUSES else suspect)[mark.start : mark.stop, lead] = (

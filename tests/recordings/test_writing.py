@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -289,3 +290,27 @@ def test_the_next_run_clears_what_a_killed_one_left_but_not_a_live_one(beats, tm
         assert len(list(tmp_path.iterdir())) == 2
         write(tmp_path / "next.csv", Recording(beats, 360))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["live.csv", "next.csv"]
+
+
+def test_another_recording_is_never_taken_for_annotations(tmp_path, beats):
+    recording = Recording(np.abs(beats), 250)
+    write(tmp_path / "a.edf", recording)
+    np.r_[np.arange(1, 999), 0].astype("<i2").tofile(tmp_path / "a.bin")
+    for _ in range(2):
+        write(tmp_path / "a.hea", recording, force=True)
+    write(tmp_path / "b.hea", read(tmp_path / "a.hea"))
+    assert [path.stem for path in tmp_path.iterdir() if path.suffix in (".edf", ".bin")] == [
+        "a"
+    ] * 2
+
+
+def test_mne_rejects_kept_damage_but_not_all_for_one_dead_lead(tmp_path, beats):
+    mne = pytest.importorskip("mne")
+    recording = Recording(np.c_[beats, np.full(len(beats), np.nan)], 250)
+    damage = [SimpleNamespace(lead=0, start=500, stop=750, cause="artefact")]
+    assert "among MNE's bads" in write(tmp_path / "a.edf", recording, damage=damage)[0]
+    raw = mne.io.read_raw_edf(tmp_path / "a.edf", verbose="error")
+    rejected = np.isnan(raw.get_data(reject_by_annotation="NaN", verbose="error")[0])
+    assert np.flatnonzero(rejected).tolist() == list(range(500, 750))
+    again = read(tmp_path / "a.edf")
+    assert np.isnan(again.signal[:, 1]).all() and not again.source.annotations

@@ -104,8 +104,8 @@ def guess_unit(evidence: Evidence, period: float, is_unix: bool, notes: list[str
     if unit_s is None:
         raise InputError(
             f"{path}: its time moves by {period:g} a row, which in no unit of time is "
-            f"{evidence.kind.least_fs:g} to {MAX_FS:g} Hz. Give the rate with --fs, or another "
-            f"kind than {evidence.kind.name} with --kind."
+            f"{evidence.kind.least_fs:g} to {MAX_FS:g} Hz. Give the rate with --fs, or if it "
+            f"is no {evidence.kind.name} its kind, as with --kind ppg for a pulse."
         )
     if evidence.signal is None or is_unix:
         return unit_s

@@ -9,8 +9,8 @@ import numpy as np
 from bioread import biopac
 from bioread.reader import Reader
 
-from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import AdcScale, Annotation, Channel, FileContents, Request
+from reservoir_ebm.recordings.limits import refusing
 
 SEGMENT_MARK = "apnd"
 MAX_VALUE = 1e15
@@ -19,7 +19,7 @@ _AFTER_THE_SAMPLES = re.compile("journal|marker")
 
 def read_biopac(path: Path, _: Request) -> FileContents:
     logging.getLogger("bioread").setLevel(logging.CRITICAL)  # its errors are reported below
-    try:
+    with refusing(path, "AcqKnowledge file"):
         with path.open("rb") as file:
             reader = Reader.read(file)
         found = reader.datafile
@@ -28,12 +28,6 @@ def read_biopac(path: Path, _: Request) -> FileContents:
             raise ValueError(*errors[:1])
         divider = math.lcm(*(channel.frequency_divider for channel in found.channels))
         channels = [_channel(n, channel, divider) for n, channel in enumerate(found.channels)]
-    except (OSError, MemoryError):
-        raise
-    except Exception as error:  # bioread raises every kind on a damaged file
-        raise InputError(
-            f"{path} is truncated, damaged or no AcqKnowledge file ({str(error)[:80]})."
-        ) from error
     contents = FileContents("Biopac", found.samples_per_second / divider, channels, [path])
     contents.left_out += ["the journal"] * bool(found.journal)
     contents.notes += ["the markers or the journal cannot be read"] * bool(reader.read_errors)
@@ -45,8 +39,13 @@ def read_biopac(path: Path, _: Request) -> FileContents:
                 f"{channel.name} holds values that nothing measures, from sample {absurd[0]:,}; "
                 "they were read as missing, and other channels may be damaged there too"
             )
-    for marker in found.event_markers or []:
-        onset_s = marker.sample_index / found.samples_per_second
+    markers = found.event_markers or []
+    # AcqKnowledge 5 may count from elsewhere than the first segment, in numbers that wrap round.
+    first = next((m.sample_index for m in markers if m.type_code == SEGMENT_MARK), 0)
+    for marker in markers:
+        onset_s = (
+            (marker.sample_index - first * (first >= 2**31)) % 2**32 / found.samples_per_second
+        )
         contents.annotations.append(
             Annotation(onset_s, None, marker.text or marker.type or "event")
         )

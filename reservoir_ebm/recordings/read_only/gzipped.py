@@ -12,7 +12,6 @@ from reservoir_ebm.recordings.table.text import TableText
 
 
 def read_gzipped(path: Path, request: Request) -> FileContents:
-
     def unpacked() -> BinaryIO:
         return cast(BinaryIO, gzip.open(path))
 

@@ -84,9 +84,11 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     text = text or TableText.of(path)
     layout = find_layout(text)
     header, contents = find_header(layout), FileContents("table", 0.0, [], [path])
-    stated_fs = stated_rate(header.rest) or stated_rate(text.settings)
     if sidecar := read_sidecar(path):
-        header, stated_fs = named_by(sidecar, header, layout), sidecar.fs or stated_fs
+        header, contents.task_start_s = named_by(sidecar, header, layout), sidecar.start_s
+        contents.left_out += [f"the sidecar's StartTime, {sidecar.start_s:g} s"] * bool(
+            sidecar.start_s
+        )
         contents.files += sidecar.files
     companions = find_companions(header.headings, layout.sample)
     aside = {position for some in companions.values() for position in some.values()}
@@ -129,6 +131,8 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
         if c in leads or c.position in companions or channels[c.position].kind in kinds
     ]
     signals = [cells for cells in numeric if cells in in_step or not cells.real_words().any()]
+    stated_fs = stated_rate(header.rest, kinds) or stated_rate(text.settings, kinds)
+    stated_fs = (sidecar.fs if sidecar else None) or stated_fs
     evidence = Evidence(path, request.fs, stated_fs, width=len(columns))
     evidence.kind = max((KINDS[kind] for kind in kinds), key=lambda kind: kind.least_fs)
     evidence.where = lambda row: f"line {table.lines[row]}"

@@ -1,13 +1,17 @@
 """What is stated of a table: in the lines above it, or in a BIDS sidecar."""
 
 import json
+import os
 import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.table.layout import DATE, TIME_OF_DAY
 from reservoir_ebm.recordings.text import decode
+from reservoir_ebm.signals.kinds import KINDS, kind_of
 from reservoir_ebm.signals.units import SECONDS, standard_unit
 
 _AMOUNT = r"(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
@@ -18,6 +22,8 @@ _RATE_KEY = (
 )
 _INTERVAL_KEY = r"sampl\w*[\s_-]*(?:interval|period)|^\W*interval|^\W*delta[\s_]?[tx]\b"
 _FILTER = re.compile(r"(?i)filt|notch|mains|pass|cut|band|\b[hl]pf?\b|power|heart|pulse")
+ABOUT_ALL = r"hdr|header|info\w*|meta ?(?:data)?|param\w*|settings?|config\w*|einstellungen"
+LEAST_BARE_HZ = 99  # a lower figure that nothing names may be a filter's
 INHERITED_FROM = 4  # folders: a table's own, its session's, its subject's and the data set's
 
 
@@ -26,6 +32,7 @@ class Sidecar(NamedTuple):
     fs: float | None
     headings: list[str]
     units: list[str]
+    start_s: float
 
 
 def read_sidecar(table: Path) -> Sidecar | None:
@@ -35,7 +42,7 @@ def read_sidecar(table: Path) -> Sidecar | None:
         parts = stem.split("_")
         files = [
             path
-            for folder in reversed(table.absolute().parents[:INHERITED_FROM])
+            for folder in reversed(Path(os.path.abspath(table)).parents[:INHERITED_FROM])  # noqa: PTH100
             for path in sorted(folder.glob(f"*{parts[-1]}.json"), key=lambda p: len(p.name))
             if set(path.stem.split("_")) <= set(parts)
         ]
@@ -49,29 +56,39 @@ def read_sidecar(table: Path) -> Sidecar | None:
         headings = [str(name) for name in fields.get("Columns", [])]
         units = [str(fields.get(name, {}).get("Units", "")) for name in headings]
         fs = float(fields["SamplingFrequency"]) if "SamplingFrequency" in fields else None
+        start_s = float(fields.get("StartTime") or 0)
         if fs is not None and not 0 < fs < float("inf"):
             raise ValueError(f"a rate of {fs:g} Hz")
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{[*texts][-1]} is no BIDS sidecar ({error}). Correct it.") from error
-    return Sidecar(list(texts), fs, headings, units)
+    return Sidecar(list(texts), fs, headings, units, start_s)
 
 
-def stated_rate(lines: list[str]) -> float | None:
-    """The rate in Hz, if the lines give just one."""
-    named, bare = set(), set()
+def stated_rate(lines: list[str], kinds: Collection[str] = KINDS) -> float | None:
+    """The rate in Hz, if the lines give just one: for these `kinds`, or else for no kind at all."""
+    rates: dict[tuple[bool, bool], set[float]] = defaultdict(set)
     for line in lines:
-        for amount, kilo in re.findall(rf"(?i)(?:{_RATE_KEY}){_BETWEEN}{_AMOUNT}\s*(khz)?", line):
-            named.add(_hertz(amount, kilo))
-        every = re.search(rf"(?i)(?:{_INTERVAL_KEY}){_BETWEEN}{_AMOUNT}\W*(\w+)", line)
-        every = every or re.search(rf"(?i){_AMOUNT}\s*(\w+)/sample", line)
-        if every and (unit := standard_unit(every[2])) in SECONDS:
-            seconds = float(every[1].replace(",", ".")) * SECONDS[unit]
-            named.add(round(1 / seconds, 6) if seconds else 0.0)
-        if not _FILTER.search(line):
-            hertz = rf"(?i)(?<![\d.-]){_AMOUNT}\s*(k?)(?:hz|hertz|гц|赫兹|sps|samples/s)"
-            bare |= {_hertz(*found) for found in re.findall(hertz, line)}
-    rates = {rate for rate in named if rate > 0} or {rate for rate in bare if rate >= 99}
-    return rates.pop() if len(rates) == 1 else None
+        for at, rate, is_named in _rates(line):
+            key = re.sub(rf"(?i){_RATE_KEY}|{_INTERVAL_KEY}", "", re.split(r"\d", line[:at])[-1])
+            if rate > 0 and (kind := kind_of(key)) in (None, *kinds):
+                rates[kind is not None, is_named].add(rate)
+    best = rates[max(rates)] if rates else set()
+    return best.pop() if len(best) == 1 else None
+
+
+def _rates(line: str) -> Iterator[tuple[int, float, bool]]:
+    """Where each stands, its Hz, and whether the line calls it the sampling rate."""
+    for found in re.finditer(rf"(?i)(?:{_RATE_KEY}){_BETWEEN}{_AMOUNT}\s*(khz)?", line):
+        yield found.start(1), _hertz(*found.groups()), True
+    every = re.search(rf"(?i)(?:{_INTERVAL_KEY}){_BETWEEN}{_AMOUNT}\W*(\w+)", line)
+    every = every or re.search(rf"(?i){_AMOUNT}\s*(\w+)/sample", line)
+    if every and (unit := standard_unit(every[2])) in SECONDS:
+        seconds = float(every[1].replace(",", ".")) * SECONDS[unit]
+        yield every.start(1), round(1 / seconds, 6) if seconds else 0.0, True
+    hertz = rf"(?i)(?<![\d.-]){_AMOUNT}\s*(k?)(?:hz|hertz|гц|赫兹|sps|samples/s)"
+    for found in () if _FILTER.search(line) else re.finditer(hertz, line):
+        if (rate := _hertz(*found.groups())) >= LEAST_BARE_HZ:
+            yield found.start(1), rate, False
 
 
 def _hertz(amount: str, kilo: str) -> float:

@@ -182,7 +182,7 @@ def add_times(
                 grid.complete(numbers, decimals_of(Channel("", "", numbers)))
             cells = PackedTimes(numbers)
         time.cells.clear()
-        contents.timed |= is_clock
+        contents.timed |= bool(is_clock)
         heading = time.cells.heading or join_heading(time.cells.name, time.cells.unit)
         if not time.cells.heading and time.cells.name.startswith("column "):
             heading = "index" if time.is_index else "time"

@@ -12,7 +12,7 @@ from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents, Request
 from reservoir_ebm.recordings.folders import namesakes
-from reservoir_ebm.recordings.limits import check_size, float_type
+from reservoir_ebm.recordings.limits import check_size, float_type, refusing
 from reservoir_ebm.recordings.wfdb.annotations import read_annotation_files
 from reservoir_ebm.recordings.wfdb.header import Header, SignalLine, fingerprint, read_header
 
@@ -162,7 +162,7 @@ def _empty_channels(segments: list[_Segment], frames: int) -> list[Channel]:
 def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> list[str]:
     """Put a segment's samples into the channels. Returns those that fail their checksum."""
     header, places = segment.header, {channel.name: channel for channel in channels}
-    try:
+    with refusing(segment.path, "WFDB record"):
         targets = [places[line.name] for line in header.signals] if by_name else channels
         pairs = [pair for pair in zip(header.signals, targets, strict=True) if pair[0].file != "~"]
         scales = [_add_scale(channel, line, segment.first_frame) for line, channel in pairs]
@@ -179,10 +179,6 @@ def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> list[str
                 values[digital == -(2 ** (_FORMATS[line.format][0] - 1))] = np.nan
                 at = (segment.first_frame + chunk.start) * channel.per_frame
                 channel.values[at : at + len(values)] = values
-    except (OSError, MemoryError):
-        raise
-    except Exception as error:  # wfdb and its FLAC decoder raise every kind on a damaged record
-        raise InputError(f"{segment.path} is damaged or is no WFDB record ({error}).") from error
     return [
         channel.name
         for (line, channel), total in zip(pairs, sums.tolist(), strict=True)

@@ -23,7 +23,7 @@ def ecg(beats):
     return np.r_[beats[:1000], np.full(100, np.nan), beats[1100:]]
 
 
-def matlab(folder, ecg, **variables):
+def matlab(folder, ecg, /, **variables):
     savemat(folder / "in.mat", variables or {"ecg": ecg, "resp": ecg**2, "Fs": 250, "age": 61})
     return folder / "in.mat"
 
@@ -60,7 +60,7 @@ def bids(folder, ecg):
     return path
 
 
-def dicom(folder, ecg):
+def dicom(folder, ecg, change=lambda _: None, order="<"):
     def item(**fields):
         dataset = pydicom.Dataset()
         dataset.update(fields)
@@ -72,7 +72,8 @@ def dicom(folder, ecg):
             ChannelSensitivity="0.005",
             ChannelSensitivityUnitsSequence=[item(CodeValue="mV")],
         )
-        return item(
+        codes = np.nan_to_num(values * 200, nan=-32768).round().astype(f"{order}i2")
+        found = item(
             WaveformOriginality=originality,
             NumberOfWaveformChannels=1,
             NumberOfWaveformSamples=len(values),
@@ -80,17 +81,28 @@ def dicom(folder, ecg):
             ChannelDefinitionSequence=[lead],
             WaveformBitsAllocated=16,
             WaveformSampleInterpretation="SS",
-            WaveformPaddingValue=b"\0\x80",
-            WaveformData=np.nan_to_num(values * 200, nan=-32768).round().astype("<i2").tobytes(),
+            WaveformPaddingValue=np.array(-32768, f"{order}i2").tobytes(),
+            WaveformData=np.nan_to_num(values * 200, nan=-32768)
+            .round()
+            .astype(f"{order}i2")
+            .tobytes(),
         )
+        found["WaveformPaddingValue"].VR = found["WaveformData"].VR = "OW"
+        return found
 
     dataset = item(
         SOPClassUID=pydicom.uid.GeneralECGWaveformStorage,
         SOPInstanceUID="2.25.1",
         WaveformSequence=[group(ecg[:250], "DERIVED"), group(ecg, "ORIGINAL")],
     )
-    dataset.save_as(folder / "IM0001", implicit_vr=True, enforce_file_format=True)
+    change(dataset.WaveformSequence)
+    syntax = {"implicit_vr": order == "<", "little_endian": order == "<"}
+    dataset.save_as(folder / "IM0001", **syntax, enforce_file_format=True)
     return folder / "IM0001"
+
+
+def big_endian_dicom(folder, ecg):
+    return dicom(folder, ecg, order=">")
 
 
 def biopac(folder, ecg):
@@ -112,7 +124,7 @@ def biopac(folder, ecg):
     return folder / "in.acq"
 
 
-MAKERS = [matlab, matlab_struct, matlab_labelled, sheet, bids, dicom, biopac]
+MAKERS = [matlab, matlab_struct, matlab_labelled, sheet, bids, dicom, big_endian_dicom, biopac]
 
 
 @pytest.mark.parametrize("make", MAKERS)
@@ -157,6 +169,7 @@ def test_a_cardiac_column_that_is_a_pulse_wave_is_no_ecg(tmp_path):
         (b"MATLAB 7.3 MAT-file", "save -v7"),
         (bytes(16) + b"SCPECG", "SCP-ECG"),
         (b"ISHNE1.0", "ISHNE"),
+        (b"XDF:", "XDF"),
         (b"ALIVE\0\0\0", "ATC"),
         (b"", "WAV"),
     ],
@@ -182,3 +195,99 @@ def test_stray_bytes_in_a_biopac_channel_are_missing_samples(beats, tmp_path, ga
     recording = read(biopac(tmp_path, np.r_[beats[:-2], 1e300, 1e-200]))
     assert gaps_of(recording.signal[:, 0]) == [[2998, 3000]]
     assert any("nothing measures" in note for note in recording.source.notes)
+
+
+@pytest.mark.parametrize(
+    ("others", "fs"),
+    [
+        ({"resp": np.sin(np.arange(1500)), "resp_fs": 125}, None),
+        ({"resp": np.sin(np.arange(1500)), "fs": 125}, None),
+        ({"resp": np.sin(np.arange(1500)), "resp_fs": 125, "fs": 250}, 250),
+        ({"ppg": {"v": np.sin(np.arange(6000)), "fs": 500}}, None),
+        ({"filter": {"freq": 150}, "rate": 120}, None),
+        ({"fs": 250, "ecg_fs_orig": 500}, 250),
+        ({"fs": 500, "FsECG": 250}, 250),
+        ({"hdr": {"SamplingRate": 250}}, 250),
+    ],
+)
+def test_matlab_gives_a_signal_only_its_own_rate(others, fs, ecg, tmp_path):
+    path = matlab(tmp_path, ecg, ecg=ecg, **others)
+    assert read(path, fs=None if fs else 250).fs == 250
+    if not fs:
+        with pytest.raises(InputError, match="--fs"):
+            read(path)
+
+
+@pytest.mark.parametrize("name", ["patient_name", "name", "title", "label"])
+def test_a_persons_name_is_no_label(name, ecg, tmp_path):
+    recording = read(matlab(tmp_path, ecg, data=ecg, fs=250, **{name: "Ann Lee"}))
+    assert (recording.leads, recording.source.left_out) == (("data",), [f"the variable {name}"])
+
+
+def test_physionets_info_names_and_scales_its_export(ecg, tmp_path):
+    path = matlab(tmp_path, ecg, val=np.nan_to_num(ecg * 200 + 9, nan=-32768).round().astype("i2"))
+    info = "Sampling frequency: 250 Hz\nRow\tSignal\tGain\tBase\tUnits\n1\tMLII\t200\t9\tmV\n"
+    path.with_suffix(".info").write_text(info)
+    recording = read(path)
+    assert (recording.fs, recording.leads, recording.units) == (250, ("MLII",), ("mV",))
+    np.testing.assert_allclose(recording.signal[:, 0], ecg)
+
+
+def test_what_only_looks_like_plain_matlab_is_refused_by_name(ecg, tmp_path):
+    with pytest.raises(InputError, match="LabChart"):
+        read(matlab(tmp_path, ecg, data=ecg, datastart=[1, 1501], dataend=[1500, 3000]))
+    with pytest.raises(InputError, match="EEGLAB"):
+        read(matlab(tmp_path, ecg).rename(tmp_path / "in.set"))
+
+
+@pytest.mark.parametrize("wrap", [lambda zeros: zeros, lambda zeros: {"inner": zeros}])
+def test_matlab_arrays_are_sized_before_they_are_unpacked(wrap, tmp_path, monkeypatch):
+    monkeypatch.setattr("reservoir_ebm.recordings.limits.MAX_MOSTLY_EMPTY", 10**5)
+    monkeypatch.setattr("reservoir_ebm.recordings.read_only.matlab.loadmat", None)
+    savemat(tmp_path / "in.mat", {"x": wrap(np.zeros(10**6))}, do_compression=True)
+    with pytest.raises(InputError, match="claims 1,000,0"):
+        read(tmp_path / "in.mat")
+
+
+def test_only_the_main_sheet_and_general_settings_count(beats, tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "in.xlsx"
+    hidden, stray, other = (book.create_sheet(name) for name in ("ECG", "Notes", "Accelerometer"))
+    for row in [["ECG"], *([value] for value in beats[:500])]:
+        book.active.append(row), hidden.append(row), hidden.append([1])
+    hidden.sheet_state, stray["A1"], stray["CU1000000"] = "hidden", "x", "x"
+    other.append(["Sample rate", 200])
+    book.save(path)
+    np.testing.assert_array_equal(read(path, fs=250).signal[:, 0], beats[:500])
+    other.title = "Settings"
+    book.save(path)
+    assert read(path).fs == 200
+    book.active["CU1000000"] = "x"
+    book.save(path)
+    with pytest.raises(InputError, match="reaches CU1000000"):
+        read(path)
+
+
+def test_dicom_leads_go_by_their_code_and_doubts_are_named(ecg, tmp_path):
+    def change(groups):
+        lead = groups[1].ChannelDefinitionSequence[0]
+        code = {
+            "CodeMeaning": "Defibrillator",
+            "CodingSchemeDesignator": "MDC",
+            "CodeValue": "2:73",
+        }
+        lead.ChannelSourceSequence[0].update(code)
+        lead.ChannelStatus, lead.ChannelTimeSkew = "DISCONNECTED", "0.1"
+        groups[1].NumberOfWaveformSamples = 2000
+
+    recording = read(path := dicom(tmp_path, ecg, change))
+    assert (recording.leads, recording.kinds) == (("Defibrillator",), ("ecg",))
+    assert all(said in str(recording.source.notes) for said in ("2,000", "offset", "DISCONNECTED"))
+    assert len(read(path, leads=["Lead I"]).signal) == 250
+
+
+def test_a_sidecar_is_inherited_through_any_path_and_its_start_is_named(ecg, tmp_path):
+    path, sidecar = bids(tmp_path, ecg), tmp_path / "task-rest_physio.json"
+    sidecar.write_text(json.dumps(json.loads(sidecar.read_text()) | {"StartTime": -3}))
+    (path.parent / "a/b").mkdir(parents=True)
+    recording = read(path.parent / "a/b/../.." / path.name)
+    assert "StartTime, -3 s" in write(tmp_path / "out.csv", recording)[0]
