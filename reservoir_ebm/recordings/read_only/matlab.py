@@ -117,9 +117,9 @@ def _about(signal: str, what: str, variables: Variables) -> dict[str, int]:
     Each has the count of its other words: for `ecg`, 1 for `ecg_fs`, 0 for `fs` or `hdr.fs`.
     """
     known, found = set(words(signal).split()), {}
-    known |= {"ecg", "ekg"} if says_ecg(_label(signal)) else set()
+    known |= {"ecg"} if says_ecg(_label(signal)) else set()
     for name in variables:
-        rest, count = re.subn(rf"\b(?:{what})\b", "", words(name))
+        rest, count = re.subn(rf"\b(?:{what})\b", "", words(re.sub("(?i)e[ck]g", " ecg ", name)))
         others = {word for word in rest.split() if not re.fullmatch(ABOUT_ALL, word)}
         found |= {name: len(others)} if count and others <= known else {}
     return found

@@ -82,10 +82,7 @@ def dicom(folder, ecg, change=lambda _: None, order="<"):
             WaveformBitsAllocated=16,
             WaveformSampleInterpretation="SS",
             WaveformPaddingValue=np.array(-32768, f"{order}i2").tobytes(),
-            WaveformData=np.nan_to_num(values * 200, nan=-32768)
-            .round()
-            .astype(f"{order}i2")
-            .tobytes(),
+            WaveformData=codes.tobytes(),
         )
         found["WaveformPaddingValue"].VR = found["WaveformData"].VR = "OW"
         return found
