@@ -17,8 +17,8 @@ head:
   hidden: 64                # units in the small networks that weigh them
   passes: 2                 # over crowded gaps; all but the last are quick drafts
   scored_samples: 24        # of each gap, in the loss
-  negatives: [zeros, line, noise, shifted]  # wrong completions, whose energy must be higher
-  margin: 1.0               # by this much
+  negatives: [line, shifted, hiss, scrambled, smeared, backward]  # whose energy must be higher
+  margin: 0.3               # by this much
   contrastive_weight: 0.05  # the weight of that term
 
 optimizer: {lr: 4e-3, weight_decay: 0, schedule: cosine}

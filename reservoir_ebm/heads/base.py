@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.heads.energy import EnergyOf, Mixture, ResidualModel
 from reservoir_ebm.heads.strip import Completion, Strip
 from reservoir_ebm.reservoirs import Reservoir
 
@@ -33,6 +34,7 @@ class Head(nn.Module, Generic[Features]):
     def __init__(self) -> None:
         super().__init__()
         self._started = False
+        self.residual = ResidualModel().requires_grad_(False)  # unless `losses` trains it
         self.register_buffer("_anchor", torch.empty(0), persistent=False)  # follows `.to()`
         self.register_load_state_dict_pre_hook(_take_stored_shapes)
 
@@ -73,6 +75,10 @@ class Head(nn.Module, Generic[Features]):
         A `draft` serves only as context for other gaps, so a head may save work on it.
         """
         return self.complete(self.encode(reservoir, strips))
+
+    def energy_of(self, completion: Completion, fs: float) -> EnergyOf:
+        """The completion's own, or else the mixture over its ensemble."""
+        return completion.energy_of or Mixture(self.residual, *completion.ensemble(), fs)
 
     def constrain(self) -> None:
         """After each optimiser step, pull the weights back into their allowed range."""

@@ -1,156 +1,136 @@
-"""The energy of a completion, and the wrong completions against which it is trained."""
+"""The energy of a completion: a mixture over an ensemble, with a model of the residual."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array, Signal
-from reservoir_ebm.core.ragged import Ragged, padded_batches
-from reservoir_ebm.errors import InputError
+from reservoir_ebm.core.ragged import padded_batches
 
-# Completions of one gap, (..., samples) on the strip's scale -> their energies, (...).
+# Completions of one gap, (..., samples) in QRS heights -> their energies, (...).
 EnergyOf = Callable[[Tensor], Tensor]
 
-LEAST_SCALE = 0.002  # in QRS heights
-EVEN_SHARE = 1.0  # of the gap's mean spread, which every sample has on top of its own
-STUDENT_NU = 3.0
-INTERVAL = 4.6  # the width that holds 90% of a Laplace error, over its mean size
-FLATNESS_WEIGHT, LEAST_SWING = 1.0, 0.02
-SAMPLES_AT_ONCE = 8192
+STEPS_S = (0.003, 0.012, 0.05)  # τ
+# Before training, for each τ: the two entries of a, then α and β. Fitted on Holter ECG.
+START = ((1.42, -0.54, 0.7, 4.2), (1.24, -0.23, 0.1, 3.0), (0.5, 0.5, 1.4, 2.5))
+SHARPNESS = 20.0  # κ
+LEAST_SPREAD, LEAST_ROUGHNESS = 0.003, 0.0006  # in QRS heights
+SAMPLES_AT_ONCE = 2048  # keeps a batch in the processor's cache
 
 
-def misfit_energy(
-    values: Tensor,
-    centre: Tensor,
-    spread: Tensor,
-    nu: float | Tensor = STUDENT_NU,
-    lengths: Tensor | None = None,
-) -> Tensor:
-    """The mean negative log-likelihood of a Student-t around `centre`, and a price for flatness.
+class ResidualModel(nn.Module):
+    """The energy of a completion y, given an ensemble of members m with weights w:
 
-    (..., samples) -> (...). It is lowest at the centre, and never below 0. Sample by sample, a
-    beat that comes a little late costs twice as much as none; the second term mends that. Past
-    their `lengths` (..., 1), rows repeat their last sample.
+        E(y) = -1/κ log Σₖ wₖ exp(-κ Eₖ(y)) + log(σ / σ₀)
+        Eₖ(y) = Σⱼ αⱼ mean log(1 + |εⱼ(y - mₖ)| / σⱼ) + βⱼ log²(mean |εⱼ(y)| / mean |εⱼ(mₖ)|)
+
+    εⱼ(r)[t] = r[t] - aⱼ · (r[t - τⱼ], r[t - 2τⱼ]) is the innovation of a linear state-space model
+    with steps of τⱼ. The first term has a cusp at the member, which makes that a minimum; the
+    second asks for the member's roughness. σⱼ and σ are the members' spread, in innovations and in
+    value, so the energy is higher in a gap of which less is known. a, α and β are learned.
     """
-    steps = torch.arange(values.shape[-1], dtype=values.dtype, device=values.device)
-    lengths = steps[-1:] + 1 if lengths is None else lengths
-    shares, along = (steps < lengths) / lengths, steps / (lengths - 1).clamp(min=1)
 
-    def mean(each: Tensor) -> Tensor:
-        return (each * shares).sum(-1)
+    def __init__(self) -> None:
+        super().__init__()
+        transition, weights = torch.tensor(START).chunk(2, 1)
+        self.transition = nn.Parameter(transition.clone())
+        self.log_weights = nn.Parameter(weights.log())
 
-    def swing(each: Tensor) -> Tensor:
-        """The mean squared distance from the straight line between the first and last sample."""
-        return mean((each - each[..., :1].lerp(each[..., -1:], along)).square()) + LEAST_SWING**2
+    def energy(self, values: Tensor, members: Signal, weights: Signal, fs: float) -> Tensor:
+        """(..., n) -> (...), for one gap's `members` (K, n) and `weights` (K,)."""
+        ensemble = values.new_tensor(members)[None], values.new_tensor(weights)[None]
+        rows = values.reshape(1, -1, values.shape[-1])
+        return self.forward(rows, *ensemble, fs).reshape(values.shape[:-1])
 
-    scale = spread + (EVEN_SHARE * mean(spread)[..., None] + LEAST_SCALE)
-    misfit = torch.log1p(((values - centre) / scale).square() / nu)
-    likelihood = mean((nu + 1) / 2 * misfit + (scale / LEAST_SCALE).log())
-    return (
-        likelihood + FLATNESS_WEIGHT * ((swing(centre) / swing(values)).log() / 2).relu().square()
-    )
+    @torch.inference_mode()
+    def energies(
+        self,
+        values: Sequence[Signal],
+        members: Sequence[Signal],
+        weights: Sequence[Signal],
+        fs: float,
+    ) -> Array:
+        """`energy` of one completion for each of many gaps, quickly and with no gradient."""
+        lengths, energies = np.array([len(row) for row in values]), np.empty(len(values))
+        for batch in padded_batches(lengths, SAMPLES_AT_ONCE):
+            count = max(len(weights[gap]) for gap in batch)
+            curves = np.zeros((len(batch), 1 + count, lengths[batch].max()), np.float32)
+            shares = np.zeros((len(batch), count), np.float32)
+            for row, gap in enumerate(batch):
+                size, length = members[gap].shape
+                curves[row, 0, :length], shares[row, :size] = values[gap], weights[gap]
+                curves[row, 1 : 1 + size, :length] = members[gap]
+            given = map(torch.from_numpy, (curves[:, :1], curves[:, 1:], shares))
+            energies[batch] = self(*given, fs, torch.from_numpy(lengths[batch]))[:, 0].numpy()
+        return energies
+
+    def forward(
+        self,
+        values: Tensor,
+        members: Tensor,
+        weights: Tensor,
+        fs: float,
+        lengths: Tensor | None = None,
+    ) -> Tensor:
+        """(gaps, c, n), (gaps, K, n), (gaps, K) -> (gaps, c), padded past `lengths` (gaps,)."""
+        inside = torch.ones_like(members[:, :1]).mT
+        if lengths is not None:
+            inside = (inside.cumsum(1) <= lengths[:, None, None]).to(inside)
+        time_mean = inside / inside.sum(1, keepdim=True)  # (gaps, n, 1), to multiply by
+        weights = (weights / weights.sum(1, keepdim=True))[:, None]
+
+        def spread(curves: Tensor) -> Tensor:
+            return weights @ (curves - weights @ curves).abs_() @ time_mean + LEAST_SPREAD
+
+        def log_roughness(curves: Tensor) -> Tensor:
+            return (curves.abs() @ time_mean + LEAST_ROUGHNESS).log()
+
+        curves = torch.cat([values, members], 1) - weights @ members[..., :1]
+        by_member = values.new_zeros(())
+        for step_s, transition, (alpha, beta) in zip(
+            STEPS_S, self.transition.to(values), self.log_weights.exp().to(values), strict=True
+        ):
+            innovations = _innovations(curves, transition, max(round(step_s * fs), 1))
+            given, expected = innovations.tensor_split([values.shape[1]], 1)
+            apart = (given[:, :, None] - expected[:, None]).abs() / spread(expected)[..., None]
+            misfit = ((1 + apart).log() @ time_mean[:, None])[..., 0]
+            roughness = (log_roughness(given) - log_roughness(expected).mT).square()
+            by_member = by_member + alpha * misfit + beta * roughness
+        mixture = (weights.log() - SHARPNESS * by_member).logsumexp(-1)
+        return (spread(members)[..., 0] / LEAST_SPREAD).log() - mixture / SHARPNESS
 
 
-@dataclass(frozen=True, slots=True)
-class Misfit:
-    """An `EnergyOf`, from a head's prediction and the mean absolute error that it expects."""
-
-    centre: Signal
-    spread: Signal
-    nu: float = STUDENT_NU
-
-    @classmethod
-    def of_interval(cls, centre: Signal, below: Signal, above: Signal) -> "Misfit":
-        """From the distances to the ends of a 90% interval."""
-        return cls(centre, (below + above) / INTERVAL)
-
-    def __call__(self, values: Tensor) -> Tensor:
-        centre, spread = map(values.new_tensor, (self.centre, self.spread))
-        return misfit_energy(values, centre, spread, self.nu)
-
-
-def misfits(energies: Sequence[Misfit], completions: Sequence[Array]) -> Array:
-    """Each one's energy of its own completion, worked out in batches."""
-    rows, found = Ragged(np.array([len(each) for each in completions])), np.empty(len(energies))
-    parts = [*completions, *(each.centre for each in energies), *(each.spread for each in energies)]
-    curves = np.concatenate(parts, dtype=np.float64).reshape(3, -1)
-    settings = np.array([[each.nu for each in energies], rows.lengths], np.float64)
-    for batch in padded_batches(rows.lengths, SAMPLES_AT_ONCE):
-        lengths = rows.lengths[batch, None]
-        at = rows.edges[batch, None] + np.minimum(np.arange(lengths.max()), lengths - 1)
-        arrays = *curves.take(at, 1), *settings[:, batch, None]
-        found[batch] = misfit_energy(*map(torch.from_numpy, arrays)).numpy()
-    return found
+def _innovations(curves: Tensor, transition: Tensor, step: int) -> Tensor:
+    """Before the gap, every curve is at 0."""
+    past, size = nn.functional.pad(curves, (2 * step, 0)), curves.shape[-1]
+    last, before = past[..., step : step + size], past[..., :size]
+    return curves.addcmul(last, -transition[0]).addcmul_(before, -transition[1])
 
 
 @dataclass(frozen=True)
-class _Truths:
-    """`values` (gaps, longest) are padded past `lengths` (gaps, 1); `before` is (gaps, 1)."""
+class Mixture:
+    """An `EnergyOf`: a residual model, with one gap's ensemble."""
 
-    values: Tensor
-    before: Tensor
-    lengths: Tensor
-    noise_size: float
-    generator: torch.Generator
+    residual: ResidualModel
+    members: Signal
+    weights: Signal
+    fs: float
 
-    def zeros(self) -> Tensor:
-        return torch.zeros_like(self.values)
-
-    def line(self) -> Tensor:
-        end = self.values.gather(1, self.lengths - 1)
-        return self.before + (end - self.before) * (self._places + 1) / self.lengths
-
-    def noise(self) -> Tensor:
-        drawn = torch.randn(self.values.shape, generator=self.generator).to(self.values)
-        return self.values + self.noise_size * drawn
-
-    def shifted(self) -> Tensor:
-        turn = 0.25 + 0.5 * torch.rand(len(self.values), 1, generator=self.generator)
-        steps = (turn.to(self.values) * self.lengths).ceil().long()
-        return self.values.gather(1, (self._places + steps) % self.lengths)
-
-    def flipped(self) -> Tensor:
-        return 2 * self.line() - self.values
-
-    @property
-    def _places(self) -> Tensor:
-        return torch.arange(self.values.shape[1], device=self.values.device)
+    def __call__(self, values: Tensor) -> Tensor:
+        return self.residual.energy(values, self.members, self.weights, self.fs)
 
 
-KINDS = ("zeros", "line", "noise", "shifted", "flipped")
-NEGATIVES = KINDS[:4]
-NOISE_SIZE = 0.15  # in QRS heights: about an ECG's own standard deviation
+@dataclass(frozen=True)
+class Misfit:
+    """The plainest `EnergyOf`: a Laplace likelihood, of a fill and its mean absolute error."""
 
+    centre: Signal
+    spread: Signal
 
-def checked_negatives(kinds: Sequence[str]) -> tuple[str, ...]:
-    if isinstance(kinds, str) or not kinds or not set(kinds) <= set(KINDS):
-        raise InputError(f"head.negatives is {kinds!r}; give a list of {', '.join(KINDS)}")
-    return tuple(kinds)
-
-
-def wrong_completions(
-    kinds: Sequence[str],
-    truths: Tensor,
-    before: Tensor,
-    generator: torch.Generator,
-    lengths: Tensor | None = None,
-    noise_size: float = NOISE_SIZE,
-) -> Tensor:
-    """One for each gap, of a kind drawn at random: (gaps, longest gap), as `truths` is.
-
-    `before` (gaps,) is the sample before each gap, and `lengths` tells how much is not padding.
-    """
-    if lengths is None:
-        lengths = torch.full_like(before, truths.shape[1], dtype=torch.long)
-    given = _Truths(truths, before[:, None], lengths[:, None], noise_size, generator)
-    each = torch.stack([getattr(given, kind)() for kind in kinds], 1)
-    choice = torch.randint(len(kinds), (len(truths), 1), generator=generator).to(truths.device)
-    return each.take_along_dim(choice[..., None], 1)[:, 0]
-
-
-def margin_loss(right: Tensor, wrong: Tensor, margin: float) -> Tensor:
-    """How far the wrong completions' energies fall short of lying `margin` above the true ones'."""
-    return (margin + right - wrong).relu().mean()
+    def __call__(self, values: Tensor) -> Tensor:
+        centre, spread = values.new_tensor(self.centre), values.new_tensor(self.spread)
+        scale = spread + LEAST_SPREAD
+        return ((values - centre).abs() / scale + (scale / LEAST_SPREAD).log()).mean(-1)

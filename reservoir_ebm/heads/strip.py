@@ -15,6 +15,7 @@ from reservoir_ebm.heads.energy import EnergyOf
 # Where each value of a strip came from.
 MEASURED, FILLED, BRIDGED = 0, 1, 2
 MAX_FEATURES = 16
+TAIL = 0.05  # past each end of the interval
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Completion:
     how large the error is.
 
     `energy` is a positive figure of doubt, whose root goes with the error. `energy_of` scores any
-    completion of the gap, and then stands in for it wherever users see an energy.
+    completion of the gap, for a head that has an energy of its own in place of the mixture.
     """
 
     values: Array
@@ -93,3 +94,10 @@ class Completion:
     features: Sequence[float] = ()
     energy_of: EnergyOf | None = None
     shifts: Array | None = None
+
+    def ensemble(self) -> tuple[Signal, Array]:
+        """`members` and `weights`; without any, `values` and the two ends of the interval."""
+        if self.members is not None and self.weights is not None:
+            return self.members, self.weights
+        ends = self.values - self.below, self.values + self.above
+        return np.array([self.values, *ends]), np.array([1 - 2 * TAIL, TAIL, TAIL])

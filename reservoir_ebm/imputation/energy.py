@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import torch
@@ -12,20 +11,21 @@ from torch import Tensor
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.energy import EnergyOf, Misfit, misfits
+from reservoir_ebm.heads.energy import EnergyOf, Mixture, ResidualModel
 from reservoir_ebm.imputation.calibration.evidence import Evidence
+
+SHOWN_WEIGHT = 0.4  # of the fill that is shown, beside an ensemble whose weights sum to 1
+UNTRAINED = ResidualModel().requires_grad_(False)
 
 
 @torch.inference_mode()
 def own_energies(evidence: Sequence[Evidence], values: Sequence[Array]) -> list[float]:
-    """Of one completion of each gap, on the head's scale. A head that scores none gives its own."""
-    scores = list(map(_energy_of, evidence))
-    if all(type(each) is Misfit for each in scores):
-        return misfits(cast(list[Misfit], scores), values).tolist()
-    return [
-        float(score(torch.from_numpy(own))) if score else each.head.completion.energy
-        for each, score, own in zip(evidence, scores, values, strict=True)
-    ]
+    """Of one completion of each gap, on the head's scale. The gaps are of one rate and source."""
+    scores = list(map(_energy_of, evidence, values))
+    if mixtures := [score for score in scores if isinstance(score, Mixture)]:
+        members, weights = zip(*((gap.members, gap.weights) for gap in mixtures), strict=True)
+        return mixtures[0].residual.energies(values, members, weights, mixtures[0].fs).tolist()
+    return [float(score(torch.from_numpy(row))) for score, row in zip(scores, values, strict=True)]
 
 
 def with_energy(fill: Fill, evidence: Evidence) -> Fill:
@@ -79,12 +79,7 @@ def energies(
 
 
 def _scored(values: Tensor, gap: Gap, fill: Fill, evidence: Evidence) -> Tensor:
-    energy_of = _energy_of(evidence)
-    if energy_of is None:
-        raise InputError(
-            "this model's head gives no energy of a completion; "
-            "its `complete` must set `Completion.energy_of`"
-        )
+    energy_of = _energy_of(evidence, evidence.on_scale(fill.values))
     if not values.isfinite().all():
         raise InputError(
             f"a completion has NaN or infinite values in the gap at samples {gap.start} to "
@@ -100,9 +95,11 @@ def _scored(values: Tensor, gap: Gap, fill: Fill, evidence: Evidence) -> Tensor:
     return energy_of((torch.cat([before, values, after], 1) - level) / gain)
 
 
-def _energy_of(evidence: Evidence) -> EnergyOf | None:
-    """In a gap too long for the head, the other leads' fill and its spread stand in."""
+def _energy_of(evidence: Evidence, shown: Array) -> EnergyOf:
+    """The fill that is `shown` joins the ensemble. In a gap too long for the head, it stands in."""
     completion = evidence.head.completion
-    if evidence.has_head:
-        return completion.energy_of
-    return Misfit.of_interval(completion.values, completion.below, completion.above)
+    score = completion.energy_of or Mixture(UNTRAINED, *completion.ensemble(), evidence.head.fs)
+    if not isinstance(score, Mixture):
+        return score
+    members = np.vstack([shown, score.members])
+    return replace(score, members=members, weights=np.r_[SHOWN_WEIGHT, score.weights])

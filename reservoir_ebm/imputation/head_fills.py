@@ -134,12 +134,12 @@ class HeadFiller:
         return [
             (lead, fill)
             for lead, scaled, strip, completions in self._completed(known, job, False)
-            for fill in _described(self.leads[lead], scaled, strip, completions)
+            for fill in _described(self.head, self.leads[lead], scaled, strip, completions)
         ]
 
 
 def _described(
-    lead: Lead, scaled: Scaled, strip: Strip, completions: Sequence[Completion]
+    head: Head, lead: Lead, scaled: Scaled, strip: Strip, completions: Sequence[Completion]
 ) -> Iterator[HeadFill]:
     kind, offset = lead.kind, scaled.offset
     plausible = kind.plausible(
@@ -158,7 +158,12 @@ def _described(
             start + offset,
             stop + offset,
             lead.fs,
-            replace(completion, members=None, weights=None),
+            replace(
+                completion,
+                members=None,
+                weights=None,
+                energy_of=head.energy_of(completion, strip.fs),
+            ),
             scaled.level[start:stop].copy(),
             scaled.gain[start:stop].copy(),
             crowding,

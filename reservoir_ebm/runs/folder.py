@@ -7,14 +7,15 @@ from typing import Any
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.runs.files import LAST, METRICS, RUN, write_json
-from reservoir_ebm.runs.migrations import read_record
-from reservoir_ebm.runs.settings import changes
+from reservoir_ebm.runs.migrations import FORMER_DEFAULTS, read_record
+from reservoir_ebm.runs.settings import changes, flat
 
 FINGERPRINTS = {
     "data": "on other data",
     "code": "with another version of your own code",
     "start": "from other weights",
 }
+RESUMED = ("head", "sampler", "optimizer")  # as the run began, whatever the defaults are now
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,10 @@ def check_settings(
     """Refuse the folder of a run with other settings. `asked` are those that the command names."""
     stored = read_record(folder / RUN)
     same_release = stored["provenance"]["version"] == version
-    if changed := changes(stored["config"], settings, None if same_release else asked):
+    before = flat(stored["config"])
+    kept = {key for key, value in FORMER_DEFAULTS.items() if before.get(key) == value} - set(asked)
+    differing = changes(stored["config"], settings, None if same_release else asked)
+    if changed := [key for key in differing if key not in kept]:
         raise InputError(
             f"{folder} holds a run with another {', '.join(changed)}; use a new folder"
         )
@@ -61,6 +65,7 @@ def begin(folder: Path, settings: dict[str, Any], provenance: dict[str, str]) ->
             kept = (folder / LAST).parent.rename(folder / f"checkpoints_of_{epochs}_epochs")
             log.info("Starting again, as the schedule spans all epochs; kept %s", kept)
         else:
+            settings = settings | {part: stored["config"][part] for part in RESUMED}
             versions = [*stored["provenance"]["version"].split(", "), provenance["version"]]
             provenance = provenance | {"version": ", ".join(dict.fromkeys(versions))}
     record = {"config": settings, "provenance": provenance}

@@ -22,6 +22,8 @@ IMPLIED: dict[str, Any] = {"callbacks": {}, "optimizer": {"_target_": "torch.opt
 UNRECORDED = {"version": "unrecorded"}  # the provenance of a run that has none
 # Options that a class gained, at the values that give what it did without them.
 ADDED = {"reservoir_ebm.reservoirs.LiquidStateMachine": {"backend": "kernel"}}
+# Defaults that changed with the heads of checkpoint format 3. A run that began with one keeps it.
+FORMER_DEFAULTS = {"head.margin": 1.0, "head.negatives": ["zeros", "line", "noise", "shifted"]}
 
 
 def read_record(path: Path) -> dict[str, Any]:

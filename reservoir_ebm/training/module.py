@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from reservoir_ebm.training.optimizers import optimization
 from reservoir_ebm.training.samplers.examples import Batch
 from reservoir_ebm.training.scores import Scored, scored, table
 from reservoir_ebm.zoo.build import build_model, load_weights
-from reservoir_ebm.zoo.checkpoint import FORMAT, FORMAT_KEY, check_format, check_reloads
+from reservoir_ebm.zoo.checkpoint import FORMAT, FORMAT_KEY, check_reloads, up_to_date
 
 START_BATCHES = 24  # on which a head fits its PCA, statistics and ridge start
 STOPPED_KEY = "stopped_early"  # in a checkpoint: a callback ended training here
@@ -98,14 +99,19 @@ class GapModule(LightningModule):
 
     @torch.no_grad()
     def fill(self, batch: Batch) -> list[Scored]:
+        head = self.model.head
+        rates = [strip.fs for strip in batch.strips for _ in strip.gaps]
         with self._precision():
-            return scored(batch.examples, self.model.head.complete(batch.features(self.model)))
+            completions = zip(head.complete(batch.features(self.model)), rates, strict=True)
+        scorable = (replace(done, energy_of=head.energy_of(done, fs)) for done, fs in completions)
+        return scored(batch.examples, scorable)
 
     def configure_optimizers(self) -> Any:
         # Lightning cannot clip the gradients of a fused optimiser in mixed precision.
         fused = self.trainer.precision == "32-true"
         steps = self.trainer.estimated_stepping_batches
-        return optimization(self.settings, self.model.head.parameters(), steps, fused)
+        trained = [weight for weight in self.model.head.parameters() if weight.requires_grad]
+        return optimization(self.settings, trained, steps, fused)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         load = super().load_state_dict
@@ -117,7 +123,7 @@ class GapModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """A run that is resumed keeps its own head, even if the defaults have changed since."""
-        check_format(checkpoint, "the file")
+        checkpoint |= up_to_date(checkpoint, "the file")
         stored = checkpoint.get("hyper_parameters", self.hparams)["model"]
         if self._trainer is not None and stored != self.hparams["model"]:
             self.model, self.hparams["model"] = build_model(stored), stored

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.evaluation.metrics import auroc
-from reservoir_ebm.heads.energy import NEGATIVES, wrong_completions
+from reservoir_ebm.heads.negatives import NEGATIVES, Negatives
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.runs.examples import MODEL, TRUTH, draw_example
 from reservoir_ebm.training.scores import Scored, firing_rate
@@ -62,16 +62,18 @@ def _log(trainer: Trainer, numbers: dict[str, Any]) -> None:
 def _energies(results: Sequence[Scored], negatives: Sequence[str]) -> dict[str, Array]:
     """Of the truth, a wrong completion and the fill, by gap; nothing if the head gives none."""
     gaps = [
-        (result.example.truth, gap, completion, completion.energy_of)
+        (result.example, gap, completion, completion.energy_of)
         for result in results
         for gap, completion in zip(result.example.strip.gaps, result.completions, strict=True)
         if completion.energy_of
     ]
     generator, rows = torch.Generator().manual_seed(0), []
-    for signal, (start, stop), completion, energy_of in gaps[:: len(gaps) // MOST_SCORED + 1]:
-        truth, before = torch.tensor(signal[None, start:stop]), signal[[max(start - 1, 0)]]
-        wrong = wrong_completions(negatives, truth, torch.tensor(before), generator)
-        rows.append(energy_of(torch.cat([truth, wrong, torch.tensor(completion.values[None])])))
+    for example, (start, stop), completion, energy_of in gaps[:: len(gaps) // MOST_SCORED + 1]:
+        signal, fill = torch.tensor(example.truth[None]), torch.tensor(completion.values[None])
+        truth, before = signal[:, start:stop], signal[:, [max(start - 1, 0)]]
+        length = torch.tensor([[stop - start]])
+        wrong = Negatives(truth, fill, before, length, example.strip.fs, generator).drawn(negatives)
+        rows.append(energy_of(torch.cat([truth, wrong, fill])))
     return dict(zip(("true", "wrong", "fill"), np.transpose(rows), strict=False))
 
 

@@ -13,12 +13,13 @@ from reservoir_ebm.heads import Strip
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.reservoirs import blank_weights
 from reservoir_ebm.zoo.build import build_model, load_weights
+from reservoir_ebm.zoo.migrations import migrated
 
-FORMAT_KEY, FORMAT = "reservoir_ebm_format", 2
+FORMAT_KEY, FORMAT = "reservoir_ebm_format", 3
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """The contents of one of our checkpoints."""
+    """The contents of one of our checkpoints, with its model in today's format."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # PyTorch itself does not check the checksums
@@ -31,12 +32,11 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             f"{path} is corrupt, or is not a reservoir_ebm checkpoint: it does not hold "
             "intact tensors and plain values only"
         ) from error
-    check_format(stored, str(path))
-    return stored
+    return up_to_date(stored, str(path))
 
 
-def check_format(stored: Any, name: str) -> None:
-    """Refuse what another program wrote, or a later release of this one."""
+def up_to_date(stored: Any, name: str) -> dict[str, Any]:
+    """Migrate what an earlier release wrote; refuse what a later one did, or another program."""
     if not isinstance(stored, Mapping) or not isinstance(stored.get(FORMAT_KEY), int):
         raise InputError(f"{name} is not a reservoir_ebm checkpoint: it has no format version")
     if not 1 <= stored[FORMAT_KEY] <= FORMAT:
@@ -44,6 +44,12 @@ def check_format(stored: Any, name: str) -> None:
             f"{name} has checkpoint format {stored[FORMAT_KEY]}, and this release reads formats "
             f"1 to {FORMAT}; upgrade reservoir-ebm"
         )
+    if stored[FORMAT_KEY] == FORMAT:
+        return dict(stored)
+    try:
+        return migrated(dict(stored)) | {FORMAT_KEY: FORMAT}
+    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"the checkpoint {name} is corrupt: {error!r}") from error
 
 
 def load_model(path: Path) -> Model:

@@ -2,14 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 
 import reservoir_ebm
 from reservoir_ebm.core.spans import mask_of
-from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import linear
-from reservoir_ebm.heads import StateSpaceHead, Strip
-from reservoir_ebm.heads.energy import wrong_completions
+from reservoir_ebm.heads import Strip
 from reservoir_ebm.signals.ecg.beats import find_beats
 from reservoir_ebm.zoo.catalogue import MODELS
 
@@ -31,18 +28,6 @@ def test_a_hidden_beat_comes_back_and_has_less_energy_than_wrong_ones(name, hidd
         assert (right < wrong).double().mean() > 0.8
 
 
-@pytest.mark.parametrize("seconds", [2.4, 3.5, 40])  # learned, mixed, refitted
-def test_the_estimate_is_the_minimum_of_the_energy(heartbeat, seconds):
-    model, damaged = reservoir_ebm.load("esn_tanh_raw"), heartbeat[: round(360 * seconds)].copy()
-    damaged[400:472] = np.nan
-    estimate, energy = model.impute(damaged, 360).estimate, model.energy_function(damaged, 360)
-    guess = torch.tensor(estimate[None], requires_grad=True)
-    energy(guess).sum().backward()
-    assert guess.grad.abs().max() < 1e-6
-    others = estimate + np.random.default_rng(0).normal(0, 0.01, (20, len(estimate)))
-    assert (energy(others) > energy(guess)).all()
-
-
 def test_with_no_signal_to_refit_on_it_gives_what_it_learned(heartbeat):
     model, signal = reservoir_ebm.load("esn_tanh_raw").module, heartbeat[:720].copy()
     signal[200:500] = np.nan
@@ -52,20 +37,3 @@ def test_with_no_signal_to_refit_on_it_gives_what_it_learned(heartbeat):
     np.testing.assert_allclose(
         with_refit.values, model.head.fill(model.reservoir, [strip])[0].values
     )
-
-
-def test_each_kind_of_wrong_completion():
-    truth, before = torch.tensor([[1.0, 5, 3, 4]]), torch.zeros(1)
-
-    def wrong(kind):
-        return wrong_completions([kind], truth, before, torch.Generator().manual_seed(0))[
-            0
-        ].tolist()
-
-    assert wrong("zeros") == [0, 0, 0, 0]
-    assert wrong("line") == [1, 2, 3, 4]
-    assert wrong("flipped") == [1, -1, 3, 4]
-    assert wrong("shifted") in ([3, 4, 1, 5], [4, 1, 5, 3])
-    assert 0 < np.abs(wrong("noise") - truth[0].numpy()).max() < 1
-    with pytest.raises(InputError, match="give a list of zeros, line"):
-        StateSpaceHead(negatives=["lines"])

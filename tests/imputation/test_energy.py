@@ -56,17 +56,16 @@ def test_bad_completions_are_refused_with_the_cause(default_model, leads):
     assert default_model.energy(truth, 360, [truth] * 3).shape == (3, 0)
 
 
-def test_a_head_without_an_energy_says_so(leads, monkeypatch):
+def test_a_head_without_an_ensemble_has_an_energy_too(leads, monkeypatch):
     model, (truth, damaged) = reservoir_ebm.load(), leads
     fill = model.module.head.fill
     monkeypatch.setattr(
         model.module.head,
         "fill",
-        lambda *given: [replace(each, energy=7.0, energy_of=None) for each in fill(*given)],
+        lambda *given: [replace(done, members=None, weights=None) for done in fill(*given)],
     )
-    assert model.impute(damaged, 360).gaps[0].energy == 7
-    with pytest.raises(InputError, match="gives no energy"):
-        model.energy(damaged, 360, [truth])
+    right, wrong = model.energy(damaged, 360, [truth, -truth])
+    assert not (wrong <= right).any()
 
 
 def test_the_module_fills_a_batch_as_impute_does(default_model, heartbeat):

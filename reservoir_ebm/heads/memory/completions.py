@@ -10,7 +10,6 @@ from reservoir_ebm.core.arrays import Indices
 from reservoir_ebm.core.ragged import padded_batches
 from reservoir_ebm.core.spans import lengths_of
 from reservoir_ebm.heads.adjustment import band_means
-from reservoir_ebm.heads.energy import Misfit
 from reservoir_ebm.heads.memory.ensemble import Ensemble
 from reservoir_ebm.heads.strip import Completion
 
@@ -41,7 +40,6 @@ def _summarise(ensemble: Ensemble, rows: Indices, draft: bool) -> Iterator[Compl
         yield from (Completion(own[0], own[1], own[2], 1.0) for own in cut)
         return
     apart = (members - torch.from_numpy(bands[:, :1])).abs_()
-    spreads = (weights * apart).sum(1).numpy()
     shares = (weights @ torch.from_numpy((steps < lengths) / lengths).float()[..., None])[..., 0]
     disagreement = (apart.amax(-1) / BEAT).pow(3).square()
     energy, imputed, logits = (
@@ -57,6 +55,7 @@ def _summarise(ensemble: Ensemble, rows: Indices, draft: bool) -> Iterator[Compl
     # A whole completion must fit at both ends, so it is drawn by its mean log weight.
     chances = (logits.mean(-1) + ensemble.source_logits[1].cpu() * imputed).double().softmax(1)
     shifts = ensemble.shifts[rows, : members.shape[1]].cpu().numpy()
+    kept = joined.contiguous().numpy()  # a view would keep every candidate alive
     for row, (fill, below, above) in enumerate(cut):
         doubt, split, lent = facts[row].tolist()
         yield Completion(
@@ -66,11 +65,10 @@ def _summarise(ensemble: Ensemble, rows: Indices, draft: bool) -> Iterator[Compl
             doubt,
             split,
             lent,
-            joined[row, :, : len(fill)].numpy(),
+            kept[row, :, : len(fill)],
             chances[row].numpy(),
             features[row],
-            Misfit(fill, spreads[row, : len(fill)]),
-            shifts[row],
+            shifts=shifts[row],
         )
 
 

@@ -9,20 +9,15 @@ from torch import Tensor
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.adjustment import BANDS, band_means, crps
+from reservoir_ebm.heads.adjustment import crps
 from reservoir_ebm.heads.base import Head
-from reservoir_ebm.heads.energy import (
-    NEGATIVES,
-    checked_negatives,
-    margin_loss,
-    misfit_energy,
-    wrong_completions,
-)
 from reservoir_ebm.heads.memory.completions import completions
 from reservoir_ebm.heads.memory.context import Context
+from reservoir_ebm.heads.memory.ensemble import Ensemble
 from reservoir_ebm.heads.memory.keys import Keys
 from reservoir_ebm.heads.memory.matching import Matcher
 from reservoir_ebm.heads.memory.weighting import CandidateWeighting
+from reservoir_ebm.heads.negatives import NEGATIVES, Negatives, checked_negatives, margin_loss
 from reservoir_ebm.heads.strip import Completion, Strip
 from reservoir_ebm.reservoirs import Reservoir
 
@@ -51,7 +46,7 @@ class MemoryHead(Head[Encoded]):
         passes: int = 2,
         scored_samples: int = 24,
         negatives: Sequence[str] = NEGATIVES,
-        margin: float = 1.0,
+        margin: float = 0.3,
         contrastive_weight: float = 0.05,
     ) -> None:
         super().__init__()
@@ -69,6 +64,7 @@ class MemoryHead(Head[Encoded]):
             raise InputError("head.reach_s and head.passes must be at least 1")
         self.matcher = Matcher(rank, candidates, round(reach_s * fs), hidden)
         self.weigher = CandidateWeighting(rank, hidden)
+        self.residual.requires_grad_()
 
     def start(
         self, reservoir: Reservoir, batches: Sequence[tuple[Sequence[Strip], Sequence[Array]]]
@@ -103,10 +99,7 @@ class MemoryHead(Head[Encoded]):
             _, members, weights = ensemble.at(places)
             wanted = torch.as_tensor(truth[places.astype(np.int64)]).to(members)
             scores.append(crps(members, weights, wanted).mean(1))
-            before = self.tensor(truth[np.maximum(gaps[:, 0] - 1, 0)])
-            wrong = wrong_completions(self.negatives, wanted, before, generator)
-            right, wrong = _energies(members, weights, torch.stack([wanted, wrong]))
-            margins.append(margin_loss(right, wrong, self.margin))
+            margins.append(self._margin(ensemble, truth, generator))
         by_gap = torch.stack([(score + LOSS_FLOOR).log().mean() for score in scores]).mean()
         by_strip = torch.stack([(score.mean() + LOSS_FLOOR).log() for score in scores]).mean()
         contrastive = torch.stack(margins).mean()
@@ -115,6 +108,26 @@ class MemoryHead(Head[Encoded]):
             "contrastive": contrastive,
             "loss": (by_gap + by_strip) / 2 + self.contrastive_weight * contrastive,
         }
+
+    def _margin(self, ensemble: Ensemble, truth: Array, generator: torch.Generator) -> Tensor:
+        """Of one gap, against each kind of wrong completion. It trains the residual model."""
+        row, fs = (
+            int(torch.randint(len(ensemble.gaps), (), generator=generator)),
+            ensemble.context.strip.fs,
+        )
+        start, stop = ensemble.gaps[row]
+        with torch.no_grad():
+            members, _, weights = ensemble.at(np.arange(start, stop)[None], np.array([row]))
+        members, weights = members[:, : self.members], weights[:, : self.members].mean(-1)
+        fill = (weights / weights.sum())[:, None] @ members
+        right, before = (
+            self.tensor(truth[None, start:stop]),
+            self.tensor(truth[None, [max(start - 1, 0)]]),
+        )
+        lengths = torch.full_like(before, stop - start, dtype=torch.long)
+        wrong = Negatives(right, fill[0], before, lengths, fs, generator).of_kinds(self.negatives)
+        energies = self.residual(torch.cat([right[:, None], wrong], 1), members, weights, fs)
+        return margin_loss(energies[:, :1], energies[:, 1:], self.margin)
 
     @torch.no_grad()
     def complete(self, features: Encoded) -> list[Completion]:
@@ -149,10 +162,3 @@ class MemoryHead(Head[Encoded]):
             ensemble = self.weigher(context, matches, DRAFT_MEMBERS if draft else self.members)
             done += completions(ensemble, draft)
         return done
-
-
-def _energies(members: Tensor, weights: Tensor, values: Tensor) -> Tensor:
-    """Of `values` (..., gaps, places). The centre has no gradient: the CRPS places it."""
-    bands = band_means(members.numpy(force=True), weights.numpy(force=True), BANDS[:1])
-    centre = torch.from_numpy(bands).to(members)
-    return misfit_energy(values, centre[:, 0], (weights * (members - centre).abs()).sum(1))

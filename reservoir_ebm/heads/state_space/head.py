@@ -15,15 +15,9 @@ from torch.nn.utils.rnn import pad_sequence
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads.base import Head
-from reservoir_ebm.heads.energy import (
-    INTERVAL,
-    NEGATIVES,
-    Misfit,
-    checked_negatives,
-    margin_loss,
-    wrong_completions,
-)
+from reservoir_ebm.heads.negatives import PAPER_NEGATIVES, Negatives, checked_negatives, margin_loss
 from reservoir_ebm.heads.state_space.observer import STD_FLOOR, Observer
+from reservoir_ebm.heads.state_space.refit.misfit import INTERVAL
 from reservoir_ebm.heads.state_space.refit.model import Refit
 from reservoir_ebm.heads.state_space.refit.states import States
 from reservoir_ebm.heads.state_space.tracks import Track
@@ -79,7 +73,7 @@ class StateSpaceHead(Head[Encoded]):
         max_radius: float = 0.99,
         max_norm: float = 10.0,
         max_log_scale: float = 3.0,
-        negatives: Sequence[str] = NEGATIVES,
+        negatives: Sequence[str] = PAPER_NEGATIVES,
         margin: float = 2.0,
         contrastive_weight: float = 1.0,
         decoder_weight: float = 0.4,
@@ -205,8 +199,7 @@ class StateSpaceHead(Head[Encoded]):
         lacking = np.array([trust < 1 for _, trust in refitted], bool)
         learned = iter(self._observe(reservoir, replace(strip, gaps=strip.gaps[lacking])))
         return [
-            done if trust == 1 else _mixed(done, next(learned), trust, refit.nu)
-            for done, trust in refitted
+            done if trust == 1 else _mixed(done, next(learned), trust) for done, trust in refitted
         ]
 
     def _observed(self, features: Encoded) -> list[Completion]:
@@ -350,8 +343,9 @@ class StateSpaceHead(Head[Encoded]):
         right = track.gap_mean(
             observer.energy(track.inside_gap(track.h), truth, track.inside_gap(p))
         )
-        negative = wrong_completions(self.negatives, truth, last, generator, track.lengths, 1.0)
-        wrong = track.gap_energy(observer, negative, entry, last)
+        ends = last[:, None], track.lengths[:, None]
+        negatives = Negatives(truth, truth, *ends, self.fs, generator, noise_size=1.0)
+        wrong = track.gap_energy(observer, negatives.drawn(self.negatives), entry, last)
         terms = {
             "contrastive": margin_loss(right, wrong, self.margin),
             "decoder": (observer.emit(p) - y)[scored].square().mean(),
@@ -384,8 +378,8 @@ class StateSpaceHead(Head[Encoded]):
         return residuals, disagreements
 
 
-def _mixed(refitted: Completion, learned: Completion, trust: float, nu: float) -> Completion:
-    """Its spread holds the two's disagreement, and its values are still its energy's minimum."""
+def _mixed(refitted: Completion, learned: Completion, trust: float) -> Completion:
+    """Its spread holds the two's disagreement."""
     values, below, above = (
         trust * getattr(refitted, name) + (1 - trust) * getattr(learned, name)
         for name in ("values", "below", "above")
@@ -398,7 +392,6 @@ def _mixed(refitted: Completion, learned: Completion, trust: float, nu: float) -
         above + apart,
         float(spread.mean()) ** 2,
         features=refitted.features,
-        energy_of=Misfit(values, spread, nu),
     )
 
 

@@ -83,7 +83,7 @@ def test_a_run_of_format_2_ends_as_it_would_have(train, tmp_path, monkeypatch, n
     assert train(folder, " ".join(given), "").status is None
     (expected,) = [*stored.glob("uninterrupted.csv"), *stored.glob("windows.csv")]
     ours, theirs = pd.read_csv(folder / "windows.csv"), pd.read_csv(expected)
-    changed = ["mae", "energy", "risk"] if name == "interrupted_memory" else []  # with its head
+    changed = ["mae", "energy", "risk"] if name != "observers" else []  # with its head
     same = theirs.drop(columns=changed)
     pd.testing.assert_frame_equal(ours[same.columns], same, rtol=1e-3)
     assert gmean(ours.mae / theirs.mae) < 1.03

@@ -11,15 +11,9 @@ from reservoir_ebm.core.arrays import Spans
 from reservoir_ebm.core.ragged import padded_batches
 from reservoir_ebm.core.validation import check_float, check_int
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.heads.energy import (
-    INTERVAL,
-    LEAST_SCALE,
-    Misfit,
-    margin_loss,
-    misfit_energy,
-    wrong_completions,
-)
 from reservoir_ebm.heads.memory.context import Context
+from reservoir_ebm.heads.negatives import Negatives, margin_loss
+from reservoir_ebm.heads.state_space.refit.misfit import INTERVAL, LEAST_SCALE, misfit_energy
 from reservoir_ebm.heads.state_space.refit.readout import LocalReadout
 from reservoir_ebm.heads.state_space.refit.states import LAGS, StateFilter, States
 from reservoir_ebm.heads.strip import Completion, Strip
@@ -91,7 +85,9 @@ class Refit(nn.Module):
             prediction = self.readout(states, gaps, places)
             values = prediction.centre.new_tensor(context.strip.values)
             truth, before = values[places.astype(np.int64)], values[gaps[:, 0] - 1]
-            both = torch.stack([truth, wrong_completions(negatives, truth, before, generator)])
+            lengths = torch.full((len(gaps), 1), SCORED_SAMPLES)
+            made = Negatives(truth, truth, before[:, None], lengths, self.fs, generator)
+            both = torch.stack([truth, made.drawn(negatives)])
             right, wrong = misfit_energy(both, prediction.centre, prediction.spread, self.nu)
             whole = context.weight_between(*gaps.T) > 0.99
             counted = right.new_tensor(whole * self._trust(prediction.moments))
@@ -155,7 +151,6 @@ class Refit(nn.Module):
                 INTERVAL * above,
                 float(spread.mean() + LEAST_SCALE) ** 2,
                 features=[*clues[row], trust],
-                energy_of=Misfit(centre, spread, self.nu),
             )
             if keep_members:
                 done = replace(done, members=members[row, :, :length], weights=shares[row])
