@@ -3,7 +3,7 @@ BIN := .venv/bin
 VARIANTS := esn_tanh_raw,esn_tanh_pca,esn_softsign_raw,esn_softsign_pca,lsm_spikes,lsm_rates
 STUDY := outputs/demo/study
 
-.PHONY: demo test lint install
+.PHONY: demo study test lint install
 
 demo: install
 	$(BIN)/python scripts/demo_fill.py outputs/demo
@@ -11,6 +11,10 @@ demo: install
 		hydra.sweep.dir=$(STUDY)
 	$(BIN)/reservoir-ebm report $(STUDY)
 	@echo "The repaired recording: outputs/demo/report.html; its HRV: outputs/demo/hrv.csv"
+
+# make study RECORDS=FOLDER takes the paper's records from a copy; ARGS="seed=0,1,2" adds overrides.
+study: install
+	$(BIN)/python scripts/study.py $(if $(RECORDS),--records "$(RECORDS)") $(ARGS)
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile

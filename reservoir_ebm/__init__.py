@@ -4,13 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reservoir_ebm.evaluation.held_out import evaluate
     from reservoir_ebm.recordings import Recording, read, write
     from reservoir_ebm.zoo import load
 
-__all__ = ["Recording", "load", "read", "write"]
+__all__ = ["Recording", "evaluate", "load", "read", "write"]
 
 # Imported on first use, so that `--help` and reading a file do not wait for PyTorch.
-_HOMES = {"Recording": "recordings", "read": "recordings", "write": "recordings", "load": "zoo"}
+_HOMES = {
+    "Recording": "recordings",
+    "read": "recordings",
+    "write": "recordings",
+    "load": "zoo",
+    "evaluate": "evaluation.held_out",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from reservoir_ebm.cli.console import info, plain
-from reservoir_ebm.cli.options import Imports, Rate
+from reservoir_ebm.cli.options import Force, Imports, Rate
 from reservoir_ebm.cli.tables import print_table
 from reservoir_ebm.core.export import as_text
 from reservoir_ebm.errors import InputError
@@ -42,7 +42,8 @@ def evaluate(
         list[str] | None,
         typer.Option(
             metavar="NAME_OR_CKPT",
-            help="A model, or the baseline linear, ar2 or template; repeat it for more.",
+            help="A model; the baseline linear, ar2 or template; or MODULE:FUNCTION, a function "
+            "f(signal, fs) of yours from --import. Repeat it for more.",
             show_default="default",
         ),
     ] = None,
@@ -63,8 +64,14 @@ def evaluate(
         ),
     ] = Part.scorecard,
     start: Annotated[
-        float, typer.Option(min=0, metavar="S", help="Seconds into each record.")
-    ] = 300,
+        float | None,
+        typer.Option(
+            min=0,
+            metavar="S",
+            help="Seconds into each record.",
+            show_default="300, or 0 in a shorter record",
+        ),
+    ] = None,
     seconds: Annotated[
         float, typer.Option(min=10, metavar="S", help="Of each record, at most.")
     ] = 180,
@@ -76,24 +83,25 @@ def evaluate(
         Others,
         typer.Option(help="The other leads: not given, intact, lost with it, or only other kinds."),
     ] = Others.none,
-    other_leads: Annotated[
-        bool, typer.Option("--other-leads", help="Short for --others intact.")
-    ] = False,
     stream: Annotated[bool, typer.Option("--stream", help="Fill as a live signal.")] = False,
     fs: Rate = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Places the gaps.")] = 0,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with all digits.")] = False,
+    per_gap: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write each gap's place and errors to this CSV file."),
+    ] = None,
+    force: Force = False,
 ) -> None:
-    """Score models and baselines on intact recordings, by hiding parts of one lead."""
+    """Score models, baselines or your own filler, by hiding parts of intact recordings."""
     from reservoir_ebm.cli.loading import explain_compiling, import_all
     from reservoir_ebm.evaluation.held_out import Evaluation, held_out
-    from reservoir_ebm.evaluation.scenarios import SCENARIOS, parse
+    from reservoir_ebm.evaluation.scenarios import SCENARIOS
 
-    for name in scenario or ():
-        parse(name)
+    if per_gap and part is not Part.scorecard:
+        raise InputError(f"--part {part} takes no --per-gap")
     if part is Part.rhythm and stream:
         raise InputError("--part rhythm draws whole completions, which --stream cannot")
-    others = Others.intact if other_leads else others
     if part in (Part.surprises, Part.printouts) and (scenario or others is not Others.none):
         raise InputError(f"--part {part} takes neither --scenario nor --others")
     import_all(imports)
@@ -110,6 +118,8 @@ def evaluate(
         others.value,
         stream,
         lead or 0,
+        per_gap=per_gap,
+        force=force,
     )
     info(f"Records: {', '.join(segment.name for segment in evaluation.segments)}")
     if seen := evaluation.seen():

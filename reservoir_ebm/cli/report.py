@@ -48,9 +48,20 @@ def _table(task: "Task") -> list[list[str]]:
     from reservoir_ebm.reports.sweep.figures import in_unit
     from reservoir_ebm.reports.sweep.report import interval
 
-    rows = [[task.title, in_unit("MAE", task.unit), "over the line's", "AUROC"]]
+    rows = [
+        [
+            task.title,
+            in_unit("MAE", task.unit),
+            "over the line's",
+            "over the template's",
+            "before training",
+            "AUROC",
+        ]
+    ]
     for _, row in task.rows.iterrows():
         auroc, of_scale = (interval(row, name)[:4] for name in ("auroc", "auroc_scale"))
         ranking = f"{auroc} ({of_scale})" if of_scale else auroc
-        rows.append([row.setting, interval(row, "mae"), interval(row, "ratio"), ranking])
+        errors = (interval(row, name) for name in ("mae", "ratio", "ratio_template"))
+        before = interval(row, "mae_untrained").partition(" ")[0]
+        rows.append([row.setting, *errors, before, ranking])
     return rows

@@ -3,7 +3,11 @@
 import json
 import math
 import re
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMULA = re.compile(r"^(?=[=+\-@\t\r])")
 
@@ -16,6 +20,11 @@ def to_json(contents: Any) -> str:
 def as_text(cell: str) -> str:
     """With a quote in front, if a spreadsheet would take it for a formula."""
     return FORMULA.sub("'", cell)
+
+
+def write_csv(table: "pd.DataFrame", path: Path) -> None:
+    """Text that a spreadsheet would take for a formula gets a quote in front."""
+    table.replace(FORMULA, "'", regex=True).to_csv(path, index=False, float_format="%.7g")
 
 
 def _finite(value: Any) -> Any:

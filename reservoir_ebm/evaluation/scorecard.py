@@ -1,7 +1,6 @@
 """One row of figures for a filler on a set of trials. `docs/evaluation.md` defines the columns."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,30 +10,12 @@ from reservoir_ebm.core.spans import lengths_of, mask_of, samples_in, spans_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
-from reservoir_ebm.evaluation.metrics import auroc, mean_of_numbers
+from reservoir_ebm.evaluation.metrics import auroc, geometric_mean, mean_of_numbers
 from reservoir_ebm.evaluation.rhythm import rhythm_metrics
 from reservoir_ebm.evaluation.scenarios import hidden_samples
-from reservoir_ebm.evaluation.trial import Filler, Others, Outcome, Trial, baseline
-from reservoir_ebm.imputation.result import Imputation
-from reservoir_ebm.zoo import load
+from reservoir_ebm.evaluation.trial import Others, Outcome, Trial
 
-STREAM_CHUNK_S = 0.5
-
-
-def filler(name: str, stream: bool = False) -> Filler:
-    """A baseline by name, or whatever `load` takes. With `stream`, a model gets a live signal."""
-    if name in BASELINES:
-        return baseline(name)
-    model = load(name)
-
-    def streamed(leads: Array, fs: float, kinds: Sequence[str] | None) -> Imputation:
-        live, step = model.stream(fs, kinds), round(STREAM_CHUNK_S * fs)
-        parts = [live.push(leads[at : at + step]) for at in range(0, len(leads), step)]
-        parts.append(live.close())
-        fills = [fill for part in parts for fill in part.fills]
-        return Imputation(np.concatenate(parts), fs, fills)
-
-    return streamed if stream else model.impute
+LEAST_ERROR = 1e-12  # so that a perfect fill has a logarithm
 
 
 def trials(
@@ -63,35 +44,43 @@ def trials(
         yield Trial(leads, segment.fs, hidden, others, segment.kinds)
 
 
-def score(fill: Filler, cases: Sequence[Trial]) -> dict[str, float]:
-    began = time.perf_counter()
-    outcomes = [case.run(fill) for case in cases]
-    spent = time.perf_counter() - began
+def score(outcomes: Sequence[Outcome], patients: Sequence[str], spent_s: float) -> dict[str, float]:
+    """`patients` has each outcome's, and `spent_s` is the time that filling them all took."""
+    trials = [outcome.trial for outcome in outcomes]
     still_open = [np.isnan(each.result.signal[each.trial.hidden, 0]) for each in outcomes]
+    errors, row, intervals = _errors(outcomes), {}, {}
+    for name, values in errors.items():
+        row[name], low, high = geometric_mean(values, patients)
+        if not name.startswith("estimate"):
+            intervals |= {f"{name}_low": low, f"{name}_high": high}
     return {
-        **_error_metrics(outcomes),
-        **(rhythm_metrics(outcomes) if cases[0].given[0].beats else {}),
+        **row,
+        "explained": float(np.mean([outcome.explained() for outcome in outcomes])),
+        **(rhythm_metrics(outcomes) if trials[0].given[0].beats else {}),
         **_uncertainty_metrics(outcomes),
         "left_open": mean_of_numbers(np.concatenate(still_open)),
-        "x_realtime": sum(len(case.leads) / case.fs for case in cases) / spent,
+        "x_realtime": sum(len(trial.leads) / trial.fs for trial in trials) / spent_s,
+        **intervals,
     }
 
 
-def _error_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
-    mae = _geometric_mean([each.mae() for each in outcomes])
-    others = {
-        name: _geometric_mean([each.trial.baselines[name].mae() for each in outcomes])
+def _errors(outcomes: Sequence[Outcome]) -> dict[str, Array]:
+    """For each record: the fill's and the estimate's error, and those over the baselines'."""
+
+    def positive(errors: Iterable[float]) -> Array:
+        return np.maximum(np.fromiter(errors, float), LEAST_ERROR)
+
+    mae = positive(outcome.mae() for outcome in outcomes)
+    estimate = positive(outcome.mae(outcome.result.estimate[:, 0]) for outcome in outcomes)
+    rivals = {
+        name: positive(outcome.trial.baselines[name].mae() for outcome in outcomes)
         for name in BASELINES
     }
-    estimate = _geometric_mean([each.mae(each.result.estimate[:, 0]) for each in outcomes])
-    ratios = {f"vs_{name}": mae / error for name, error in others.items()}
-    explained = [each.explained() for each in outcomes]
     return {
         "mae": mae,
-        **ratios,
+        **{f"vs_{name}": mae / error for name, error in rivals.items()},
         "estimate_mae": estimate,
-        "estimate": estimate / others["template"],
-        "explained": float(np.mean(explained)),
+        "estimate": estimate / rivals["template"],
     }
 
 
@@ -113,7 +102,3 @@ def _uncertainty_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
     }
     judged = all(each.result.fills for each in outcomes)
     return metrics if judged else dict.fromkeys(metrics, np.nan)
-
-
-def _geometric_mean(values: Sequence[float]) -> float:
-    return float(np.exp(np.log(np.maximum(values, 1e-12)).mean()))

@@ -2,14 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from reservoir_ebm.core.atomic import atomic
-from reservoir_ebm.core.export import FORMULA, to_json
+from reservoir_ebm.core.export import to_json
 from reservoir_ebm.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FORMAT = 1
 RUN = "run.json"  # written at the start
@@ -17,6 +14,13 @@ METRICS = "metrics.json"  # written last, so it marks a finished run
 BEST, LAST = "checkpoints/best.ckpt", "checkpoints/last.ckpt"
 FAILURE = "error.txt"
 JOBS = "jobs.json"  # in a sweep's folder
+# What a model is compared with, and the column of each. Runs before 0.3.0 lack the last two.
+BASELINES = {
+    "straight line": "mae_linear",
+    "AR(2)": "mae_ar2",
+    "template": "mae_template",
+    "before training": "mae_untrained",
+}
 
 
 def write_json(path: Path, contents: dict[str, Any]) -> None:
@@ -29,11 +33,6 @@ def read_json(path: Path) -> dict[str, Any]:
         return json.loads(path.read_text("utf-8"))
     except ValueError as error:
         raise InputError(f"{path} is damaged; delete it, or use a new folder") from error
-
-
-def write_csv(table: "pd.DataFrame", path: Path) -> None:
-    """Text that a spreadsheet would take for a formula gets a quote in front."""
-    table.replace(FORMULA, "'", regex=True).to_csv(path, index=False, float_format="%.7g")
 
 
 def cause_of_failure(folder: Path) -> str:

@@ -9,7 +9,15 @@ import pandas as pd
 import yaml
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.runs.files import FAILURE, JOBS, METRICS, RUN, cause_of_failure, read_json
+from reservoir_ebm.runs.files import (
+    BASELINES,
+    FAILURE,
+    JOBS,
+    METRICS,
+    RUN,
+    cause_of_failure,
+    read_json,
+)
 from reservoir_ebm.runs.migrations import read_record, with_patients
 from reservoir_ebm.runs.settings import by_key, flat
 
@@ -86,7 +94,8 @@ def _run(folder: Path, prefix: str) -> Run:
     scale = (windows.risk / np.sqrt(windows.energy)).fillna(0)
     if np.allclose(scale, scale.mean(), rtol=1e-5, atol=0):  # one scale, but for the CSV's rounding
         scale = 1.0
-    windows = with_patients(windows, config).assign(scale=scale)
+    unscored = {column: np.nan for column in BASELINES.values() if column not in windows}
+    windows = with_patients(windows, config).assign(scale=scale, **unscored)
     spiking = metrics.get(f"{prefix}firing_rate") is not None
     with np.load(folder / f"{prefix}examples.npz") as stored:
         return Run(config, _overrides(folder), metrics["unit"], windows, dict(stored), spiking)

@@ -10,7 +10,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.datasets.splits import Split
+from reservoir_ebm.training.module import GapModule
 from reservoir_ebm.training.samplers.examples import Batch, Sampler
+
+START_BATCHES = 24  # on which a head fits its PCA, statistics and ridge start
 
 
 @dataclass
@@ -36,6 +39,16 @@ class GapDataModule(LightningDataModule):
         super().__init__()
         self.sampler = sampler
         sampler.setup(segments, split.suited_to(segments), seed)
+
+    def setup(self, stage: str) -> None:
+        """Lightning calls this before any callback, such as one that copies the weights."""
+        if self.trainer and isinstance(module := self.trainer.lightning_module, GapModule):
+            self.start(module)
+
+    def start(self, module: GapModule) -> None:
+        """A head's sizes follow from the data. One that was loaded or trained keeps its weights."""
+        if not module.model.head.has_started():
+            module.start(self.batches("train", START_BATCHES))
 
     def batches(self, stage: str, most: int | None = None) -> list[Batch]:
         """A stage's batches, as in the first epoch."""

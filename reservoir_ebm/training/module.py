@@ -1,6 +1,6 @@
 """One Lightning module for every reservoir and head."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -10,15 +10,20 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 from torch.nn.parameter import is_lazy
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.training.optimizers import optimization
 from reservoir_ebm.training.samplers.examples import Batch
-from reservoir_ebm.training.scores import Scored, scored, table
+from reservoir_ebm.training.scores import Scored, errors_of, scored, table
 from reservoir_ebm.zoo.build import build_model, load_weights
 from reservoir_ebm.zoo.checkpoint import FORMAT, FORMAT_KEY, check_reloads, up_to_date
 
-START_BATCHES = 24  # on which a head fits its PCA, statistics and ridge start
+NEEDS_GAPS = (
+    "training hides gaps of its own, so it takes no plain DataLoader; for (trials, time, channels) "
+    "give datamodule=GapDataModule(from_trials(trials, fs), Split('record'), sampler, seed=0), "
+    "as docs/training.md shows"
+)
 STOPPED_KEY = "stopped_early"  # in a checkpoint: a callback ended training here
 
 
@@ -52,21 +57,23 @@ class GapModule(LightningModule):
             [self(each[None], rate) for each, rate in zip(signals, rates, strict=True)]
         )
 
-    def setup(self, stage: str) -> None:
-        """A head's sizes follow from the data, and must be known before the optimiser is made.
-
-        A head that was loaded or trained before keeps its weights.
-        """
+    def start(self, batches: Sequence[Batch]) -> None:
+        """Size the head, and fit what has a closed form. The data module calls this."""
         head = self.model.head
-        if head.has_started():
-            return
-        batches = self.trainer.datamodule.batches("train", START_BATCHES)  # type: ignore[attr-defined]
-        head.start(self.model.reservoir, [(each.strips, each.truths) for each in batches])
+        head.start(self.model.reservoir, [(batch.strips, batch.truths) for batch in batches])
         head.mark_started()
         if any(map(is_lazy, head.state_dict(keep_vars=True).values())):  # a first call sizes them
             first = Batch(batches[0].examples)
             head.losses(first.features(self.model), first.truths, torch.Generator())
         check_reloads(self.model, self.hparams["model"], batches[0].strips[0])
+
+    def setup(self, stage: str) -> None:
+        if stage != "predict" and not self.model.head.has_started():
+            raise InputError(NEEDS_GAPS)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Those that weight averaging may touch. It would round the graph's edges to others."""
+        return filter(torch.is_floating_point, self.model.head.buffers()) if recurse else iter(())
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         return self._losses(batch, "train", (self.global_step, self.global_rank))
@@ -85,17 +92,33 @@ class GapModule(LightningModule):
             self.results += self.fill(batch)
 
     def on_validation_epoch_end(self) -> None:
-        head, batches, self._validated = self.model.head, self._validated, []
+        batches, self._validated = self._validated, []
         if self.trainer.sanity_checking:
             return
-        tuned = head.tune([(batch.features(self.model), batch.truths) for batch in batches])
+        tuned = self.tune(batches)
         self.results += [result for batch in batches for result in self.fill(batch)]
         if not self._baselines:
-            means = table(self.results)[["mae_linear", "mae_ar2"]].mean()
+            means = table(self.results).filter(like="mae_").mean()
             self._baselines = {f"val/{name}": value for name, value in means.items()}
-        error = np.concatenate([result.errors() for result in self.results]).mean()
-        self.log("val/mae", float(error), prog_bar=True)
+        self.log("val/mae", float(errors_of(self.results).mean()), prog_bar=True)
         self.log_dict(self._baselines | {f"head/{name}": value for name, value in tuned.items()})
+
+    def on_train_epoch_end(self) -> None:
+        """Lightning steps on a plateau only after the checkpoint, so a resumed run would differ."""
+        metrics, epochs = self.trainer.callback_metrics, self.current_epoch + 1
+        for config in self._plateaus():
+            if epochs % config.frequency == 0 and config.monitor in metrics:
+                config.scheduler.step(metrics[config.monitor])
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if all(scheduler is not config.scheduler for config in self._plateaus()):
+            super().lr_scheduler_step(scheduler, metric)
+
+    @torch.no_grad()
+    def tune(self, batches: Iterable[Batch]) -> dict[str, float]:
+        return self.model.head.tune(
+            [(batch.features(self.model), batch.truths) for batch in batches]
+        )
 
     @torch.no_grad()
     def fill(self, batch: Batch) -> list[Scored]:
@@ -128,12 +151,21 @@ class GapModule(LightningModule):
         if self._trainer is not None and stored != self.hparams["model"]:
             self.model, self.hparams["model"] = build_model(stored), stored
 
+    def _plateaus(self) -> list[Any]:
+        return [
+            config
+            for config in self.trainer.lr_scheduler_configs
+            if isinstance(config.scheduler, ReduceLROnPlateau) and config.interval == "epoch"
+        ]
+
     def _precision(self, *, mixed: bool = False) -> AbstractContextManager[Any]:
         """Float32; or, if `mixed`, whatever the trainer has set."""
         return nullcontext() if mixed else torch.autocast(self.device.type, enabled=False)
 
     def _losses(self, batch: Batch, stage: str, key: tuple[int, ...]) -> Tensor:
         """Randomness follows the step, so a resumed run goes on as if it had never stopped."""
+        if not isinstance(batch, Batch):
+            raise InputError(NEEDS_GAPS)
         seed = int(np.random.SeedSequence([self.seed, *key]).generate_state(1)[0])
         generator, head = torch.Generator().manual_seed(seed), self.model.head
         with self._precision():  # features are kept, and must be those that a user's fill has

@@ -14,7 +14,7 @@ from reservoir_ebm.evaluation.metrics import auroc
 from reservoir_ebm.heads.negatives import NEGATIVES, Negatives
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.runs.examples import MODEL, TRUTH, draw_example
-from reservoir_ebm.training.scores import Scored, firing_rate
+from reservoir_ebm.training.scores import Scored, errors_of, firing_rate
 
 SHOWN = 3  # gaps in a picture
 PICTURES = 2  # times in one run; drawing takes as long as a small epoch
@@ -33,7 +33,7 @@ def log_validation(trainer: Trainer, model: Model, results: Sequence[Scored]) ->
     """Energies, AUROC and the firing rate; and, now and then, pictures of the same gaps."""
     shown = results[:: max(1, len(results) // SHOWN)][:SHOWN]
     energies = _energies(results, getattr(model.head, "negatives", NEGATIVES))
-    errors = np.concatenate([each.errors() for each in results])
+    errors = errors_of(results)
     numbers = {f"energy/{name}": values.mean() for name, values in energies.items()}
     numbers["val/auroc"] = auroc(errors, np.concatenate([each.risks() for each in results]))
     if energies:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import spearmanr
 
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.export import write_csv
 from reservoir_ebm.evaluation.metrics import auroc
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.runs.files import write_csv
 from reservoir_ebm.training.scores import Scored, firing_rate, table
 
 SHOWN_STEPS = 256
@@ -18,13 +19,18 @@ RATE_EXAMPLES = 16  # on which the firing rate is measured
 
 
 def save_results(
-    folder: Path, prefix: str, model: Model, results: list[Scored], patients: Mapping[str, str]
+    folder: Path,
+    prefix: str,
+    model: Model,
+    results: list[Scored],
+    untrained: Array,
+    patients: Mapping[str, str],
 ) -> dict[str, Any]:
     """Write `windows.csv` and `examples.npz`, and return their metrics; all names get `prefix`.
 
-    `patients` has each record's.
+    `untrained` has each gap's error before training, and `patients` each record's patient.
     """
-    rows = table(results)
+    rows = table(results).assign(mae_untrained=untrained)
     write_csv(rows.assign(patient=rows.record.map(patients)), folder / f"{prefix}windows.csv")
     gaps = [(result, at) for result in results for at in range(len(result.completions))]
     order = np.argsort(rows.mae.to_numpy(), kind="stable")
@@ -41,7 +47,7 @@ def save_results(
         spearman = float(spearmanr(rows.risk, rows.mae).statistic)
     metrics = {
         "n": len(rows),
-        **rows[["mae", "mae_linear", "mae_ar2"]].mean().to_dict(),
+        **rows.filter(regex="^mae").mean().to_dict(),
         "spearman": spearman,
         "auroc": auroc(rows.mae, rows.risk),
         "firing_rate": firing_rate(model, results[:RATE_EXAMPLES]),

@@ -10,9 +10,10 @@ import pandas as pd
 import torch
 
 from reservoir_ebm.core.arrays import Array
-from reservoir_ebm.evaluation.baselines import ar2, linear
-from reservoir_ebm.evaluation.metrics import gap_errors
-from reservoir_ebm.heads import Completion
+from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.evaluation.baselines import BASELINES
+from reservoir_ebm.evaluation.trial import Outcome, Trial, baseline, plain
+from reservoir_ebm.heads import Completion, Strip
 from reservoir_ebm.heads.strip import MEASURED
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.training.samplers.examples import Example
@@ -28,14 +29,20 @@ class Scored:
     completions: Sequence[Completion]
 
     @cached_property
-    def filled(self) -> Array:
-        strip = self.example.strip
+    def outcome(self) -> Outcome:
+        """A head fills a whole batch at once, so its fills are made before they are asked for."""
+        example, strip = self.example, self.example.strip
         values = (completion.values for completion in self.completions)
-        return strip.with_fills(zip(strip.gaps[:, 0].tolist(), values, strict=True)).values
+        filled = strip.with_fills(zip(strip.gaps[:, 0].tolist(), values, strict=True)).values
+        return self._trial(strip).run(plain(lambda *_: example.level + example.gain * filled))
 
-    def errors(self, filled: Array | None = None) -> Array:
-        example, filled = self.example, self.filled if filled is None else filled
-        return abs(example.gain) * gap_errors(filled, example.truth, example.strip.gaps)
+    @cached_property
+    def baselines(self) -> dict[str, Outcome]:
+        """As in the paper, AR(2) sees the window. The template sees all that a head may."""
+        trials = dict.fromkeys(BASELINES, self.outcome.trial)
+        if wider := self.example.strip.wider:
+            trials["template"] = self._trial(wider)
+        return {name: trials[name].run(baseline(name)) for name in BASELINES}
 
     def energies(self) -> Array:
         """Of each fill, on the scale that the model sees."""
@@ -53,24 +60,33 @@ class Scored:
         """The head's doubt of each fill, in the segment's unit."""
         return abs(self.example.gain) * np.sqrt([done.energy for done in self.completions])
 
-    def baselines(self) -> dict[str, Array]:
-        strip = self.example.strip
-        masked = np.where(strip.source == MEASURED, strip.values, np.nan)
-        return {"linear": linear(masked, strip.fs), "ar2": ar2(masked, strip.fs)}
-
     def around(self, index: int) -> dict[str, Any]:
         """One gap and its surroundings in the segment's unit, as `runs.examples` draws them."""
-        example, gap, fs = self.example, self.example.strip.gaps[index], self.example.strip.fs
-        near = slice(max(0, gap[0] - round(KEPT_S * fs)), gap[1] + round(KEPT_S * fs))
-        curves = {"truth": example.truth, "fill": self.filled} | self.baselines()
-        kept = {name: example.level + example.gain * curve[near] for name, curve in curves.items()}
-        return kept | {"gap": gap - near.start, "fs": fs}
+        trial = self.outcome.trial
+        gap, margin = trial.gaps[index], round(KEPT_S * trial.fs)
+        near = slice(max(0, gap[0] - margin), gap[1] + margin)
+        curves = {"truth": self.example.level + self.example.gain * self.example.truth}
+        curves["fill"] = self.outcome.filled
+        curves |= {name: self.baselines[name].filled for name in ("linear", "ar2")}
+        kept = {name: curve[near] for name, curve in curves.items()}
+        return kept | {"gap": gap - near.start, "fs": trial.fs}
+
+    def _trial(self, strip: Strip) -> Trial:
+        """On the example's strip or its wider one, in the segment's unit."""
+        example, hidden = self.example, mask_of(strip.gaps, len(strip.values))
+        lead = np.where(strip.source == MEASURED, strip.values, np.nan)
+        lead[hidden] = example.truth[mask_of(example.strip.gaps, len(example.truth))]
+        return Trial(example.level + example.gain * lead[:, None], strip.fs, hidden)
 
 
 def scored(examples: Iterable[Example], completions: Iterable[Completion]) -> list[Scored]:
     """Share a flat run of completions out among their examples."""
     rest = iter(completions)
     return [Scored(example, [next(rest) for _ in example.strip.gaps]) for example in examples]
+
+
+def errors_of(results: Iterable[Scored]) -> Array:
+    return np.concatenate([result.outcome.errors for result in results])
 
 
 def firing_rate(model: Model, results: Iterable[Scored]) -> float | None:
@@ -90,8 +106,8 @@ def table(results: Iterable[Scored]) -> pd.DataFrame:
                 "record": [example.record] * len(gaps),
                 "start_s": example.start_s + gaps[:, 0] / example.strip.fs,
                 "length_s": np.diff(gaps)[:, 0] / example.strip.fs,
-                "mae": result.errors(),
-                **{f"mae_{name}": result.errors(each) for name, each in result.baselines().items()},
+                "mae": result.outcome.errors,
+                **{f"mae_{name}": rival.errors for name, rival in result.baselines.items()},
                 "energy": result.energies(),
                 "risk": result.risks(),
                 "gain": [abs(example.gain)] * len(gaps),

@@ -68,6 +68,9 @@ def test_heart_rate_survives_filling(evaluate):
         ("--scenario qrs-9", "is no scenario"),
         ("--start 300", "too short"),
         ("--model nothing", "neither a checkpoint"),
+        ("--model theirs:fill", "add --import theirs.py"),
+        ("--model numpy:fill", "has no function fill"),
+        ("--model template --part rhythm", "this part needs a model"),
         ("--part surprises --start 30", "no labelled ectopic beat"),
     ],
 )

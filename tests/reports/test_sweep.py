@@ -72,6 +72,19 @@ def test_an_interval_counts_patients_and_not_windows(save, tmp_path):
         assert (row.patients, row.ratio, row.mae_linear, row.mae_ar2) == (4, 0.5, 1, 2)
 
 
+def test_the_template_and_the_untrained_model_stand_beside_a_run_that_scored_them(save, tmp_path):
+    save(ERRORS, {"mae_template": 0.8, "mae_untrained": 1.25 * ERRORS}, model="new")
+    save(ERRORS, model="old")
+    task = only_task(tmp_path)
+    new, old = (row for _, row in task.summary.iterrows())
+    assert (new.ratio_template, new.mae_untrained) == pytest.approx((0.625, 0.625))
+    assert interval_of(new, "ratio_untrained") == pytest.approx((0.8, 0.8, 0.8))
+    assert old[["mae_template", "ratio_template", "mae_untrained"]].isna().all()
+    assert list(task.rows.setting).count("template") == 1
+    rivals = task.differences[task.differences.baseline].groupby("a").b.agg(list)
+    assert rivals["new"] == [*rivals["old"], "template", "before training"]
+
+
 def test_a_difference_is_students_paired_one_over_patients(save, tmp_path):
     worse = [0.10, 0.12, 0.09, 0.13]
     save(model="a")

@@ -1,6 +1,9 @@
+import re
+import runpy
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,8 @@ import pytest
 import reservoir_ebm
 from reservoir_ebm.datasets.public import NSRDB, nsrdb
 from reservoir_ebm.errors import InputError
+
+STUDY = Path(__file__).parents[2] / "scripts" / "study.py"
 
 
 class Ranges(BaseHTTPRequestHandler):
@@ -119,3 +124,40 @@ def test_training_on_mixed_formats_rates_and_units_skips_missing_samples(
     lines = windows.groupby("record").mae_linear.median()
     assert lines["b"] == pytest.approx(lines["a"], rel=0.25)
     assert set(windows[windows.start_s.between(54, 56)].record) == {"a"}
+
+
+@pytest.fixture
+def study(monkeypatch, capsys):
+    """Runs the script of `make study`, and returns the command that it would train with."""
+
+    def run(*arguments):
+        commands = []
+        monkeypatch.setattr("subprocess.call", lambda command: commands.append(command) or 0)
+        monkeypatch.setattr("sys.argv", ["study", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            runpy.run_path(str(STUDY), run_name="__main__")
+        return stop.value.code or " ".join(commands[0][1:]), capsys.readouterr().err
+
+    return run
+
+
+def test_the_study_takes_the_papers_records_from_a_folder_or_refuses_it(study, tmp_path):
+    (tmp_path / "qtdb").mkdir()
+    for record in (16265, 16272, 16273, 16420):
+        assert "does not hold the records" in study("--records", str(tmp_path))[0]
+        (tmp_path / "qtdb" / f"sel{record}.hea").touch()
+    command, said = study("--records", str(tmp_path))
+    assert command.count("sel16") == 4 and not said
+    assert re.search(r"experiment=paper model=(\w+,){5}\w+ gap=10,20,50 data=wfdb", command)
+
+
+def test_the_study_fetches_the_papers_records_or_says_that_it_could_not(
+    study, physionet, closed_url, save_record, heartbeat, tmp_path
+):
+    command, said = study(f"data.url={closed_url}", f"data.cache={tmp_path}")
+    assert "data=demo" in command and "paper-embedded" in command and "data.url" not in command
+    assert said.count("NOT the paper's records") == 2
+    for record in ("16272", "16273", "16420"):
+        save_record(physionet.folder / NSRDB / record, heartbeat[:3600])
+    command, said = study(f"data.url={physionet.url}", f"data.cache={tmp_path}")
+    assert "data=nsrdb" in command and "NOT" not in said

@@ -1,9 +1,13 @@
 """The Lightning module under a user's own Trainer, and heads that size themselves late."""
 
+from copy import deepcopy
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from lightning import Trainer
+from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 from torch import nn
 
 import reservoir_ebm
@@ -67,7 +71,7 @@ def module_of(head, lr=0.01):
 def fit(module, **options):
     sampler = WindowSampler(gap=10, placement="random", noise=Noise(), window=64, batch_size=20)
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    trainer = Trainer(max_epochs=1, accelerator="cpu", **quiet | options)
+    trainer = Trainer(accelerator="cpu", **quiet | {"max_epochs": 1} | options)
     trainer.fit(module, datamodule=GapDataModule(demo(seconds=40), Split(), sampler, 0))
     return trainer
 
@@ -96,6 +100,26 @@ def test_losses_run_in_mixed_precision_if_the_head_allows_it(mixed, dtype):
     module.model.head.mixed_precision = mixed
     fit(module, precision="bf16-mixed")
     assert module.model.head.dtype_seen == dtype
+
+
+@pytest.mark.parametrize("head", ["reservoir_ebm.heads.StateSpaceHead", BuiltInStart])
+@pytest.mark.parametrize(
+    "averaging", [WeightAveraging, partial(StochasticWeightAveraging, 0.01, 1)]
+)
+def test_weights_can_be_averaged_though_the_head_is_sized_late(head, averaging):
+    module = module_of(head)
+    graph = deepcopy(module.model.reservoir.state_dict())
+    fit(module, callbacks=[averaging()], max_epochs=2)
+    torch.testing.assert_close(module.model.reservoir.state_dict(), graph, atol=0, rtol=0)
+    assert all(weights.isfinite().all() for weights in module.parameters())
+
+
+def test_a_plain_loader_cannot_train_and_is_told_what_can():
+    module, loader = module_of(Lazy), torch.utils.data.DataLoader([(torch.zeros(999), 100)])
+    for _ in ("new", "trained"):
+        with pytest.raises(InputError, match=r"no plain DataLoader.*GapDataModule"):
+            Trainer(logger=False, enable_checkpointing=False, max_epochs=1).fit(module, loader)
+        fit(module)
 
 
 def test_the_drive_is_on_the_heads_device():

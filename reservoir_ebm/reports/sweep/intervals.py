@@ -13,12 +13,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from reservoir_ebm.evaluation.metrics import auroc
+from reservoir_ebm.evaluation.metrics import LEVEL, auroc
 from reservoir_ebm.reports.sweep.settings import Setting
 
-LEVEL = 0.95
 MOST_CLUSTERS = 40  # more patients than this are left out in groups
 SHORTEST_BLOCK_S, MOST_BLOCKS = 5.0, 16  # one patient's record is left out in stretches
+
+
+def _ratio(error: np.ndarray, rival: np.ndarray) -> float:
+    return float(error.mean() / rival.mean())
 
 
 def _auroc(error: np.ndarray, risk: np.ndarray) -> float:
@@ -32,7 +35,9 @@ def _spearman(error: np.ndarray, risk: np.ndarray) -> float:
 Metric = Callable[[np.ndarray, np.ndarray], float]  # of the windows' errors and one other column
 METRICS: dict[str, tuple[Metric, str]] = {
     "mae": (lambda error, _: error.mean(), "mae"),
-    "ratio": (lambda error, line: error.mean() / line.mean(), "mae_linear"),
+    "ratio": (_ratio, "mae_linear"),
+    "ratio_template": (_ratio, "mae_template"),
+    "ratio_untrained": (_ratio, "mae_untrained"),
     "spearman": (_spearman, "risk"),
     "auroc": (_auroc, "risk"),
     "auroc_energy": (_auroc, "energy"),

@@ -11,11 +11,11 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from reservoir_ebm.core.export import write_csv
 from reservoir_ebm.reports.sweep import figures
 from reservoir_ebm.reports.sweep.report import Study, Task, interval
 from reservoir_ebm.reports.sweep.settings import Setting, is_number
 from reservoir_ebm.reports.sweep.tables import mean_error
-from reservoir_ebm.runs.files import write_csv
 
 MOST_DRAWN = 6  # settings in one picture of fills or of reservoirs
 PICTURES = ("errors_gap*.png", "trends_gap*.png", "figure[123]_*.png")

@@ -17,6 +17,7 @@ SPLITS = {
     "time": "Split by time: these patients are in the training data, at other times.",
     "random": "Split at random: these windows overlap training windows, so errors may be too low.",
 }
+DEMO = "reservoir_ebm.datasets.demo"
 UNLIKE = {
     "version": "Runs of different releases are kept apart.",
     "data_fingerprint": "Some runs with the same settings met other data, and are kept apart.",
@@ -77,6 +78,8 @@ class Study:
         rows = pd.concat(task.summary for task in self.tasks)
         splits = {setting.runs[0].config["split.by"] for setting in self.settings}
         notes = [f"Scored on {self.stage} data.", *(SPLITS[by] for by in sorted(splits))]
+        if any(setting.runs[0].config.get("data._target_") == DEMO for setting in self.settings):
+            notes.append("The data are the embedded ECG of one person, not the paper's records.")
         if rows.patients.max() > 1:
             notes.append(f"95% intervals count {_span(rows.patients)} patients, not windows.")
         if rows.patients.min() == 1:
@@ -118,7 +121,7 @@ def interval(row: pd.Series, name: str) -> str:
     scale = np.nanmax(np.abs([value, (high - low) / 2]))
     places = (
         int(np.clip(2 - np.floor(np.log10(scale or 1)), 0, 4 if scale > 1e-3 else 6))
-        if name == "mae"
+        if name.startswith("mae")
         else 2
     )
     ends = "" if np.isnan(low) else f" ({low:z.{places}f} to {high:z.{places}f})"

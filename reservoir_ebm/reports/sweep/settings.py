@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
+from reservoir_ebm.runs.files import BASELINES
 from reservoir_ebm.runs.reading import Run
 from reservoir_ebm.runs.settings import INERT, under
 
-BASELINE_COLUMNS = {"straight line": "mae_linear", "AR(2)": "mae_ar2"}
 LONG = 24  # characters, from which a path is shown by its last part
 
 
@@ -27,9 +27,9 @@ class Setting:
         return str(self.values["gap"]), self.runs[0].unit
 
     def baseline(self, name: str) -> "Setting":
-        """A baseline's errors on this setting's windows."""
+        """A baseline's errors on this setting's windows; NaN in a run that did not score it."""
         runs = [
-            replace(run, windows=run.windows.assign(mae=run.windows[BASELINE_COLUMNS[name]]))
+            replace(run, windows=run.windows.assign(mae=run.windows[BASELINES[name]]))
             for run in self.runs
         ]
         return Setting(name, self.values | {"model": name}, runs)

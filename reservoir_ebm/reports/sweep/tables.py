@@ -9,10 +9,12 @@ import pandas as pd
 from scipy import stats
 
 from reservoir_ebm.reports.sweep.intervals import METRICS, Clusters, difference, estimate
-from reservoir_ebm.reports.sweep.settings import BASELINE_COLUMNS, Setting
+from reservoir_ebm.reports.sweep.settings import Setting
+from reservoir_ebm.runs.files import BASELINES
 from reservoir_ebm.runs.reading import ERRORS, WINDOW
 
 ALL_PAIRS_UP_TO = 24  # settings at one gap; more are each compared with the best
+SHARED = {name: column for name, column in BASELINES.items() if column != "mae_untrained"}
 
 
 def mean_error(setting: Setting) -> float:
@@ -28,15 +30,15 @@ def summary(settings: Sequence[Setting]) -> pd.DataFrame:
         row["n"] = round(np.mean([len(run.windows) for run in setting.runs]))
         for metric in METRICS:
             row |= estimate(setting, metric).columns(metric)
-        for name, column in BASELINE_COLUMNS.items():
+        for name, column in BASELINES.items():
             row |= estimate(setting.baseline(name), "mae").columns(column)
         rows.append(row)
     return pd.DataFrame(rows)
 
 
 def with_baselines(rows: pd.DataFrame) -> pd.DataFrame:
-    """One task's summary, with rows for the baselines: two for each set of test windows."""
-    keys = [rows[column].map("{:.5g}".format) for column in BASELINE_COLUMNS.values()]
+    """One task's summary, with rows for the baselines: those of each set of test windows."""
+    keys = [rows[column].map("{:.5g}".format) for column in SHARED.values()]
     sets = rows.groupby(keys, sort=False)
     parts = []
     for _, alike in sets:
@@ -44,7 +46,8 @@ def with_baselines(rows: pd.DataFrame) -> pd.DataFrame:
         baselines = [
             {"setting": name, "n": first.n, "patients": first.patients, "baseline": True}
             | {f"mae{end}": first[column + end] for end in ("", "_low", "_high")}
-            for name, column in BASELINE_COLUMNS.items()
+            for name, column in SHARED.items()
+            if not np.isnan(first[column])
         ]
         part = pd.concat([alike.assign(baseline=False), pd.DataFrame(baselines)])
         parts.append(part.assign(lowest=part.mae == part.mae.min()))
@@ -54,7 +57,10 @@ def with_baselines(rows: pd.DataFrame) -> pd.DataFrame:
 def differences(settings: Sequence[Setting]) -> pd.DataFrame:
     """One task's settings against each other and against the baselines, as `a` less `b`."""
     rivals = [
-        (setting, setting.baseline(name)) for setting in settings for name in BASELINE_COLUMNS
+        (setting, rival)
+        for setting in settings
+        for rival in map(setting.baseline, BASELINES)
+        if not np.isnan(mean_error(rival))
     ]
     windows = {setting: _windows(setting) for setting in settings}
     rows = []

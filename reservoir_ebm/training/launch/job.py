@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from reservoir_ebm.core.hydra_errors import EXPECTED, cause_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.runs.files import FAILURE, METRICS, RUN, read_json
+from reservoir_ebm.runs.files import BASELINES, FAILURE, METRICS, RUN, read_json
 from reservoir_ebm.runs.folder import check_provenance, check_settings, finished
 from reservoir_ebm.runs.provenance import VERSION
 from reservoir_ebm.runs.settings import by_key
@@ -100,4 +100,5 @@ def _failure_recorded(folder: Path) -> Iterator[None]:
 def _line(metrics: dict[str, Any]) -> str:
     if "mae" not in metrics:
         return "validation MAE {val_mae:.4f} {unit}".format(**metrics)
-    return "MAE {mae:.4f} {unit}, line {mae_linear:.4f}, AR(2) {mae_ar2:.4f}".format(**metrics)
+    rivals = (f"{name} {metrics[key]:.4f}" for name, key in BASELINES.items() if key in metrics)
+    return ", ".join(["MAE {mae:.4f} {unit}".format(**metrics), *rivals])

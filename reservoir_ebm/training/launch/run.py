@@ -3,7 +3,8 @@
 import inspect
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -29,6 +30,7 @@ from reservoir_ebm.training.launch.trainer import make_trainer
 from reservoir_ebm.training.module import STOPPED_KEY, GapModule
 from reservoir_ebm.training.results import save_results
 from reservoir_ebm.training.samplers.examples import Batch
+from reservoir_ebm.training.scores import errors_of
 from reservoir_ebm.zoo import load
 from reservoir_ebm.zoo.checkpoint import check_reloads, read_checkpoint
 
@@ -59,6 +61,10 @@ def run(settings: dict[str, Any], folder: Path) -> None:
         read_checkpoint(last)  # a damaged one is refused before the folder is touched
     trainer = make_trainer(settings, folder)
     record = begin(folder, settings, provenance)
+    if trainer.world_size == 1:
+        torch.set_num_threads(settings["threads"])
+    data.start(module)
+    untrained = deepcopy(module).eval()
     if not (last.exists() and read_checkpoint(last).get(STOPPED_KEY)):
         _fit(trainer, module, data, last)
     if not last.exists():  # there were no epochs
@@ -74,11 +80,13 @@ def run(settings: dict[str, Any], folder: Path) -> None:
         unseen = [*split.segments(segments)["train"], *validation]
         outcome = _finish_tuning(module, start, folder, validation, unseen, noise, settings)
     else:
+        if untrained.model.head.tunes():
+            untrained.tune(_anew(data, "val"))
         _calibrate(
             module, (last, best), lambda model: calibrate(model, validation, noise, **wanted)
         )
     check_reloads(module.model, module.hparams["model"], data.batches("val", 1)[0].strips[0])
-    metrics = _score(module, data, segments, folder, settings["test"]) | outcome
+    metrics = _score(module, untrained, data, segments, folder, settings["test"]) | outcome
     numbers = {f"result/{name}": value for name, value in metrics.items() if value is not None}
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):  # which shows them beside the settings
@@ -178,13 +186,25 @@ def _store(module: GapModule, path: Path) -> None:
 
 
 def _score(
-    module: GapModule, data: GapDataModule, segments: list[Segment], folder: Path, test: bool
+    module: GapModule,
+    untrained: GapModule,
+    data: GapDataModule,
+    segments: list[Segment],
+    folder: Path,
+    test: bool,
 ) -> dict[str, Any]:
-    """The metrics on validation and on test data, encoded anew on the CPU."""
+    """The metrics on validation and on test data."""
     patients = {segment.name: segment.patient for segment in segments}
     metrics: dict[str, Any] = {}
     for stage, prefix in (("val", "val_"), ("test", ""))[: 1 + test]:
-        batches = (Batch(batch.examples) for batch in data.batches(stage))
-        results = [result for batch in batches for result in module.fill(batch)]
-        metrics |= save_results(folder, prefix, module.model, results, patients)
+        results, before = (
+            [result for batch in _anew(data, stage) for result in one.fill(batch)]
+            for one in (module, untrained)
+        )
+        metrics |= save_results(folder, prefix, module.model, results, errors_of(before), patients)
     return metrics | module.model.head.tuned()
+
+
+def _anew(data: GapDataModule, stage: str) -> Iterator[Batch]:
+    """Without the features that training kept, which may be another device's or another head's."""
+    return (Batch(batch.examples) for batch in data.batches(stage))

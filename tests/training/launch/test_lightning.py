@@ -56,6 +56,40 @@ def test_optimizer_schedule_loggers_and_callbacks_are_groups(train, tmp_path):
     assert any((tmp_path / "tensorboard").glob("events*"))
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "schedule=plateau optimizer.schedule.patience=0 +optimizer.schedule.threshold=0.9",
+        "schedule=constant callbacks=weight_averaging",
+    ],
+)
+def test_a_resumed_run_ends_as_if_it_had_never_stopped(train, tmp_path, line):
+    whole = train(tmp_path / "whole", f"{line} trainer.max_epochs=4").contents()
+    assert train(tmp_path / "parts", f"{line} trainer.max_epochs=2").status is None
+    assert train(tmp_path / "parts", f"{line} trainer.max_epochs=4").contents() == whole
+    (group,) = last(tmp_path / "parts")["optimizer_states"][0]["param_groups"]
+    cuts = 3 * ("plateau" in line)  # no epoch after the first gains 90%
+    assert group["lr"] == pytest.approx(whole["metrics"]["config"]["optimizer"]["lr"] * 0.3**cuts)
+
+
+def test_weight_averaging_moves_the_head_and_leaves_the_reservoir(train, plain, tmp_path):
+    averaged = train(tmp_path, "callbacks=weight_averaging").contents()["best"]
+    changed = {name.split(".")[1] for name in averaged if averaged[name] != plain["best"][name]}
+    assert changed == {"head"}
+
+
+def test_a_liquid_on_snntorch_scores_as_on_its_kernel(train, tmp_path):
+    errors = []
+    for backend in ("kernel", "snntorch"):
+        run = train(
+            tmp_path / backend, f"model=lsm_spikes head=observers reservoir.backend={backend}"
+        )
+        model = reservoir_ebm.load(run.folder / "checkpoints" / "best.ckpt")
+        assert model.module.reservoir.backend == backend
+        errors.append(run.contents()["metrics"]["mae"])
+    assert errors[1] == pytest.approx(errors[0], rel=1e-4)
+
+
 def test_a_new_key_is_taken_if_an_interpolation_reads_it(train, plain, tmp_path):
     run = train(tmp_path, "+size=16 reservoir.units=${size}")
     assert run.contents()["best"] == plain["best"]

@@ -12,6 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 import reservoir_ebm
+from reservoir_ebm.core.spans import mask_of
+from reservoir_ebm.datasets import demo
+from reservoir_ebm.evaluation.baselines import template
 from reservoir_ebm.imputation.imputer import Imputer
 from reservoir_ebm.training.module import GapModule
 
@@ -59,7 +62,7 @@ def test_the_metrics_are_those_of_the_windows_beside_them(finished):
         windows = pd.read_csv(finished.folder / f"{prefix}windows.csv")
         assert metrics[f"{prefix}n"] == len(windows) > 5
         assert windows.start_s.between(*part).all()
-        for name in ("mae", "mae_linear", "mae_ar2"):
+        for name in ("mae", "mae_linear", "mae_ar2", "mae_template", "mae_untrained"):
             assert metrics[prefix + name] == pytest.approx(windows[name].mean())
         rho = spearmanr(windows.risk, windows.mae).statistic
         assert metrics[f"{prefix}spearman"] == pytest.approx(rho)
@@ -72,11 +75,33 @@ def test_the_metrics_are_those_of_the_windows_beside_them(finished):
     assert metrics["mae"] < metrics["mae_linear"]
 
 
+def test_the_template_is_the_one_that_sees_the_signal_around_each_window(finished):
+    test = demo(seconds=60)[0].cut(51 * 360, 60 * 360).resampled(100).signal
+    windows, errors = pd.read_csv(finished.folder / "windows.csv"), []
+    for start_s in windows.start_s:
+        hidden = mask_of(round((start_s - 51) * 100) + np.array([0, 10]), len(test))
+        errors.append(np.abs(template(np.where(hidden, np.nan, test), 100) - test)[hidden].mean())
+    np.testing.assert_allclose(windows.mae_template, errors, rtol=0.02)
+
+
+def test_the_score_before_training_is_that_of_a_run_that_learns_nothing(train, plain, tmp_path):
+    idle = train(tmp_path, "optimizer.lr=0").contents()["metrics"]
+    assert plain["metrics"]["mae_untrained"] == pytest.approx(idle["mae"], rel=1e-5)
+    assert plain["metrics"]["mae"] != pytest.approx(idle["mae"], rel=1e-5)
+
+
 def test_tensorboard_gets_losses_baselines_rates_settings_and_pictures(finished):
     board, metrics = events(finished.folder), finished.contents()["metrics"]
     terms = ("loss", "contrastive", "decoder", "teacher", "l2", "rollout")
     tags = [f"{stage}/{term}" for stage in ("train", "val") for term in terms]
-    tags += ["val/mae", "val/mae_linear", "val/mae_ar2", "head/beta_min", "head/beta_max"]
+    tags += [
+        "val/mae",
+        "val/mae_linear",
+        "val/mae_ar2",
+        "val/mae_template",
+        "head/beta_min",
+        "head/beta_max",
+    ]
     tags += [f"energy/{name}" for name in ("true", "wrong", "fill", "truth_lower")] + ["val/auroc"]
     for name in ("true", "wrong"):
         counted = board.Histograms(f"energies/{name}")[-1].histogram_value
