@@ -13,6 +13,7 @@ import subprocess
 import sys
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -48,7 +49,9 @@ def choose_data(folder: Path | None, overrides: dict[str, str]) -> tuple[str, di
         name = "qtdb" if records[0].name.startswith("sel") else "records"
         listed = json.dumps(list(map(str, records)), ensure_ascii=False)
         return name, {"data": "wfdb", "data.records": listed}
-    source = {key: overrides.get(f"data.{key}", NSRDB[key]) for key in ("url", "cache")}
+    source: dict[str, Any] = {
+        key: overrides.get(f"data.{key}", NSRDB[key]) for key in ("url", "cache")
+    }
     try:
         nsrdb(records=NSRDB["records"], seconds=NSRDB["seconds"], **source)
     except InputError as error:

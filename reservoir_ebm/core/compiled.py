@@ -5,6 +5,8 @@ folder that cannot be written or a file that is damaged. Mending that takes its 
 which is why `pyproject.toml` allows only the minor version that was tested.
 """
 
+# mypy: disallow-untyped-calls=False
+
 import pickle
 import zlib
 from contextlib import suppress

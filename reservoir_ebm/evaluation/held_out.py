@@ -134,7 +134,8 @@ class Evaluation:
 
     def scorecard(self) -> Iterator[Row]:
         fillers = {name_of(method): filler(method, self.stream) for method in self.models}
-        patients, gaps = [segment.patient for segment in self.segments], []
+        patients = [segment.patient for segment in self.segments]
+        gaps: list[pd.DataFrame] = []
         for scenario, cases in self._trials():
             for name, fill in fillers.items():
                 began = time.perf_counter()

@@ -48,8 +48,9 @@ def score(outcomes: Sequence[Outcome], patients: Sequence[str], spent_s: float) 
     """`patients` has each outcome's, and `spent_s` is the time that filling them all took."""
     trials = [outcome.trial for outcome in outcomes]
     still_open = [np.isnan(each.result.signal[each.trial.hidden, 0]) for each in outcomes]
-    errors, row, intervals = _errors(outcomes), {}, {}
-    for name, values in errors.items():
+    row: dict[str, float] = {}
+    intervals: dict[str, float] = {}
+    for name, values in _errors(outcomes).items():
         row[name], low, high = geometric_mean(values, patients)
         if not name.startswith("estimate"):
             intervals |= {f"{name}_low": low, f"{name}_high": high}
@@ -68,7 +69,7 @@ def _errors(outcomes: Sequence[Outcome]) -> dict[str, Array]:
     """For each record: the fill's and the estimate's error, and those over the baselines'."""
 
     def positive(errors: Iterable[float]) -> Array:
-        return np.maximum(np.fromiter(errors, float), LEAST_ERROR)
+        return np.array([max(error, LEAST_ERROR) for error in errors])
 
     mae = positive(outcome.mae() for outcome in outcomes)
     estimate = positive(outcome.mae(outcome.result.estimate[:, 0]) for outcome in outcomes)

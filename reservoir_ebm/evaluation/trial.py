@@ -142,7 +142,7 @@ class Outcome:
     def covered(self) -> Mask:
         """(hidden samples,): whether the interval holds each."""
         truth = self.trial.truth[self.trial.hidden]
-        return (self.interval[0] <= truth) & (truth <= self.interval[1])
+        return np.asarray((self.interval[0] <= truth) & (truth <= self.interval[1]))
 
     def explained(self) -> float:
         """The share of the hidden samples' variance that the fill explains; at least 0."""

@@ -87,7 +87,8 @@ class EchoStateNetwork(Network):
     def _run(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
         if not self._compiles(drive):
             return self.advance(drive, state)
-        states = _KernelRun.apply(drive, self._opening(drive, state), self)
+        opening = self._opening(drive, state)
+        states = _KernelRun.apply(drive, opening, self)  # type: ignore[no-untyped-call, unused-ignore]
         return states, states[:, -1].clone()
 
     def _project(
@@ -106,7 +107,7 @@ class EchoStateNetwork(Network):
             return self.weights.new_zeros(drive.shape[0], self.units)
         return self.checked_state(state, drive.shape[0], self.units).to(self.weights)
 
-    def _compile(self, buffers: dict[str, NDArray]) -> Any:
+    def _compile(self, buffers: dict[str, NDArray[Any]]) -> Any:
         from reservoir_ebm.reservoirs.kernels.esn import CompiledESN  # numba is slow to import
 
         return CompiledESN(self.activation, **buffers)

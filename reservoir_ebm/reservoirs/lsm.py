@@ -148,7 +148,7 @@ class LiquidStateMachine(Network):
             return math.nan
         if not self._compiles(drive):
             return float(self._spike(drive, self._opening(drive, None))[0].mean())
-        spikes = self._compiled().count_spikes(self._array(drive), torch.get_num_threads())
+        spikes: int = self._compiled().count_spikes(self._array(drive), torch.get_num_threads())
         return spikes / (drive.shape[0] * drive.shape[1] * self.units)
 
     def _run(self, drive: Tensor, state: State | None) -> tuple[Tensor, State]:
@@ -161,7 +161,7 @@ class LiquidStateMachine(Network):
     def _compiles(self, drive: Tensor) -> bool:
         return super()._compiles(drive) and self.backend == "kernel"
 
-    def _compile(self, buffers: dict[str, NDArray]) -> Any:
+    def _compile(self, buffers: dict[str, NDArray[Any]]) -> Any:
         from reservoir_ebm.reservoirs.kernels.lsm import CompiledLSM  # numba is slow to import
 
         return CompiledLSM(self.threshold, self.refractory, self.output, self.encoding, **buffers)

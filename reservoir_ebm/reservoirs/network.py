@@ -1,5 +1,6 @@
 """What an ESN and an LSM share: seeded weights on a graph, and a compiled path on the CPU."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -72,7 +73,7 @@ class Network(Reservoir):
         with blank_weights():
             build: Any = partial(cls, units=len(matrix), **options)
             per_input = build(inputs=1).input_weights.shape[1]
-            network = build(inputs=max(own["input_weights"].shape[1] // per_input, 1))
+            network: Self = build(inputs=max(own["input_weights"].shape[1] // per_input, 1))
         for name, values in own.items():
             setattr(network, name, torch.from_numpy(values))
         network.edges = torch.from_numpy(np.flatnonzero(matrix).astype(np.int32))
@@ -86,7 +87,7 @@ class Network(Reservoir):
         dense[self.edges.long()] = self.weights
         return dense.view(self.units, self.units)
 
-    def _compile(self, buffers: dict[str, NDArray]) -> Any:
+    def _compile(self, buffers: dict[str, NDArray[Any]]) -> Any:
         """The kernel's own layout of `buffers`."""
         raise NotImplementedError
 
@@ -132,11 +133,11 @@ class Network(Reservoir):
                 "target * units + source"
             )
 
-    def _array(self, tensor: Tensor) -> NDArray:
+    def _array(self, tensor: Tensor) -> NDArray[Any]:
         return tensor.detach().to(self.weights).contiguous().numpy()
 
     def _connect(
-        self, topology: str, density: float, radius: float, signs: NDArray | None = None
+        self, topology: str, density: float, radius: float, signs: NDArray[Any] | None = None
     ) -> None:
         """Draw the graph and Gaussian weights, give each source its sign, scale to `radius`."""
         topology = check_choice("topology", topology, TOPOLOGIES)
@@ -152,7 +153,7 @@ class Network(Reservoir):
         self.register_buffer("edges", torch.from_numpy(edges))
         self._keep("weights", weights)
 
-    def _spectral_radius(self, edges: NDArray, weights: NDArray) -> float:
+    def _spectral_radius(self, edges: NDArray[Any], weights: NDArray[Any]) -> float:
         dense = np.zeros((self.units, self.units))
         dense.flat[edges] = weights
         radius = float(np.abs(np.linalg.eigvals(dense)).max())
@@ -163,21 +164,21 @@ class Network(Reservoir):
             )
         return radius
 
-    def _input_map(self, channels: int, scale: float) -> NDArray:
+    def _input_map(self, channels: int, scale: float) -> NDArray[Any]:
         """(units, channels), uniform, and shrunk so that many inputs drive no harder than one."""
         columns = random_stream(self.seed, "input").uniform(-1, 1, (channels, self.units))
-        return columns.T * scale / np.sqrt(self.inputs)
+        return columns.T * scale / math.sqrt(self.inputs)
 
-    def _biases(self, bias: float) -> NDArray:
+    def _biases(self, bias: float) -> NDArray[Any]:
         return random_stream(self.seed, "bias").uniform(-1, 1, self.units) * check_float(
             "bias", bias
         )
 
-    def _spread(self, name: str, ends: tuple[float, float]) -> NDArray:
+    def _spread(self, name: str, ends: tuple[float, float]) -> NDArray[Any]:
         """One value a unit, spaced geometrically, and shuffled so as not to follow the graph."""
         return random_stream(self.seed, name).permutation(np.geomspace(*ends, self.units))
 
-    def _keep(self, name: str, values: NDArray) -> None:
+    def _keep(self, name: str, values: NDArray[Any]) -> None:
         self._shapes[name] = values.shape
         self.register_buffer(name, torch.from_numpy(np.ascontiguousarray(values, np.float32)))
 

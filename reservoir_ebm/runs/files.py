@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.core.export import to_json
@@ -30,7 +30,7 @@ def write_json(path: Path, contents: dict[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        return json.loads(path.read_text("utf-8"))
+        return cast(dict[str, Any], json.loads(path.read_text("utf-8")))
     except ValueError as error:
         raise InputError(f"{path} is damaged; delete it, or use a new folder") from error
 

@@ -74,4 +74,4 @@ def begin(folder: Path, settings: dict[str, Any], provenance: dict[str, str]) ->
 
 
 def _longer(stored: dict[str, Any], settings: dict[str, Any]) -> bool:
-    return settings["trainer"]["max_epochs"] > stored["config"]["trainer"]["max_epochs"]
+    return bool(settings["trainer"]["max_epochs"] > stored["config"]["trainer"]["max_epochs"])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -45,7 +45,7 @@ class GapModule(LightningModule):
         """Fill the NaN in a batch of signals: see `Model.forward`."""
         if not self.model.head.has_started():
             raise InputError("this module has no weights yet; fit it, or load a checkpoint")
-        return self.model(signals, fs, **options)
+        return cast(Tensor, self.model(signals, fs, **options))
 
     def predict_step(self, batch: Batch | Sequence[Any], index: int = 0) -> Any:
         """A data module's batch gives its scored fills, and `(signals, fs)` the filled signals."""

@@ -83,8 +83,8 @@ class Clusters:
 
     def labels(self, windows: pd.DataFrame) -> np.ndarray:
         if self.blocks:
-            return np.searchsorted(self.blocks, windows.start_s // self.block_s)
-        return pd.Index(self.patients).get_indexer(windows.patient) % MOST_CLUSTERS
+            return np.asarray(np.searchsorted(self.blocks, windows.start_s // self.block_s))
+        return np.searchsorted(self.patients, np.asarray(windows.patient, str)) % MOST_CLUSTERS
 
 
 def estimate(setting: Setting, metric: str) -> Estimate:

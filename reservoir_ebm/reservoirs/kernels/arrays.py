@@ -4,6 +4,7 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,16 +13,16 @@ LINE = 64  # bytes in a cache line
 # malloc reuses smaller blocks by itself, and a larger one is too much to sit on.
 RECYCLED_BYTES = range(32 << 20, 129 << 20)
 
-_spare: deque[NDArray] = deque(maxlen=1)
+_spare: deque[NDArray[Any]] = deque(maxlen=1)
 
 
-def zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray:
+def zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """An array of zeros that starts on a cache line."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     return _on_line(np.zeros(size + LINE, np.uint8)).view(dtype).reshape(shape)
 
 
-def padded(array: NDArray, *multiples: int) -> NDArray:
+def padded(array: NDArray[Any], *multiples: int) -> NDArray[Any]:
     """An aligned copy, with zeros added to make each axis a multiple of the given length."""
     shape = [size + -size % step for size, step in zip(array.shape, multiples, strict=True)]
     result = zeros(shape, array.dtype)
@@ -29,7 +30,7 @@ def padded(array: NDArray, *multiples: int) -> NDArray:
     return result
 
 
-def for_result(shape: Sequence[int], dtype: DTypeLike) -> NDArray:
+def for_result(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """An aligned array with arbitrary contents.
 
     Having the system clear fresh pages takes a quarter of a kernel's time, so the memory of one
@@ -49,6 +50,6 @@ def for_result(shape: Sequence[int], dtype: DTypeLike) -> NDArray:
     return _on_line(loan).view(dtype).reshape(shape)
 
 
-def _on_line(memory: NDArray) -> NDArray:
+def _on_line(memory: NDArray[Any]) -> NDArray[Any]:
     skip = -memory.ctypes.data % LINE
     return memory[skip : skip + len(memory) - LINE]

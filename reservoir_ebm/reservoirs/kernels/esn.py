@@ -3,6 +3,7 @@
 import math
 from functools import cache, cached_property, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,11 +39,11 @@ class CompiledESN:
     def __init__(
         self,
         activation: str,
-        edges: NDArray,
-        weights: NDArray,
-        input_weights: NDArray,
-        bias: NDArray,
-        leak: NDArray,
+        edges: NDArray[Any],
+        weights: NDArray[Any],
+        input_weights: NDArray[Any],
+        bias: NDArray[Any],
+        leak: NDArray[Any],
     ) -> None:
         self.activation, self.units = activation, len(leak)
         self.washout = math.ceil(WASHOUT_DECAY / max(float(leak.min()), 1e-12))
@@ -57,7 +58,7 @@ class CompiledESN:
     def lone_wiring(self) -> esn_wiring.Wiring:
         return esn_wiring.for_alone(*self._weights)
 
-    def run(self, drive: NDArray, state: NDArray, threads: int) -> NDArray:
+    def run(self, drive: NDArray[Any], state: NDArray[Any], threads: int) -> NDArray[Any]:
         """(batch, time, inputs), from `state` (batch, units) -> (batch, time, units)."""
         batch, steps, _ = drive.shape
         if self.runs_alone(batch, steps):
@@ -68,8 +69,13 @@ class CompiledESN:
         return _Pieces(self, drive, state, threads).run()[0]
 
     def project(
-        self, drive: NDArray, state: NDArray, matrices: NDArray, by_axis: bool, threads: int
-    ) -> tuple[NDArray, NDArray]:
+        self,
+        drive: NDArray[Any],
+        state: NDArray[Any],
+        matrices: NDArray[Any],
+        by_axis: bool,
+        threads: int,
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         """The states times `matrices` (1 or 2, units, k), and the last state.
 
         The first is (batch, k, time) if `by_axis`, and else (batch, time, k).
@@ -90,17 +96,18 @@ class CompiledESN:
 
     def feed_back(
         self,
-        first: NDArray,
-        state: NDArray,
-        matrix: NDArray,
-        offset: NDArray,
+        first: NDArray[Any],
+        state: NDArray[Any],
+        matrix: NDArray[Any],
+        offset: NDArray[Any],
         steps: int,
         threads: int,
-    ) -> NDArray:
+    ) -> NDArray[Any]:
         """The `steps` inputs that follow `first` (batch, 1, inputs) in a closed loop."""
         drive = np.empty((len(first), steps, first.shape[2]), np.float32)
         drive[:, :1], drive[:, 1:] = first, offset
-        return _Pieces(self, drive, state, threads, matrix[None], closed=True).run()[0] + offset
+        projected, _ = _Pieces(self, drive, state, threads, matrix[None], closed=True).run()
+        return np.asarray(projected + offset)
 
     def piece_length(self, batch: int, steps: int) -> int:
         """Where to cut with a washout. It depends on the shape alone, never on the threads."""
@@ -126,7 +133,7 @@ class CompiledESN:
         filled = batch >= 2 * LANES * threads and -batch % (2 * LANES * threads) < LANES
         return 2 * LANES if filled and LARGE_L1 and self.units <= WIDE_UNITS else LANES
 
-    def _ring(self, state: NDArray, slots: int) -> NDArray:
+    def _ring(self, state: NDArray[Any], slots: int) -> NDArray[Any]:
         """Room for `slots` states of each sequence that runs alone, with `state` in the last."""
         states = zeros((len(state), slots, len(self.lone_wiring[-1])), np.float32)
         states[:, -1, : self.units] = state
@@ -148,10 +155,10 @@ class _Pieces:
     def __init__(
         self,
         esn: CompiledESN,
-        drive: NDArray,
-        state: NDArray,
+        drive: NDArray[Any],
+        state: NDArray[Any],
         threads: int,
-        matrices: NDArray | None = None,
+        matrices: NDArray[Any] | None = None,
         by_axis: bool = False,
         closed: bool = False,
     ) -> None:
@@ -190,7 +197,7 @@ class _Pieces:
         self.tracks[0, : -1 : self.cuts] = state
         self.final = self.tracks[self.marks.index(ending), self.cuts - 1 : -1 : self.cuts]
 
-    def run(self) -> tuple[NDArray, NDArray]:
+    def run(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """The result, and each sequence's last state."""
         opening, closing, pieces = self.tracks[0], self.tracks[-1], np.arange(self.idle)
         if self.relay:
@@ -202,7 +209,7 @@ class _Pieces:
             run_all(partial(self._run_group, again=True), self._groups(wrong), self.threads)
         return self.result, self.final.copy()
 
-    def _groups(self, pieces: NDArray) -> list[NDArray]:
+    def _groups(self, pieces: NDArray[Any]) -> list[NDArray[Any]]:
         """A piece for each lane. With two matrices, the second's pieces take the odd lanes."""
         ways = [pieces[pieces * self.ways // self.idle == way] for way in range(self.ways)]
         longest = max(map(len, ways))
@@ -211,7 +218,7 @@ class _Pieces:
             seats[: len(own), way] = own
         return list(seats.reshape(-1, self.lanes))
 
-    def _run_group(self, pieces: NDArray, again: bool) -> None:
+    def _run_group(self, pieces: NDArray[Any], again: bool) -> None:
         units = self.tracks.shape[2]
         size, slots = units + -units % LANES, 1 + LANES + LANES // COLUMNS  # squares read past k
         shapes = [(size,), (size,), (self.drive.shape[1] + 1,), (slots, COLUMNS * len(self.matrix))]
@@ -219,7 +226,7 @@ class _Pieces:
         state = work[0][:units].T
         floors, starts, stops = self.rows[:, pieces]
 
-        def advance(begin: int, end: int, out: NDArray) -> None:
+        def advance(begin: int, end: int, out: NDArray[Any]) -> None:
             rows = np.array([floors, starts + begin, stops])
             places = np.where(rows[1] < stops, self.places[pieces] + begin * self.stride, -1)
             moves = self.drive, rows, places, end - begin
@@ -245,5 +252,5 @@ def _leg_length(batch: int, steps: int, lanes: int) -> int:
     return lengths[min(lengths, key=lambda n: -(-batch * n // lanes) * (lengths[n] + GROUP_COST))]
 
 
-def _apart(first: NDArray, second: NDArray) -> NDArray:
-    return np.abs(first - second).max(axis=1) > SEAM_TOLERANCE
+def _apart(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.abs(first - second).max(axis=1) > SEAM_TOLERANCE)

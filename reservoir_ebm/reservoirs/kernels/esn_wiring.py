@@ -1,5 +1,7 @@
 """Packing an ESN's weights in the order in which its kernels read them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,11 +11,13 @@ from reservoir_ebm.reservoirs.kernels.esn_step import COLUMNS, LANES, ROWS, SUMS
 # By lanes, the sources that are read in one sweep over the units: as many as stay in the cache.
 BLOCK = {LANES: 384, 2 * LANES: 256}
 
-Links = tuple[NDArray, NDArray, NDArray]  # targets, sources and weights, sorted by the first two
-Wiring = tuple[NDArray, ...]
+Links = tuple[
+    NDArray[Any], NDArray[Any], NDArray[Any]
+]  # targets, sources and weights, sorted by the first two
+Wiring = tuple[NDArray[Any], ...]
 
 
-def for_side_by_side(links: Links, dense: NDArray, leak: NDArray, lanes: int) -> Wiring:
+def for_side_by_side(links: Links, dense: NDArray[Any], leak: NDArray[Any], lanes: int) -> Wiring:
     """The sources are taken in blocks. Each block lists every unit, in its own order."""
     dense, count, seats = padded(dense, LANES, 1), -(-len(leak) // BLOCK[lanes]), SUMS // lanes
     blocks = links[1] * count // len(leak)
@@ -32,7 +36,7 @@ def for_side_by_side(links: Links, dense: NDArray, leak: NDArray, lanes: int) ->
     )
 
 
-def for_alone(links: Links, dense: NDArray, leak: NDArray) -> Wiring:
+def for_alone(links: Links, dense: NDArray[Any], leak: NDArray[Any]) -> Wiring:
     """The units are taken a register at a time. Each such row slides a window over the sources.
 
     In a turn, the window opens at the row's first source that is still wanted, and each unit takes
@@ -61,7 +65,7 @@ def for_alone(links: Links, dense: NDArray, leak: NDArray) -> Wiring:
     )
 
 
-def paired(matrices: NDArray) -> NDArray:
+def paired(matrices: NDArray[Any]) -> NDArray[Any]:
     """(1 or 2, units, k) -> (k / COLUMNS, units, COLUMNS, 2): for the even lanes and the odd."""
     whole = padded(matrices, 1, LANES, COLUMNS)
     blocks = whole.reshape(*whole.shape[:2], -1, COLUMNS).transpose(0, 2, 1, 3)
@@ -70,7 +74,9 @@ def paired(matrices: NDArray) -> NDArray:
     return pairs
 
 
-def _pack_block(size: int, seats: int, target: NDArray, source: NDArray, values: NDArray) -> Wiring:
+def _pack_block(
+    size: int, seats: int, target: NDArray[Any], source: NDArray[Any], values: NDArray[Any]
+) -> Wiring:
     """The units' order, each group's length, and its sources and weights.
 
     A group's loop is as long as its longest list of links, so units are ordered by that.
@@ -86,10 +92,10 @@ def _pack_block(size: int, seats: int, target: NDArray, source: NDArray, values:
     return order, lengths, sources, weights
 
 
-def _starts(lengths: NDArray) -> NDArray:
-    return lengths.cumsum() - lengths
+def _starts(lengths: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(lengths.cumsum() - lengths)
 
 
-def _places(positions: NDArray) -> NDArray:
+def _places(positions: NDArray[Any]) -> NDArray[Any]:
     """As `gather` takes them."""
-    return (positions // 2).astype(np.uint16)
+    return np.asarray(positions // 2, np.uint16)

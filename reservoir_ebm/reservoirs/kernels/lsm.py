@@ -1,5 +1,7 @@
 """Laying an LSM's weights and sequences out for its kernel."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,15 +24,15 @@ class CompiledLSM:
         refractory: int,
         output: str,
         encoding: str,
-        edges: NDArray,
-        weights: NDArray,
-        levels: NDArray,
-        input_weights: NDArray,
-        analog_weights: NDArray,
-        bias: NDArray,
-        synapse_decay: NDArray,
-        membrane_decay: NDArray,
-        rate_decay: NDArray,
+        edges: NDArray[Any],
+        weights: NDArray[Any],
+        levels: NDArray[Any],
+        input_weights: NDArray[Any],
+        analog_weights: NDArray[Any],
+        bias: NDArray[Any],
+        synapse_decay: NDArray[Any],
+        membrane_decay: NDArray[Any],
+        rate_decay: NDArray[Any],
     ) -> None:
         self.advance = kernel(weights.dtype.name)
         self.units, self.refractory = len(bias), refractory
@@ -67,31 +69,31 @@ class CompiledLSM:
         )
 
     def run(
-        self, drive: NDArray, state: list[NDArray] | None, threads: int
-    ) -> tuple[NDArray, list[NDArray]]:
+        self, drive: NDArray[Any], state: list[NDArray[Any]] | None, threads: int
+    ) -> tuple[NDArray[Any], list[NDArray[Any]]]:
         """(batch, time, inputs) -> the states, and the final state as a `LiquidState` has it."""
         out = for_result((*drive.shape[:2], self.units), drive.dtype)
         _, carried = self._simulate(drive, state, None, out, threads)
         return out, [*carried[:, :, : self.units].transpose(1, 0, 2), drive[:, -1].copy()]
 
-    def project(self, drive: NDArray, matrix: NDArray, threads: int) -> NDArray:
+    def project(self, drive: NDArray[Any], matrix: NDArray[Any], threads: int) -> NDArray[Any]:
         """The states from rest, times `matrix` (units, k)."""
         out = for_result((*drive.shape[:2], matrix.shape[1]), drive.dtype)
         self._simulate(drive, None, matrix, out, threads)
         return out
 
-    def count_spikes(self, drive: NDArray, threads: int) -> int:
+    def count_spikes(self, drive: NDArray[Any], threads: int) -> int:
         """The spikes of all neurons over the whole batch."""
         return self._simulate(drive, None, None, np.zeros((0, 0, 1), drive.dtype), threads)[0]
 
     def _simulate(
         self,
-        drive: NDArray,
-        state: list[NDArray] | None,
-        matrix: NDArray | None,
-        out: NDArray,
+        drive: NDArray[Any],
+        state: list[NDArray[Any]] | None,
+        matrix: NDArray[Any] | None,
+        out: NDArray[Any],
         threads: int,
-    ) -> tuple[int, NDArray]:
+    ) -> tuple[int, NDArray[Any]]:
         batch, steps, inputs = drive.shape
         rows, out = drive.reshape(-1, inputs), out.reshape(-1, out.shape[2])
         columns = padded(np.zeros((0, 1), drive.dtype) if matrix is None else matrix, WORD, COLUMNS)
@@ -101,7 +103,7 @@ class CompiledLSM:
         else:
             carried[:, :, : self.units], before = np.stack(state[:-1], 1), state[-1]
 
-        def run_share(sequences: NDArray) -> int:
+        def run_share(sequences: NDArray[Any]) -> int:
             bits = np.zeros((self.refractory + 3, self.size // WORD), np.int64)
             events, active = np.zeros(self.events, np.uint32), np.zeros(inputs, np.uint32)
             projected = zeros(columns.shape[1:], drive.dtype)

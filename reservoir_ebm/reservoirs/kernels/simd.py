@@ -19,7 +19,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
-intrinsic: Any = extending.intrinsic  # its stubs count the typing context as a caller's argument
+# Its stubs count the typing context as a caller's argument.
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 
 class Vector(types.Type):
@@ -27,7 +28,7 @@ class Vector(types.Type):
 
     def __init__(self, dtype: Any, width: int, rows: int = 1) -> None:
         self.dtype, self.width, self.rows = dtype, width, rows
-        super().__init__(f"Vector({dtype}, {width}, {rows})")
+        super().__init__(f"Vector({dtype}, {width}, {rows})")  # type: ignore[no-untyped-call, unused-ignore]
 
 
 @register_model(Vector)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
@@ -45,7 +45,7 @@ def job(config: DictConfig) -> float | None:
     if not (folder / FAILURE).exists():
         metrics = read_json(folder / METRICS)
         log.info("%s, gap %s: %s; in %s", config.name, config.gap, _line(metrics), folder)
-        return metrics["val_mae"]
+        return cast(float | None, metrics["val_mae"])
     cause, _, details = (folder / FAILURE).read_text("utf-8").partition("\n")
     if not in_sweep:
         sys.exit(f"{details}Error: {cause}")

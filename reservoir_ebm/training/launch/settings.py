@@ -41,7 +41,8 @@ CHECKS: dict[str, Callable[[str, Any], object]] = {
 
 def settings_of(config: DictConfig) -> dict[str, Any]:
     _refuse_unread(config)
-    settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    settings = cast(dict[str, Any], resolved)
     del settings["preset"]
     settings = with_architecture(settings, by_key(HydraConfig.get().overrides.task))
     if "init_from" not in settings:  # with which no epochs only recalibrate
