@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,12 +56,7 @@ class Reservoir(nn.Module):
 
         Give that state to the next call to go on. None starts at rest.
         """
-        if torch.compiler.is_dynamo_compiling() and not captured():
-            # The kernel is faster than thousands of unrolled steps, and needs no compiling.
-            return cast(tuple[Tensor, State], torch.compiler.disable(self.run)(drive, state))
         drive, wanted = self.checked(drive), wants_gradient(drive, state)
-        if captured():
-            return self.advance(drive, state)
         with torch.set_grad_enabled(wanted):
             states, state = self._run(drive, state)
         if wanted and states.numel() and not states.requires_grad:
@@ -162,8 +157,13 @@ class Reservoir(nn.Module):
 
 
 def captured() -> bool:
-    """Whether `torch.export` or `torch.jit.trace` is recording. They see only PyTorch's steps."""
-    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+    """Whether a graph is being recorded, by export, trace or compile. It sees only PyTorch."""
+    return torch.jit.is_tracing() or torch.compiler.is_exporting() or compiling()
+
+
+def compiling() -> bool:
+    """Whether that is `torch.compile`, whose graph stays in this process."""
+    return torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
 
 
 def wants_gradient(*values: Any) -> bool:
@@ -176,7 +176,7 @@ def _finite(values: Tensor) -> bool:
 
     A graph cannot branch on values, so there NaN goes unchecked.
     """
-    if captured() or torch.compiler.is_dynamo_compiling():
+    if captured():
         return True
     return math.isfinite(values.sum().item()) or bool(values.isfinite().all())
 

@@ -1,7 +1,7 @@
 """The liquid state machine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_choice, check_float, check_int, check_range
-from reservoir_ebm.reservoirs.base import Drive, State, wants_gradient
+from reservoir_ebm.reservoirs.base import Drive, State, captured, wants_gradient
 from reservoir_ebm.reservoirs.network import Network
 
 SURROGATE_SLOPE = math.pi  # that of snntorch's default, the arctangent
@@ -28,17 +28,22 @@ class LiquidState(NamedTuple):
     drive: Tensor  # the last input, (batch, inputs), from which the next may cross a level
 
 
+def _step(excess: Tensor) -> Tensor:
+    """1 above zero and 0 elsewhere, with the gradient of an arctangent."""
+    above = (excess > 0).to(excess.dtype)
+    if not wants_gradient(excess):
+        return above
+    smooth = torch.atan(SURROGATE_SLOPE * excess) / math.pi
+    return above + (smooth - smooth.detach())
+
+
 def level_crossings(drive: Tensor, levels: Tensor) -> Tensor:
     """(batch, time, inputs) -> (batch, time, inputs × levels × 2): 1 where a level is crossed.
 
     Channels run by input, then level, then up and down. The first sample crosses nothing. The
     gradient is that of an arctangent in place of each step.
     """
-    excess = drive[..., None] - levels
-    above = (excess > 0).to(drive.dtype)
-    if wants_gradient(drive):
-        smooth = torch.atan(SURROGATE_SLOPE * excess) / math.pi
-        above = above + (smooth - smooth.detach())
+    above = _step(drive[..., None] - levels)
     before, after = above[:, :-1], above[:, 1:]
     events = torch.stack([after * (1 - before), before * (1 - after)], dim=-1).flatten(2)
     return torch.nn.functional.pad(events, (0, 0, min(drive.shape[1], 1), 0))
@@ -177,21 +182,35 @@ class LiquidStateMachine(Network):
         parts.append(self.checked_state(state[-1], drive.shape[0], self.inputs))
         return LiquidState(*(part.to(self.weights) for part in parts))
 
-    def _spike(self, drive: Tensor, state: LiquidState) -> tuple[Tensor, LiquidState]:
-        """The spikes by snntorch, whose surrogate gives their gradient. The reset has none."""
+    def _neurons(self, surrogate: bool) -> Callable[..., tuple[Tensor, Tensor, Tensor]]:
+        """snntorch's `Synaptic` with no reset: (charge, i, v) -> (v > threshold, i, v)."""
+
+        def in_a_graph(charge: Tensor, current: Tensor, potential: Tensor) -> Any:
+            """Which cannot hold the branches on values that snntorch takes."""
+            current = self.synapse_decay * current + charge
+            potential = self.membrane_decay * potential + current
+            return _step(potential - self.threshold), current, potential
+
+        if captured():
+            return in_a_graph
         import snntorch  # slow to import, and the compiled path has no use for it
 
-        drive = drive.to(self.weights.dtype)
-        # snntorch has no refractory period and its reset drops a step of input, so both are here.
-        neurons = snntorch.Synaptic(
+        neurons: torch.nn.Module = snntorch.Synaptic(
             alpha=self.synapse_decay,
             beta=self.membrane_decay,
-            threshold=drive.new_tensor(self.threshold),
-            surrogate_disable=not wants_gradient(drive, state),
+            threshold=self.weights.new_tensor(self.threshold),
+            surrogate_disable=not surrogate,
             reset_mechanism="none",
-        ).to(drive.device)
+        )
         snntorch.SpikingNeuron.instances.remove(neurons)  # or that list keeps them alive for ever
+        return neurons.to(self.weights.device)
 
+    def _spike(self, drive: Tensor, state: LiquidState) -> tuple[Tensor, LiquidState]:
+        """snntorch has no refractory period and its reset drops a step of input, so both are here.
+
+        The spikes get the surrogate's gradient. The reset has none.
+        """
+        drive, neurons = drive.to(self.weights.dtype), self._neurons(wants_gradient(drive, state))
         events = drive
         if self.encoding == "crossings":
             events = level_crossings(torch.cat([state.drive[:, None], drive], 1), self.levels)[

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Self
-from weakref import WeakKeyDictionary
+from typing import Any, Self, cast
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 import torch
@@ -16,13 +16,23 @@ from torch import Tensor
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_choice, check_float, check_int
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.reservoirs.base import MAX_UNITS, Reservoir, captured, describe
+from reservoir_ebm.reservoirs.base import (
+    MAX_UNITS,
+    Drive,
+    Reservoir,
+    State,
+    captured,
+    compiling,
+    describe,
+    wants_gradient,
+)
 from reservoir_ebm.reservoirs.graph import TOPOLOGIES, draw_edges
 
 DRAWING = {"inputs", "units", "density", "topology", "spectral_radius", "input_scale"}
 _BLANK = ContextVar("blank_weights", default=False)
 # Kept outside the modules, so that copying or pickling one carries no compiled code.
 _LAYOUTS: WeakKeyDictionary["Network", tuple[list[Any], Any]] = WeakKeyDictionary()
+_BY_ID: WeakValueDictionary[int, "Network"] = WeakValueDictionary()
 
 
 @contextmanager
@@ -51,6 +61,23 @@ class Network(Reservoir):
         super().__init__(inputs, check_int("units", units, 1, MAX_UNITS))
         self.seed = check_int("seed", seed, 0)
         self._shapes: dict[str, tuple[int, ...]] = {}
+        _BY_ID[id(self)] = self
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call, unused-ignore]
+        _BY_ID[id(self)] = self
+
+    def forward(self, drive: Drive) -> Tensor:
+        """`torch.compile` would take minutes to unroll the steps, so it gets the kernel as one."""
+        if compiling() and isinstance(drive, Tensor) and not wants_gradient(drive):
+            return cast(Tensor, _states(id(self), drive, self.units, self.weights.dtype))
+        return super().forward(drive)
+
+    def run(self, drive: Drive, state: State | None = None) -> tuple[Tensor, State]:
+        """With a state or a gradient, the kernel runs between two compiled graphs."""
+        if compiling():
+            return cast(tuple[Tensor, State], torch.compiler.disable(self.run)(drive, state))
+        return super().run(drive, state)
 
     @classmethod
     def from_weights(cls, recurrent: Any, input_weights: Any, **options: Any) -> Self:
@@ -93,7 +120,7 @@ class Network(Reservoir):
 
     def _compiles(self, drive: Tensor) -> bool:
         """Whether a kernel can take `drive`."""
-        if captured() or torch.compiler.is_dynamo_compiling():
+        if captured():
             return False
         if drive.device != self.weights.device:
             raise InputError(
@@ -190,6 +217,16 @@ class Network(Reservoir):
             self.edges = self.edges.new_zeros(len(edges))
             self.weights = self.weights.new_zeros(len(edges))
         super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+@torch.library.custom_op("reservoir_ebm::states", mutates_args=())
+def _states(network: int, drive: Tensor, units: int, dtype: torch.dtype) -> Tensor:
+    return _BY_ID[network].run(drive)[0].contiguous()
+
+
+@_states.register_fake
+def _(network: int, drive: Tensor, units: int, dtype: torch.dtype) -> Tensor:
+    return drive.new_empty(*drive.shape[:2], units, dtype=dtype)
 
 
 def _dense(name: str, values: Any) -> NDArray[np.float32]:

@@ -1,5 +1,6 @@
 """Reservoirs under torch.export, torch.compile and torch.jit.trace, and on NumPy arrays."""
 
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -45,10 +46,11 @@ def assert_same(states, reservoir, drive):
     torch.testing.assert_close(states, reservoir(drive), atol=1e-4, rtol=0)
 
 
-def test_an_exported_reservoir_follows_a_new_drive_of_any_batch_size(reservoir):
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_reservoir_follows_a_new_drive_of_any_batch_size(reservoir, strict):
     example, drive = drives((2, 6), (3, 6))
     program = torch.export.export(
-        reservoir, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
+        reservoir, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=strict
     )
     assert_same(program.module()(drive), reservoir, drive)
 
@@ -74,7 +76,17 @@ def test_a_compiled_network_trains_through_a_reservoir(reservoir):
         torch.testing.assert_close(
             *(torch.autograd.grad(each.sum(), network[0].weight) for each in results)
         )
-    assert_same(torch.compile(reservoir, backend="aot_eager")(drive), reservoir, drive)
+
+
+def test_a_reservoir_compiles_to_one_graph_that_another_does_not_share(reservoir):
+    torch.compiler.reset()
+    other = deepcopy(reservoir)
+    for name, weights in other.named_buffers():
+        weights *= -1 if name.endswith("input_weights") else 1
+    for one in (reservoir, other):
+        compiled = torch.compile(one, fullgraph=True, backend="aot_eager")
+        for drive in drives((2, 500), (3, 9)):
+            assert_same(compiled(drive), one, drive)
 
 
 def test_an_array_is_taken_as_a_tensor_is(reservoir):
