@@ -8,7 +8,7 @@ from reservoir_ebm.datasets import Noise, Segment
 from reservoir_ebm.training.fine_tuning import gain_over, recalibrate
 from reservoir_ebm.zoo import load
 
-PAGE = Path(__file__).parents[3] / "docs" / "fine-tuning.md"
+PAGE = Path(__file__).parents[3] / "docs" / "training.md"
 QUICK = """
     trainer.max_epochs=1 sampler.batches=[2,1,1] calibration.gaps=12 logger=none
     trainer.enable_progress_bar=false
