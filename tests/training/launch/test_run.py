@@ -1,7 +1,9 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -88,6 +90,16 @@ def test_the_score_before_training_is_that_of_a_run_that_learns_nothing(train, p
     idle = train(tmp_path, "optimizer.lr=0").contents()["metrics"]
     assert plain["metrics"]["mae_untrained"] == pytest.approx(idle["mae"], rel=1e-5)
     assert plain["metrics"]["mae"] != pytest.approx(idle["mae"], rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+def test_the_pages_own_trainer_goes_on_from_a_checkpoint(finished, tmp_path, monkeypatch):
+    page = Path(__file__).parents[3] / "docs" / "training.md"
+    (example,) = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(finished.folder, "outputs/first")
+    exec(example.replace("Noise())", "Noise(), window=64, stride=256)"), names := {})
+    assert names["module"].global_step > 0
 
 
 def test_tensorboard_gets_losses_baselines_rates_settings_and_pictures(finished):
