@@ -20,6 +20,7 @@ import yaml
 from reservoir_ebm.datasets import nsrdb
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.runs.settings import by_key
+from reservoir_ebm.training.launch.isolation import INTERRUPTED
 from reservoir_ebm.zoo.catalogue import MODELS
 
 VARIANTS = [name for name in MODELS if name != "default"]
@@ -88,4 +89,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except KeyboardInterrupt:  # the command that was running has said how to go on
+        sys.exit(INTERRUPTED)
