@@ -28,7 +28,8 @@ class Vector(types.Type):
 
     def __init__(self, dtype: Any, width: int, rows: int = 1) -> None:
         self.dtype, self.width, self.rows = dtype, width, rows
-        super().__init__(f"Vector({dtype}, {width}, {rows})")  # type: ignore[no-untyped-call, unused-ignore]
+        name = f"Vector({dtype}, {width}, {rows})"
+        super().__init__(name)  # type: ignore[no-untyped-call, unused-ignore]
 
 
 @register_model(Vector)
