@@ -28,17 +28,15 @@ class Vector(types.Type):
 
     def __init__(self, dtype: Any, width: int, rows: int = 1) -> None:
         self.dtype, self.width, self.rows = dtype, width, rows
-        name = f"Vector({dtype}, {width}, {rows})"
-        super().__init__(name)  # type: ignore[no-untyped-call, unused-ignore]
+        super().__init__(f"Vector({dtype}, {width}, {rows})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         row = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.width)
-        super().__init__(
-            manager, vector, ir.ArrayType(row, vector.rows) if vector.rows > 1 else row
-        )
+        held = ir.ArrayType(row, vector.rows) if vector.rows > 1 else row
+        super().__init__(manager, vector, held)  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def _split(builder: Any, value: Any) -> list[Any]:
