@@ -5,16 +5,18 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Signal, Spans
 from reservoir_ebm.core.spans import find_spans
-from reservoir_ebm.recordings.table.packed import PackedText, PackedTimes
 from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import DEFAULT, KINDS, kind_of
+
+if TYPE_CHECKING:
+    from polars import Series
 
 FILL_STATUSES = ("reliable", "uncertain")
 SUSPECT_STATUSES = ("flat", "clipped", "lead_off", "artefact", "marked")
@@ -189,12 +191,8 @@ class Column(NamedTuple):
     """A table's column that is no signal: time or text, one cell per sample."""
 
     heading: str
-    cells: PackedTimes | PackedText  # with NaN or "" where there is nothing
+    cells: "Series | Signal"  # null or NaN where there is nothing
     is_time: bool
-
-    @classmethod
-    def of_times(cls, heading: str, times: Signal) -> "Column":
-        return cls(heading, PackedTimes(times), True)
 
 
 @dataclass

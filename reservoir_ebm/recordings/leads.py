@@ -14,6 +14,7 @@ from reservoir_ebm.signals.kinds import DEFAULT, OTHER, says_about_a_signal
 from reservoir_ebm.signals.units import VOLTS, standard_unit
 from reservoir_ebm.signals.words import has_word, words
 
+LOOK = 1 << 17  # rows that show what a column is
 FLAG_LEVELS = 4
 FIRST_LOOK = 1000  # samples, in which most waves show more levels than that
 SLOW_CHANGES = 0.02  # a heart rate or battery level changes on fewer rows than this
@@ -146,7 +147,7 @@ def _is_lively(values: Signal) -> bool:
 
 def steps(values: Signal) -> Signal:
     """From each value to the next, over enough of a column to tell what it is."""
-    head = values[:CHUNK]
+    head = values[:LOOK]
     return np.diff(head if (known := np.isfinite(head)).all() else head[known])
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -176,20 +175,18 @@ def _convert(contents: FileContents, kind: str) -> list[str]:
 
         contents.annotations, failed = decode_annotation_files(contents)
         left_out += failed
-    if kind != "table":
-        contents.annotations = list(contents.annotations)
-        for column in contents.columns[contents.timed :]:
-            if column.is_time and not any(islice(column.cells, 1, None)):
-                continue  # only the start, which is kept
-            if column.is_time or kind == "NumPy":
-                left_out.append(f"the column {column.heading}")
-                continue
-            cells = column.cells[:]
-            changes = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]) & (cells != ""))
-            if len(changes) > max(100, 10 * contents.frames / contents.frame_rate):
-                left_out.append(f"the column {column.heading}, whose text changes too often")
-                continue
-            contents.annotations += [
-                Annotation(row / contents.frame_rate, None, cells[row]) for row in changes.tolist()
-            ]
+    for column in contents.columns[contents.timed :] if kind != "table" else ():
+        import polars as pl
+
+        cells = pl.Series(column.cells)
+        changes = (cells.is_not_null() & cells.ne_missing(cells.shift())).arg_true()
+        if column.is_time and changes.to_list() == [0]:
+            continue  # only the start, which is kept
+        if column.is_time or kind == "NumPy":
+            left_out.append(f"the column {column.heading}")
+        elif len(changes) > max(100, 10 * contents.frames / contents.frame_rate):
+            left_out.append(f"the column {column.heading}, whose text changes too often")
+        else:
+            notes = [Annotation(row / contents.frame_rate, None, cells[row]) for row in changes]
+            contents.annotations = contents.annotations + notes
     return left_out

@@ -1,6 +1,6 @@
 """Where each row of a file lies on an even grid of samples."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -36,22 +36,11 @@ class SampleGrid:
     overruled: bool = False  # they give another rate, which an ECG could have
     notes: tuple[str, ...] = ()
 
-    def spread(self, cells: NDArray) -> NDArray:
-        """(rows,) -> (samples,), with NaN or "" for each lost sample."""
-        if not len(self.lost):
-            return cells
-        placed = np.empty(len(cells) + self.lost.sum(), cells.dtype)
-        at = 0
-        for part, lost in zip(np.split(cells, self.before), [*self.lost, 0], strict=True):
-            placed[at : at + len(part)] = part
-            at += len(part) + lost
-            placed[at - lost : at] = np.nan if cells.dtype.kind == "f" else ""
-        return placed
-
-    def within(self, rows: slice) -> "SampleGrid":
-        """For these rows alone."""
-        first, end = np.searchsorted(self.before, [rows.start, rows.stop])
-        return replace(self, before=self.before[first:end] - rows.start, lost=self.lost[first:end])
+    def spread(self, values: Signal) -> Signal:
+        """(rows,) -> (samples,), with NaN for each lost sample."""
+        return (
+            np.insert(values, self.before.repeat(self.lost), np.nan) if len(self.lost) else values
+        )
 
     def samples_of(self, rows: Rows) -> Rows:
         """Where these rows are on the grid."""
@@ -59,16 +48,13 @@ class SampleGrid:
             rows + np.append(0, np.cumsum(self.lost))[np.searchsorted(self.before, rows, "right")]
         )
 
-    def gaps(self) -> list[slice]:
-        """Where the lost samples are on the grid."""
-        stops = self.before + np.cumsum(self.lost)
-        return [slice(int(b - n), int(b)) for b, n in zip(stops, self.lost, strict=True)]
+    def lost_samples(self) -> tuple[Rows, Rows]:
+        """Where each is on the grid, and where the next row is."""
+        lost = self.before.repeat(self.lost) + np.arange(self.lost.sum())
+        return lost, self.samples_of(self.before).repeat(self.lost)
 
     def complete(self, timestamps: Signal, decimals: int | None = None) -> None:
         """Give each lost sample of a spread column its time, counted back from the next row."""
-        for gap in self.gaps():
-            times = (
-                timestamps[gap.stop]
-                - np.arange(gap.stop - gap.start, 0, -1) / self.fs / self.unit_s
-            )
-            timestamps[gap] = times if decimals is None else times.round(decimals)
+        lost, stops = self.lost_samples()
+        times = timestamps[stops] - (stops - lost) / self.fs / self.unit_s
+        timestamps[lost] = times if decimals is None else times.round(decimals)

@@ -71,7 +71,7 @@ def read_matlab(path: Path, request: Request) -> FileContents:
         fs = _read_info(path.with_suffix(".info"), contents)
     times = place_columns(path, contents, request, fs)
     contents.channels = [c for c in channels if not any(c is time for time in times)]
-    contents.columns = [Column.of_times(time.name, time.values) for time in times]
+    contents.columns = [Column(time.name, time.values, True) for time in times]
     return contents
 
 

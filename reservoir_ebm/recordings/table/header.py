@@ -1,23 +1,21 @@
 """What the lines above a table say of its columns: their names and units."""
 
+import datetime as dt
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
-from reservoir_ebm.core.export import FORMULA
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.table.headings import split_heading
-from reservoir_ebm.recordings.table.layout import (
-    ONE_COLUMN,
-    SPACES,
-    Layout,
-    is_value,
-)
+from reservoir_ebm.recordings.table.layout import Layout, is_empatica, is_value
 from reservoir_ebm.recordings.table.settings import Sidecar, stated_rate
+from reservoir_ebm.recordings.table.text import ONE_COLUMN, SPACES
 from reservoir_ebm.signals.kinds import is_impersonal, says_ecg, says_time, says_wave
 from reservoir_ebm.signals.units import VOLTS, is_unit, standard_unit
 from reservoir_ebm.signals.words import words
 
 NEAR = 8  # lines above the data, among which its headings are
+GUARDED = r"^'([-=+@\t\r])"  # how `core.export.as_text` leaves what looks like a formula
 _KEY = re.compile(
     r"(?i)\W*(?:(?:patient|subject|first|last)\W*)?"
     r"(?:name|patient|subject|lead|ableitung|units?|einheit|unit[eéà]|unidad|eenheid|device|dob|.*birth.*|geburt.*)\W*"
@@ -38,12 +36,12 @@ class Header:
     aliases: tuple[str, ...] = ()  # the headings, where the lines above give better names
 
 
-def from_text(cell: str) -> str:
-    """The reverse of `core.export.as_text`."""
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
-
-
-def find_header(layout: Layout) -> Header:
+def find_header(layout: Layout, path: Path) -> Header:
+    if len(layout.above) == 2 and is_empatica(top := [*map(layout.split, layout.above)]):
+        (start, *_), (rate, *_) = top  # and only the file's name says what the signal is
+        start = start if ":" in start else str(dt.datetime.fromtimestamp(float(start), dt.UTC))
+        name = re.findall("BVP|ACC|EDA|TEMP|HR", path.stem.upper())[-1:]
+        return Header(name * layout.width, [], [start, f"Sample rate: {float(rate)} Hz"])
     lines = [
         line for line in layout.above if re.search(r"\w", line) and not line.startswith("sep=")
     ]
@@ -68,7 +66,7 @@ def find_header(layout: Layout) -> Header:
         units = [*volts] * width if len(volts) == 1 and width <= 2 else []
     if len(headings) == width - 1 > 1 and _numbers_its_rows(layout):  # as R does
         headings = ["", *headings]
-    return Header([from_text(heading) for heading in headings], units, rest)
+    return Header([re.sub(GUARDED, r"\1", heading) for heading in headings], units, rest)
 
 
 def named_by(sidecar: Sidecar, header: Header, layout: Layout) -> Header:

@@ -1,17 +1,24 @@
 """How a table of text is laid out: its separator, and where its data start."""
 
-import csv
 import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.table.headings import split_heading
-from reservoir_ebm.recordings.table.text import IN_ONE_ROW, MAX_LINE, TableText
+from reservoir_ebm.recordings.table.text import (
+    IN_ONE_ROW,
+    MAX_LINE,
+    ONE_COLUMN,
+    SPACES,
+    TableText,
+    split,
+)
 from reservoir_ebm.signals.kinds import says_time, says_wave
 
 HEAD_LINES = 1500
@@ -19,10 +26,11 @@ TITLE_LINES = 20  # within which a header shows that the numbers above it were n
 UNLIKE = 5  # times the range of the next few samples
 MAX_COLUMNS = 1024
 MAX_DAMAGED = 0.1  # share of lines with control codes, in a file that is text all the same
-ONE_COLUMN, SPACES = "\x1f", r"\s+"
 
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
-NO_VALUE = re.compile(r"(?i)|[-+]?(?:nan|inf\w*)|na|n/a|null|none|missing|[-?.!*]+|#[A-Z/0]+[!?]?")
+NO_VALUE = re.compile(
+    r"|[-+]?(?:nan|inf\w*)|na|n/a|null|none|missing|[-?.!*]+|#[A-Z/0]+[!?]?", re.I
+)
 RULE = re.compile(r"[-=_*]+")  # drawn under a header
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x19]")
 _MANY_IN_A_CELL = re.compile(r"""["\[](?: ?[-+]?[\d.]+[,; ]){20}""")
@@ -57,13 +65,6 @@ class Layout:
 
     def split(self, line: str) -> list[str]:
         return split(line, self.separator, self.quote)
-
-
-def split(line: str, separator: str, quote: str = '"') -> list[str]:
-    if separator == SPACES:
-        line, separator = " ".join(line.split()), " "
-    cells = next(csv.reader([line], delimiter=separator, quotechar=quote, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
 
 
 def plain_digits(cell: str) -> str:
@@ -114,20 +115,27 @@ def find_layout(text: TableText) -> Layout:
             f"{path} has no column of numbers: its lines{example} hold none that are plain."
         )
     cells = [split(line, separator, quote) for line in lines]
-    first = _first_row(cells, columns)
+    first = 2 if is_empatica(cells) else _first_row(cells, columns)
     numbers = [cell for row in rows for cell in row if NUMBER.fullmatch(cell)]
     commas = sum("," in cell for cell in numbers) > sum("." in cell for cell in numbers)
     decimal = "," if commas and separator != "," else "."
     return Layout(separator, quote, decimal, lines[:first], cells[first:], columns)
 
 
+def is_empatica(rows: list[list[str]]) -> bool:
+    """True if each column opens with one start, in Unix time or as a date, and one rate."""
+    start, rate, sample = ({*row} for row in [*rows, [], []][:3])
+    is_start = [bool(re.fullmatch(r"[12]\d{9}(\.\d*)?|\d{4}-.*:.*", cell)) for cell in start]
+    are_others = all(re.fullmatch(r"-?\d{1,6}(\.\d*)?", cell) for cell in rate | sample)
+    return is_start == [True] and len(rate) == 1 and are_others
+
+
 def _head(text: TableText) -> list[str]:
     """The first lines: enough of them to hold some data, however many are empty."""
-    block = next(text.raw_blocks(), "").lstrip("\ufeff").removesuffix("\n")
-    lines, with_digits = [], 0
-    for line in block.split("\n", 100 * HEAD_LINES)[: 100 * HEAD_LINES]:
-        lines.append(line)
-        if (with_digits := with_digits + any(map(str.isdigit, line))) == HEAD_LINES:
+    block, lines, with_digits = next(text.blocks(), ""), [], 0
+    for found in islice(re.finditer(r"(?m)^(?=.|\n).*", block or "\n"), 100 * HEAD_LINES):
+        lines.append(found[0])
+        if (with_digits := with_digits + bool(re.search(r"\d", found[0]))) == HEAD_LINES:
             break
     damaged = [_CONTROL.search(line) is not None for line in lines]
     if np.mean(damaged) > MAX_DAMAGED:

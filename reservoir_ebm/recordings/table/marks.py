@@ -4,12 +4,12 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
+from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.grid import SampleGrid
+from reservoir_ebm.recordings.clock.grid import Rows, SampleGrid
 from reservoir_ebm.recordings.contents import FILL_STATUSES, SUSPECT_STATUSES, Mark
-from reservoir_ebm.recordings.table.cells import Cells, Lines, to_number
+from reservoir_ebm.recordings.table.cells import MEASURED_WORD, Cells, to_numbers
 from reservoir_ebm.recordings.table.headings import split_heading
 from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import kinds_named
@@ -17,7 +17,6 @@ from reservoir_ebm.signals.words import words
 
 COMPANIONS = ("fill", "lower", "upper")
 KIND = "kind"  # a further one, whose first cell gives a kind that the lead's name does not
-MEASURED_WORD = "measured"
 _STATUSES = {*FILL_STATUSES, *SUSPECT_STATUSES, MEASURED_WORD, "left_open"}
 
 
@@ -51,15 +50,15 @@ def _nearest(position: int, wanted: list[bool]) -> int | None:
 
 
 def read_marks(
-    path: Path, companions: dict[str, Cells], grid: SampleGrid, lines: Lines
+    path: Path, companions: dict[str, Cells], grid: SampleGrid, lines: Rows
 ) -> list[Mark]:
     """The marks, from columns that were read as words and with no word for a measured sample."""
     column = companions["fill"]
-    rows, statuses = column.word_rows, np.strings.lower(column.words)
+    rows, statuses = column.word_rows, column.words.str.to_lowercase()
     samples = grid.samples_of(rows)
-    changes = (np.diff(samples, prepend=-2) != 1) | (statuses != np.roll(statuses, 1))
+    changes = (np.diff(samples, prepend=-2) != 1) | statuses.ne_missing(statuses.shift()).to_numpy()
     firsts = np.flatnonzero(changes).tolist()
-    marks = []
+    marks, bounds = [], [_numbers(companions.get(kind), rows) for kind in COMPANIONS[1:]]
     for first, end in pairwise([*firsts, len(rows)]):
         if (status := statuses[first]) not in _STATUSES:
             raise InputError(
@@ -67,22 +66,21 @@ def read_marks(
                 f"{column.heading!r} does not say whether the sample was measured. Correct it."
             )
         if status in FILL_STATUSES + SUSPECT_STATUSES:
-            bounds = [_numbers(companions.get(kind), rows[first:end]) for kind in COMPANIONS[1:]]
+            lower, upper = (bound[first:end] for bound in bounds)
             marks.append(
-                Mark(int(samples[first]), int(samples[end - 1]) + 1, status, None, *bounds)
+                Mark(int(samples[first]), int(samples[end - 1]) + 1, status, None, lower, upper)
             )
     return marks
 
 
 def read_kind(companions: dict[str, Cells]) -> KindName | None:
-    said = companions[KIND].words[:1].tolist() if KIND in companions else []
+    said = companions[KIND].words[:1].to_list() if KIND in companions else []
     return kinds_named(said, 1)[0].name if said else None
 
 
-def _numbers(cells: Cells | None, rows: NDArray[np.int64]) -> NDArray[np.float64] | None:
-    if cells is None:
-        return None
-    first, end = np.searchsorted(cells.word_rows, [rows[0], rows[-1] + 1])
-    if end - first != len(rows):
-        return None
-    return np.array([to_number(word) for word in cells.words[first:end].tolist()])
+def _numbers(cells: Cells | None, rows: Rows) -> Array:
+    numbers = np.full(len(rows), np.nan)
+    if cells:
+        _, here, there = np.intersect1d(rows, cells.word_rows, True, return_indices=True)
+        numbers[here] = to_numbers(cells.words)[there]
+    return numbers

@@ -5,28 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Mask, Signal
+from reservoir_ebm.core.arrays import Indices, Mask, Signal
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.evidence import Evidence
 from reservoir_ebm.recordings.clock.grid import SampleGrid
 from reservoir_ebm.recordings.clock.jumps import mean_period
-from reservoir_ebm.recordings.clock.placing import (
-    TooCoarseError,
-    place_rows,
-    place_unstamped,
-)
+from reservoir_ebm.recordings.clock.placing import TooCoarseError, place_rows, place_unstamped
 from reservoir_ebm.recordings.contents import Channel, Column, FileContents, Request
 from reservoir_ebm.recordings.leads import left_for_its_rate, pick_leads, steps
-from reservoir_ebm.recordings.table.cells import Cells, Lines, read_columns
-from reservoir_ebm.recordings.table.header import Header, find_header, from_text, named_by
+from reservoir_ebm.recordings.table.cells import Cells, read_columns
+from reservoir_ebm.recordings.table.header import GUARDED, Header, find_header, named_by
 from reservoir_ebm.recordings.table.layout import find_layout
-from reservoir_ebm.recordings.table.marks import (
-    MEASURED_WORD,
-    find_companions,
-    read_kind,
-    read_marks,
-)
-from reservoir_ebm.recordings.table.packed import TEXT, PackedText
+from reservoir_ebm.recordings.table.marks import find_companions, read_kind, read_marks
 from reservoir_ebm.recordings.table.rates import at_own_rate, own_rows
 from reservoir_ebm.recordings.table.rows import (
     copies,
@@ -38,6 +28,7 @@ from reservoir_ebm.recordings.table.rows import (
 )
 from reservoir_ebm.recordings.table.settings import read_sidecar, stated_rate
 from reservoir_ebm.recordings.table.spelling import check_spelling
+from reservoir_ebm.recordings.table.stamps import spread
 from reservoir_ebm.recordings.table.text import TableText
 from reservoir_ebm.recordings.table.time import TimeColumn, add_times, find_counter, find_times
 from reservoir_ebm.signals.kinds import DEFAULT, KINDS, heart_kind, says_ecg, says_time
@@ -53,37 +44,23 @@ class _Table:
     path: Path
     columns: list[Cells]
     times: list[TimeColumn]
-    lines: Lines
+    lines: Indices
 
     @property
     def clock(self) -> TimeColumn | None:
         return self.times[0] if self.times else None
 
     def keep(self, rows: Mask) -> None:
-        if rows.all():
-            return
-        first, count = int(rows.argmax()), np.count_nonzero(rows)
-        kept = slice(first, first + count) if rows[first : first + count].all() else rows
-        for time in self.times:
-            if time.stamps.timestamps is not time.cells.numbers:
-                time.stamps = replace(time.stamps, timestamps=time.stamps.timestamps[kept])
-        shared = [time for time in self.times if time.stamps.timestamps is time.cells.numbers]
-        for cells in self.columns:
-            cells.keep(rows, kept)
-        for time in shared:
-            time.stamps = replace(time.stamps, timestamps=time.cells.numbers)
-        if isinstance(kept, slice):
-            self.lines = self.lines[kept]
-        elif isinstance(self.lines, range):
-            self.lines = np.arange(self.lines.start, self.lines.stop, dtype=np.int32)[kept]
-        else:
-            self.lines = self.lines[kept]
+        if not rows.all():
+            self.lines = self.lines[rows]
+            for cells in self.columns:
+                cells.keep(rows)
 
 
 def read_table(path: Path, request: Request, text: TableText | None = None) -> FileContents:
-    text = text or TableText.of(path)
+    text = text or TableText(path, lambda: path.open("rb"))
     layout = find_layout(text)
-    header, contents = find_header(layout), FileContents("table", 0.0, [], [path])
+    header, contents = find_header(layout, path), FileContents("table", 0.0, [], [path])
     if sidecar := read_sidecar(path):
         header, contents.task_start_s = named_by(sidecar, header, layout), sidecar.start_s
         contents.left_out += [f"the sidecar's StartTime, {sidecar.start_s:g} s"] * bool(
@@ -92,15 +69,16 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
         contents.files += sidecar.files
     companions = find_companions(header.headings, layout.sample)
     aside = {position for some in companions.values() for position in some.values()}
-    columns = read_columns(text, layout, header, dict.fromkeys(aside, MEASURED_WORD))
+    columns = read_columns(text, layout, header, aside)
     times = find_times(path, [cells for cells in columns if cells.position not in aside])
-    if text.zeroed_lines and not times:
-        raise _zeroed(text)
     aside |= {time.cells.position for time in times}
     others = [cells for cells in columns if cells.position not in aside]
     top = len(layout.above) + 1
-    table = _Table(path, columns, times, range(top, top + len(columns[0].numbers)))
+    table = _Table(path, columns, times, np.arange(top, top + len(columns[0].numbers)))
     _keep_samples(table, others, header, [layout.split(line) for line in layout.above], contents)
+    zeroed = [line for line in text.zeroed_lines if line < table.lines[-1]]  # else unused space
+    if zeroed and not times:
+        raise _zeroed(path, zeroed[0])
 
     numeric = [c for c in others if c.count > len(c.words) / 20 or says_ecg(c.name)]
     if not numeric:
@@ -139,11 +117,11 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     grid, at_other_rates = _place(
         table, evidence, leads, signals, in_step, bool(companions), contents
     )
-    if text.zeroed_lines:
-        if not len(grid.before):
-            raise _zeroed(text)
-        line = text.zeroed_lines[0]
-        contents.notes.append(f"line {line} is damaged by NUL bytes; the rows lost there are a gap")
+    if zeroed and not len(grid.before):
+        raise _zeroed(path, zeroed[0])
+    contents.notes += [
+        f"line {n} is damaged by NUL bytes; the rows lost there are a gap" for n in zeroed[:1]
+    ]
     contents.frame_rate, contents.overruled = grid.fs, grid.overruled
     contents.notes += grid.notes
     add_times(contents, times, grid, header.rest)
@@ -159,9 +137,8 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     contents.leads = [signals.index(cells) for cells in leads]
     contents.timed &= all(channel.per_frame == 1 for channel in contents.channels)
     for cells in (cells for cells in others if cells not in signals):
-        cells.words = np.array([from_text(word) for word in cells.words.tolist()], TEXT)
-        spread = (grid.within(rows).spread(block) for rows, block in cells.text().blocks())
-        contents.columns.append(Column(cells.heading or cells.name, PackedText(spread), False))
+        words = spread(cells.text().str.replace(GUARDED, "$1"), grid)
+        contents.columns.append(Column(cells.heading or cells.name, words, False))
     for channel in contents.channels:
         if channel.name.lower() == CARDIAC and not (channel.is_lead or channel.stated_kind):
             channel.stated_kind = heart_kind(channel.values, contents.rate(channel))
@@ -177,7 +154,7 @@ def _keep_samples(
 ) -> None:
     """Drop the rows that are no samples, or that came twice."""
     path, clock = table.path, table.clock
-    timestamps = clock.stamps.timestamps if clock else None
+    timestamps = clock.cells.numbers if clock else None
     rows = sample_rows(path, table.columns, table.times)
     again = repeated_headers(path, table.columns[0], above, timestamps, table.lines)
     if not clock and rows[again].any():
@@ -190,7 +167,7 @@ def _keep_samples(
     contents.details = header.rest + ["remarks"] * remarks
     table.keep(rows)
     refuse_stacked(path, others)
-    if clock and len(twice := copies(clock.stamps.timestamps, others)):
+    if clock and len(twice := copies(clock.cells.numbers, others)):
         contents.notes.append(
             f"rows that repeat an earlier one in time and value were read once: {len(twice):,}, "
             f"from line {table.lines[twice[0]]}"
@@ -198,7 +175,7 @@ def _keep_samples(
         once = np.ones(len(table.lines), dtype=bool)
         once[twice] = False
         table.keep(once)
-    if clock and (early := first_out_of_order(clock.stamps.timestamps)):
+    if clock and (early := first_out_of_order(clock.cells.numbers)):
         contents.notes.append(
             f"line {table.lines[early]} is out of order by its time; rows are taken as they stand, "
             "so sort them if the time is right"
@@ -256,7 +233,7 @@ def _place(
     own = own_rows(
         [cells.numbers for cells in in_step],
         list(rest.values()),
-        clock.stamps.timestamps if clock else None,
+        clock.cells.numbers if clock else None,
     )
     if own is None:
         evidence.signal = max(leads, key=lambda cells: cells.count).numbers
@@ -265,11 +242,11 @@ def _place(
                 [c for c in table.columns if c not in in_step], table.times
             )
         return _grid(clock, evidence, len(table.lines)), {}
-    texts = [c for c in table.columns if len(c.words) and not (c.count or c.packed or is_ours)]
+    texts = [c for c in table.columns if len(c.words) and not (c.count or is_ours)]
     if [cells for cells in texts if not cells.lift_words(own)]:
         contents.left_out.append("some of the text on rows that hold no sample of the leads")
     row_fs, evidence.stated_fs = evidence.stated_fs, None
-    timestamps = clock.stamps.timestamps if clock else np.arange(len(own), dtype=float)
+    timestamps = clock.cells.numbers if clock else np.arange(len(own), dtype=float)
     table.keep(own)
     evidence.signal = leads[0].numbers
     if clock and not clock.is_index:
@@ -286,19 +263,19 @@ def _place(
 def _grid(clock: TimeColumn | None, evidence: Evidence, size: int) -> SampleGrid:
     rate = evidence.known_fs
     if clock and clock.is_index and rate:
-        grid = place_rows(clock.stamps.timestamps, replace(evidence, counter=None), 1 / rate)
+        grid = place_rows(clock.cells.numbers, replace(evidence, counter=None), 1 / rate)
         return replace(grid, as_stamped=False)
     if clock and not clock.is_index:
         try:
-            return place_rows(clock.stamps.timestamps, evidence, clock.stamps.unit_s)
+            return place_rows(clock.cells.numbers, evidence, clock.unit_s)
         except TooCoarseError:
-            if not (evidence.fs or (rate and not steps(clock.stamps.timestamps).any())):
+            if not (evidence.fs or (rate and not steps(clock.cells.numbers).any())):
                 raise
     return place_unstamped(evidence, size)
 
 
-def _zeroed(text: TableText) -> InputError:
+def _zeroed(path: Path, line: int) -> InputError:
     return InputError(
-        f"{text.path}, line {text.zeroed_lines[0]}: the file is damaged by a block of NUL bytes, "
+        f"{path}, line {line}: the file is damaged by a block of NUL bytes, "
         "and no time shows how many rows it replaced. Copy the file again, or split it there."
     )

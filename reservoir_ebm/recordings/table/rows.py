@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.core.arrays import Mask, Signal
+from reservoir_ebm.core.arrays import Indices, Mask, Signal
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.timestamps import is_last_digit
 from reservoir_ebm.recordings.leads import steps
 from reservoir_ebm.recordings.limits import extremes
-from reservoir_ebm.recordings.table.cells import Cells, Lines
+from reservoir_ebm.recordings.table.cells import Cells
 from reservoir_ebm.recordings.table.headings import says_channel
 from reservoir_ebm.recordings.table.time import TimeColumn
 from reservoir_ebm.signals.kinds import says_ecg
@@ -21,20 +21,20 @@ HEAD = 5000  # rows that show how a table is built
 MAX_PACKET = 128  # rows
 MAX_LABELS = 64
 MAX_TOTALS = 5  # rows below the last stamp
-MAX_WORDS = 100_000
 NEXT = 50  # rows that show what the samples near a row are like
 
 
-def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> NDArray[np.bool_]:
+def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> Mask:
     """Which rows are samples, and not empty lines, remarks or a footer."""
     numbered = np.zeros(len(columns[0].numbers), dtype=bool)
+    columns = [c for c in columns if not any(t.cells is c and t.is_text for t in times)]
     for cells in columns:
         numbered |= ~np.isnan(cells.numbers)
-    if times and (stamped := ~np.isnan(times[0].stamps.timestamps)).sum() > numbered.sum() / 2:
+    if times and (stamped := ~np.isnan(times[0].cells.numbers)).sum() > numbered.sum() / 2:
         rows = numbered | stamped
         for time in times:  # a word below the last stamp heads a row of totals
             worded = time.cells.word_rows[time.cells.real_words()]
-            last = len(rows) - 1 - np.isnan(time.stamps.timestamps[::-1]).argmin()
+            last = len(rows) - 1 - np.isnan(time.cells.numbers[::-1]).argmin()
             below = worded[worded > last]
             if numbered[below].sum() <= MAX_TOTALS:
                 rows[below] = False
@@ -42,7 +42,7 @@ def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> ND
     held = numbered.copy()
     for cells in columns:
         no_value = np.flatnonzero(~cells.real_words())
-        ruled = np.strings.startswith(cells.words[no_value], "--")
+        ruled = cells.words.gather(no_value).str.starts_with("--").to_numpy()
         held[cells.word_rows[no_value[~ruled]]] = True
     if not held.any():
         raise InputError(f"{path} holds no samples.")
@@ -74,15 +74,15 @@ def _without_counts(rows: Mask, columns: list[Cells], *, unstamped: bool) -> Mas
 
 
 def repeated_headers(
-    path: Path, first: Cells, above: list[list[str]], timestamps: Signal | None, lines: Lines
-) -> NDArray[np.int64]:
+    path: Path, first: Cells, above: list[list[str]], timestamps: Signal | None, lines: Indices
+) -> Indices:
     """The rows that begin as a line above the table does. Refuses a second recording."""
     keys = {row[0] for row in above if row and re.search(r"[^\W\d]{2}", row[0])}
-    found = [n for n, word in enumerate(first.words[:MAX_WORDS].tolist()) if word in keys]
+    found = first.words.is_in(keys).to_numpy()
     rows = first.word_rows[found]
     for row in rows[:MAX_LABELS].tolist():
         if timestamps is None:
-            is_new = len(set(first.words[found].tolist())) > 1  # settings, and not only headings
+            is_new = first.words.filter(found).n_unique() > 1  # settings, and not only headings
         else:
             is_new = extremes(timestamps[row:][:NEXT])[0] < extremes(timestamps[:row][-NEXT:])[0]
         if (
@@ -100,7 +100,11 @@ def repeated_headers(
 def refuse_stacked(path: Path, columns: list[Cells]) -> None:
     """Refuse a table whose channels take turns in one column, which would read as one signal."""
     for cells in columns:
-        labels = cells.words[:HEAD] if len(cells.words) > cells.count else cells.numbers[:HEAD]
+        labels = (
+            cells.words[:HEAD].to_numpy()
+            if len(cells.words) > cells.count
+            else cells.numbers[:HEAD]
+        )
         distinct, counts = np.unique(labels, return_counts=True)
         if not 1 < len(distinct) <= MAX_LABELS or np.mean(labels[1:] != labels[:-1]) < 0.02:
             continue
@@ -135,11 +139,9 @@ def refuse_packets(path: Path, columns: list[Signal]) -> None:
         )
 
 
-def copies(timestamps: Signal, columns: list[Cells]) -> NDArray[np.intp]:
+def copies(timestamps: Signal, columns: list[Cells]) -> Indices:
     """The rows that were sent twice, in time and values, if those are all that hold time back."""
     none = np.empty(0, dtype=np.intp)
-    if np.count_nonzero(timestamps[1:] <= timestamps[:-1]) > len(timestamps) / 4:
-        return none
     if np.all(timestamps[1:] > timestamps[:-1]) or not len(usual := steps(timestamps)):
         return none
     reached = np.fmax.accumulate(np.nan_to_num(timestamps, nan=-np.inf))

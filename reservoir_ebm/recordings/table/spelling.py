@@ -5,22 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
+from reservoir_ebm.core.arrays import Indices
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.limits import extremes
-from reservoir_ebm.recordings.table.cells import Cells, Lines
+from reservoir_ebm.recordings.table.cells import Cells
 from reservoir_ebm.recordings.table.layout import Layout
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+")
 
 
-def check_spelling(path: Path, layout: Layout, cells: Cells, lines: Lines) -> None:
+def check_spelling(path: Path, layout: Layout, cells: Cells, lines: Indices) -> None:
     """Refuse numbers that would be misread, or taken for missing samples and painted over."""
-    words = cells.words[:100_000].tolist()
-    odd = {word: row for row, word in reversed(list(enumerate(words))) if re.search(r"\d", word)}
-    if len(odd) > max(5, len(lines) / 10_000):
-        word = min(odd, key=odd.__getitem__)
+    odd = cells.words.str.contains(r"\d")
+    if cells.words.filter(odd).n_unique() > max(5, len(lines) / 10_000):
+        first = odd.arg_true()[0]
         raise InputError(
-            f"{path}, line {lines[cells.word_rows[odd[word]]]}: {word[:40]!r} in the column "
+            f"{path}, line {lines[cells.word_rows[first]]}: {cells.words[first][:40]!r} in the column "
             f"{cells.name!r} is not a plain number, nor are many more. Save the column as numbers, "
             "with no units, brackets or thousands separators and the minus sign in front, "
             "or dates as 2024-03-09 10:00:00.004."

@@ -3,36 +3,38 @@
 import datetime as dt
 import re
 import warnings
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+import polars as pl
 
-from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.arrays import Array, Signal
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.recordings.clock.grid import SampleGrid
 from reservoir_ebm.recordings.limits import extremes
-from reservoir_ebm.recordings.table.cells import LONG_COUNT
 from reservoir_ebm.recordings.table.layout import DATE, PACKED, TIME_OF_DAY, is_value
-from reservoir_ebm.recordings.table.packed import TEXT, PackedText
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?( ?(?:Z|[-+]\d\d(?::?\d\d)?))?")
+LONG_COUNT = re.compile(r"\d{16,19}")  # nanoseconds, which a float64 would round
+_ZONE = r" ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
+_ISO = re.compile(rf"\d{{4}}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?({_ZONE})?")
 DAY_S = 86400
 SPARSE = 101  # rows
 TURN_S = 5  # the longest step over the turn of a minute that still shows it
 TURNS = (2.0**16, 2.0**24, 2.0**31, 2.0**32)  # of a device's timer
 
 
-@dataclass(frozen=True)
-class Stamps:
-    """A time column as numbers, NaN on a row that has none, and the first of them as a date."""
-
-    timestamps: Signal
-    unit_s: float | None
+class Start(NamedTuple):
     date: dt.date | None = None
     time: dt.time | None = None
     doubtful_date: str = ""  # could be day first or month first
+
+
+class Stamps(NamedTuple):
+    """A time column as numbers, NaN on a row that has none. A tick is `unit_s`, if it is known."""
+
+    times: Array
+    unit_s: float | None
+    start: Start = Start()
 
 
 def is_stamp(cell: str) -> bool:
@@ -40,26 +42,25 @@ def is_stamp(cell: str) -> bool:
     return bool(whole or (is_value(cell) and TIME_OF_DAY.search(cell)))
 
 
-def parse_stamps(cells: PackedText) -> Stamps:
+def parse_stamps(cells: pl.Series) -> Stamps:
     """Parse a column of text, some of which `is_stamp`."""
-    first = next(cell for cell in cells if is_stamp(cell))
+    first = next(cell for cell in cells.drop_nulls() if is_stamp(cell))
     if PACKED.fullmatch(first) and not (DATE.match(first) and ":" in first):
-        cells = PackedText(np.array([*map(_unpacked, b.tolist())], TEXT) for _, b in cells.blocks())
-        first = _unpacked(first)
+        cells = cells.str.replace(f"^{PACKED.pattern}$", "${1}-${2}-${3}T${4}:${5}:${6}.${7}000")
+        cells, first = cells.str.head(29), PACKED.sub(r"\1-\2-\3T\4:\5:\6.\g<7>0", first)
     if LONG_COUNT.fullmatch(first):
-        origin = int(first)
-        timestamps = (int(cell) - origin if cell.isdecimal() else np.nan for cell in cells)
-        return Stamps(np.fromiter(timestamps, float, len(cells)), None, *epoch_start(origin))
-    if _ISO.fullmatch(first):
-        start = pd.to_datetime(first, format="ISO8601", errors="coerce")
-        if start is not pd.NaT:
-            return Stamps(_iso_seconds(cells, first), 1.0, start.date(), start.time())
+        ticks = cells.cast(pl.Int64, strict=False) - min(int(first), 2**63 - 1)
+        return Stamps(ticks.cast(pl.Float64).to_numpy(writable=True), None, epoch_start(int(first)))
+    if (form := _ISO.fullmatch(first)) and (times := _iso_times(cells, form)).count():
+        start = dt.datetime.fromisoformat(first.removesuffix(form[3] or ""))
+        ticks = times.cast(pl.Int64) - times.cast(pl.Int64).drop_nulls()[0]
+        return Stamps((ticks.to_numpy() / 1e9), 1.0, Start(start.date(), start.time()))
     return _times_of_day(cells, first)
 
 
-def _unpacked(cell: str) -> str:
-    found = PACKED.fullmatch(cell)
-    return "{}-{}-{}T{}:{}:{}.{:0<3}".format(*found.groups()) if found else ""
+def _iso_times(cells: pl.Series, form: re.Match[str]) -> pl.Series:
+    spelling = f"%Y-%m-%d{form[1]}%H:%M:%S%.f" + "%#z" * bool(form[3])
+    return cells.str.to_datetime(spelling, time_unit="ns", strict=False, cache=False)
 
 
 def recoded(numbers: Signal) -> Stamps | None:
@@ -71,7 +72,7 @@ def recoded(numbers: Signal) -> Stamps | None:
         if turns and _is_sexagesimal(head, per_second):
             seconds = _from_sexagesimal(numbers / per_second % 10**6)
             start = dt.datetime.min + dt.timedelta(seconds=seconds[np.isfinite(seconds).argmax()])
-            return Stamps(_unwrapped(seconds, DAY_S), 1.0, None, start.time())
+            return Stamps(_unwrapped(seconds, DAY_S), 1.0, Start(None, start.time()))
     turn = 2.0 ** np.ceil(np.log2(high - low + 1))
     if turn in TURNS and not np.any(head % 1) and np.any(np.diff(numbers) < -0.95 * turn):
         return Stamps(_unwrapped(numbers, turn), None)
@@ -102,88 +103,88 @@ def _unwrapped(times: Signal, turn: float) -> Signal:
     return times
 
 
-def epoch_start(count: float) -> tuple[dt.date | None, dt.time | None]:
+def epoch_start(count: float) -> Start:
     """The UTC date and time of a count, if it could be Unix time between 2001 and 2065."""
     for per_second in (1, 10**3, 10**6, 10**9):
         if 1e9 <= count / per_second < 3e9:
             start = dt.datetime.fromtimestamp(count / per_second, dt.UTC)
-            return start.date(), start.time()
-    return None, None
+            return Start(start.date(), start.time())
+    return Start()
 
 
-def complete_stamps(cells: NDArray, grid: SampleGrid) -> bool:
+def spread(cells: pl.Series, grid: SampleGrid) -> pl.Series:
+    """As `grid.spread`, with null for each lost sample."""
+    if not len(grid.lost):
+        return cells
+    rows = pl.Series(grid.spread(np.arange(len(cells), dtype=float)), nan_to_null=True)
+    return cells.gather(rows.cast(pl.UInt32))
+
+
+def complete_stamps(cells: pl.Series, grid: SampleGrid) -> bool:
     """Spell the time of each lost sample as the next row does. False if that cannot be done."""
-    gaps = grid.gaps()
-    after = [cells[gap.stop] for gap in gaps]
-    if not all(_ISO.fullmatch(c) or (c.isdecimal() and not PACKED.fullmatch(c)) for c in after):
+    lost, stops = grid.lost_samples()
+    after, back_s = cells.gather(stops), (stops - lost) / grid.fs
+    if after.has_nulls():
         return False
-    for gap in gaps:
-        back_s = np.arange(gap.stop - gap.start, 0, -1) / grid.fs
-        if not (form := _ISO.fullmatch(cells[gap.stop])):
-            back = np.rint(back_s / grid.unit_s).astype(np.int64).tolist()
-            cells[gap] = [str(int(cells[gap.stop]) - timestamps) for timestamps in back]
-            continue
-        zone, digits = form[3] or "", min(max(len(form[2] or ""), 3), 9)
-        step = 10 ** (9 - digits)
-        back = (np.rint(back_s * 1e9 / step) * step).astype("timedelta64[ns]")
-        texts = np.datetime_as_string(np.datetime64(form[0].removesuffix(zone), "ns") - back)
-        cells[gap] = [text[: 20 + digits].replace("T", form[1]) + zone for text in texts.tolist()]
-    return True
+    if form := _ISO.fullmatch(after[0]):
+        digits = min(max(-(-len(form[2] or "") // 3) * 3, 3), 9)
+        back = pl.Series(np.round(back_s * 1e9, digits - 9).astype("timedelta64[ns]"))
+        local = after.str.replace(_ZONE, "").str.to_datetime(time_unit="ns", strict=False)
+        texts = (local - back).dt.strftime(f"%Y-%m-%d{form[1]}%H:%M:%S%.{digits}f")
+        texts += after.str.extract(_ZONE, 0).fill_null("")
+    elif not PACKED.fullmatch(after[0]):
+        back = pl.Series(np.rint(back_s / grid.unit_s).astype(np.int64))
+        texts = (after.cast(pl.Int64, strict=False) - back).cast(pl.String)
+    else:
+        return False
+    cells.scatter(lost, texts)
+    return not texts.has_nulls()
 
 
-def _iso_seconds(cells: PackedText, first: str) -> NDArray[np.float64]:
-    origin = pd.to_datetime(first, format="ISO8601", utc=True)
-    seconds = np.empty(len(cells))
-    for chunk, block in cells.lists():
-        times = pd.to_datetime(block, format="ISO8601", utc=True, errors="coerce", cache=False)
-        seconds[chunk] = (times - origin) / pd.Timedelta(seconds=1)
-    return seconds
-
-
-def _times_of_day(cells: PackedText, first: str) -> Stamps:
-    seconds, days = np.full(len(cells), np.nan), np.zeros(len(cells), dtype=np.int32)
-    dates: dict[str, int] = {}
-    dated = DATE.search(first) is not None
-    for row, cell in enumerate(cells):
-        if found := TIME_OF_DAY.search(cell):
-            seconds[row] = _seconds(found, dated) * (-1 if cell[0] == "-" else 1)
-            if dated:
-                date = DATE.search(cell[: found.start()] + " " + cell[found.end() :])
-                days[row] = dates.setdefault(date[0] if date else "", len(dates))
+def _times_of_day(cells: pl.Series, first: str) -> Stamps:
+    dated, opening = DATE.search(first) is not None, TIME_OF_DAY.search(first)
+    seconds = np.concatenate([_seconds(cells[rows], dated) for rows in chunks(len(cells))])
     opening_s = seconds[np.isfinite(seconds).argmax()]
-    opening = TIME_OF_DAY.search(first)
-    by_the_clock = bool(opening and (opening[3] or dated)) and 0 <= opening_s < 86400
+    by_the_clock = bool(opening and (opening[3] or dated)) and 0 <= opening_s < DAY_S
     time = None
     if by_the_clock and (dated or opening_s > 0):
         time = (dt.datetime.min + dt.timedelta(seconds=opening_s)).time()
-    readings = _read_dates(list(dates))
-    if readings:
-        seconds += np.array([(date - readings[0][0]).days for date in readings[0]])[days] * 86400.0
+    rests = cells.str.replace(TIME_OF_DAY.pattern, " ") if dated else cells.clear()
+    found = {rest: DATE.search(rest) for rest in rests.drop_nulls().unique(maintain_order=True)}
+    dates = {rest: date[0] for rest, date in found.items() if date}
+    if readings := _read_dates(list(dates.values())):
+        days = [float((date - readings[0][0]).days) for date in readings[0]]
+        seconds += DAY_S * rests.replace_strict(list(dates), days, default=None).to_numpy()
     else:  # midnight, or the hour where a spreadsheet shows only minutes and seconds
         seconds = _unwrapped(seconds, DAY_S if by_the_clock else 3600)
     if len({reading[0] for reading in readings}) == 1:
-        return Stamps(seconds, 1.0, readings[0][0], time)
-    return Stamps(seconds, 1.0, None, time, next(iter(dates), ""))
+        return Stamps(seconds, 1.0, Start(readings[0][0], time))
+    return Stamps(seconds, 1.0, Start(None, time, next(iter(dates.values()), "")))
 
 
-def _seconds(found: re.Match[str], dated: bool) -> float:
-    first, second, third, mark, digits, half = found.groups()
-    if third is None and not (dated or half):
-        first, second, third = "0", first, second
-    hours = int(first) % 12 + 12 * (half in "Pp") if half else int(first)
-    fraction = int(digits) / 10 ** max(len(digits), 3 * (mark == ":")) if digits else 0
-    return 3600 * hours + 60 * int(second) + int(third or 0) + fraction
+def _seconds(cells: pl.Series, dated: bool) -> Array:
+    """With two parts it is minutes and seconds, unless a date, AM or PM makes it a time of day."""
+    *parts, mark, digits, half = cells.str.extract_groups(TIME_OF_DAY.pattern).struct.unnest()
+    first, second, third = (part.cast(pl.Float64).to_numpy() for part in parts)
+    afternoon = half.is_in(["P", "p"]).cast(pl.Float64).to_numpy()  # NaN in 24-hour time
+    hours = np.where(np.isnan(afternoon), first, first % 12 + 12 * afternoon)
+    whole = 3600 * hours + 60 * second + np.nan_to_num(third)
+    whole[np.isnan(third) & np.isnan(afternoon) & (not dated)] /= 60
+    digits = digits.str.zfill(3).zip_with(mark == ":", digits)  # after a colon, milliseconds
+    fraction = ("0." + digits).cast(pl.Float64).fill_null(0).to_numpy()
+    return np.where(cells.str.starts_with("-").fill_null(False), -1, 1) * (whole + fraction)
 
 
 def _read_dates(texts: list[str]) -> list[list[dt.date]]:
     """The readings, day first or month first, under which the dates lie closest together."""
     if not texts or len(texts) > 1000:
         return []
+    import pandas as pd
+
     year_first, dotted = re.match(r"\d{4}", texts[0]), "." in texts[0]
     readings = []
     for day_first in [False] if year_first else [True] if dotted else [True, False]:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # pandas says when only the other order is possible
+        with warnings.catch_warnings(action="ignore"):  # that only the other order is possible
             dates = pd.to_datetime(texts, format="mixed", dayfirst=day_first, errors="coerce")
         if not dates.hasnans and dates.year.min() > 1000:
             readings.append(list(dates.date))

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import permutations
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
@@ -14,22 +15,14 @@ from reservoir_ebm.recordings.clock.counter import Counter, read_counter
 from reservoir_ebm.recordings.clock.grid import SampleGrid
 from reservoir_ebm.recordings.clock.timestamps import OTHER_RATE, rises
 from reservoir_ebm.recordings.contents import Channel, Column, FileContents
-from reservoir_ebm.recordings.leads import is_counter, steps
+from reservoir_ebm.recordings.leads import LOOK, is_counter, steps
 from reservoir_ebm.recordings.limits import extremes
 from reservoir_ebm.recordings.quantise import decimals_of
+from reservoir_ebm.recordings.table import stamps
 from reservoir_ebm.recordings.table.cells import Cells
 from reservoir_ebm.recordings.table.headings import join_heading, says_counter, says_device_counter
 from reservoir_ebm.recordings.table.layout import DATE
-from reservoir_ebm.recordings.table.packed import PackedText, PackedTimes
 from reservoir_ebm.recordings.table.settings import stated_start
-from reservoir_ebm.recordings.table.stamps import (
-    Stamps,
-    complete_stamps,
-    epoch_start,
-    is_stamp,
-    parse_stamps,
-    recoded,
-)
 from reservoir_ebm.signals.kinds import DEFAULT, kind_of, says_time
 from reservoir_ebm.signals.units import SECONDS
 
@@ -38,11 +31,13 @@ HEAD = 100  # rows
 
 @dataclass
 class TimeColumn:
+    """Its cells' `numbers` are the time, in ticks of `unit_s` seconds if that is known."""
+
     cells: Cells
-    stamps: Stamps
-    is_text: bool = False
+    unit_s: float | None = None
+    start: stamps.Start = field(default_factory=stamps.Start)
     is_index: bool = False  # counts samples, so shows lost ones but no rate
-    is_recoded: bool = False  # the cells do not hold the stamps as they stand
+    is_text: bool = False
 
 
 def find_times(path: Path, columns: list[Cells]) -> list[TimeColumn]:
@@ -50,24 +45,24 @@ def find_times(path: Path, columns: list[Cells]) -> list[TimeColumn]:
     times = []
     dates = [c for c in columns if _mostly(c, DATE.fullmatch)]
     for cells in columns:
-        if _mostly(cells, is_stamp):
-            text = cells.text()
-            first = cells.first_words()[0]
+        if _mostly(cells, stamps.is_stamp):
+            text, first = cells.text(), cells.words[0]
             if dates and not DATE.search(first) and ":" in first:
-                days = dates[0].text()
-                text = PackedText(np.strings.strip(days[at] + " " + b) for at, b in text.blocks())
-            times.append(TimeColumn(cells, parse_stamps(text), is_text=True))
-        elif cells.count > 1 and len(columns) > 1 and (found := _numeric_time(cells)):
-            times.append(found)
+                text = dates[0].text().fill_null(strategy="forward") + " " + text
+            found = stamps.parse_stamps(text)
+            cells.recode(found.times)
+            times.append(TimeColumn(cells, found.unit_s, found.start, is_text=True))
+        elif cells.count > 1 and len(columns) > 1 and (time := _numeric_time(cells)):
+            times.append(time)
     for part, whole in permutations(times, 2):
         if _are_two_rates(part, whole):
             raise InputError(
                 f"{path}: its channels have times and rates of their own. Export the ECG with "
                 "its time column alone."
             )
-        if _is_fraction_of(part.stamps, whole.stamps):
-            rest = [_joined(whole, part) if t is whole else t for t in times if t is not part]
-            return [*sorted(rest, key=_merit, reverse=True), part]
+        if _is_fraction_of(part, whole):
+            _add_fraction(whole, part)
+            return [*sorted((t for t in times if t is not part), key=_merit, reverse=True), part]
     return sorted(times, key=_merit, reverse=True)
 
 
@@ -80,39 +75,35 @@ def _are_two_rates(one: TimeColumn, other: TimeColumn) -> bool:
         or abs(one.cells.position - other.cells.position) < 2
     ):
         return False
-    first, second = (steps(t.stamps.timestamps)[:HEAD].sum() for t in (one, other))
+    first, second = (steps(t.cells.numbers)[:HEAD].sum() for t in (one, other))
     return bool(0 < OTHER_RATE * first < second < 100 * first)
 
 
-def _is_fraction_of(part: Stamps, whole: Stamps) -> bool:
+def _is_fraction_of(part: TimeColumn, whole: TimeColumn) -> bool:
     """True if `part` starts again from zero whenever `whole`, in seconds, goes up."""
     if not part.unit_s or whole.unit_s not in (1.0, None):
         return False
-    fraction, seconds = part.timestamps[:CHUNK] * part.unit_s, whole.timestamps[:CHUNK]
+    fraction, seconds = part.cells.numbers[:CHUNK] * part.unit_s, whole.cells.numbers[:CHUNK]
     starts_again = np.diff(fraction) < -0.5
     below_one = extremes(fraction)[1] < 1
     return bool(below_one and starts_again.any() and (np.diff(seconds)[starts_again] >= 1).all())
 
 
-def _joined(whole: TimeColumn, part: TimeColumn) -> TimeColumn:
-    fraction = part.stamps.timestamps * (part.stamps.unit_s or 1)
-    start = whole.stamps.time
-    if start and np.isfinite(fraction[0]):
-        start = start.replace(microsecond=int(fraction[0] * 1e6))
-    timestamps = whole.stamps.timestamps - extremes(whole.stamps.timestamps)[0] + fraction
-    stamps = replace(whole.stamps, timestamps=timestamps, unit_s=1.0, time=start)
-    return replace(whole, stamps=stamps, is_index=False, is_recoded=True)
+def _add_fraction(whole: TimeColumn, part: TimeColumn) -> None:
+    seconds, fraction = whole.cells.numbers, part.cells.numbers * (part.unit_s or 1)
+    if (time := whole.start.time) and np.isfinite(fraction[0]):
+        whole.start = whole.start._replace(time=time.replace(microsecond=int(fraction[0] * 1e6)))
+    whole.cells.recode(seconds - extremes(seconds)[0] + fraction)
+    whole.unit_s, whole.is_index, whole.is_text = 1.0, False, False
 
 
 def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool, bool]:
-    moves = steps(time.stamps.timestamps)
-    fineness = round(np.count_nonzero(moves) / min(len(time.cells.numbers), CHUNK), 1)
+    moves = steps(time.cells.numbers)
+    fineness = round(np.count_nonzero(moves) / len(time.cells.numbers[:LOOK]), 1)
     usable = bool(moves.any()) and not time.is_index
-    may_count_rows = (
-        usable and not time.stamps.unit_s and not time.stamps.time and np.median(moves) == 1
-    )
+    may_count_rows = usable and not time.unit_s and not time.start.time and np.median(moves) == 1
     named = says_time(time.cells.name) or time.is_text
-    return usable, fineness, not may_count_rows, named, time.stamps.time is None
+    return usable, fineness, not may_count_rows, named, time.start.time is None
 
 
 def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
@@ -121,30 +112,22 @@ def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
 
 
 def _numeric_time(cells: Cells) -> TimeColumn | None:
-    values = cells.numbers
-    unit_s = SECONDS.get(cells.unit)
+    values, unit_s = cells.numbers, SECONDS.get(cells.unit)
     if says_time(cells.name) or (unit_s and rises(values)):
         moves = steps(values)
-        moves = moves[moves != 0]
-        if len(moves) and not 0.1 < np.mean(moves > 0) < 0.75:  # else it is a duration, or a delay
-            if stamps := recoded(values):
-                stamps = replace(stamps, unit_s=stamps.unit_s or unit_s)
-                return TimeColumn(cells, stamps, is_recoded=True)
-            start = epoch_start(values[np.isfinite(values).argmax()])
-            return TimeColumn(cells, Stamps(values, unit_s, *start))
+        if not moves.any() or 0.1 < np.mean(moves[moves != 0] > 0) < 0.75:
+            return None  # a duration, or a delay
+    elif not rises(values):
         return None
-    if not rises(values) or (
-        kind_of(cells.name, cells.unit) not in (None, DEFAULT.name) and not says_counter(cells.name)
-    ):
-        return None
-    if is_counter(values) or says_counter(cells.name):
+    elif says_counter(cells.name) or (is_counter(values) and kind_of(cells.name) in (None, "ecg")):
         every_row = np.median(steps(values)) == 1 and steps(values).min() > 0
-        return TimeColumn(cells, Stamps(values, None), is_index=True) if every_row else None
-    if stamps := recoded(values):
-        return TimeColumn(cells, stamps, is_recoded=True)
-    return TimeColumn(
-        cells, Stamps(values, None, *epoch_start(values[np.isfinite(values).argmax()]))
-    )
+        return TimeColumn(cells, is_index=True) if every_row else None
+    elif kind_of(cells.name, cells.unit) not in (None, DEFAULT.name):
+        return None
+    if found := stamps.recoded(values):
+        cells.recode(found.times)
+        return TimeColumn(cells, found.unit_s or unit_s, found.start)
+    return TimeColumn(cells, unit_s, stamps.epoch_start(values[np.isfinite(values).argmax()]))
 
 
 def find_counter(columns: list[Cells], times: list[TimeColumn]) -> Counter | None:
@@ -165,37 +148,27 @@ def add_times(
 ) -> None:
     """Keep every time column for a table that is written later, and take the start from them."""
     for time in times:
-        is_clock = time is times[0] and grid.as_stamped and not time.is_recoded
-        time.stamps = replace(time.stamps, timestamps=np.empty(0))
-        cells: PackedTimes | PackedText
-        if time.is_text and not len(grid.lost):
-            cells = time.cells.text()
-        elif time.is_text:
-            cells = PackedText()
-            for rows, block in time.cells.text().blocks():
-                spread = grid.within(rows).spread(block)
-                is_clock = is_clock and complete_stamps(spread, grid.within(rows))
-                cells.append(spread.tolist())
-        else:
-            numbers = grid.spread(time.cells.numbers)
+        cells, is_clock = time.cells, time is times[0] and grid.as_stamped
+        if cells.given is None:
+            column = pl.Series(numbers := grid.spread(cells.numbers))
             if is_clock and len(grid.lost):
                 grid.complete(numbers, decimals_of(Channel("", "", numbers)))
-            cells = PackedTimes(numbers)
-        time.cells.clear()
+                column = pl.Series(numbers)
+        else:
+            column, is_clock = stamps.spread(cells.given, grid), is_clock and time.is_text
+            is_clock = is_clock and (not len(grid.lost) or stamps.complete_stamps(column, grid))
         contents.timed |= bool(is_clock)
-        heading = time.cells.heading or join_heading(time.cells.name, time.cells.unit)
-        if not time.cells.heading and time.cells.name.startswith("column "):
+        heading = cells.heading or join_heading(cells.name, cells.unit)
+        if not cells.heading and cells.name.startswith("column "):
             heading = "index" if time.is_index else "time"
-        contents.columns.append(Column(heading, cells, True))
-    starts = sorted((time.stamps for time in times), key=lambda stamps: stamps.unit_s != 1.0)
-    if (stated := stated_start(above)) and is_stamp(stated):
-        starts.append(parse_stamps(PackedText([np.array([stated])])))
-    known = [s for s in starts if s.date] + [s for s in starts if s.time]
-    if known:
-        contents.date, contents.time = known[0].date, known[0].time
-        contents.dated = any(known[0] is time.stamps for time in times)
-        if known[0].doubtful_date:
-            contents.notes.append(
-                f"the date {known[0].doubtful_date} can be read in two ways or none, "
-                "so the start has only a time of day; write dates as 2024-03-09"
-            )
+        contents.columns.append(Column(heading, column, True))
+    starts = [time.start for time in sorted(times, key=lambda time: time.unit_s != 1.0)]
+    if (stated := stated_start(above)) and stamps.is_stamp(stated):
+        starts.append(stamps.parse_stamps(pl.Series([stated])).start)
+    if known := [s for s in starts if s.date] + [s for s in starts if s.time]:
+        contents.date, contents.time, doubtful = known[0]
+        contents.dated = any(known[0] is time.start for time in times)
+        contents.notes += [
+            f"the date {doubtful} can be read in two ways or none, so the start has only a time "
+            "of day; write dates as 2024-03-09"
+        ] * bool(doubtful)

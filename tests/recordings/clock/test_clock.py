@@ -17,7 +17,7 @@ def lose(stamps, *spans):
 
 def found(stamps, unit_s=None, **evidence):
     grid = place_rows(np.asarray(stamps, dtype=float), Evidence(Path("x.csv"), **evidence), unit_s)
-    return grid.fs, [(gap.start, gap.stop) for gap in grid.gaps()]
+    return grid.fs, [tuple(gap) for gap in spans_of(np.isnan(grid.spread(np.zeros(len(stamps)))))]
 
 
 @pytest.mark.parametrize(

@@ -145,6 +145,10 @@ TIMED = {
         "time,ecg,note",
         lambda n, v: f"{n / 250},{v}," + {5: '"dizzy', 6: '5" patch', 700: 'well"'}.get(n, ""),
     ),
+    "quotes within a cell": (
+        "time,ecg,note",
+        lambda n, v: f'{n / 250}, "{v}",' + {5: '"dizzy" spell', 9: 'a "b, c" d'}.get(n, ""),
+    ),
     "padded with NUL": ("time,ecg,note", lambda n, v: f"{n / 250},{v},ok\0\0\0"),
     "date and hhmmss": ("t,ecg", lambda n, v: f"{at(n):%y%m%d%H%M%S.%f}"[:-3] + f",{v}"),
     "row number called time": (
@@ -218,6 +222,8 @@ UNTIMED = {
         lambda v: f"{v * v:.3f}\t{v}",
         "0.5\t",
     ),
+    "empatica": ("1700000000.000000\n250.000000", str, "nan"),
+    "another sensor's rate": ("ACC sample rate: 125 Hz\nECG sample rate: 250 Hz\nECG", str, "nan"),
     "words": ("fs=250\nvalue", str, "leads off"),
 }
 
@@ -289,7 +295,7 @@ def test_a_byte_order_mark_does_not_cost_the_first_sample(encoding, beats, table
 def test_a_letter_far_into_the_file_settles_its_encoding(beats, table):
     rows = [f"{n / 250},{v},{'x' * 400}" for n, v in enumerate(beats)]
     path = table("\n".join(["time,ecg,note", *rows, "12,0.1,übel"]), "cp1252")
-    assert read(path).source.columns[-1].cells[-1:] == ["übel"]
+    assert read(path).source.columns[-1].cells[-1] == "übel"
 
 
 def test_remarks_repeated_headers_and_totals_are_no_samples(beats, expected, table):
@@ -405,6 +411,7 @@ def test_leads_are_picked_by_name_or_by_option(beats, table):
     ("above", "row", "message"),
     [
         ("ecg", lambda n, v: f"{v}", "give the rate with --fs"),
+        ("Accelerometer sample rate: 200 Hz\necg", lambda n, v: f"{v}", "give the rate with --fs"),
         ("index,ecg", lambda n, v: f"{n},{v}", "give the rate with --fs"),
         ("time,ecg", lambda n, v: f"{n / 10},{v}", "--fs"),
         ("time,ecg", lambda n, v: f"3/9/2024 10:00,{v}", "--fs"),
