@@ -17,7 +17,6 @@ from reservoir_ebm.recordings.clock.grid import (
     RateConflictError,
     Rows,
 )
-from reservoir_ebm.recordings.clock.jumps import Jumps
 from reservoir_ebm.recordings.clock.timestamps import (
     MIN_PAUSES,
     find_bursts,
@@ -128,12 +127,11 @@ def guess_unit(evidence: Evidence, period: float, is_unix: bool, notes: list[str
     return unit_s
 
 
-def are_no_losses(evidence: Evidence, rows: Rows, jumps: Jumps) -> bool:
-    """True for many jumps at which the signal runs on, as when packets wait for a link's slots."""
-    by_habit = len(jumps.at) >= MIN_PAUSES and (jumps.in_step or is_even(jumps.at))
-    if not by_habit or evidence.signal is None:
-        return False
-    return bool(runs_on(evidence.signal, rows[jumps.at + 1], int(np.median(jumps.lost))))
+def are_losses(evidence: Evidence, rows: Rows, at: Rows, lost: Rows) -> bool:
+    """False for many jumps at which the signal runs on, as when packets wait for a link's slots."""
+    if len(at) < MIN_PAUSES or evidence.signal is None:
+        return True
+    return not runs_on(evidence.signal, rows[at + 1], int(np.median(lost)))
 
 
 def hold_to_the_header(evidence: Evidence, stamped_fs: float | None) -> None:

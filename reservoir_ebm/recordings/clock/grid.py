@@ -11,6 +11,7 @@ from reservoir_ebm.errors import InputError
 
 Rows = NDArray[np.integer]
 
+NO_ROWS = np.empty(0, dtype=np.int64)
 MAX_STEP_BACK_S = 0.25  # a packet's jitter
 FS_TOLERANCE = 0.02  # how far two accounts of one rate may be apart
 UNITS_S = (1.0, 1e-3, 1e-6, 1e-9, 86400.0)  # of a bare stamp; the last is a spreadsheet's date

@@ -4,6 +4,8 @@ The witnesses are the stamps, a counter, a rate that the file or the user states
 Stamps may be rounded, repeated through a packet, given on only some rows, or taken on arrival.
 """
 
+from functools import partial
+
 import numpy as np
 
 from reservoir_ebm.core.arrays import Signal
@@ -13,7 +15,7 @@ from reservoir_ebm.recordings.clock.continuity import breaks_at
 from reservoir_ebm.recordings.clock.evidence import (
     Evidence,
     agree,
-    are_no_losses,
+    are_losses,
     guess_unit,
     hold_to_the_header,
     period_of_bursts,
@@ -21,14 +23,14 @@ from reservoir_ebm.recordings.clock.evidence import (
 from reservoir_ebm.recordings.clock.grid import (
     FS_TOLERANCE,
     MAX_STEP_BACK_S,
+    NO_ROWS,
     UNITS_S,
     Rows,
     SampleGrid,
 )
-from reservoir_ebm.recordings.clock.jumps import Jumps, find_jumps, mean_period, without_usual
+from reservoir_ebm.recordings.clock.line import Line, fit_line, fit_period, mean_period
 from reservoir_ebm.recordings.clock.timestamps import (
     change_of_rate,
-    fit_period,
     new_stamps,
 )
 from reservoir_ebm.recordings.limits import check_size
@@ -38,7 +40,6 @@ HORIZON_S = 10.0  # within which a late packet is made up for
 COARSE_S = 0.1  # between stamps, which then cannot say where in that time rows are missing
 UNIX_FROM = 1e9
 MAX_DOUBT = 2e-4  # by which a rate is moved to a rounder one
-NO_ROWS = np.empty(0, dtype=np.int64)
 
 
 class TooCoarseError(InputError):
@@ -81,9 +82,7 @@ def place_rows(timestamps: Signal, evidence: Evidence, unit_s: float | None = No
 
     rough_fs = evidence.known_fs or 1 / (period * unit_s)
     horizon = max(8, round(HORIZON_S * rough_fs * len(rows) / len(timestamps)))
-    jumps = find_jumps(counted, times, period, horizon)
-    if are_no_losses(evidence, rows, jumps):
-        jumps, in_bursts = without_usual(counted, times, jumps, horizon), True
+    jumps = fit_line(counted, times, horizon, partial(are_losses, evidence, rows))
     before, lost, corrections = _losses(evidence, rows, jumps, notes)
     rate = _rate(_places(rows, before, lost), times, jumps, corrections, period, unit_s, evidence)
     before, lost = _checked(evidence, len(timestamps), evidence.fs or rate, before, lost)
@@ -148,7 +147,7 @@ def _backwards(evidence: Evidence, row: int, size: int, is_rare: bool = False) -
 
 
 def _losses(
-    evidence: Evidence, rows: Rows, jumps: Jumps, notes: list[str]
+    evidence: Evidence, rows: Rows, jumps: Line, notes: list[str]
 ) -> tuple[Rows, Rows, Rows]:
     """The rows before which samples are lost, how many, and the jumps that are only the clock's.
 
@@ -198,7 +197,7 @@ def _places(rows: Rows, before: Rows, lost: Rows) -> Rows:
 def _rate(
     places: Rows,
     times: Signal,
-    jumps: Jumps,
+    jumps: Line,
     corrections: Rows,
     period: float,
     unit_s: float,
@@ -209,7 +208,7 @@ def _rate(
     fitted, scatter, doubt = fit_period(places, times, np.union1d(cuts, jumps.at))
     if len(jumps.at):  # if the device's clock ran on through the gaps, the whole fits closer
         whole = fit_period(places, times, cuts)
-        if whole.period and whole.scatter <= (3 if jumps.in_step else 1.1) * scatter:
+        if whole.period and whole.scatter <= 1.5 * scatter:
             fitted, _, doubt = whole
     rate = 1 / ((fitted or period) * unit_s)
     if evidence.stated_fs and agree(evidence.stated_fs, rate, doubt):
@@ -229,7 +228,7 @@ def _checked(
     return before[lost > 0].astype(np.int64), lost[lost > 0]
 
 
-def _refuse_coarse(evidence: Evidence, rows: Rows, jumps: Jumps, rate: float) -> None:
+def _refuse_coarse(evidence: Evidence, rows: Rows, jumps: Line, rate: float) -> None:
     usual = np.median(np.diff(rows[:CHUNK]))
     short = rows[jumps.at + 1] - rows[jumps.at] < 0.9 * usual
     if usual / rate > COARSE_S and short.any() and jumps.delay <= 2 and not evidence.counter:

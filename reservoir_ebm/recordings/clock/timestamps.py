@@ -9,16 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from reservoir_ebm.core.arrays import Signal
-from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.recordings.clock.grid import Rows
-from reservoir_ebm.recordings.leads import steps
+from reservoir_ebm.recordings.leads import LOOK, steps
 
 PAUSE = 3  # times as long as the briskest quarter of steps
 MIN_PAUSES = 8
 LONG_PAUSE = 5  # times the usual one: a gap, whatever the others are
 BRISK = 5  # samples: a longer step is between packets, and not within a burst
 MIN_PAUSED_SHARE = 0.05
-FITTED, REFITS, STRAY = 1 << 18, 5, 4  # stamps; and the times the median miss that is left out
 STRETCH, STRIDE = 256, 16  # stamps that show one rate, and over which each step of it is taken
 ONE_RATE, OTHER_RATE = 0.07, 1.1  # the spread within such a stretch, and the ratio between two
 
@@ -30,12 +28,6 @@ class Bursts(NamedTuple):
     pause: int  # in brisk steps
     brisk: float  # the period if the pauses are losses
     overall: float  # and if they are not
-
-
-class Fit(NamedTuple):
-    period: float  # 0 if there is none
-    scatter: float
-    doubt: float  # about the share by which the period may be off
 
 
 def rises(values: Signal) -> bool:
@@ -63,7 +55,7 @@ def new_stamps(timestamps: Signal) -> tuple[Rows, Signal]:
 
 
 def find_bursts(rows: Rows, times: Signal) -> Bursts | None:
-    moves, counts = np.diff(times[:CHUNK]), np.diff(rows[:CHUNK])
+    moves, counts = np.diff(times[:LOOK]), np.diff(rows[:LOOK])
     if len(moves) < 2 * MIN_PAUSES or (least := np.quantile(moves, 0.25)) <= 0:
         return None
     if np.count_nonzero(pauses := moves > PAUSE * least) < MIN_PAUSES:
@@ -73,7 +65,7 @@ def find_bursts(rows: Rows, times: Signal) -> Bursts | None:
     overall, brisk = (moves[some].sum() / counts[some].sum() for some in (usual, within))
     if least > BRISK * overall or brisk > (1 - MIN_PAUSED_SHARE) * overall:
         return None
-    starts = rows[1:CHUNK][pauses]
+    starts = rows[1:LOOK][pauses]
     return Bursts(starts, round(pause / brisk), brisk, overall)
 
 
@@ -82,11 +74,6 @@ def is_even(places: Rows) -> bool:
     spacing = np.diff(places)
     usual = np.median(spacing)
     return bool(np.mean(np.abs(spacing - usual) <= max(1, 0.2 * usual)) > 0.8)
-
-
-def median_period(rows: Rows, times: Signal) -> float:
-    at = np.arange(0, len(rows) - 1, len(rows) // CHUNK + 1)
-    return float(np.median((times[at + 1] - times[at]) / (rows[at + 1] - rows[at])))
 
 
 def change_of_rate(rows: Rows, times: Signal) -> int | None:
@@ -98,25 +85,3 @@ def change_of_rate(rows: Rows, times: Signal) -> int | None:
     even = np.flatnonzero(np.ptp(paces, axis=1) < ONE_RATE * middle)
     other = np.abs(np.log(middle[even] / middle[even[:1]])) > np.log(OTHER_RATE)
     return int(rows[even[other.argmax()] * STRETCH]) if other.any() else None
-
-
-def fit_period(rows: Rows, times: Signal, cuts: Rows) -> Fit:
-    """One period for all stretches between `cuts`, by least squares without the stray stamps."""
-    picked = np.arange(0, len(rows), len(rows) // FITTED + 1)
-    stretch = np.searchsorted(cuts, picked)
-    points = rows[picked].astype(np.float64), times[picked] - times[0]
-    weight, fit = np.ones(len(picked)), Fit(0.0, 0.0, 0.0)
-    for _ in range(REFITS):
-        sizes = np.maximum(np.bincount(stretch, weight), 1)
-        x, y = (v - (np.bincount(stretch, weight * v) / sizes)[stretch] for v in points)
-        if not (weight * x) @ y > 0:
-            break
-        period = float((weight * x) @ y / ((weight * x) @ x))
-        misses = np.abs(y - x * period)
-        scatter = float(np.sqrt(weight @ misses**2 / weight.sum()))
-        fit = Fit(period, scatter, scatter / float(np.abs(weight * y).max()))
-        kept = misses <= max(STRAY * np.median(misses[x != 0]), period)
-        if np.array_equal(kept, weight):
-            break
-        weight[:] = kept
-    return fit

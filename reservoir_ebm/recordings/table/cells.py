@@ -1,9 +1,10 @@
 """Read a table's cells, a block of rows at a time, as numbers where they are numbers."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -45,10 +46,14 @@ class Cells:
 
     def real_words(self) -> Mask:
         """Which of `words` are more than a way of saying that there is no value."""
+        if not len(self.words):
+            return np.zeros(0, bool)
         return ~self.words.str.contains(f"(?i)^(?:{NO_VALUE.pattern})$").to_numpy()
 
     def text(self) -> pl.Series:
         """Every row as text, or null."""
+        if len(self.words) == len(self.numbers):
+            return self.words
         numbers = pl.Series(self.numbers, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")
         return numbers.scatter(self.word_rows, self.words)
 
@@ -90,34 +95,40 @@ def read_columns(
     Those that are `ours` are read as words, with none for a measured sample.
     """
     named = max((n + 1 for n, heading in enumerate(header.headings) if heading), default=0)
-    width = max(named, *map(len, layout.sample), 1)
-    check_size(text.path, 0, text.lines * width, text.lines * width)
-    worded = {n for n in layout.filled_columns if _holds_stamps(layout, n)} | {*ours}
+    width = max(named, len(layout.columns), 1)
+    check_size(text.path, 0, count := text.lines() * width, count)
+    firsts = [[*filter(None, cells[:FIRST_ROWS])] for cells in layout.columns]
+    worded = {n for n, cells in enumerate(firsts) if mostly(is_stamp, cells)} | {*ours}
     numeric, rows = {*layout.filled_columns} - worded, 0
     parts: list[list[tuple[Array, Indices, pl.Series]]] = [[] for _ in range(width + SPARE_COLUMNS)]
     for frame in _frames(text, layout, len(parts), numeric):
-        for n, column in enumerate(frame):
+        for n, part in enumerate(parts):
+            column = frame[:, n] if n < frame.width else pl.Series().clear(len(frame))
             column = column.replace(MEASURED_WORD, None) if n in ours else column
-            parts[n].append(_convert(column, rows, as_words=n in worded))
+            part.append(_convert(column, rows, as_words=n in worded))
         rows += len(frame)
     columns = [_joined(parts.pop(0), n, header) for n in range(len(parts))]
     _refuse_shifts(text.path, layout, columns, len(header.headings) * bool(named))
     return [c for c in columns if c.heading or len(c.words) or c.count]
 
 
-def _holds_stamps(layout: Layout, n: int) -> bool:
-    cells = [row[n] for row in layout.sample[:FIRST_ROWS] if n < len(row) and row[n]]
-    return 2 * sum(map(is_stamp, cells)) > len(cells)
+def mostly(test: Callable[[str], object], cells: list[str]) -> bool:
+    some = cells[:: len(cells) // 20 + 1]
+    return 2 * sum(map(bool, map(test, some))) > len(some)
 
 
 def _frames(
     text: TableText, layout: Layout, width: int, numeric: set[int]
 ) -> Iterator[pl.DataFrame]:
     above = len(layout.above)
-    for number, block in enumerate(text.blocks()):
-        block = block if number else block.split("\n", above)[-1]
+    # One cell that is no plain number, or is in a spare column, makes its block all text.
+    plain = {
+        str(n): pl.Float64 if n in numeric else pl.String for n in range(width - SPARE_COLUMNS)
+    }
+    schemas = (plain, {str(n): pl.String for n in range(width)})
+    for block in chain([text.head.split("\n", above)[-1]], text.blocks):
         block = text.mended(block, above, layout.separator, layout.quote)
-        for floats in (numeric, set()):  # one cell that is no plain number makes it all text
+        for schema in schemas:
             with suppress(pl.exceptions.PolarsError):
                 frame = pl.read_csv(
                     block.encode(),
@@ -125,7 +136,7 @@ def _frames(
                     separator=layout.separator,
                     quote_char=layout.quote,
                     decimal_comma=layout.decimal == ",",
-                    schema={str(n): pl.Float64 if n in floats else pl.String for n in range(width)},
+                    schema=schema,
                     missing_columns="insert",
                     raise_if_empty=False,
                 )
@@ -144,11 +155,14 @@ def _frames(
 def _convert(column: pl.Series, above: int, *, as_words: bool) -> tuple[Array, Indices, pl.Series]:
     """A block's numbers, and the rows and text of its other cells."""
     numbers = np.broadcast_to(np.nan, len(column))
+    if column.null_count() == len(column):
+        return numbers, np.empty(0, np.int64), pl.Series(dtype=pl.String)
     if column.dtype == pl.String:
         column = column.str.strip_chars().replace("", None)
-    if not as_words and column.null_count() < len(column):
+    if not as_words:
         numbers = column.cast(pl.Float64, strict=False).to_numpy()
-    at = np.flatnonzero(column.is_not_null().to_numpy() & ~np.isfinite(numbers))
+    at = np.flatnonzero(~np.isfinite(numbers))
+    at = at[column.gather(at).is_not_null().to_numpy()]
     words = column.gather(at).cast(pl.String)
     if len(at) and not as_words:
         numbers = numbers.copy()
@@ -205,7 +219,7 @@ def _refuse_shifts(path: Path, layout: Layout, columns: list[Cells], names: int)
         r"notes?|comments?|remarks?|text", last.name
     )
     unfilled = not (last.count or len(last.words) or is_remark) and names > 2
-    if names == max(map(len, layout.sample)) + 1 and may_be_label and unfilled:
+    if names == len(layout.columns) + 1 and may_be_label and unfilled:
         raise InputError(
             f"{path}: its header has {names} names over {names - 1} columns. Remove {first!r} if "
             f"that is the row's label, or else {last.name!r}."

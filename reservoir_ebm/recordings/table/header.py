@@ -73,7 +73,7 @@ def named_by(sidecar: Sidecar, header: Header, layout: Layout) -> Header:
     """The header, with the sidecar's names if the table has none."""
     if header.headings or not sidecar.headings:
         return header
-    if (width := max(map(len, layout.sample))) != len(sidecar.headings):
+    if (width := len(layout.columns)) != len(sidecar.headings):
         raise InputError(
             f"{sidecar.files[-1]} names {len(sidecar.headings)} columns, but its table has "
             f"{width}. Correct it."
@@ -125,7 +125,7 @@ def _labelled(layout: Layout, line: str) -> tuple[str, list[str]] | None:
     if first and is_label:
         return label, cells
     # Any word may label the names, if no row has room for it and they are known for names.
-    no_room = len(cells) == max(map(len, layout.sample)) and _known(cells)
+    no_room = len(cells) == len(layout.columns) and _known(cells)
     could_label = first[-1:] in ("", ":") or label in ("signal", "name")
     return ("names", cells) if no_room and could_label and not _known([first]) else None
 
@@ -192,7 +192,7 @@ def _could_head(row: list[str], layout: Layout, line: str) -> bool:
         return False
     if layout.separator == ONE_COLUMN:
         return re.search(r"[,;:=\t]", row[0]) is None and stated_rate([line]) is None
-    if layout.separator == SPACES and len(row) > max(map(len, layout.sample)):
+    if layout.separator == SPACES and len(row) > len(layout.columns):
         return False
     if any(is_value(cell) and not cell.isdigit() for cell in row) or (
         stated_rate([line]) and row[-1][:1].isdigit()

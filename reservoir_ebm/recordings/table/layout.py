@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import cache, cached_property
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from reservoir_ebm.recordings.table.text import (
 )
 from reservoir_ebm.signals.kinds import says_time, says_wave
 
-HEAD_LINES = 1500
+HEAD_LINES, JUDGED_LINES = 1500, 150  # with digits; and the last of them, which are surely data
 TITLE_LINES = 20  # within which a header shows that the numbers above it were no data
 UNLIKE = 5  # times the range of the next few samples
 MAX_COLUMNS = 1024
@@ -59,9 +59,14 @@ class Layout:
     filled_columns: list[int]  # those that hold numbers or times
 
     @cached_property
+    def columns(self) -> list[tuple[str, ...]]:
+        """The `sample`, by column."""
+        return list(zip_longest(*self.sample, fillvalue=""))
+
+    @cached_property
     def width(self) -> int:
         """Up to the last column in which the first rows hold anything."""
-        return 1 + max((n for row in self.sample for n, cell in enumerate(row) if cell), default=0)
+        return 1 + max((n for n, cells in enumerate(self.columns) if any(cells)), default=0)
 
     def split(self, line: str) -> list[str]:
         return split(line, self.separator, self.quote)
@@ -90,7 +95,7 @@ def is_value(cell: str) -> bool:
 def find_layout(text: TableText) -> Layout:
     path, lines = text.path, _head(text)
     body = [line for line in lines if re.search(r"\d", line)]
-    body = body[len(body) // 2 :][-300:]
+    body = body[len(body) // 2 :][-JUDGED_LINES:]
     if body and _MANY_IN_A_CELL.search(body[-1]):
         raise InputError(f"{path} {IN_ONE_ROW}")
     quote = (
@@ -132,11 +137,9 @@ def is_empatica(rows: list[list[str]]) -> bool:
 
 def _head(text: TableText) -> list[str]:
     """The first lines: enough of them to hold some data, however many are empty."""
-    block, lines, with_digits = next(text.blocks(), ""), [], 0
-    for found in islice(re.finditer(r"(?m)^(?=.|\n).*", block or "\n"), 100 * HEAD_LINES):
-        lines.append(found[0])
-        if (with_digits := with_digits + bool(re.search(r"\d", found[0]))) == HEAD_LINES:
-            break
+    block = text.head
+    last = next(islice(re.finditer(r"\d.*", block), HEAD_LINES, None), None)
+    lines = block[: last and last.end()].removesuffix("\n").split("\n")[: 100 * HEAD_LINES]
     damaged = [_CONTROL.search(line) is not None for line in lines]
     if np.mean(damaged) > MAX_DAMAGED:
         raise InputError(
@@ -152,6 +155,7 @@ def _head(text: TableText) -> list[str]:
 def _separator(body: list[str], quote: str) -> str:
     """The separator that leaves the most text in cells that are values."""
 
+    @cache
     def score(separator: str) -> float:
         cells = [cell for line in body for cell in split(line, separator, quote)]
         return round(sum(len(c) for c in cells if is_value(c)) / (sum(map(len, cells)) or 1), 2)
@@ -161,8 +165,11 @@ def _separator(body: list[str], quote: str) -> str:
         return ONE_COLUMN if _is_decimal_comma(body) else ","
     if present and present[0] != "," and score(present[0]):
         return present[0]
-    candidates = [*present, ONE_COLUMN, SPACES]
-    best = max(candidates, key=score)
+    best = (
+        ","
+        if present == [","] and score(",") == 1
+        else max([*present, ONE_COLUMN, SPACES], key=score)
+    )
     if best == ONE_COLUMN:  # a second column may be empty on most rows
         return next((s for s in "\t;" if any(s in line.strip() for line in body)), best)
     return best

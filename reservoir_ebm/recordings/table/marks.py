@@ -20,16 +20,18 @@ KIND = "kind"  # a further one, whose first cell gives a kind that the lead's na
 _STATUSES = {*FILL_STATUSES, *SUSPECT_STATUSES, MEASURED_WORD, "left_open"}
 
 
-def find_companions(headings: list[str], sample: list[list[str]]) -> dict[int, dict[str, int]]:
+def find_companions(
+    headings: list[str], columns: list[tuple[str, ...]]
+) -> dict[int, dict[str, int]]:
     """For the position of each lead that we wrote, the positions of its companions by kind.
 
     They are known by their cells and their place, so that renaming columns loses no mark.
     """
     plain = [words(heading) for heading in headings]
-    plain += [""] * (max(map(len, sample), default=0) - len(plain))
+    plain += [""] * (len(columns) - len(plain))
     found: dict[int, dict[str, int]] = {}
-    for n, heading in enumerate(plain):
-        cells = {row[n].casefold() for row in sample if n < len(row)} - {""}
+    for n, (heading, column) in enumerate(zip(plain, columns, strict=False)):
+        cells = {*map(str.casefold, column)} - {""}
         renamed = MEASURED_WORD in cells and cells <= _STATUSES
         if not (renamed or (heading.endswith("fill") and cells & _STATUSES)):
             continue

@@ -9,7 +9,7 @@ from reservoir_ebm.core.arrays import Indices, Mask, Signal
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.evidence import Evidence
 from reservoir_ebm.recordings.clock.grid import SampleGrid
-from reservoir_ebm.recordings.clock.jumps import mean_period
+from reservoir_ebm.recordings.clock.line import mean_period
 from reservoir_ebm.recordings.clock.placing import TooCoarseError, place_rows, place_unstamped
 from reservoir_ebm.recordings.contents import Channel, Column, FileContents, Request
 from reservoir_ebm.recordings.leads import left_for_its_rate, pick_leads, steps
@@ -67,7 +67,7 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
             sidecar.start_s
         )
         contents.files += sidecar.files
-    companions = find_companions(header.headings, layout.sample)
+    companions = find_companions(header.headings, layout.columns)
     aside = {position for some in companions.values() for position in some.values()}
     columns = read_columns(text, layout, header, aside)
     times = find_times(path, [cells for cells in columns if cells.position not in aside])

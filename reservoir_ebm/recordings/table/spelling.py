@@ -17,7 +17,7 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+")
 def check_spelling(path: Path, layout: Layout, cells: Cells, lines: Indices) -> None:
     """Refuse numbers that would be misread, or taken for missing samples and painted over."""
     odd = cells.words.str.contains(r"\d")
-    if cells.words.filter(odd).n_unique() > max(5, len(lines) / 10_000):
+    if len(odd) and cells.words.filter(odd).n_unique() > max(5, len(lines) / 10_000):
         first = odd.arg_true()[0]
         raise InputError(
             f"{path}, line {lines[cells.word_rows[first]]}: {cells.words[first][:40]!r} in the column "
@@ -25,11 +25,11 @@ def check_spelling(path: Path, layout: Layout, cells: Cells, lines: Indices) -> 
             "with no units, brackets or thousands separators and the minus sign in front, "
             "or dates as 2024-03-09 10:00:00.004."
         )
-    sample = [row[cells.position] for row in layout.sample if cells.position < len(row)]
-    marked = [cell for cell in sample if re.search(r"\d[.,]\d", cell)]
-    bare = [cell for cell in sample if re.fullmatch(r"[-+]?\d{2,3}", cell)]
+    sample = layout.columns[cells.position] if cells.position < len(layout.columns) else ()
+    marked = re.findall(r"(?m)^.*\d[.,]\d.*", text := "\n".join(sample))
+    bare = re.findall(r"(?m)^[-+]?\d{2,3}$", text)
     if marked and len(bare) > len(sample) / 20 and all(map(_GROUPED.fullmatch, marked)):
-        row = next(n for n, some in enumerate(layout.sample) if marked[0] in some)
+        row = sample.index(marked[0])
         line, cell = len(layout.above) + 1 + row, marked[0]
     elif bare and not marked and len(late := _could_be_thousands(cells.numbers)):
         line, cell = lines[late[0]], f"{cells.numbers[late[0]]:.3f}"

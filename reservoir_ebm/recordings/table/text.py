@@ -1,6 +1,7 @@
 """A table's text, a block of lines at a time, with damage kept to the lines that it is in."""
 
 import csv
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -8,13 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 import polars as pl
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.text import open_text
 
-BLOCK = 1 << 22  # letters
+BLOCK = 1 << 21  # letters
 MAX_LINE, MAX_CELL_LINES = 100_000, 5
 ONE_COLUMN, SPACES = "\x1f", " "  # as separators
 IN_ONE_ROW = "holds many samples in one row or one cell. Put each sample on its own row."
@@ -31,7 +31,9 @@ class TableText:
     settings: list[str] = field(default_factory=list)  # lines about the table from elsewhere
     zeroed_lines: list[int] = field(default_factory=list)  # NUL bytes stood on them
 
+    @cached_property
     def blocks(self) -> Iterator[str]:
+        """They are read once, and the `head` is taken from them first."""
         with open_text(self.open_bytes()) as file:
             while block := file.read(BLOCK):
                 rest = "" if block.endswith("\n") else file.readline(MAX_LINE)
@@ -41,12 +43,13 @@ class TableText:
                 yield _PADDING.sub("", block) if "\0" in block else block
 
     @cached_property
-    def lines(self) -> int:
+    def head(self) -> str:
+        return next(self.blocks, "")
+
+    def lines(self) -> float:
+        """About how many there are, by the length of the first."""
         with self.open_bytes() as file:
-            blocks = (
-                np.frombuffer(block, np.uint8) for block in iter(lambda: file.read(BLOCK), b"")
-            )
-            return sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+            return file.seek(0, os.SEEK_END) * self.head.count("\n", 0, MAX_LINE) / MAX_LINE
 
     def mended(self, block: str, above: int, separator: str, quote: str) -> str:
         """As strict CSV. There are `above` lines before it."""
@@ -62,6 +65,8 @@ class TableText:
 
 def split(line: str, separator: str, quote: str = '"') -> list[str]:
     line = " ".join(line.split()) if separator == SPACES else line
+    if quote not in line:
+        return [*map(str.strip, line.split(separator))] if line else []
     cells = next(csv.reader([line], delimiter=separator, quotechar=quote, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 

@@ -1,7 +1,6 @@
 """Which columns of a table are time or a counter, and what is kept of them."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import permutations
 from pathlib import Path
@@ -19,7 +18,7 @@ from reservoir_ebm.recordings.leads import LOOK, is_counter, steps
 from reservoir_ebm.recordings.limits import extremes
 from reservoir_ebm.recordings.quantise import decimals_of
 from reservoir_ebm.recordings.table import stamps
-from reservoir_ebm.recordings.table.cells import Cells
+from reservoir_ebm.recordings.table.cells import Cells, mostly
 from reservoir_ebm.recordings.table.headings import join_heading, says_counter, says_device_counter
 from reservoir_ebm.recordings.table.layout import DATE
 from reservoir_ebm.recordings.table.settings import stated_start
@@ -43,9 +42,9 @@ class TimeColumn:
 def find_times(path: Path, columns: list[Cells]) -> list[TimeColumn]:
     """The time columns, the best clock first: the finest, and a device's count before a date."""
     times = []
-    dates = [c for c in columns if _mostly(c, DATE.fullmatch)]
+    dates = [c for c in columns if mostly(DATE.fullmatch, c.first_words())]
     for cells in columns:
-        if _mostly(cells, stamps.is_stamp):
+        if mostly(stamps.is_stamp, cells.first_words()):
             text, first = cells.text(), cells.words[0]
             if dates and not DATE.search(first) and ":" in first:
                 text = dates[0].text().fill_null(strategy="forward") + " " + text
@@ -104,11 +103,6 @@ def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool, bool]:
     may_count_rows = usable and not time.unit_s and not time.start.time and np.median(moves) == 1
     named = says_time(time.cells.name) or time.is_text
     return usable, fineness, not may_count_rows, named, time.start.time is None
-
-
-def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
-    passed = [bool(test(word)) for word in cells.first_words()]
-    return 2 * sum(passed) > len(passed)
 
 
 def _numeric_time(cells: Cells) -> TimeColumn | None:

@@ -4,6 +4,7 @@ import datetime as dt
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -72,8 +73,10 @@ def write_table(path: Path, contents: FileContents) -> list[str]:
         for rows in chunks(size * spacing, size=CHUNK // len(headings)):
             columns = (cells for make in makers for cells in make(rows))
             block = pl.DataFrame({str(n): cells for n, cells in enumerate(columns)})
-            text = block.write_csv(include_header=False, separator=separator, quote_style="never")
-            file.write(text.encode())
+            block.write_csv(
+                text := BytesIO(), include_header=False, separator=separator, quote_style="never"
+            )
+            file.write(text.getbuffer())  # so that a full disk is Python's error
     return left_out
 
 
@@ -90,7 +93,7 @@ def _texts(cells: pl.Series) -> pl.Series:
 
 def _numbers(values: Array) -> pl.Series:
     """Each as the shortest text that reads back the same; whole numbers with no decimal point."""
-    whole = not np.any((np.abs(values) >= 2**53) | (values > np.floor(values)))
+    whole = not (np.any(values > np.floor(values)) or np.any(np.abs(values) >= 2**53))
     return pl.Series(values, nan_to_null=True).cast(pl.Int64 if whole else pl.Float64)
 
 
@@ -141,7 +144,12 @@ def _lead(channel: Channel, places: int, on_grid: bool, rows: slice) -> list[pl.
         for cells, new in ((values, mark.values), (lower, mark.lower), (upper, mark.upper)):
             if new is not None:  # adding 0 turns -0 into 0
                 cells[here] = np.round(new[there].astype(np.float64), places) + 0.0
-    return [_numbers(values), pl.Series(_STATUSES)[statuses], _numbers(lower), _numbers(upper)]
+    return [
+        _numbers(values),
+        pl.Series(_STATUSES).gather(statuses),
+        _numbers(lower),
+        _numbers(upper),
+    ]
 
 
 def _other(channel: Channel, on_grid: bool, rows: slice) -> list[pl.Series]:
