@@ -20,7 +20,7 @@ from reservoir_ebm.datasets.segments import read_segments
 from reservoir_ebm.evaluation.held_out import held_out
 from reservoir_ebm.evaluation.scorecard import trials
 from reservoir_ebm.evaluation.trial import Outcome
-from reservoir_ebm.imputation.plot import COLOURS, MEASURED
+from reservoir_ebm.imputation.drawing import COLOURS, MEASURED
 
 SCENARIO, START_S, SECONDS = "random-2", 300, 180
 CONTEXT_S, TRUTH = 1.6, "#8b939d"

@@ -39,6 +39,7 @@ class Segment:
     start_s: float = 0.0
     detections_s: Array | None = None  # from the record's start; see `detected`
     kinds: tuple[KindName, ...] = ()  # of each lead; by default all are ECG
+    files: tuple[Path, ...] = ()  # that it was read from
 
     @property
     def kind(self) -> Kind:
@@ -144,6 +145,7 @@ def read_segments(
                         unit,
                         start_s,
                         kinds=recording.kinds[index:] + recording.kinds[:index],
+                        files=tuple(recording.source.files if recording.source else ()),
                     )
                 )
     if not segments:

@@ -1,6 +1,7 @@
 """Training data that is one array of (trials, time, channels)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,8 @@ def read_trials(
 ) -> list[Segment]:
     """`from_trials` of a `.npy` file. `patients` may be such a file too."""
     labels = _read_array(patients) if isinstance(patients, str | Path) else patients
-    return from_trials(_read_array(path), fs, lead=lead, unit=unit, patients=labels)
+    segments = from_trials(_read_array(path), fs, lead=lead, unit=unit, patients=labels)
+    return [replace(segment, files=(Path(path).expanduser(),)) for segment in segments]
 
 
 def _read_array(path: str | Path) -> NDArray:

@@ -115,7 +115,7 @@ def _derived(
     for piece in chunks(stop, start=start, size=round(PIECE_S * fs)) if sure else ():
         here = slice(piece.start - start, piece.stop - start)
         errors[here] = max(error, _error_near(identity, leads, checked, piece))
-    sure = sure and np.mean(errors <= CONTRADICTION * identity.size) >= ALIVE_SHARE
+    sure = sure and bool(np.mean(errors <= CONTRADICTION * identity.size) >= ALIVE_SHARE)
     half_widths = np.where(errors > error, np.maximum(2 * errors, half_width), half_width)
     verdict: Verdict = "reliable" if sure else "uncertain"
     gap = Gap(identity.lead, start, stop, 0.0, float(errors.mean()), verdict)

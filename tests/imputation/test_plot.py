@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from reservoir_ebm.core.gaps import Fill, Gap
-from reservoir_ebm.imputation.plot import COLOURS, MEASURED, envelope, plot_fills, quality
+from reservoir_ebm.imputation.drawing import COLOURS, MEASURED, envelope, quality
+from reservoir_ebm.imputation.plot import plot_fills
 
 
 def test_the_least_trusted_gaps_are_drawn_and_no_fill_looks_measured():

@@ -85,12 +85,12 @@ def fit_line(
     costs = {period: np.inf}
     starts = (period, usual_period(*head), _beat(*head), mean_period(*head, late=1.5))
     for start in dict.fromkeys(starts):
-        for reach in REACHES:
-            line = _jumps(*head, start, max(round(reach * horizon), SHORT))
+        for share in REACHES:
+            line = _jumps(*head, start, max(round(share * horizon), SHORT))
             fit = fit_period(*head, np.union1d(line.at, line.cuts))
             start = fit.period or start
         misfit = np.log(max(fit.scatter, rounding))
-        cost = len(head[0]) * misfit + JUMP_COST * len(line.at)
+        cost: float = len(head[0]) * misfit + JUMP_COST * len(line.at)
         costs[start] = cost if are_losses(line.at, line.lost) else np.inf
         if not len(line.at) and fit.scatter <= rounding:
             break  # none can do better
@@ -176,9 +176,9 @@ def _jumps(rows: Rows, times: Signal, period: float, horizon: int) -> Line:
     for cut in (cuts := falls[lowest - later > SET_BACK]):
         offsets[cut + 1 :] -= moves[cut]
     least, packet = SHARED_RISE if shared else LEAST_RISE, _packet(rows)
-    at, rises, delay = _lasting_rises(offsets, horizon, packet, least)
-    lost = _in_packets(rises, np.diff(at, append=len(rows)), packet, FEW * delay + least)
-    return Line(at[lost > 0], lost[lost > 0], cuts, delay)
+    lasting, rises, delay = _lasting_rises(offsets, horizon, packet, least)
+    lost = _in_packets(rises, np.diff(lasting, append=len(rows)), packet, FEW * delay + least)
+    return Line(lasting[lost > 0], lost[lost > 0], cuts, delay)
 
 
 def _lasting_rises(

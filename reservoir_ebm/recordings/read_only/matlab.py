@@ -116,7 +116,7 @@ def _about(signal: str, what: str, variables: Variables) -> dict[str, int]:
 
     Each has the count of its other words: for `ecg`, 1 for `ecg_fs`, 0 for `fs` or `hdr.fs`.
     """
-    known, found = set(words(signal).split()), {}
+    known, found = set(words(signal).split()), dict[str, int]()
     known |= {"ecg"} if says_ecg(_label(signal)) else set()
     for name in variables:
         rest, count = re.subn(rf"\b(?:{what})\b", "", words(re.sub("(?i)e[ck]g", " ecg ", name)))

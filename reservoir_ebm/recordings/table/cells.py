@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from reservoir_ebm.core.arrays import Array, Indices, Mask
+from reservoir_ebm.core.arrays import Array, Indices, Mask, Signal
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.limits import check_size
 from reservoir_ebm.recordings.table.header import Header
@@ -30,7 +30,7 @@ MEASURED_WORD = "measured"
 class Cells:
     """One column: `numbers` is NaN on the rows that are empty or in `word_rows`."""
 
-    numbers: Array
+    numbers: Signal
     word_rows: Indices
     words: pl.Series
     position: int
@@ -61,7 +61,7 @@ class Cells:
         """Of a column that is mostly text; none of another."""
         return self.words.head(FIRST_ROWS).to_list() if len(self.words) > self.count else []
 
-    def recode(self, numbers: Array) -> None:
+    def recode(self, numbers: Signal) -> None:
         """Take these for what the cells mean."""
         if self.given is None:
             self.given = self.text() if len(self.words) > self.count else pl.Series(self.numbers)
@@ -81,7 +81,7 @@ class Cells:
         self.word_rows -= np.searchsorted(np.flatnonzero(~rows), self.word_rows)
         self.given = None if self.given is None else self.given.filter(rows)
 
-    def _take(self, numbers: Array, words: Mask) -> None:
+    def _take(self, numbers: Signal, words: Mask) -> None:
         self.word_rows, self.words = self.word_rows[words], self.words.filter(words)
         self.numbers = numbers
         vars(self).pop("count", None)

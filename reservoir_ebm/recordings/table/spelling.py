@@ -19,8 +19,9 @@ def check_spelling(path: Path, layout: Layout, cells: Cells, lines: Indices) -> 
     odd = cells.words.str.contains(r"\d")
     if len(odd) and cells.words.filter(odd).n_unique() > max(5, len(lines) / 10_000):
         first = odd.arg_true()[0]
+        line, cell = lines[cells.word_rows[first]], cells.words[first]
         raise InputError(
-            f"{path}, line {lines[cells.word_rows[first]]}: {cells.words[first][:40]!r} in the column "
+            f"{path}, line {line}: {cell[:40]!r} in the column "
             f"{cells.name!r} is not a plain number, nor are many more. Save the column as numbers, "
             "with no units, brackets or thousands separators and the minus sign in front, "
             "or dates as 2024-03-09 10:00:00.004."

@@ -32,7 +32,7 @@ class Start(NamedTuple):
 class Stamps(NamedTuple):
     """A time column as numbers, NaN on a row that has none. A tick is `unit_s`, if it is known."""
 
-    times: Array
+    times: Signal
     unit_s: float | None
     start: Start = Start()
 

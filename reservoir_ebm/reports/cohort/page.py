@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import jinja2
 
-from reservoir_ebm.imputation.plot import COLOURS
+from reservoir_ebm.imputation.drawing import COLOURS
 from reservoir_ebm.reports.cohort.table import CAUSES, VERDICTS, Row, columns_of
 
 BOUNDS = ("_lower", "_upper")

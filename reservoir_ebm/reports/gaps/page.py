@@ -1,20 +1,18 @@
 """A gap report as one offline HTML page: plain SVG, no script, and nothing about the patient."""
 
-from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from reservoir_ebm.core.arrays import Signal, Spans
-from reservoir_ebm.core.gaps import Fill
-from reservoir_ebm.core.spans import as_spans, spans_of
+from reservoir_ebm.core.arrays import Signal
+from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.evaluation.gap_report import Finding, GapReport, earlier_fills
-from reservoir_ebm.imputation import plot
-from reservoir_ebm.recordings import Recording
+from reservoir_ebm.imputation import drawing
+from reservoir_ebm.imputation.drawing import LeadDrawing, Stretch
 from reservoir_ebm.reports.gaps.labels import lead_labels, unit_labels
+from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import KINDS
 
 MAX_DRAWN = 5000
@@ -28,33 +26,20 @@ MEANINGS = {
 }
 
 
-@dataclass(frozen=True)
-class _Span:
-    start: int
-    stop: int
-    kind: str  # a verdict, or "earlier"
-    fill: Fill | None = None
-
-
 def render_page(report: GapReport, model: str) -> str:
     """The page, for a report that the named model made."""
     recording = report.recording
-    spans, labels = _spans(report), lead_labels(recording)
-    lost = [as_spans((span.start, span.stop) for span in own) for own in spans]
-    scale = [
-        plot.usual_height(column, recording.fs, own)
-        for column, own in zip(recording.signal.T, lost, strict=True)
-    ]
+    leads, labels = _leads(report), lead_labels(recording)
     ranked = sorted(
         report.findings,
-        key=lambda f: plot.distrust(f.verdict, f.expected_error / scale[f.lead], f.stop - f.start),
+        key=lambda f: leads[f.lead].distrust(f.verdict, f.expected_error, f.stop - f.start),
     )
     folder = files(__package__) / "templates"
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(clock=_clock, lasting=_lasting, amount=_amount)
     return environment.from_string((folder / "gap_report.html.jinja").read_text("utf-8")).render(
         style=(folder / "gap_report.css").read_text("utf-8"),
-        colours=plot.COLOURS | {"measured": plot.MEASURED, "quality": plot.QUALITY},
+        colours=drawing.COLOURS | {"measured": drawing.MEASURED, "quality": drawing.QUALITY},
         meanings=MEANINGS,
         report=report,
         counts=report.counts(),
@@ -65,112 +50,66 @@ def render_page(report: GapReport, model: str) -> str:
         labels=labels,
         kinds=[kind.upper() if len(kind) == 3 else kind for kind in dict.fromkeys(recording.kinds)],
         units=unit_labels(recording),
-        earlier=sum(span.kind == "earlier" for some in spans for span in some),
-        overviews=[
-            _overview(recording, n, ranked, spans[n], lost[n], scale[n]) for n in range(len(labels))
-        ],
-        cards=(_card(recording, f, spans[f.lead], scale[f.lead]) for f in ranked[:MAX_DRAWN]),
+        earlier=sum(stretch.kind == "earlier" for lead in leads for stretch in lead.stretches),
+        overviews=[_overview(lead, n, ranked) for n, lead in enumerate(leads)],
+        cards=(_card(leads[f.lead], f, recording.kinds[f.lead]) for f in ranked[:MAX_DRAWN]),
         undrawn=len(ranked[MAX_DRAWN:]),
         box=f"0 0 {WIDTH} {HEIGHT}",
     )
 
 
-def _spans(report: GapReport) -> list[list[_Span]]:
-    """For each lead, in order, every span that is not plain measurement."""
+def _leads(report: GapReport) -> list[LeadDrawing]:
+    recording = report.recording
     fills = {(fill.gap.lead, fill.gap.start): fill for fill in report.fills}
-    spans: list[list[_Span]] = [[] for _ in report.recording.leads]
+    stretches: list[list[Stretch]] = [[] for _ in recording.leads]
     for f in report.findings:
-        spans[f.lead].append(_Span(f.start, f.stop, f.verdict, fills.get((f.lead, f.start))))
-    for lead, start, stop in earlier_fills(report.recording):
-        spans[lead].append(_Span(start, stop, "earlier"))
-    return [sorted(some, key=lambda span: span.start) for some in spans]
+        stretches[f.lead].append(Stretch(f.start, f.stop, f.verdict, fills.get((f.lead, f.start))))
+    for lead, start, stop in earlier_fills(recording):
+        stretches[lead].append(Stretch(start, stop, "earlier"))
+    return [
+        LeadDrawing(recording.signal[:, n], recording.fs, some) for n, some in enumerate(stretches)
+    ]
 
 
-def _overview(
-    recording: Recording,
-    lead: int,
-    ranked: list[Finding],
-    spans: list[_Span],
-    lost: Spans,
-    height: float,
-) -> dict[str, Any]:
-    size = len(recording.signal)
-    at, values, low, high = plot.outline(recording.signal[:, lead], lost, height)
-    shares = plot.quality(lost, size)
+def _overview(lead: LeadDrawing, n: int, ranked: list[Finding]) -> dict[str, Any]:
+    size, (at, values, limits) = len(lead.values), lead.overview()
+    shares = drawing.quality(lead.lost, size)
     steps = np.repeat(np.linspace(0, WIDTH, len(shares) + 1), 2)
     # Many gaps may share a pixel. It shows, and links to, the least trusted of them.
     marks: dict[int, dict[str, Any]] = {}
-    own = [
-        (rank + 1, f.start, f.stop, f.verdict) for rank, f in enumerate(ranked) if f.lead == lead
-    ]
-    own += [(0, span.start, span.stop, span.kind) for span in spans if span.kind == "earlier"]
-    for rank, start, stop, kind in own:
+    ranks = [(rank + 1, f.start, f.stop, f.verdict) for rank, f in enumerate(ranked) if f.lead == n]
+    ranks += [(0, *stretch[:3]) for stretch in lead.stretches if stretch.kind == "earlier"]
+    for rank, start, stop, kind in ranks:
         x, width = start * WIDTH / size, max((stop - start) * WIDTH / size, 2)
         mark = {"x": round(x, 1), "width": round(width, 1), "kind": kind}
         marks.setdefault(int(x), mark | {"rank": rank if rank <= MAX_DRAWN else 0})
     return {
-        "trace": _path(at * WIDTH / size, _y(values, low, high)),
+        "trace": _path(at * WIDTH / size, _y(values, *limits)),
         "quality": _polyline(steps, HEIGHT * np.r_[1, 1 - np.repeat(shares, 2), 1]) + "z",
         "share": float(shares.mean()),
         "marks": [*marks.values()][::-1],
     }
 
 
-def _card(
-    recording: Recording, finding: Finding, spans: list[_Span], height: float
-) -> dict[str, Any]:
-    column = recording.signal[:, finding.lead]
-    context_s = plot.CONTEXT_S * KINDS[recording.kinds[finding.lead]].slowness
-    window = plot.context(finding.start, finding.stop, recording.fs, len(column), context_s)
-    size = window.stop - window.start
-    near = spans[
-        bisect_right(spans, window.start, key=lambda span: span.stop) : bisect_left(
-            spans, window.stop, key=lambda span: span.start
-        )
-    ]
-    whole = column[window].copy()
-    shown, lower, upper = (
-        {kind: np.full_like(whole, np.nan) for kind in {s.kind for s in near} - {"left_open"}}
-        for _ in range(3)
-    )
-    places = [slice(max(s.start - window.start, 0), min(s.stop - window.start, size)) for s in near]
-    for span, here in zip(near, places, strict=True):
-        if span.fill:
-            own = slice(
-                here.start + window.start - span.start, here.stop + window.start - span.start
-            )
-            whole[here] = span.fill.values[own]
-            lower[span.kind][here], upper[span.kind][here] = (
-                span.fill.lower[own],
-                span.fill.upper[own],
-            )
-    measured = whole.copy()
-    for span, here in zip(near, places, strict=True):
-        measured[here] = np.nan
-        if span.kind in shown:
-            reach = span.kind != "kept"  # a fill is drawn one sample on, to meet the measured line
-            joined = slice(max(here.start - reach, 0), here.stop + reach)
-            shown[span.kind][joined] = whole[joined]
-    low, high = plot.view(
-        np.concatenate([whole, *lower.values(), *upper.values()]), height, measured
-    )
-    replaced = np.where(whole != column[window], column[window], np.nan)
+def _card(lead: LeadDrawing, finding: Finding, kind: KindName) -> dict[str, Any]:
+    view = lead.close_up(finding.start, finding.stop, drawing.CONTEXT_S * KINDS[kind].slowness)
+    window, size, (low, high) = view.window, len(view.measured), view.limits
 
     def points(values: Signal) -> tuple[Signal, Signal]:
-        at, some = plot.envelope(values, CARD_COLUMNS)
+        at, some = drawing.envelope(values, CARD_COLUMNS)
         return at * WIDTH / size, _y(some, low, high)
 
     return {
         "finding": finding,
-        "from_s": window.start / recording.fs,
-        "to_s": window.stop / recording.fs,
+        "from_s": window.start / lead.fs,
+        "to_s": window.stop / lead.fs,
         "range": high - low,
         "x": round((finding.start - window.start - 0.5) * WIDTH / size),
         "width": max(round((finding.stop - finding.start) * WIDTH / size), 3),
-        "measured": _path(*points(measured)),
-        "replaced": _path(*points(replaced)),
-        "lines": {kind: _path(*points(values)) for kind, values in shown.items()},
-        "bands": {kind: _band(*points(lower[kind]), *points(upper[kind])) for kind in shown},
+        "measured": _path(*points(view.measured)),
+        "replaced": _path(*points(view.replaced)),
+        "lines": {kind: _path(*points(values)) for kind, values in view.lines.items()},
+        "bands": {kind: _band(*points(a), *points(b)) for kind, (a, b) in view.bands.items()},
     }
 
 

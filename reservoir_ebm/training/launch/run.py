@@ -17,6 +17,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from reservoir_ebm.core.atomic import atomic
+from reservoir_ebm.core.privacy import keep_private
 from reservoir_ebm.datasets import Noise, Segment, Split
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.model import Model
@@ -202,6 +203,8 @@ def _score(
             for one in (module, untrained)
         )
         metrics |= save_results(folder, prefix, module.model, results, errors_of(before), patients)
+        for name in ("windows.csv", "examples.npz"):
+            keep_private(folder / f"{prefix}{name}", {file for s in segments for file in s.files})
     return metrics | module.model.head.tuned()
 
 

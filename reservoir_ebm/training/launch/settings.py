@@ -55,7 +55,11 @@ def settings_of(config: DictConfig) -> dict[str, Any]:
 
 def load_data(settings: dict[str, Any]) -> tuple[list[Segment], Noise, dict[str, str]]:
     """A run's segments and noise, and its provenance."""
-    segments, noise = build(settings["data"]), build(settings["noise"])
+    try:
+        segments, noise = build(settings["data"]), build(settings["noise"])
+    except InputError as error:  # a reader names the options of `impute`
+        advice = re.sub(r"--kind (\w+)", r"data.kinds=[\1]", str(error))
+        raise InputError(re.sub(r"--(fs|lead)\b", r"data.\1", advice)) from error
     computing = {key: node for key, node in settings.items() if key not in COSMETIC}
     origin = provenance(segments, noise, targets(computing)) | start_fingerprint(settings)
     return segments, noise, origin

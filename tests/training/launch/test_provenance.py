@@ -91,3 +91,11 @@ def test_training_on_an_array_of_trials(train, heartbeat, tmp_path):
     assert metrics["mae"] < metrics["mae_linear"]
     windows = read_study(tmp_path / "run").settings[0].runs[0].windows
     assert (windows.patient.nunique(), windows.record.nunique()) == (1, 4)
+
+
+def test_what_a_run_shows_of_a_private_record_is_private(train, tmp_path, save_record, heartbeat):
+    record = save_record(tmp_path / "ward" / "a", heartbeat[:21600])
+    record.parent.chmod(0o700)
+    assert train(tmp_path / "run", f"data=wfdb data.records={record}").status is None
+    shown = [*tmp_path.glob("run/*examples.npz"), *tmp_path.glob("run/*windows.csv")]
+    assert [path.stat().st_mode & 0o077 for path in shown] == [0] * 4
