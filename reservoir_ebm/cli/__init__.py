@@ -28,24 +28,15 @@ app = typer.Typer(
 )
 
 
-def _print_version(wanted: bool) -> None:
+@app.callback(invoke_without_command=True)
+def _options(
+    wanted: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
     if wanted:
         from importlib.metadata import version
 
         print(f"reservoir-ebm {version('reservoir-ebm')}")
         raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
-    pass
 
 
 app.command()(impute)

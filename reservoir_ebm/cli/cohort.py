@@ -66,7 +66,7 @@ class Cohort:
         protected.add((part for job in self.jobs for part in parts_of(job.path)), "an input")
         with Staging(protected, force=force, own=own) as staging:
             staged = {path: staging.reserve(path) for path in summary}
-            run = Run.of(work, receipts, force, next(iter(staged.values()), None))
+            run = Run(work, receipts, force, next(iter(staged.values()), None))
             if self.alone:
                 with stages(self.jobs[0].path.name) as begin:
                     outcomes = [run.do(self.jobs[0], begin)]

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Protocol
@@ -73,7 +73,6 @@ class Run:
     """What every job of one command shares, in whichever process or machine it is done."""
 
     work: Work
-    settings: str
     receipts: Path | None
     force: bool
     pulse: Path | None  # a file that is there for as long as the command runs
@@ -81,10 +80,10 @@ class Run:
     release: str = VERSION
     name: str = field(default_factory=lambda: uuid4().hex)
 
-    @classmethod
-    def of(cls, work: Work, receipts: Path | None, force: bool, pulse: Path | None) -> "Run":
-        settings = ascii([VERSION, work, stamps([work.loader.checkpoint])])
-        return cls(work, hashlib.sha256(settings.encode()).hexdigest(), receipts, force, pulse)
+    @cached_property
+    def settings(self) -> str:
+        options = ascii([VERSION, self.work, stamps([self.work.loader.checkpoint])])
+        return hashlib.sha256(options.encode()).hexdigest()
 
     def earlier(self, job: Job) -> Outcome | None:
         """What an earlier run did, if neither the inputs nor the results have changed since."""

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Signal, Spans
-from reservoir_ebm.core.spans import find_spans
+from reservoir_ebm.core.spans import as_spans, without
 from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import DEFAULT, KINDS, kind_of
 
@@ -149,19 +149,17 @@ class Channel:
                 values[here] = mark.values[there]
         return values
 
-    def unmarked(self, mask: NDArray[np.bool_] | None = None) -> Spans:
-        """The runs of `mask`, or of NaN, that no mark covers."""
+    def add_marks(self, marks: Iterable[Mark]) -> None:
+        """Those parts of them that no mark covers yet. They do not overlap each other."""
+        parts = []
+        for mark in marks:
+            met = as_spans(old[:2] for old, _, _ in self.marks_in(slice(*mark[:2])))
+            free = without(as_spans([mark[:2]]), met).tolist()
+            parts += [Mark(a, b, mark.status) for a, b in free] if len(met) else [mark]
+        self.marks = sorted(self.marks + parts, key=lambda mark: mark.start)
 
-        def test(chunk: slice) -> NDArray[np.bool_]:
-            found = np.isnan(self.values[chunk]) if mask is None else mask[chunk].copy()
-            for _, here, _ in self.marks_in(chunk):
-                found[here] = False
-            return found
-
-        return find_spans(test, len(self.values))
-
-    def add_marks(self, marks: list[Mark]) -> None:
-        self.marks = sorted(self.marks + marks, key=lambda mark: mark.start)
+    def mark(self, spans: Spans, status: str) -> None:
+        self.add_marks(Mark(start, stop, status) for start, stop in spans.tolist())
 
     def bears_out(self, marks: list[Mark]) -> bool:
         """False if marks that were kept in another file cannot be of this signal."""

@@ -151,6 +151,15 @@ def steps(values: Signal) -> Signal:
     return np.diff(head if (known := np.isfinite(head)).all() else head[known])
 
 
+def rises(values: Signal) -> bool:
+    """True if a column goes up as time does, and no signal would."""
+    moves = steps(values)
+    ups, downs = np.count_nonzero(moves > 0), np.count_nonzero(moves < 0)
+    if ups + downs < 2 or ups / (ups + downs) < 0.9:
+        return False
+    return not (downs > 1 and -moves[moves < 0].sum() > 0.5 * moves[moves > 0].sum())  # it wraps
+
+
 def is_counter(values: Signal) -> bool:
     """True if the values count up in ones, with or without repeats and wrapping round."""
     moves = steps(values)

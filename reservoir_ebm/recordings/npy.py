@@ -10,11 +10,9 @@ import numpy as np
 from reservoir_ebm.core.export import to_json
 from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.evidence import Evidence
-from reservoir_ebm.recordings.clock.placing import place_rows, place_unstamped
-from reservoir_ebm.recordings.clock.timestamps import rises
+from reservoir_ebm.recordings.clock.placing import Clock
 from reservoir_ebm.recordings.contents import MARK_TEXTS, Channel, FileContents, Mark, Request
-from reservoir_ebm.recordings.leads import is_counter, is_flag
+from reservoir_ebm.recordings.leads import is_counter, is_flag, rises
 from reservoir_ebm.recordings.limits import check_size, float_type
 from reservoir_ebm.recordings.text import decode
 from reservoir_ebm.signals.kinds import DEFAULT, kinds_named, says_ecg, says_wave
@@ -67,20 +65,16 @@ def place_columns(
     channels = contents.channels
     times = [c for c in channels if channels[1:] and rises(c.values) and not is_counter(c.values)]
     signals = [c for c in channels if not any(c is time for time in times)]
-    evidence = Evidence(path, request.fs, stated_fs, width=len(channels))
+    clock = Clock(path, request.fs, stated_fs, width=len(channels), notes=contents.notes)
     waves = [c for c in signals if says_wave(c.name, c.unit) or not signals[1:]]
     waves.sort(key=lambda channel: not says_ecg(channel.name))
-    evidence.signal = waves[0].values if waves else None
-    evidence.kind = kinds_named(next(iter(request.kinds), waves[0].kind if waves else None), 1)[0]
+    clock.signal = waves[0].values if waves else None
+    clock.kind = kinds_named(next(iter(request.kinds), waves[0].kind if waves else None), 1)[0]
     if times:
-        stamps = times[0].values.astype(np.float64)
-        grid = place_rows(stamps, evidence, SECONDS.get(times[0].unit))
-    elif evidence.known_fs:
-        grid = place_unstamped(evidence, contents.frames)
+        grid = clock.place(times[0].values.astype(np.float64), SECONDS.get(times[0].unit))
     else:
-        raise InputError(f"{path} holds no rate; give it with --fs.")
+        grid = clock.place_unstamped(contents.frames)
     contents.frame_rate, contents.overruled = grid.fs, grid.overruled
-    contents.notes += grid.notes
     for channel in channels:
         channel.values = grid.spread(channel.values)
     for time in times[:1]:

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.evidence import RATE_SLACK
-from reservoir_ebm.recordings.clock.grid import FS_TOLERANCE, RateConflictError
+from reservoir_ebm.recordings.clock.placing import FS_TOLERANCE, RATE_SLACK, RateConflictError
 from reservoir_ebm.recordings.contents import FILL_STATUSES, FileContents, Request
 from reservoir_ebm.recordings.formats import locate, readable_format
 from reservoir_ebm.recordings.leads import NothingToFillError, left_for_its_rate, pick_leads
@@ -58,7 +57,15 @@ def read_by_rate(
 
     For a file `among_others`, `fs` counts only if it gives no rate itself.
     """
-    path, request = locate(path), _request(fs, leads, all_leads, kind)
+    if fs is not None and not 0 < fs < np.inf:
+        raise InputError(f"--fs must be a positive rate in Hz, not {fs}.")
+    leads, kinds = ([given] if isinstance(given, str) else given or [] for given in (leads, kind))
+    if leads and all_leads:
+        raise InputError("give --lead or --all-leads, not both.")
+    if len(kinds) > 1 and len(kinds) != len(leads):
+        raise InputError("give one --kind for all, or one for each --lead.")
+    names = [named.name for named in kinds_named(kinds, len(kinds))]
+    path, request = locate(path), Request(fs, leads, all_leads, names)
     if not among_others:
         return _recordings(path, _contents(path, request))
     with suppress(RateConflictError):
@@ -67,19 +74,6 @@ def read_by_rate(
     contents = _contents(path, request._replace(fs=None))
     contents.notes.append("the file gives its own rate, so --fs was not used for it")
     return _recordings(path, contents)
-
-
-def _request(
-    fs: float | None, leads: Sequence[str] | None, all_leads: bool, kind: Kinds
-) -> Request:
-    if fs is not None and not 0 < fs < np.inf:
-        raise InputError(f"--fs must be a positive rate in Hz, not {fs}.")
-    leads, kinds = ([each] if isinstance(each, str) else each or [] for each in (leads, kind))
-    if leads and all_leads:
-        raise InputError("give --lead or --all-leads, not both.")
-    if len(kinds) > 1 and len(kinds) != len(leads):
-        raise InputError("give one --kind for all, or one for each --lead.")
-    return Request(fs, leads, all_leads, [each.name for each in kinds_named(kinds, len(kinds))])
 
 
 def _contents(path: Path, request: Request) -> FileContents:
@@ -140,9 +134,8 @@ def _recording(path: Path, contents: FileContents, fs: float) -> Recording:
             )
         contents.lacking.append(nan_spans(channel.values))
         for mark in channel.marks:
-            (filled if mark.status in FILL_STATUSES else suspect)[mark.start : mark.stop, lead] = (
-                True
-            )
+            mask = filled if mark.status in FILL_STATUSES else suspect
+            mask[mark.start : mark.stop, lead] = True
     units = tuple(standard_unit(channel.unit) for channel in channels)
     names, kinds = tuple(c.name for c in channels), tuple(c.kind or DEFAULT.name for c in channels)
     return Recording(signal, fs, names, units, filled, suspect, contents, kinds)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from reservoir_ebm.core.gaps import Fill
-from reservoir_ebm.core.spans import chunks, spans_of
+from reservoir_ebm.core.spans import chunks, find_spans, without
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import (
     FILL_STATUSES,
@@ -21,6 +21,7 @@ from reservoir_ebm.recordings.contents import (
 )
 from reservoir_ebm.recordings.folders import parts_of
 from reservoir_ebm.recordings.formats import FORMATS, WFDB, destination
+from reservoir_ebm.recordings.limits import nan_spans
 from reservoir_ebm.recordings.recording import Recording
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.signals.units import standard_unit
@@ -130,35 +131,15 @@ def _with_fills(
         if (name, unit) != (old.name, standard_unit(old.unit)):
             channel.name, channel.unit, channel.heading = name, unit, ""
         channel.add_marks(new[lead])
-        _add_beneath(channel, [mark for mark in old.marks if mark.status in FILL_STATUSES])
+        channel.add_marks(mark for mark in old.marks if mark.status in FILL_STATUSES)
         # A sample put into the array by hand, where the file had none, is a fill all the same.
-        by_hand = [
-            span
-            for start, stop in contents.lacking[lead].tolist()
-            for span in (spans_of(~np.isnan(values[start:stop])) + start).tolist()
-        ]
-        _add_beneath(channel, [Mark(start, stop, "uncertain") for start, stop in by_hand])
-        flagged = channel.unmarked(recording.filled[:, lead]).tolist()
-        channel.add_marks([Mark(start, stop, "uncertain") for start, stop in flagged])
-        _add_beneath(channel, [Mark(*span) for span in recording.suspect_spans(lead)])
-        channel.add_marks([Mark(a, b, "left_open") for a, b in channel.unmarked().tolist()])
-        _add_beneath(channel, kept[lead])
+        channel.mark(without(contents.lacking[lead], missing := nan_spans(values)), "uncertain")
+        channel.mark(find_spans(recording.filled[:, lead].__getitem__, size), "uncertain")
+        channel.add_marks(Mark(*span) for span in recording.suspect_spans(lead))
+        channel.mark(missing, "left_open")
+        channel.add_marks(kept[lead])
         contents.channels[n] = channel
     return contents
-
-
-def _add_beneath(channel: Channel, marks: list[Mark]) -> None:
-    """Add the parts of `marks` that the channel's own do not cover."""
-    parts = []
-    for mark in marks:
-        if not (met := channel.marks_in(slice(mark.start, mark.stop))):
-            parts.append(mark)
-            continue
-        free = np.ones(mark.stop - mark.start, dtype=bool)
-        for _, here, _ in met:
-            free[here] = False
-        parts += [Mark(a, b, mark.status) for a, b in (spans_of(free) + mark.start).tolist()]
-    channel.add_marks(parts)
 
 
 def _convert(contents: FileContents, kind: str) -> list[str]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from reservoir_ebm.core.arrays import Signal
-from reservoir_ebm.core.spans import CHUNK
+from reservoir_ebm.core.spans import CHUNK, as_spans
+from reservoir_ebm.recordings.clock.continuity import breaks_at
 from reservoir_ebm.recordings.clock.grid import Rows
+from reservoir_ebm.recordings.clock.line import Line
 from reservoir_ebm.recordings.leads import is_counter, steps
 from reservoir_ebm.recordings.limits import extremes
 
@@ -26,6 +28,27 @@ class Counter:
     turn: int
     before: Rows
     lost: Rows
+
+    def losses(self, rows: Rows, line: Line, signal: Signal | None) -> tuple[Rows, Rows, Rows]:
+        """The rows before which samples are lost, how many, and the jumps that are the clock's.
+
+        `line` has what the stamps of these `rows` show beyond the counter's own skips.
+        """
+        lost, corrections = dict(zip(self.before.tolist(), self.lost.tolist(), strict=True)), []
+        for at, size in zip(line.at.tolist(), line.lost.tolist(), strict=True):
+            row = int(rows[at + 1])
+            slack = 2 + 4 * line.delay + row - rows[at] - 1
+            skip = self.before[np.searchsorted(self.before, row - slack) :][:1]
+            skips = bool(len(skip)) and skip[0] <= row + slack
+            turns = round(size / self.turn) * self.turn if self.turn else 0
+            row = int(skip[0]) if skips else row
+            whole_turns = turns > 0 and abs(size - turns) <= slack and (not skips or lost[row] > 0)
+            if whole_turns or skips or (signal is not None and breaks_at(signal, row)):
+                lost[row] = lost.get(row, 0) + (turns if whole_turns else size)
+            else:
+                corrections.append(at)
+        before, counts = as_spans(sorted(lost.items())).T
+        return before, counts, np.array(corrections, np.int64)
 
 
 def read_counter(name: str, values: Signal, *, is_named: bool) -> Counter | None:

@@ -6,13 +6,13 @@ A delay comes and goes, and a loss stays. So a gap is a lasting rise in the lowe
 `stamp / period - row`. The functions take the rows whose stamp is news, and those stamps.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Signal
 from reservoir_ebm.core.spans import chunks
+from reservoir_ebm.recordings.clock.continuity import MIN_PAUSES, runs_on
 from reservoir_ebm.recordings.clock.grid import NO_ROWS, Rows
 
 HEAD = 1 << 14  # stamps, on which periods are tried
@@ -25,6 +25,7 @@ MOST_OF = 0.6  # a packet: a rise that is enough, where whole packets stand out
 SHORT = 6  # stamps, which leave a level unsure
 REACHES = (0.1, 0.3, 1.0)  # of the horizon; a wrong period's tilt hides least over a short one
 ROUNDING = 0.3  # ticks: the scatter that rounding leaves, which says nothing against a line
+SLOT = 1.5  # steps, by which a packet that waits for a link's slot may be late
 JUMP_COST = 3.0  # as much as this many stamps that miss the line by e times more
 COMBED, SEARCHED = 300, 0.25  # stamps in which the packets' beat is sought, so far from usual
 REFITS, STRAY = 5, 4  # a stamp that misses the line by this many median misses is left out
@@ -68,22 +69,20 @@ def mean_period(rows: Rows, times: Signal, late: float = 0) -> float:
     return float(mean) if mean > usual / 2 else usual  # else time falls back a long way
 
 
-def fit_line(
-    rows: Rows, times: Signal, horizon: int, are_losses: Callable[[Rows, Rows], bool]
-) -> Line:
-    """The line that explains the stamps best, of those whose jumps `are_losses(at, lost)`.
+def fit_line(rows: Rows, times: Signal, horizon: int, at: Rows, signal: Signal | None) -> Line:
+    """The line that explains the stamps best, of those at whose jumps `signal[at]` does not run on.
 
     A delay is made up for within `horizon` stamps.
     """
     period, tick = mean_period(rows, times), _tick(times)
     if len(firsts := _firsts_of_packets(rows, times, period, tick)):
         reach = max(horizon * len(firsts) // len(rows), SHORT)
-        line = fit_line(rows[firsts], times[firsts], reach, lambda *_: True)
+        line = fit_line(rows[firsts], times[firsts], reach, at, None)
         return line._replace(at=firsts[line.at + 1] - 1, cuts=firsts[line.cuts + 1] - 1)
     head = rows[:HEAD], times[:HEAD]
     rounding = ROUNDING * np.clip(tick, period / 30, period)
     costs = {period: np.inf}
-    starts = (period, usual_period(*head), _beat(*head), mean_period(*head, late=1.5))
+    starts = (period, usual_period(*head), _beat(*head), mean_period(*head, SLOT))
     for start in dict.fromkeys(starts):
         for share in REACHES:
             line = _jumps(*head, start, max(round(share * horizon), SHORT))
@@ -91,7 +90,9 @@ def fit_line(
             start = fit.period or start
         misfit = np.log(max(fit.scatter, rounding))
         cost: float = len(head[0]) * misfit + JUMP_COST * len(line.at)
-        costs[start] = cost if are_losses(line.at, line.lost) else np.inf
+        many = len(line.at) >= MIN_PAUSES  # as when packets wait for a link's slots
+        unbroken = many and runs_on(signal, at[line.at + 1], int(np.median(line.lost)))
+        costs[start] = np.inf if unbroken else cost
         if not len(line.at) and fit.scatter <= rounding:
             break  # none can do better
     return _jumps(rows, times, min(costs, key=costs.__getitem__), horizon)

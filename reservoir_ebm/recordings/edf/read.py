@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.grid import MAX_STEP_BACK_S
+from reservoir_ebm.recordings.clock.placing import MAX_STEP_BACK_S
 from reservoir_ebm.recordings.contents import (
     DEAD_LEAD,
     FILL_STATUSES,

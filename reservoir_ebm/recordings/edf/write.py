@@ -8,6 +8,7 @@ It also holds two more copies of the recording.
 import datetime as dt
 import math
 import re
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -235,7 +236,8 @@ def _annotations(
             if channel is contents.channels[n]
         ]
         padding = Mark(len(channel.values), all_frames * channel.per_frame, "padding")
-        marks = channel.marks + [Mark(a, b, "left_open") for a, b in channel.unmarked().tolist()]
+        (marked := replace(channel)).add_marks(signal.missing)
+        marks = marked.marks
         texts = [(mark, MARK_TEXTS[mark.status]) for mark in (*marks, padding)]
         texts.append((padding, NO_SIGNAL))
         if signal.is_dead and not all(s.is_dead for s in signals if s.channel.is_lead):

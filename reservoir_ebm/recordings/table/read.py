@@ -7,10 +7,9 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Indices, Mask, Signal
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.evidence import Evidence
 from reservoir_ebm.recordings.clock.grid import SampleGrid
 from reservoir_ebm.recordings.clock.line import mean_period
-from reservoir_ebm.recordings.clock.placing import TooCoarseError, place_rows, place_unstamped
+from reservoir_ebm.recordings.clock.placing import Clock, TooCoarseError
 from reservoir_ebm.recordings.contents import Channel, Column, FileContents, Request
 from reservoir_ebm.recordings.leads import left_for_its_rate, pick_leads, steps
 from reservoir_ebm.recordings.table.cells import Cells, read_columns
@@ -47,7 +46,7 @@ class _Table:
     lines: Indices
 
     @property
-    def clock(self) -> TimeColumn | None:
+    def time(self) -> TimeColumn | None:
         return self.times[0] if self.times else None
 
     def keep(self, rows: Mask) -> None:
@@ -63,9 +62,8 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     header, contents = find_header(layout, path), FileContents("table", 0.0, [], [path])
     if sidecar := read_sidecar(path):
         header, contents.task_start_s = named_by(sidecar, header, layout), sidecar.start_s
-        contents.left_out += [f"the sidecar's StartTime, {sidecar.start_s:g} s"] * bool(
-            sidecar.start_s
-        )
+        if sidecar.start_s:
+            contents.left_out.append(f"the sidecar's StartTime, {sidecar.start_s:g} s")
         contents.files += sidecar.files
     companions = find_companions(header.headings, layout.columns)
     aside = {position for some in companions.values() for position in some.values()}
@@ -77,8 +75,6 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     table = _Table(path, columns, times, np.arange(top, top + len(columns[0].numbers)))
     _keep_samples(table, others, header, [layout.split(line) for line in layout.above], contents)
     zeroed = [line for line in text.zeroed_lines if line < table.lines[-1]]  # else unused space
-    if zeroed and not times:
-        raise _zeroed(path, zeroed[0])
 
     numeric = [c for c in others if c.count > len(c.words) / 20 or says_ecg(c.name)]
     if not numeric:
@@ -93,8 +89,8 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     }
     channels = {cells.position: _channel(cells, beside.get(cells.position)) for cells in numeric}
     leads = _leads(path, numeric, channels, request, contents)
-    if table.clock:
-        timing = [] if table.clock.is_text else [table.clock.cells]
+    if table.time:
+        timing = [] if table.time.is_text else [table.time.cells]
     else:  # a time that cannot be read hides the gaps that it would show
         timing = [cells for cells in others if says_time(cells.name)]
     for cells in leads + timing:
@@ -111,19 +107,19 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     signals = [cells for cells in numeric if cells in in_step or not cells.real_words().any()]
     stated_fs = stated_rate(header.rest, kinds) or stated_rate(text.settings, kinds)
     stated_fs = (sidecar.fs if sidecar else None) or stated_fs
-    evidence = Evidence(path, request.fs, stated_fs, width=len(columns))
-    evidence.kind = max((KINDS[kind] for kind in kinds), key=lambda kind: kind.least_fs)
-    evidence.where = lambda row: f"line {table.lines[row]}"
-    grid, at_other_rates = _place(
-        table, evidence, leads, signals, in_step, bool(companions), contents
-    )
-    if zeroed and not len(grid.before):
-        raise _zeroed(path, zeroed[0])
+    clock = Clock(path, request.fs, stated_fs, width=len(columns), notes=contents.notes)
+    clock.kind = max((KINDS[kind] for kind in kinds), key=lambda kind: kind.least_fs)
+    clock.where = lambda row: f"line {table.lines[row]}"
+    grid, at_other_rates = _place(table, clock, leads, signals, in_step, bool(companions), contents)
+    if zeroed and not (times and len(grid.before)):
+        raise InputError(
+            f"{path}, line {zeroed[0]}: the file is damaged by a block of NUL bytes, and no time "
+            "shows how many rows it replaced. Copy the file again, or split it there."
+        )
     contents.notes += [
-        f"line {n} is damaged by NUL bytes; the rows lost there are a gap" for n in zeroed[:1]
+        f"line {n} is damaged by NUL bytes; its lost rows are a gap" for n in zeroed[:1]
     ]
     contents.frame_rate, contents.overruled = grid.fs, grid.overruled
-    contents.notes += grid.notes
     add_times(contents, times, grid, header.rest)
     for cells in signals:
         channel = channels[cells.position]
@@ -153,11 +149,11 @@ def _keep_samples(
     contents: FileContents,
 ) -> None:
     """Drop the rows that are no samples, or that came twice."""
-    path, clock = table.path, table.clock
-    timestamps = clock.cells.numbers if clock else None
+    path, time = table.path, table.time
+    timestamps = time.cells.numbers if time else None
     rows = sample_rows(path, table.columns, table.times)
     again = repeated_headers(path, table.columns[0], above, timestamps, table.lines)
-    if not clock and rows[again].any():
+    if not time and rows[again].any():
         contents.notes.append(
             f"the header comes again at line {table.lines[again[0]]}; if the recording was "
             "stopped there, nothing says for how long"
@@ -167,7 +163,7 @@ def _keep_samples(
     contents.details = header.rest + ["remarks"] * remarks
     table.keep(rows)
     refuse_stacked(path, others)
-    if clock and len(twice := copies(clock.cells.numbers, others)):
+    if time and len(twice := copies(time.cells.numbers, others)):
         contents.notes.append(
             f"rows that repeat an earlier one in time and value were read once: {len(twice):,}, "
             f"from line {table.lines[twice[0]]}"
@@ -175,7 +171,7 @@ def _keep_samples(
         once = np.ones(len(table.lines), dtype=bool)
         once[twice] = False
         table.keep(once)
-    if clock and (early := first_out_of_order(clock.cells.numbers)):
+    if time and (early := first_out_of_order(time.cells.numbers)):
         contents.notes.append(
             f"line {table.lines[early]} is out of order by its time; rows are taken as they stand, "
             "so sort them if the time is right"
@@ -218,7 +214,7 @@ def _leads(
 
 def _place(
     table: _Table,
-    evidence: Evidence,
+    clock: Clock,
     leads: list[Cells],
     signals: list[Cells],
     in_step: list[Cells],
@@ -226,56 +222,49 @@ def _place(
     contents: FileContents,
 ) -> tuple[SampleGrid, dict[int, tuple[Signal, int]]]:
     """The leads' grid, and by position the channels that have rows of their own."""
-    clock = table.clock
+    time = table.time
     rest = {
         cells.position: cells.numbers for cells in signals if cells not in in_step and cells.count
     }
     own = own_rows(
         [cells.numbers for cells in in_step],
         list(rest.values()),
-        clock.cells.numbers if clock else None,
+        time.cells.numbers if time else None,
     )
     if own is None:
-        evidence.signal = max(leads, key=lambda cells: cells.count).numbers
+        clock.signal = max(leads, key=lambda cells: cells.count).numbers
         if not is_ours:  # which has a row for every sample
-            evidence.counter = find_counter(
+            clock.counter = find_counter(
                 [c for c in table.columns if c not in in_step], table.times
             )
-        return _grid(clock, evidence, len(table.lines)), {}
+        return _grid(time, clock, len(table.lines)), {}
     texts = [c for c in table.columns if len(c.words) and not (c.count or is_ours)]
     if [cells for cells in texts if not cells.lift_words(own)]:
         contents.left_out.append("some of the text on rows that hold no sample of the leads")
-    row_fs, evidence.stated_fs = evidence.stated_fs, None
-    timestamps = clock.cells.numbers if clock else np.arange(len(own), dtype=float)
+    row_fs, clock.stated_fs = clock.stated_fs, None
+    timestamps = time.cells.numbers if time else np.arange(len(own), dtype=float)
     table.keep(own)
-    evidence.signal = leads[0].numbers
-    if clock and not clock.is_index:
-        grid = _grid(clock, evidence, len(table.lines))
-    elif row_fs or evidence.fs:  # a stated rate is that of the rows, and the user's is the ECG's
+    clock.signal = leads[0].numbers
+    if time and not time.is_index:
+        grid = _grid(time, clock, len(table.lines))
+    elif row_fs or clock.fs:  # a stated rate is that of the rows, and the user's is the ECG's
         period = mean_period(np.arange(own.sum()), timestamps[own])
-        grid = place_rows(timestamps[own], evidence, 1 / (row_fs or period * (evidence.fs or 0)))
+        grid = clock.place(timestamps[own], 1 / (row_fs or period * (clock.fs or 0)))
     else:
-        grid = place_unstamped(evidence, len(table.lines))
+        grid = clock.place_unstamped(len(table.lines))
     times = timestamps * grid.unit_s * grid.fs
     return grid, {n: at_own_rate(values, times, own, grid) for n, values in rest.items()}
 
 
-def _grid(clock: TimeColumn | None, evidence: Evidence, size: int) -> SampleGrid:
-    rate = evidence.known_fs
-    if clock and clock.is_index and rate:
-        grid = place_rows(clock.cells.numbers, replace(evidence, counter=None), 1 / rate)
+def _grid(time: TimeColumn | None, clock: Clock, size: int) -> SampleGrid:
+    rate = clock.known_fs
+    if time and time.is_index and rate:
+        grid = replace(clock, counter=None).place(time.cells.numbers, 1 / rate)
         return replace(grid, as_stamped=False)
-    if clock and not clock.is_index:
+    if time and not time.is_index:
         try:
-            return place_rows(clock.cells.numbers, evidence, clock.unit_s)
+            return clock.place(time.cells.numbers, time.unit_s)
         except TooCoarseError:
-            if not (evidence.fs or (rate and not steps(clock.cells.numbers).any())):
+            if not (clock.fs or (rate and not steps(time.cells.numbers).any())):
                 raise
-    return place_unstamped(evidence, size)
-
-
-def _zeroed(path: Path, line: int) -> InputError:
-    return InputError(
-        f"{path}, line {line}: the file is damaged by a block of NUL bytes, "
-        "and no time shows how many rows it replaced. Copy the file again, or split it there."
-    )
+    return clock.place_unstamped(size)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from reservoir_ebm.core.arrays import Indices, Mask, Signal
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.timestamps import is_last_digit
 from reservoir_ebm.recordings.leads import steps
 from reservoir_ebm.recordings.limits import extremes
 from reservoir_ebm.recordings.table.cells import Cells
@@ -157,7 +156,8 @@ def copies(timestamps: Signal, columns: list[Cells]) -> Indices:
     # Rounding or jitter can give two samples one stamp, and chance can give them one value.
     period = float(np.median(usual))
     after = timestamps[np.minimum(late + 1, len(timestamps) - 1)] - timestamps[late]
-    by_chance = (late - first).max() == 1 and (is_last_digit(period) or after.max() > 1.5 * period)
+    is_tick = period > 0 and abs(np.log10(period) - round(np.log10(period))) < 1e-4
+    by_chance = (late - first).max() == 1 and (is_tick or after.max() > 1.5 * period)
     return none if by_chance else late
 
 

@@ -12,9 +12,9 @@ from reservoir_ebm.core.spans import CHUNK
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.counter import Counter, read_counter
 from reservoir_ebm.recordings.clock.grid import SampleGrid
-from reservoir_ebm.recordings.clock.timestamps import OTHER_RATE, rises
+from reservoir_ebm.recordings.clock.placing import OTHER_RATE
 from reservoir_ebm.recordings.contents import Channel, Column, FileContents
-from reservoir_ebm.recordings.leads import LOOK, is_counter, steps
+from reservoir_ebm.recordings.leads import LOOK, is_counter, rises, steps
 from reservoir_ebm.recordings.limits import extremes
 from reservoir_ebm.recordings.quantise import decimals_of
 from reservoir_ebm.recordings.table import stamps

@@ -7,8 +7,7 @@ import pytest
 
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.evidence import Evidence
-from reservoir_ebm.recordings.clock.placing import place_rows
+from reservoir_ebm.recordings.clock.placing import Clock
 
 
 def lose(stamps, *spans):
@@ -16,7 +15,7 @@ def lose(stamps, *spans):
 
 
 def found(stamps, unit_s=None, **evidence):
-    grid = place_rows(np.asarray(stamps, dtype=float), Evidence(Path("x.csv"), **evidence), unit_s)
+    grid = Clock(Path("x.csv"), **evidence).place(np.asarray(stamps, dtype=float), unit_s)
     return grid.fs, [tuple(gap) for gap in spans_of(np.isnan(grid.spread(np.zeros(len(stamps)))))]
 
 
