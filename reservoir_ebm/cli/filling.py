@@ -89,7 +89,7 @@ class Filler:
         said += [(f"  note: {note}", "yellow") for note in source.notes + notes]
         said += [(f"  left out: {thing}", "yellow") for thing in left_out]
         said += [(f"  report: {path}", "") for path in pages.values()]
-        files = [*source.files, self.marks.path or job.path]
+        files = [*source.files, *self.marks.files]
         return Done([account_of(*reports)], files, said, listed * (self.json == STDOUT))
 
     def _pages(self, job: Job) -> dict[str, Path]:

@@ -55,6 +55,10 @@ class Marks:
     typed: list[str] | None
     path: Path | None
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.path] if self.path else []
+
     def check(self, recordings: list[Path]) -> None:
         """For a cohort, in which one recording's marks must not be painted over all the others."""
         if recordings[1:] and (self.typed or (self.path and "" in read_events(self.path, 1.0))):

@@ -9,7 +9,7 @@ from reservoir_ebm.core.arrays import Signal
 
 Rows = NDArray[np.integer]
 
-NO_ROWS = np.empty(0, dtype=np.int64)
+NO_ROWS: Rows = np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True)

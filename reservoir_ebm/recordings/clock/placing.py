@@ -84,11 +84,8 @@ class Clock:
 
     def place(self, stamps: Signal, unit_s: float | None = None) -> SampleGrid:
         """`stamps` is NaN on a row that has none. `unit_s` is None if the column does not say."""
-        (rows, times, in_bursts), size, counter = (
-            self._news(stamps, unit_s),
-            len(stamps),
-            self.counter,
-        )
+        rows, times, in_bursts = self._news(stamps, unit_s)
+        size, counter = len(stamps), self.counter
         if len(rows) < 2 or (len(rows) < 4 and size > 8):
             raise TooCoarseError(f"{self.path}: its time hardly moves. Give the rate with --fs.")
         counted = places_of(rows, counter.before, counter.lost) if counter else rows
@@ -100,7 +97,8 @@ class Clock:
 
         horizon = HORIZON_S * (self.known_fs or 1 / (period * unit_s)) * len(rows) / size
         line = fit_line(counted, times, max(8, round(horizon)), rows, self.signal)
-        before, lost, corrections = rows[line.at + 1].astype(np.int64), line.lost, NO_ROWS
+        before: Rows = rows[line.at + 1]
+        lost, corrections = line.lost, NO_ROWS
         if counter:
             before, lost, corrections = counter.losses(rows, line, self.signal)
             self.notes += [
