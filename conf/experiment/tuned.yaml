@@ -1,4 +1,4 @@
 # @package _global_
-# The paper's models and data, split by time, with the refit and the settings of conf/head/state_space.yaml.
+# The paper's models and data, split by time, with the state-space head.
 data: {seconds: 500}
 split: {by: time}

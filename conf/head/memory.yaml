@@ -11,8 +11,8 @@ head:
   _target_: reservoir_ebm.heads.MemoryHead
   fs: 120                   # the rate at which the reservoir reads
   reach_s: 60               # how far from a gap it looks
-  rank: 32                  # of the metric on the states, each way
-  candidates: [28, 10, 10]  # that match both ends, the left end, the right end
+  rank: 32                  # of the keys, each way
+  candidates: [28, 10, 10]  # neighbours that match both ends, the left end, the right end
   members: 16               # the likeliest of them, which are pooled; null for all
   hidden: 64                # units in the small networks that weigh them
   passes: 2                 # over crowded gaps; all but the last are quick drafts

@@ -1,7 +1,7 @@
 # @package _global_
-# The state-space head, its training and its reservoirs, as the paper gives them.
+# The observers, their training and their reservoirs, as the paper gives them.
 defaults:
-  - state_space
+  - observers
 
 head:
   masking: zero
@@ -18,7 +18,6 @@ head:
   decoder_weight: 0.4
   teacher_weight: 0.4
   rollout_weight: 0
-  refit: null
 
 sampler: {scaling: global}
 optimizer: {lr: 3e-4, weight_decay: 1e-5, schedule: constant}

@@ -36,7 +36,7 @@ class Head(nn.Module, Generic[Features]):
         self._started = False
         self.residual = ResidualModel().requires_grad_(False)  # unless `losses` trains it
         self.register_buffer("_anchor", torch.empty(0), persistent=False)  # follows `.to()`
-        self.register_load_state_dict_pre_hook(_take_stored_shapes)
+        self.register_load_state_dict_pre_hook(_take_stored_shapes)  # type: ignore[no-untyped-call]
 
     def start(
         self, reservoir: Reservoir, batches: Sequence[tuple[Sequence[Strip], Sequence[Array]]]
@@ -104,7 +104,7 @@ class Head(nn.Module, Generic[Features]):
         return torch.as_tensor(values, dtype=torch.float32, device=self._anchor.device)
 
 
-def _take_stored_shapes(head: Head, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
+def _take_stored_shapes(head: Head[Any], stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
     """Tensors that `start` sizes are empty until then; give them the checkpoint's shapes."""
     for name, tensor in head.state_dict(keep_vars=True).items():
         if prefix + name in stored:

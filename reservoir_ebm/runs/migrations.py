@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.runs.files import FORMAT, read_json
+from reservoir_ebm.zoo.head_settings import migrated_head
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,9 +22,18 @@ MOVED = {
 IMPLIED: dict[str, Any] = {"callbacks": {}, "optimizer": {"_target_": "torch.optim.Adam"}}
 UNRECORDED = {"version": "unrecorded"}  # the provenance of a run that has none
 # Options that a class gained, at the values that give what it did without them.
-ADDED = {"reservoir_ebm.reservoirs.LiquidStateMachine": {"backend": "kernel"}}
+ADDED = {
+    "reservoir_ebm.reservoirs.LiquidStateMachine": {"backend": "kernel"},
+    "reservoir_ebm.training.samplers.WindowSampler": {"episodes": 0},
+}
 # Defaults that changed with the heads of checkpoint format 3. A run that began with one keeps it.
-FORMER_DEFAULTS = {"head.margin": 1.0, "head.negatives": ["zeros", "line", "noise", "shifted"]}
+FORMER_DEFAULTS = {
+    "head.decays": [0, 0.7, 0.93],
+    "head.margin": 1.0,
+    "head.negatives": ["zeros", "line", "noise", "shifted"],
+    "optimizer.lr": 3e-4,
+    "sampler.episodes": 0,
+}
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -45,7 +55,7 @@ def _upgraded(node: Any) -> Any:
         return node
     node = {key: _upgraded(child) for key, child in node.items()}
     if target := MOVED.get(node.get("_target_"), node.get("_target_")):
-        return ADDED.get(target, {}) | node | {"_target_": target}
+        return migrated_head(ADDED.get(target, {}) | node | {"_target_": target})
     return node
 
 

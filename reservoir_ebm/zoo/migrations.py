@@ -1,26 +1,89 @@
-"""The heads of checkpoint formats 1 and 2, in today's terms."""
+"""The weights of heads of checkpoint formats 1 and 2, in today's terms."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import torch
+from torch import Tensor
+
+from reservoir_ebm.heads import StateSpaceHead
 from reservoir_ebm.heads.energy import ResidualModel
+from reservoir_ebm.zoo import WEIGHTS
+from reservoir_ebm.zoo.head_settings import STATE_SPACE, migrated_head
 
 HEAD = "model.head."
+RENAMED = {"matcher.whitening": "basis", "matcher.metric": "metric"}
+METRIC_GAIN = 3  # a refit's metric M stood for 1 + 3 M
+# Layers with outputs for each axis of the keys, and how many others come before and after those.
+OUTPUTS = {
+    f"{network}.settings.2.{part}": others
+    for network, others in (("matcher", (0, 6)), ("weigher", (7, 37)))
+    for part in ("weight", "bias")
+}
 
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint's settings and weights. Its residual model starts untrained."""
-    residual = ResidualModel().state_dict(prefix=f"{HEAD}residual.")
-    stored = stored | {"state_dict": residual | stored["state_dict"]}
-    if f"{HEAD}matcher.metric" in stored["state_dict"]:
-        states = stored.get("optimizer_states", [])
-        stored["optimizer_states"] = [_preceded(state, len(residual)) for state in states]
-    return stored
-
-
-def _preceded(optimizer: dict[str, Any], count: int) -> dict[str, Any]:
-    """An optimiser's state, with so many new parameters before its own."""
-    (group,) = optimizer["param_groups"]
-    return {
-        "state": {place + count: moments for place, moments in optimizer["state"].items()},
-        "param_groups": [group | {"params": list(range(count + len(group["params"])))}],
+    """A checkpoint's head, with its settings and its optimiser. What is new starts untrained."""
+    model = stored["hyper_parameters"]["model"]
+    settings = migrated_head(model["head"], former=True)
+    weights = {
+        key: value for key, value in stored["state_dict"].items() if not key.startswith(HEAD)
     }
+    head = {
+        key.removeprefix(HEAD): value
+        for key, value in stored["state_dict"].items()
+        if key.startswith(HEAD)
+    }
+    residual, optimizers = (
+        ResidualModel().state_dict(prefix="residual."),
+        stored.get("optimizer_states", []),
+    )
+    if settings["_target_"] == STATE_SPACE:
+        fresh = _from_refit(head, settings)
+        head, count = fresh.state_dict(), len(list(fresh.parameters()))
+        optimizers = [_rearranged(optimizer, {}, count) for optimizer in optimizers]
+    elif "matcher.metric" in head:
+        head = {RENAMED.get(key, key): value for key, value in head.items()}
+        optimizers = [_after_the_metric(optimizer, len(residual)) for optimizer in optimizers]
+    return stored | {
+        "hyper_parameters": stored["hyper_parameters"] | {"model": model | {"head": settings}},
+        "state_dict": weights | {HEAD + key: value for key, value in (residual | head).items()},
+        "optimizer_states": optimizers,
+    }
+
+
+def _from_refit(weights: Mapping[str, Tensor], settings: dict[str, Any]) -> StateSpaceHead:
+    """Its filter and its metric give the same keys as before.
+
+    Its readout and its observers have no place today. The networks that search and weigh come from
+    the default model, without the outputs that scale each axis of that model's own keys.
+    """
+    with torch.random.fork_rng([]):
+        head = StateSpaceHead(**{key: settings[key] for key in settings.keys() - {"_target_"}})
+    metric = weights["refit.filter.metric"]
+    rank = metric.shape[-1]
+    head.basis = weights["refit.filter.entry"].reshape(2, -1, len(head.decays), rank)
+    trained = torch.eye(rank) + METRIC_GAIN * metric
+    head.metric.data = trained.mT @ torch.eye(rank, settings["rank"])
+    shipped = torch.load(WEIGHTS / "default.ckpt", weights_only=True)["state_dict"]
+    for name, tensor in head.state_dict().items():
+        if name in OUTPUTS:
+            before, after = OUTPUTS[name]
+            tensor[:before], tensor[-after:] = (
+                shipped[HEAD + name][:before],
+                shipped[HEAD + name][-after:],
+            )
+        elif name.startswith(("matcher.", "weigher.")):
+            tensor.copy_(shipped[HEAD + name])
+    return head
+
+
+def _after_the_metric(optimizer: dict[str, Any], added: int) -> dict[str, Any]:
+    """A memory head's first parameter is its metric, and the residual model's now come next."""
+    state = {place + added * (place > 0): moments for place, moments in optimizer["state"].items()}
+    return _rearranged(optimizer, state, added + len(optimizer["param_groups"][0]["params"]))
+
+
+def _rearranged(optimizer: dict[str, Any], state: dict[int, Any], count: int) -> dict[str, Any]:
+    (group,) = optimizer["param_groups"]
+    return {"state": state, "param_groups": [group | {"params": list(range(count))}]}

@@ -6,8 +6,8 @@ from scipy.signal import resample_poly
 import reservoir_ebm
 from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.datasets.segments import Segment
-from reservoir_ebm.heads import StateSpaceHead
-from reservoir_ebm.heads.state_space.observer import Observer
+from reservoir_ebm.heads import ObserverHead
+from reservoir_ebm.heads.observers.observer import Observer
 from reservoir_ebm.reservoirs import EchoStateNetwork
 from reservoir_ebm.training.samplers.examples import Example
 from reservoir_ebm.zoo.catalogue import MODELS
@@ -52,7 +52,7 @@ def test_memory_energy_is_low_only_where_the_recording_repeats(default_model, he
 
 def test_the_papers_head_trains_on_its_four_terms(source):
     torch.manual_seed(0)
-    head, reservoir, examples = StateSpaceHead(), EchoStateNetwork(units=32), windows(source, 16)
+    head, reservoir, examples = ObserverHead(), EchoStateNetwork(units=32), windows(source, 16)
     strips, truths = [each.strip for each in examples], [each.truth for each in examples]
     head.start(reservoir, [(strips, truths)])
     features, optimizer = head.encode(reservoir, strips), torch.optim.Adam(head.parameters(), 3e-3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from reservoir_ebm.evaluation.baselines import linear
-from reservoir_ebm.heads.memory import keys
+from reservoir_ebm.heads.neighbours import carrying
 
 FS = 360
 GAPS = [(0, 20), (4000, 4100), (4200, 4210), (6000, 6700), (8000, 10500), (12000, 12001)]
@@ -79,7 +79,7 @@ def test_only_what_changed_is_encoded_again(default_model, heartbeat, hide, monk
     )
     carried = np.concatenate(streamed(default_model, damaged, 360))
     assert np.median(steps) < steps[0] / 4
-    monkeypatch.setattr(keys, "_unchanged", lambda *_: 0)
+    monkeypatch.setattr(carrying, "_unchanged", lambda *_: 0)
     afresh = np.concatenate(streamed(default_model, damaged, 360))
     errors = [np.abs(each - heartbeat[:43200]).sum() for each in (carried, afresh)]
     assert errors[0] == pytest.approx(errors[1], rel=0.1)

@@ -73,7 +73,10 @@ def test_a_checkpoint_never_runs_code(stored, tmp_path):
         (lambda stored: stored.pop("reservoir_ebm_format"), "no format version"),
         (lambda stored: stored.update(reservoir_ebm_format=99), "format 99"),
         (lambda stored: stored["state_dict"].popitem(), "corrupt"),
-        (lambda stored: stored["state_dict"]["model.head.beta"].fill_(np.nan), "not finite"),
+        (
+            lambda stored: stored["state_dict"]["model.reservoir.weights"].fill_(np.nan),
+            "not finite",
+        ),
     ],
 )
 def test_a_foreign_checkpoint_is_refused_with_the_cause(stored, tmp_path, change, cause):

@@ -101,12 +101,13 @@ def _interpolate(
                 place = own[at] + left + share[at] * stretch
                 held = min(max(place, 0.0), last)
                 below[at], parts[at] = np.int32(held), held - np.int32(held)
-                near[at] = np.int32(held + 0.5 if held == place else last + 1)
+                near[at] = np.int32(held + half if held == place else last + 1)
             for at in range(size):
                 fetched[at], kinds[at] = taps[below[at]], by_source[source[near[at]]]
             row, slope = read[gap, copy], slopes[gap % len(slopes), copy % slopes.shape[1]]
             for at in range(size):
-                a, b, c, d = flat[4 * at], flat[4 * at + 1], flat[4 * at + 2], flat[4 * at + 3]
+                tap = TAPS * at
+                a, b, c, d = flat[tap], flat[tap + 1], flat[tap + 2], flat[tap + 3]
                 first, t = half * (c - a), parts[at]
                 third = half * (np.float32(3) * (b - c) + d - a)
                 second = c - b - first - third

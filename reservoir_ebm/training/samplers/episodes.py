@@ -20,6 +20,7 @@ SHORT_STRIP_S = (9.0, 30.0)
 LENGTH_POWER, LEAST_KIND_SHARE = 0.7, 0.04
 WATCH_RATES = (25, 32, 50, 64)
 LOSS_SHARE = 0.1  # of strips lose samples where a real recording did, if `noise` knows of any
+ISLAND_SHARE = 0.08  # of training strips keep a few samples inside their gaps
 MOST_PACKETS = 250  # gaps in one strip; a longer strip costs a slow first pass
 
 
@@ -85,16 +86,18 @@ class EpisodeSampler:
     def batch(self, stage: str, epoch: int, index: int) -> Batch:
         key = [self.seeds[stage], STAGES.index(stage), epoch if stage == "train" else 0, index]
         rng = np.random.default_rng(key)
-        return Batch([self._example(stage, rng) for _ in range(self.batch_size)])
+        return Batch(
+            [self.example(self.stretches[stage], stage, rng) for _ in range(self.batch_size)]
+        )
 
     def validation_segments(self) -> list[Segment]:
         return self.parts["val"]
 
-    def _example(self, stage: str, rng: Generator) -> Example:
+    def example(self, stretches: Sequence[Segment], stage: str, rng: Generator) -> Example:
         short = rng.random() < self.short_share
         shortest, longest = SHORT_STRIP_S if short else self.seconds
         seconds = rng.uniform(shortest, longest)
-        segment, beats_s = excerpt(self.stretches[stage], seconds, rng)
+        segment, beats_s = excerpt(stretches, seconds, rng)
         segment = segment.of_leads([0])
         if rng.random() < self.resampled_share:
             segment = segment.resampled(any_rate(segment, self.rates, rng))
@@ -130,6 +133,8 @@ class EpisodeSampler:
         longest_s = segment.kind.longest_alone_s * masks.LONGEST_S / MAX_GAP_S
         length_s = self.gap_s or masks.any_length_s(rng, fs, longest_s)
         hidden = masks.scattered(size, fs, beats, length_s, self.placement, rng)
+        if stage == "train" and self.gap_s is None and rng.random() < ISLAND_SHARE:
+            hidden = masks.with_islands(hidden, fs, beats, rng)
         return masks.with_an_end(hidden, fs, length_s, rng) if rng.random() < 0.2 else hidden
 
 

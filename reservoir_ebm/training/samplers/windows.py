@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.spans import mask_of
-from reservoir_ebm.core.validation import check_choice
+from reservoir_ebm.core.validation import check_choice, check_int
 from reservoir_ebm.datasets.masks import centre_near, check_gap, log_uniform
 from reservoir_ebm.datasets.noise import Noise
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.datasets.splits import STAGES, Split, require_length
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.training.samplers.episodes import SHORT_STRIP_S, EpisodeSampler, intact_stretches
 from reservoir_ebm.training.samplers.examples import Batch, Example
 
 MARGIN = 2  # samples that stay on each side of a gap
+EPISODE_S = 15.0  # of training signal for each episode of an epoch, unless they are counted
 AROUND_S = 12.0  # on each side of a window: it sets the scale, and is the `wider` strip
 
 
@@ -36,6 +39,7 @@ class WindowSampler:
         stride: int = 128,
         batch_size: int = 64,
         scaling: str = "local",
+        episodes: int | str = 0,
     ) -> None:
         check_gap(gap, placement)
         if isinstance(gap, int) and gap > window - 2 * MARGIN:
@@ -46,17 +50,22 @@ class WindowSampler:
         check_choice("sampler.scaling", scaling, ("local", "global"))
         self.gap, self.placement, self.noise, self.scaling = gap, placement, noise, scaling
         self.fs, self.window, self.stride, self.batch_size = fs, window, stride, batch_size
+        self.episodes = None if episodes == "auto" else check_int("sampler.episodes", episodes, 0)
 
     def setup(self, segments: Sequence[Segment], split: Split, seed: int) -> None:
         self.seed, self.dealt = seed, split.by == "random"
         self.parts = split.segments([segment.detected(self.fs) for segment in segments])
         require_length(self.parts, self.window / self.fs)
-        stages = STAGES[:1] if self.dealt else STAGES
+        self.stretches = []  # for episodes, which need some seconds that are theirs alone
+        if self.episodes != 0 and not self.dealt and self.scaling == "local":
+            self.stretches = intact_stretches(self.parts["train"], SHORT_STRIP_S[0])
+        wanted = STAGES[1:] if self.stretches else STAGES
+        stages = STAGES[:1] if self.dealt else wanted
         self.examples = {stage: list(self._examples(stage, split.seed)) for stage in stages}
         if self.dealt and len(everything := self.examples["train"]) >= len(STAGES):
             dealt = split.deal(len(everything))
             self.examples = {stage: [everything[at] for at in dealt[stage]] for stage in STAGES}
-        if empty := next((stage for stage in STAGES if not self.examples.get(stage)), None):
+        if empty := next((stage for stage in wanted if not self.examples.get(stage)), None):
             raise InputError(
                 f"the {empty} split has no window: the records are too short, every window has "
                 "missing samples, or no beat leaves room for the gap"
@@ -72,9 +81,17 @@ class WindowSampler:
             self.batches[stage] = [Batch(examples[at : at + self.batch_size]) for at in firsts]
 
     def count(self, stage: str) -> int:
-        return len(self.batches[stage])
+        if stage in self.batches:
+            return len(self.batches[stage])
+        return self.episodes or ceil(sum(part.seconds for part in self.stretches) / EPISODE_S)
 
     def batch(self, stage: str, epoch: int, index: int) -> Batch:
+        if stage not in self.batches:
+            rng = np.random.default_rng([self.seed, epoch, index])
+            strips = EpisodeSampler(
+                gap=self.gap, placement=self.placement, noise=self.noise, fs=self.fs
+            )
+            return Batch([strips.example(self.stretches, stage, rng)])
         if stage == "train":
             index = np.random.default_rng([self.seed, epoch]).permutation(self.count(stage))[index]
         return self.batches[stage][index]

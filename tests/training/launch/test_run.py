@@ -22,7 +22,7 @@ from reservoir_ebm.training.module import GapModule
 
 FULL = """
     model=lsm_rates pca=true head.pca_min_components=6 trainer.max_epochs=2
-    calibration.gaps=24 calibration.seconds=8
+    head=observers calibration.gaps=24 calibration.seconds=8
 """
 MEMORY = """
     head=memory data=wfdb reservoir.units=16 head.rank=4 head.hidden=8
@@ -210,7 +210,7 @@ def test_the_memory_head_trains(train, save_record, heartbeat, tmp_path, capsys)
 def test_two_processes_share_the_batches(train, tmp_path):
     """Two batches at a time make one step, as when one process accumulates them."""
     # The terms that draw at random are left out.
-    line = "trainer.max_epochs=2 head.contrastive_weight=0 head.teacher_weight=0 head.refit=null"
+    line = "trainer.max_epochs=2 head.contrastive_weight=0 head.teacher_weight=0 head=observers"
     both = train(tmp_path / "both", f"{line} trainer=ddp")
     one = train(tmp_path / "one", f"{line} +trainer.accumulate_grad_batches=2")
     assert (both.status, last(both)["global_step"]) == (None, 2)

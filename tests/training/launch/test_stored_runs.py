@@ -16,10 +16,13 @@ SHARED = """
     data=wfdb data.records=synthetic.npy data.fs=100 reservoir.units=16
     trainer.enable_progress_bar=false
 """
-INTERRUPTED = "window=64 sampler.stride=256 trainer.max_epochs=2 calibration.gaps=0"
-LIQUID = f"{INTERRUPTED} model=lsm_rates head=observers"
+INTERRUPTED = """
+    head=observers window=64 sampler.stride=256 trainer.max_epochs=2 calibration.gaps=0
+"""
+LIQUID = f"{INTERRUPTED} model=lsm_rates"
 FINISHED = """
-    model=esn_tanh_pca head.pca_min_components=8 trainer.max_epochs=1 calibration.gaps=60
+    head=observers model=esn_tanh_pca head.pca_min_components=8
+    trainer.max_epochs=1 calibration.gaps=60
 """
 
 
@@ -57,7 +60,7 @@ def test_an_interrupted_run_ends_as_it_would_have_and_is_reported_with_others(
 
 
 def test_a_run_is_never_resumed_under_defaults_that_have_changed(train, copy):
-    status = train(copy("liquid"), f"{INTERRUPTED} model=lsm_rates", SHARED).status
+    status = train(copy("liquid"), f"{LIQUID} head=state_space", SHARED).status
     assert "holds a run with another" in status
     assert "reservoir.bias" in status
 
@@ -80,7 +83,7 @@ def test_a_run_of_format_2_ends_as_it_would_have(train, tmp_path, monkeypatch, n
     monkeypatch.chdir(stored.parent)
     folder = shutil.copytree(stored, tmp_path / name)
     given = yaml.safe_load((stored / ".hydra" / "overrides.yaml").read_bytes())
-    assert train(folder, " ".join(given), "").status is None
+    assert train(folder, " ".join(given).replace("head.refit.", "head."), "").status is None
     (expected,) = [*stored.glob("uninterrupted.csv"), *stored.glob("windows.csv")]
     ours, theirs = pd.read_csv(folder / "windows.csv"), pd.read_csv(expected)
     changed = ["mae", "energy", "risk"] if name != "observers" else []  # with its head

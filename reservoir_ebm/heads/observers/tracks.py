@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from reservoir_ebm.heads.state_space.observer import Observer
-from reservoir_ebm.heads.state_space.windows import Window
+from reservoir_ebm.heads.observers.observer import Observer
+from reservoir_ebm.heads.observers.windows import Window
 from reservoir_ebm.reservoirs import Reservoir
 
 WARM_UP = 16  # steps before a gap; an observer with κ = 0.3 forgets its start within them
@@ -123,4 +123,4 @@ class Track:
 def _pick(rows: Tensor, steps: Tensor) -> Tensor:
     """`rows[b, steps[b, t]]` for every b and t."""
     flat = steps + rows.shape[1] * torch.arange(len(rows), device=rows.device)[:, None]
-    return rows.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, steps.shape)
+    return rows.flatten(0, 1).index_select(0, flat.flatten()).view(*steps.shape, *rows.shape[2:])

@@ -1,4 +1,4 @@
-"""The window around a gap, at the state-space head's own rate, and the way back."""
+"""The window around a gap, at the observers' own rate, and the way back."""
 
 from dataclasses import dataclass
 
@@ -37,7 +37,7 @@ class Window:
         first, last = self.gap
         knots = np.linspace(first - 1, last, len(curve) + 2)
         ends = np.where(np.array(self.sides) & pinned, 0.0, curve[[0, -1]])
-        # A gap shorter than one step residuals less than the step that stands for it.
+        # A gap shorter than one step bends less than the step that stands for it.
         bend = min(1.0, (last - first + 1) / (2 * self.step)) ** 2
         return bend * np.interp(np.arange(first, last), knots, np.r_[ends[0], curve, ends[1]])
 

@@ -1,10 +1,9 @@
-"""The state-space energy head: the ECG paper's two observers, and a refit on the recording."""
+"""The observers' training, and the cross-faded rollouts with which they fill a gap."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,38 +12,30 @@ from torch.nn.functional import adaptive_avg_pool1d
 from torch.nn.utils.rnn import pad_sequence
 
 from reservoir_ebm.core.arrays import Array
-from reservoir_ebm.errors import InputError
+from reservoir_ebm.core.ragged import padded_batches
+from reservoir_ebm.core.validation import check_choice
 from reservoir_ebm.heads.base import Head
 from reservoir_ebm.heads.negatives import PAPER_NEGATIVES, Negatives, checked_negatives, margin_loss
-from reservoir_ebm.heads.state_space.observer import STD_FLOOR, Observer
-from reservoir_ebm.heads.state_space.refit.misfit import INTERVAL
-from reservoir_ebm.heads.state_space.refit.model import Refit
-from reservoir_ebm.heads.state_space.refit.states import States
-from reservoir_ebm.heads.state_space.tracks import Track
-from reservoir_ebm.heads.state_space.windows import Window, windows_of
+from reservoir_ebm.heads.observers.observer import STD_FLOOR, Observer
+from reservoir_ebm.heads.observers.tracks import Track
+from reservoir_ebm.heads.observers.windows import Window, windows_of
 from reservoir_ebm.heads.strip import Completion, Strip
 from reservoir_ebm.reservoirs import Reservoir, hilbert_features
 
 BETA_GRID = 11
-GAPS_AT_ONCE = 32
+STEPS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """A batch of windows, and their features forward and backward in time.
+    """A batch of windows, and their features forward and backward in time."""
 
-    The refit's `states` are large, so they are kept only once the batch has been completed.
-    """
-
-    reservoir: Reservoir
-    strips: Sequence[Strip]
     windows: list[Window]
     tracks: list[Track]
-    states: list[States] = field(default_factory=list)
 
 
-class StateSpaceHead(Head[Encoded]):
-    """The defaults are the paper's; `conf/head/state_space.yaml` explains each setting."""
+class ObserverHead(Head[Encoded]):
+    """The defaults are the paper's; `conf/head/observers.yaml` explains each setting."""
 
     signal_stats: Tensor  # mean and standard deviation of y
     beta: Tensor  # the model's weight against the line, at the gap's edges and at its centre
@@ -81,17 +72,12 @@ class StateSpaceHead(Head[Encoded]):
         teacher_steps: int = 3,
         l2_weight: float = 1e-5,
         rollout_weight: float = 0.0,
-        refit: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        for name, value, choices in (
-            ("masking", masking, ("zero", "line")),
-            ("energy", energy, ("quadratic", "student_t")),
-            ("scope", scope, ("window", "gap")),
-            ("transition", transition, ("ridge", "hold")),
-        ):
-            if value not in choices:
-                raise InputError(f"head.{name} is {value!r}; choose {' or '.join(choices)}")
+        check_choice("head.masking", masking, ("zero", "line"))
+        check_choice("head.energy", energy, ("quadratic", "student_t"))
+        check_choice("head.scope", scope, ("window", "gap"))
+        check_choice("head.transition", transition, ("ridge", "hold"))
         self.fs, self.window, self.masking, self.centred = fs, window, masking, centred
         self.mask_input, self.hilbert, self.scope = mask_input, hilbert, scope
         self.pca = (pca_variance if pca else None, pca_min_components)
@@ -108,8 +94,7 @@ class StateSpaceHead(Head[Encoded]):
             "rollout": rollout_weight,
         }
         self.inputs = 2 if mask_input else 1
-        self.refit = None if refit is None else Refit(fs, student_nu, **refit)
-        self.reach_s = max(window / fs, self.refit.reach_s if self.refit else 0)
+        self.reach_s = window / fs
         nu = student_nu if energy == "student_t" else None
         self.ahead, self.behind = Observer(kappa, clamp, nu), Observer(kappa, clamp, nu)
         self.register_buffer("signal_stats", torch.tensor([0.0, 1.0]))
@@ -127,7 +112,7 @@ class StateSpaceHead(Head[Encoded]):
         windows = self._windows(strips)
         truths = [truth for _, truths in batches for truth in truths]
         whole = np.concatenate([window.sample(truths[window.index]) for window in windows])
-        self.signal_stats = self._tensor(np.array([whole.mean(), max(whole.std(), STD_FLOOR)]))
+        self.signal_stats = self.tensor(np.array([whole.mean(), max(whole.std(), STD_FLOOR)]))
         for backward, observer in enumerate(self.observers):
             raw, extra = self._raw_track(reservoir, windows, bool(backward))
             observer.fit_features(raw.h[raw.real], extra[raw.real], *self.pca)
@@ -142,11 +127,9 @@ class StateSpaceHead(Head[Encoded]):
             rows = track.real if self.scope == "window" else track.hidden
             observer.fit_emission(p[rows], y[rows], self.ridge, self.reweightings)
         self.constrain()
-        if self.refit:
-            self.refit.start(reservoir, strips, self.pca)
 
     def encode(self, reservoir: Reservoir, strips: Sequence[Strip]) -> Encoded:
-        return self._encode(reservoir, strips, self._windows(strips))
+        return self._encode(reservoir, self._windows(strips))
 
     def losses(
         self, features: Encoded, truths: Sequence[Array], generator: torch.Generator
@@ -158,51 +141,10 @@ class StateSpaceHead(Head[Encoded]):
         ]
         terms = {name: (each[0][name] + each[1][name]) / 2 for name in each[0]}
         total = torch.stack([self.loss_weights[name] * term for name, term in terms.items()]).sum()
-        if self.refit:
-            own = self.refit.losses(features.reservoir, features.strips, self.negatives, generator)
-            total, terms = total + own.pop("refit"), terms | own
         return terms | {"loss": total}
 
     @torch.no_grad()
     def complete(self, features: Encoded) -> list[Completion]:
-        if not self.refit:
-            return self._observed(features)
-        if not features.states:
-            features.states.extend(
-                self.refit.encode(features.reservoir, s) for s in features.strips
-            )
-        return [
-            done
-            for strip, states in zip(features.strips, features.states, strict=True)
-            for done in self._refitted(self.refit, features.reservoir, strip, states, False)
-        ]
-
-    @torch.no_grad()
-    def fill(
-        self, reservoir: Reservoir, strips: Sequence[Strip], draft: bool = False
-    ) -> list[Completion]:
-        if not (refit := self.refit):
-            return [done for strip in strips for done in self._observe(reservoir, strip)]
-        return [
-            done
-            for strip in strips
-            for done in self._refitted(
-                refit, reservoir, strip, refit.encode(reservoir, strip), not draft
-            )
-        ]
-
-    def _refitted(
-        self, refit: Refit, reservoir: Reservoir, strip: Strip, states: States, members: bool
-    ) -> list[Completion]:
-        """The observers run only for gaps with too little around them to refit on."""
-        refitted = refit.complete(states, members)
-        lacking = np.array([trust < 1 for _, trust in refitted], bool)
-        learned = iter(self._observe(reservoir, replace(strip, gaps=strip.gaps[lacking])))
-        return [
-            done if trust == 1 else _mixed(done, next(learned), trust) for done, trust in refitted
-        ]
-
-    def _observed(self, features: Encoded) -> list[Completion]:
         windows, (mean, std) = features.windows, self.signal_stats.tolist()
         residuals, disagreements = self._residuals(features)
         low, high = self.beta.tolist()
@@ -216,7 +158,7 @@ class StateSpaceHead(Head[Encoded]):
         energy = torch.zeros(len(windows), device=self.beta.device)
         entries = []
         for observer, track in zip(self.observers, features.tracks, strict=True):
-            y = track.align_gaps([self._tensor(fill) for fill in fills])
+            y = track.align_gaps([self.tensor(fill) for fill in fills])
             entries.append((track.inside_gap(track.h), *track.entry(observer)))
             energy += track.gap_energy(observer, y, *entries[-1][1:]) / 2
         completions = []
@@ -246,15 +188,16 @@ class StateSpaceHead(Head[Encoded]):
             energies.append(observer.energy(h, own, observer.follow(h, own, state, last)[0]))
         return torch.stack(energies).mean((0, 2)).reshape(values.shape[:-1]).to(values)
 
-    def _observe(self, reservoir: Reservoir, strip: Strip) -> list[Completion]:
-        windows = self._windows([strip])
-        order = sorted(range(len(windows)), key=lambda index: len(windows[index].values))
+    def fill(
+        self, reservoir: Reservoir, strips: Sequence[Strip], draft: bool = False
+    ) -> list[Completion]:
+        """Windows of about one length go together, so that little is padding."""
+        windows = self._windows(strips)
         done: dict[int, Completion] = {}
-        for first in range(0, len(order), GAPS_AT_ONCE):
-            batch = order[first : first + GAPS_AT_ONCE]
-            features = self._encode(reservoir, [strip], [windows[index] for index in batch])
-            done.update(zip(batch, self._observed(features), strict=True))
-        return [done[index] for index in range(len(windows))]
+        for rows in padded_batches(np.array([len(w.values) for w in windows]), STEPS_AT_ONCE):
+            features = self._encode(reservoir, [windows[row] for row in rows])
+            done.update(zip(rows.tolist(), self.complete(features), strict=True))
+        return [done[row] for row in range(len(windows))]
 
     def constrain(self) -> None:
         for observer in self.observers:
@@ -277,7 +220,7 @@ class StateSpaceHead(Head[Encoded]):
             ((low, high) for low in grid for high in grid if low <= high),
             key=lambda b: share @ np.abs(residual * (b[0] + (b[1] - b[0]) * triangle) - wanted),
         )
-        self.beta = self._tensor(np.array([low, high]))
+        self.beta = self.tensor(np.array([low, high]))
         return {"beta_min": float(low), "beta_max": float(high)}
 
     def tuned(self) -> dict[str, float]:
@@ -294,12 +237,9 @@ class StateSpaceHead(Head[Encoded]):
             for window in windows_of(strip, index, self.fs, self.window, self.centred)
         ]
 
-    def _tensor(self, values: Array) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.float32, device=self.beta.device)
-
     def _standard(self, values: Array) -> Tensor:
         mean, std = self.signal_stats.tolist()
-        return self._tensor((values - mean) / std)
+        return self.tensor((values - mean) / std)
 
     def _truth(self, windows: list[Window], truths: Sequence[Array]) -> list[Tensor]:
         return [self._standard(window.sample(truths[window.index])) for window in windows]
@@ -308,7 +248,7 @@ class StateSpaceHead(Head[Encoded]):
         hidden = np.zeros(len(window.values))
         hidden[window.start : window.stop] = 1
         masked = window.values * (1 - hidden) if self.masking == "zero" else window.values
-        channels = [self._standard(masked), self._tensor(hidden * self.mask_input)]
+        channels = [self._standard(masked), self.tensor(hidden * self.mask_input)]
         return torch.stack(channels[: self.inputs], -1)
 
     def _raw_track(
@@ -323,14 +263,12 @@ class StateSpaceHead(Head[Encoded]):
         extra = [row for run in runs for row in hilbert_features(run)]
         return track, track.crop(pad_sequence(extra, batch_first=True))
 
-    def _encode(
-        self, reservoir: Reservoir, strips: Sequence[Strip], windows: list[Window]
-    ) -> Encoded:
+    def _encode(self, reservoir: Reservoir, windows: list[Window]) -> Encoded:
         tracks = []
         for backward, observer in enumerate(self.observers):
             raw, extra = self._raw_track(reservoir, windows, bool(backward))
             tracks.append(raw.with_features(observer.features(raw.h, extra)))
-        return Encoded(reservoir, strips, windows, tracks)
+        return Encoded(windows, tracks)
 
     def _losses(
         self, observer: Observer, track: Track, y: Tensor, generator: torch.Generator
@@ -376,23 +314,6 @@ class StateSpaceHead(Head[Encoded]):
             residuals.append((1 - fade) * onward + fade * back - window.line())
             disagreements.append(np.abs(onward - back))
         return residuals, disagreements
-
-
-def _mixed(refitted: Completion, learned: Completion, trust: float) -> Completion:
-    """Its spread holds the two's disagreement."""
-    values, below, above = (
-        trust * getattr(refitted, name) + (1 - trust) * getattr(learned, name)
-        for name in ("values", "below", "above")
-    )
-    apart = 2 * trust * (1 - trust) * np.abs(refitted.values - learned.values)
-    spread = (below + above) / INTERVAL + apart
-    return Completion(
-        values,
-        below + apart,
-        above + apart,
-        float(spread.mean()) ** 2,
-        features=refitted.features,
-    )
 
 
 def _triangle(size: int) -> Array:

@@ -1,1 +1,0 @@
-"""The ECG paper's state-space head."""

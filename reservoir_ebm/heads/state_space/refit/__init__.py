@@ -1,1 +1,0 @@
-"""The state-space head's readout, refitted in closed form on the recording itself."""
