@@ -1,6 +1,8 @@
 """The weights of heads of checkpoint formats 1 and 2, in today's terms."""
 
+import logging
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,7 +13,7 @@ from reservoir_ebm.heads.energy import ResidualModel
 from reservoir_ebm.zoo import WEIGHTS
 from reservoir_ebm.zoo.head_settings import STATE_SPACE, migrated_head
 
-HEAD = "model.head."
+HEAD, RESERVOIR = "model.head.", "model.reservoir."
 RENAMED = {"matcher.whitening": "basis", "matcher.metric": "metric"}
 METRIC_GAIN = 3  # a refit's metric M stood for 1 + 3 M
 # Layers with outputs for each axis of the keys, and how many others come before and after those.
@@ -39,7 +41,9 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
         stored.get("optimizer_states", []),
     )
     if settings["_target_"] == STATE_SPACE:
-        fresh = _from_refit(head, settings)
+        shipped = torch.load(WEIGHTS / "default.ckpt", weights_only=True)["state_dict"]
+        fresh = _from_refit(head, settings, shipped)
+        weights = _with_calibration(weights, shipped)
         head, count = fresh.state_dict(), len(list(fresh.parameters()))
         optimizers = [_rearranged(optimizer, {}, count) for optimizer in optimizers]
     elif "matcher.metric" in head:
@@ -52,7 +56,9 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _from_refit(weights: Mapping[str, Tensor], settings: dict[str, Any]) -> StateSpaceHead:
+def _from_refit(
+    weights: Mapping[str, Tensor], settings: dict[str, Any], shipped: Mapping[str, Tensor]
+) -> StateSpaceHead:
     """Its filter and its metric give the same keys as before.
 
     Its readout and its observers have no place today. The networks that search and weigh come from
@@ -65,7 +71,6 @@ def _from_refit(weights: Mapping[str, Tensor], settings: dict[str, Any]) -> Stat
     head.basis = weights["refit.filter.entry"].reshape(2, -1, len(head.decays), rank)
     trained = torch.eye(rank) + METRIC_GAIN * metric
     head.metric.data = trained.mT @ torch.eye(rank, settings["rank"])
-    shipped = torch.load(WEIGHTS / "default.ckpt", weights_only=True)["state_dict"]
     for name, tensor in head.state_dict().items():
         if name in OUTPUTS:
             before, after = OUTPUTS[name]
@@ -76,6 +81,25 @@ def _from_refit(weights: Mapping[str, Tensor], settings: dict[str, Any]) -> Stat
         elif name.startswith(("matcher.", "weigher.")):
             tensor.copy_(shipped[HEAD + name])
     return head
+
+
+def _with_calibration(
+    weights: dict[str, Tensor], shipped: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """A refit's calibration read features that are gone; the default's reads the new networks'."""
+    _say_recalibrated()
+    calibration = {
+        key: value for key, value in shipped.items() if not key.startswith((HEAD, RESERVOIR))
+    }
+    return calibration | {key: value for key, value in weights.items() if key.startswith(RESERVOIR)}
+
+
+@cache
+def _say_recalibrated() -> None:
+    logging.getLogger(__name__).warning(
+        "A state-space checkpoint of format 2 takes the default model's calibration. To fit its "
+        "own, run reservoir-ebm-train init_from=CHECKPOINT trainer.max_epochs=0 with your data."
+    )
 
 
 def _after_the_metric(optimizer: dict[str, Any], added: int) -> dict[str, Any]:

@@ -22,9 +22,9 @@ def test_a_stored_run_still_fills_and_reports(run, tmp_path):
     estimate, lower, upper = np.load(run / "fill.npy")
     if run.parts[-2:] != ("format2", "state_space"):  # whose new fills zoo/test_migrations judges
         np.testing.assert_allclose(result.estimate[1000:1040], estimate, atol=2e-3)
-    assert np.mean((result.upper - result.lower)[1000:1040]) == pytest.approx(
-        np.mean(upper - lower), rel=0.5
-    )
+        assert np.mean((result.upper - result.lower)[1000:1040]) == pytest.approx(
+            np.mean(upper - lower), rel=0.5
+        )
 
     copy = shutil.copytree(run, tmp_path / "run")
     with pytest.raises(SystemExit) as stop:
