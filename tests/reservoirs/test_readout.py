@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from reservoirpy.datasets import santafe_laser
 from reservoirpy.nodes import Ridge
 
 from reservoir_ebm.errors import InputError
@@ -57,6 +58,30 @@ def test_the_closed_loop_goes_on_round_a_circle(reservoir):
     np.testing.assert_allclose(series, circle[:, 400:], atol=5e-3)
 
 
+def test_one_state_and_one_label_for_each_sequence_tell_slow_waves_from_quick_ones():
+    rng = np.random.default_rng(0)
+    quick = np.arange(200) >= 100
+    waves = np.sin(np.arange(60) * (0.3 + 0.3 * quick[:, None]) + rng.uniform(0, 7, (200, 1)))
+    states = EchoStateNetwork(units=30, leak=0.5, bias=1)(waves[..., None])[:, -1].numpy()
+    scores = RidgeReadout().fit(states[::2], np.eye(2)[quick[::2].astype(int)])(states[1::2])
+    np.testing.assert_array_equal(scores.argmax(1), quick[1::2])
+    np.testing.assert_array_equal(RidgeReadout().fit(states, quick)(states) > 0.5, quick)
+
+
+def test_on_the_laser_the_loop_starts_well_and_where_it_runs_away_holds_the_mean_and_says_so():
+    laser = santafe_laser().astype(np.float32)
+    laser = (laser - laser.mean()) / laser.std()
+    esn = EchoStateNetwork(units=300, spectral_radius=1.1, leak=0.3, bias=0.5, input_scale=0.5)
+    readout = RidgeReadout().fit(esn(laser[None, :2999]), laser[None, 1:3000], washout=200)
+    past, future = np.split(laser[np.arange(3000, 9600, 150)[:, None] + np.arange(400)], [300], 1)
+    with pytest.warns(RuntimeWarning, match="left the range"):
+        series = readout.generate(esn, past, 100)
+    squares = np.square(series - future)[..., 0]
+    assert np.sqrt(squares.mean(1)).max() < 2
+    assert np.median(np.sqrt(squares[:, :15].mean(1))) < 0.2
+    assert np.isclose(series[:, -1], laser[201:3000].mean(), atol=1e-5).any()
+
+
 @pytest.mark.parametrize("steps", [1, 2, 3, 20])
 def test_the_kernels_closed_loop_is_the_plain_one(steps):
     esn, generator = EchoStateNetwork(inputs=5, units=30, bias=1), torch.Generator().manual_seed(0)
@@ -69,7 +94,10 @@ def test_the_kernels_closed_loop_is_the_plain_one(steps):
     ("call", "cause"),
     [
         (lambda r: r(STATES), "not fitted"),
-        (lambda r: r.fit(STATES[0], TARGETS[0]), r"\[None\]"),
+        (lambda r: r.fit(STATES[0], TARGETS[0], washout=9), r"\[None\]"),
+        (lambda r: r.fit(STATES, TARGETS[:, 0, 0]), r"states\[:, -1\]"),
+        (lambda r: r.fit(STATES[0], np.full(900, "N")), "one-hot"),
+        (lambda r: r.fit(np.ma.masked_greater(STATES, 1002), TARGETS), "NaN"),
         (lambda r: r.fit(STATES, TARGETS[:, 1:]), r"\(3, 899, 2\)"),
         (lambda r: r.fit(STATES, TARGETS, washout=900), "washout is 900"),
         (lambda r: r.fit(STATES, TARGETS * np.inf), "NaN or infinite"),
