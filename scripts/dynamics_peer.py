@@ -15,7 +15,7 @@ from reservoirpy.nodes import Reservoir, Ridge
 
 from reservoir_ebm.dynamics.app import CONFIG_DIR, build
 from reservoir_ebm.dynamics.experiments.forecast import Forecast, Task
-from reservoir_ebm.dynamics.learning.sampled_loop import STATES_PER_WEIGHT
+from reservoir_ebm.dynamics.learning.sampled_fit import STATES_PER_WEIGHT
 
 TUNING_SEED = 1000
 WASHOUT = 4.0
@@ -52,7 +52,7 @@ def valid_times(experiment: Forecast, task: Task, settings: Settings, seed: int)
     def states(series: np.ndarray) -> np.ndarray:
         if reservoir.initialized:
             reservoir.reset()
-        return reservoir.run(series)
+        return np.asarray(reservoir.run(series))
 
     first = round(WASHOUT / experiment.runs.dt / stride)
     inputs, targets = [], []

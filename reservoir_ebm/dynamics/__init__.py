@@ -24,7 +24,7 @@ from reservoir_ebm.dynamics.analysis.synchrony import (
     synchronisation,
     synchronisation_slope,
 )
-from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop, FixedPoint, valid_time
+from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop, FixedPoint
 from reservoir_ebm.dynamics.learning.embedding import embed, fit_closed_loop
 from reservoir_ebm.dynamics.learning.features import (
     PolynomialFeatures,
@@ -32,8 +32,10 @@ from reservoir_ebm.dynamics.learning.features import (
     RandomFeatures,
 )
 from reservoir_ebm.dynamics.learning.fixed_points import FixedPointEstimate, estimate_fixed_points
+from reservoir_ebm.dynamics.learning.loop import FreeRun, valid_time
 from reservoir_ebm.dynamics.learning.readouts import Readout, fit_readout
-from reservoir_ebm.dynamics.learning.sampled_loop import Choice, SampledLoop, fit_sampled_loop
+from reservoir_ebm.dynamics.learning.sampled_fit import fit_sampled_loop
+from reservoir_ebm.dynamics.learning.sampled_loop import Choice, SampledLoop
 from reservoir_ebm.dynamics.learning.storage import load, save
 from reservoir_ebm.dynamics.solvers.integrate import (
     BlowUpError,
@@ -43,7 +45,7 @@ from reservoir_ebm.dynamics.solvers.integrate import (
     solve,
     time_grid,
 )
-from reservoir_ebm.dynamics.solvers.noise import drive_noisy, stationary_covariance
+from reservoir_ebm.dynamics.solvers.noise import drive_noisy, solve_noisy, stationary_covariance
 from reservoir_ebm.dynamics.solvers.sampled import drive_samples
 from reservoir_ebm.dynamics.systems.reservoirs import (
     LeakyReservoir,
@@ -53,6 +55,7 @@ from reservoir_ebm.dynamics.systems.reservoirs import (
     geometric_reservoir,
     paper_reservoir,
     resonant_reservoir,
+    tanh_reservoir,
 )
 from reservoir_ebm.dynamics.systems.sources import Source, circle, lorenz, rossler
 
@@ -64,6 +67,7 @@ __all__ = [
     "ConditionReport",
     "FixedPoint",
     "FixedPointEstimate",
+    "FreeRun",
     "LeakyReservoir",
     "LinearReservoir",
     "PolynomialFeatures",
@@ -102,10 +106,12 @@ __all__ = [
     "save",
     "smoothness_margin",
     "solve",
+    "solve_noisy",
     "spectrum",
     "stationary_covariance",
     "synchronisation",
     "synchronisation_slope",
+    "tanh_reservoir",
     "time_grid",
     "valid_time",
 ]

@@ -33,19 +33,19 @@ def tensor(
         raise InputError(f"{name} must hold at least one number")
     if values.is_complex() and not dtype.is_complex:
         raise InputError(f"{name} must hold real numbers")
-    values = values.to(dtype)
+    checked: Tensor = values.to(dtype)
     if width is not None and values.shape[-1:] != (width,):
         raise InputError(
             f"{name} has shape {tuple(values.shape)}, but its last axis must have length {width}"
         )
-    bad = values.isinf() if gaps else ~values.isfinite()
+    bad = checked.isinf() if gaps else ~checked.isfinite()
     if bad.any():
         fault = "infinite" if gaps else "NaN or infinite"
         raise InputError(
             f"{name} has {int(bad.sum())} {fault} value(s), the first at index "
             f"{bad.nonzero()[0].tolist()}; fill them in, or use a stretch that has none"
         )
-    return values
+    return checked
 
 
 def square(values: Any, name: str) -> Tensor:

@@ -28,6 +28,9 @@ def test_the_guides_examples_give_what_they_say(tmp_path, monkeypatch, lorenz_ei
         assert point.eigenvalues[0].item() == pytest.approx(0.5 + 0.866j, abs=error)
 
 
-def test_the_references_example_gives_what_it_says():
-    names = run_page("dynamics-reference.md")
-    assert (names["future"] - names["series"][700:800]).abs().max() < 0.01
+def test_a_forecaster_can_be_set_by_hand():
+    series = (2 * dyn.time_grid(40, 0.05)).sin().exp()
+    reservoir = dyn.resonant_reservoir(units=8, slowest=0.4, fastest=8)
+    features = dyn.RandomFeatures.draw(units=8, count=100, activation="cos")
+    model = dyn.fit_sampled_loop(series[:700], 0.05, reservoir, features, block=5, ridge=1e-6)
+    assert (model.forecast(series[:700], 0.05, duration=5) - series[700:800]).abs().max() < 0.01

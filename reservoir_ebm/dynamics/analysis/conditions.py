@@ -63,7 +63,7 @@ def contraction_rate(reservoir: Reservoir, states: Any, observations: Any) -> fl
         jacobian(lambda x, z=z: reservoir(x, z), states)  # type: ignore[misc]
         for z in seen.reshape(-1, reservoir.inputs)
     )
-    return min(-torch.linalg.eigvalsh((s + s.mT) / 2).max().item() for s in slopes)
+    return min(-float(torch.linalg.eigvalsh((s + s.mT) / 2).max()) for s in slopes)
 
 
 def smoothness_margin(reservoir: Reservoir, exponents: Any) -> float:
@@ -210,4 +210,4 @@ def _conditioning(columns: Tensor) -> float:
     if columns.shape[0] < columns.shape[1] or not columns.isfinite().all() or not columns.any():
         return 0.0
     singular = torch.linalg.svdvals(columns)
-    return (singular[-1] / singular[0]).item()
+    return float(singular[-1] / singular[0])

@@ -14,6 +14,8 @@ from reservoir_ebm.errors import InputError
 
 _TANGENT_SOLVER = Solver("dopri5", rtol=1e-7, atol=1e-9)
 _SEGMENTS_AT_ONCE = 256
+_MOST_EXPONENTS = 128
+_STRETCHES = 8
 
 
 def value_and_jacobian(function: Field, points: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,7 +49,7 @@ def jacobian(function: Field, points: Any) -> Tensor:
 
 def spectrum(matrix: Any) -> Tensor:
     """Eigenvalues by falling real part; of a conjugate pair, the upper one comes first."""
-    values = torch.linalg.eigvals(square(matrix, "the matrix"))
+    values: Tensor = torch.linalg.eigvals(square(matrix, "the matrix"))
     values = values.gather(-1, values.imag.argsort(descending=True, stable=True))
     return values.gather(-1, values.real.argsort(descending=True, stable=True))
 
@@ -122,20 +124,26 @@ def lyapunov_exponents(
         start = torch.cat([points.unsqueeze(-1), identity.expand(*points.shape, dim)], -1)
         return solve(tangent_field, start, span, solver)[-1, ..., 1:]
 
-    rates = growth_rates(map(tangent_maps, orbit[:-1].split(_SEGMENTS_AT_ONCE)), interval)
+    rates, _ = growth_rates(map(tangent_maps, orbit[:-1].split(_SEGMENTS_AT_ONCE)), interval)
     if not rates.isfinite().all():
         raise InputError(f"a direction shrank to nothing in an interval of {interval}; shorten it")
     return rates
 
 
-def growth_rates(tangent_maps: Iterable[Tensor], interval: float) -> Tensor:
-    """The exponents, largest first, of a chain of maps that comes in pieces `(time, ..., n, n)`."""
+def growth_rates(tangent_maps: Iterable[Tensor], interval: float) -> tuple[Tensor, Tensor]:
+    """The exponents, largest first, of a chain of maps that comes in pieces `(time, ..., n, n)`.
+
+    With them comes their standard error, from how they vary between stretches of the chain.
+    """
     frame, growth = None, []
     for tangent_map in chain.from_iterable(tangent_maps):
         if frame is None:  # A generic one: an axis may lie in an invariant subspace for good.
             entries = torch.arange(1.0, tangent_map.shape[-1] ** 2 + 1, dtype=torch.float64)
             frame = torch.linalg.qr(entries.square().sin().reshape(tangent_map.shape[-2:])).Q
+            frame = frame[:, :_MOST_EXPONENTS]
         frame, triangle = torch.linalg.qr(tangent_map @ frame)
         growth.append(triangle.diagonal(dim1=-2, dim2=-1))
-    rates = torch.stack(growth[len(growth) // 10 :]).abs().log().mean(0) / interval
-    return rates.sort(descending=True).values
+    rates = torch.stack(growth[len(growth) // 10 :]).abs().log() / interval
+    stretches = torch.stack([part.mean(0) for part in rates.tensor_split(_STRETCHES)])
+    exponents, order = rates.mean(0).sort(descending=True)
+    return exponents, stretches.std(0).gather(-1, order) / _STRETCHES**0.5

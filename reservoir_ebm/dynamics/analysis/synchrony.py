@@ -35,7 +35,7 @@ def synchronisation(
     widths = [1, source.dim, reservoir.units]
 
     def field(joint: Tensor) -> Tensor:
-        clock, past, _ = joint.split(widths, -1)
+        clock, past, _ = torch.split(joint, widths, -1)
         kernel = torch.linalg.matrix_exp(-reservoir.A * clock.detach().max()) @ reservoir.C
         integrand = matvec(kernel, source.observe(past))
         return torch.cat([torch.ones_like(clock), -source.field(past), integrand], -1)
@@ -82,4 +82,4 @@ def synchronisation_slope(source: Source, reservoir: Reservoir, fixed_point: Any
     slope, singular = torch.linalg.solve_ex(operator, (C @ jacobian(source.observe, point)).ravel())
     if singular:
         raise InputError("a rate of the reservoir equals a contraction rate of the source")
-    return slope.reshape(len(A), len(J))
+    return torch.reshape(slope, (len(A), len(J)))

@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args, get_origin
 
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor
 
 from reservoir_ebm import dynamics as dyn
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_float, check_int
-from reservoir_ebm.dynamics.experiments.run_folder import RunFolder
 from reservoir_ebm.dynamics.learning.features import Features
 from reservoir_ebm.errors import InputError
 
@@ -25,22 +25,50 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
-            kind, *optional = get_args(field.type) or (field.type,)
-            if optional and value is None:
-                continue
-            if kind is float:
-                check_float(field.name, value, positive=not optional)
-            elif kind is int:
-                check_int(field.name, value, 1)
-            elif isinstance(kind, type) and not isinstance(value, kind):
-                raise InputError(f"{field.name} must be a {kind.__name__}; got {value!r}")
+            _check(field.name, getattr(self, field.name), field.type)
 
 
+def _check(name: str, value: Any, kind: Any) -> None:
+    if get_origin(kind) is list:
+        if not isinstance(value, list) or not value:
+            raise InputError(f"{name} must list one value or more; got {value!r}")
+        for item in value:
+            _check(f"each of {name}", item, get_args(kind)[0])
+        return
+    kind, *optional = get_args(kind) or (kind,)
+    if optional and value is None:
+        return
+    if kind is float:
+        check_float(name, value, positive=not optional)
+    elif kind is int:
+        check_int(name, value, 1)
+    elif kind is not Any and not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}; got {value!r}")
+
+
+class Result(NamedTuple):
+    """The figures and the model are the first seed's."""
+
+    metrics: dict[str, Any]
+    figures: dict[str, Figure]
+    model: Any
+
+
+@dataclass(frozen=True, kw_only=True)
 class Experiment(Settings, ABC):
+    repeats: int = 1
+
     @abstractmethod
-    def run(self, seed: int, folder: RunFolder) -> dict[str, Any]:
-        """Write figures and a model to `folder`, and return the metrics."""
+    def run(self, seeds: range) -> Result: ...
+
+
+def panels(*titles: str, width: float = 4.4, **axes: Any) -> tuple[Figure, list[Any]]:
+    """A row of titled axes, built without pyplot so that it needs no display."""
+    figure = Figure(figsize=(width * len(titles), 3.7), dpi=100, layout="constrained")
+    row = list(figure.subplots(1, len(titles), squeeze=False, subplot_kw=axes)[0])
+    for ax, title in zip(row, titles, strict=True):
+        ax.set_title(title, fontsize=10)
+    return figure, row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,21 +92,17 @@ class Recipe(Settings):
     span: float | None = None
 
     def parts(self, inputs: int, seed: int) -> tuple[dyn.LinearReservoir, Features]:
+        units, count = self.units, self.tanh_units
         medium = dyn.geometric_reservoir(
-            self.units, self.slowest, self.fastest, inputs=inputs, seed=seed
+            units, self.slowest, self.fastest, inputs=inputs, seed=seed
         )
-        if self.degree is not None and self.tanh_units is None:
-            return medium, dyn.PolynomialFeatures(self.units, self.degree)
-        if self.tanh_units is not None and self.degree is None:
-            neurons = dyn.RandomFeatures.draw(
-                self.units,
-                self.tanh_units,
-                scale=self.tanh_scale,
-                activation=self.activation,
-                seed=seed,
-            )
-            return medium, neurons
-        raise InputError("a recipe needs one of degree and tanh_units; set the other to null")
+        if self.degree and not count:
+            return medium, dyn.PolynomialFeatures(units, self.degree)
+        if self.degree or not count:
+            raise InputError("a recipe needs one of degree and tanh_units; set the other to null")
+        return medium, dyn.RandomFeatures.draw(
+            units, count, scale=self.tanh_scale, activation=self.activation, seed=seed
+        )
 
     def options(self, seed: int) -> dict[str, Any]:
         shared = {name: getattr(self, name) for name in ("washout", "ridge", "stride", "span")}
@@ -98,10 +122,9 @@ class SampledRecipe(Recipe):
     def fit_sampled(self, series: Tensor, dt: float, seed: int) -> dyn.SampledLoop:
         if self.stride != 1 or self.span is not None:
             raise InputError("stride and span are for the differential equation; leave them out")
-        reservoir, features = self.parts(series.shape[-1], seed)
         names = ("block", "washout", "ridge", "jitter", "jitter_per_error")
-        options = {name: getattr(self, name) for name in names}
-        return dyn.fit_sampled_loop(series, dt, reservoir, features, seed=seed, **options)
+        options: dict[str, Any] = {name: getattr(self, name) for name in names} | {"seed": seed}
+        return dyn.fit_sampled_loop(series, dt, *self.parts(series.shape[-1], seed), **options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,65 +137,17 @@ class Runs(Settings):
     dt: float
     settle: float | None = None
 
-    def points(self, source: dyn.Source, centre: Tensor, seeds: range, purpose: str) -> Tensor:
-        """`(time, seeds, count, dim)`."""
-        times = dyn.time_grid(self.duration, self.dt)
+    def starts(self, source: dyn.Source, centre: Tensor, seeds: range, purpose: str) -> Tensor:
+        """`(seeds, count, dim)`."""
         shape = (self.count, source.dim)
         offsets = [torch.from_numpy(random_stream(s, purpose).normal(size=shape)) for s in seeds]
         starts = centre + self.spread * torch.stack(offsets)
-        if self.settle:
-            starts = dyn.solve(source.field, starts, dyn.time_grid(self.settle, self.dt), SAMPLER)[
-                -1
-            ]
-        return dyn.solve(source.field, starts, times, SAMPLER)
+        if not self.settle:
+            return starts
+        return dyn.solve(source.field, starts, dyn.time_grid(self.settle, self.dt), SAMPLER)[-1]
 
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    """A source's first fixed point, against which a learned spectrum is scored."""
-
-    point: Tensor
-    observation: Tensor
-    eigenvalues: Tensor
-
-    @classmethod
-    def of(cls, source: dyn.Source) -> "Target":
-        if source.fixed_points is None:
-            raise InputError("this experiment needs a source that lists its fixed_points")
-        point = source.fixed_points[0]
-        return cls(point, source.observe(point), dyn.spectrum(dyn.jacobian(source.field, point)))
-
-    def score(self, candidates: list[Any], tolerance: float) -> dict[str, Any]:
-        """Score the learned fixed point nearest to this one; all None if none is within reach."""
-        gaps = [(c.observation - self.observation).norm().item() for c in candidates]
-        if min(gaps, default=torch.inf) > tolerance:
-            return dict.fromkeys(("eigenvalues", "eigenvalue_errors", "max_eigenvalue_error"))
-        return self.errors(candidates[gaps.index(min(gaps))].eigenvalues)
-
-    def errors(self, eigenvalues: Tensor) -> dict[str, Any]:
-        errors = dyn.eigenvalue_errors(eigenvalues, self.eigenvalues)
-        return {
-            "eigenvalues": eigenvalues,
-            "eigenvalue_errors": errors,
-            "max_eigenvalue_error": errors.max().item(),
-        }
-
-
-def spread(scores: list[dict[str, Any]]) -> dict[str, Any]:
-    """Each true eigenvalue's median and worst error, over the seeds that found the fixed point."""
-    found = [s["eigenvalue_errors"] for s in scores if s["eigenvalue_errors"] is not None]
-    return {
-        "not_found": len(scores) - len(found),
-        "median_errors": torch.stack(found).quantile(0.5, dim=0) if found else None,
-        "worst_errors": torch.stack(found).amax(0) if found else None,
-    }
-
-
-def over_seeds(
-    seeds: range, scores: list[dict[str, Any]], folder: RunFolder, name: str
-) -> dict[str, Any]:
-    rows = [{"seed": seed, **score} for seed, score in zip(seeds, scores, strict=True)]
-    for row in rows:
-        if row["max_eigenvalue_error"] is not None:
-            folder.scalar(f"{name}/max_eigenvalue_error", row["max_eigenvalue_error"], row["seed"])
-    return {"summary": spread(scores), "seeds": rows}
+    def observed(self, source: dyn.Source, centre: Tensor, seeds: range, purpose: str) -> Tensor:
+        """`(seeds, time, count, inputs)`."""
+        starts = self.starts(source, centre, seeds, purpose)
+        points = dyn.solve(source.field, starts, dyn.time_grid(self.duration, self.dt), SAMPLER)
+        return source.observe(points).transpose(0, 1)

@@ -9,45 +9,35 @@ from scipy import stats
 
 from reservoir_ebm import dynamics as dyn
 from reservoir_ebm.core.seeds import random_stream
-from reservoir_ebm.core.validation import check_int
-from reservoir_ebm.dynamics.experiments.base import Experiment
-from reservoir_ebm.dynamics.experiments.figures import panels
-from reservoir_ebm.dynamics.experiments.run_folder import RunFolder
+from reservoir_ebm.dynamics.experiments.base import Experiment, Result, panels
 from reservoir_ebm.dynamics.tensors import tensor
 from reservoir_ebm.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
 class CentralLimit(Experiment):
-    point: list
-    widths: list
+    point: list[Any]
+    widths: list[int]
     trials: int
 
-    def run(self, seed: int, folder: RunFolder) -> dict[str, Any]:
-        x = tensor(self.point, "point").ravel()
-        widths = sorted({check_int("each of widths", width, 1) for width in self.widths})
+    def run(self, seeds: range) -> Result:
+        x, widths = tensor(self.point, "point").ravel(), sorted(set(self.widths))
         if len(widths) < 2 or self.trials < 10 or not x.any():
-            raise InputError(
-                "give two or more widths, ten or more trials, and a point other than 0"
-            )
+            raise InputError("give two or more widths, ten or more trials, and a nonzero point")
         squared = x.square().sum().item()
         u = math.exp(-squared / 2)
         variance = math.expm1(-squared) ** 2 / 2  # (1 + exp(-2|x|²))/2 - u², without cancellation
-        random = random_stream(seed, "central limit")
+        random = random_stream(seeds[0], "central limit")
 
         def network(width: int) -> dyn.Readout:
-            neurons = dyn.RandomFeatures(
-                random.normal(size=(width, len(x))), np.zeros(width), "cos", False
-            )
+            weights = random.normal(size=(width, len(x)))
+            neurons = dyn.RandomFeatures(weights, np.zeros(width), "cos", affine=False)
             return dyn.Readout(neurons, np.full((width, 1), 1 / width))
 
         errors = np.array([[u - network(d)(x).item() for _ in range(self.trials)] for d in widths])
         variances = np.mean(errors**2, axis=1)
         line = stats.linregress(np.log(widths), np.log(variances))
         standard = errors[-1] / math.sqrt(variance / widths[-1])
-        for width, value in zip(widths, variances, strict=True):
-            folder.scalar("variance", value, width)
-        folder.model(network(widths[-1]))
 
         figure, (fall, shape) = panels(
             f"Variance of the error: slope {line.slope:.3f}", f"The error at D = {widths[-1]}"
@@ -61,8 +51,7 @@ class CentralLimit(Experiment):
         shape.set(xlabel="error / (σ/√D)", ylabel="density")
         fall.legend()
         shape.legend()
-        folder.figure("central_limit", figure)
-        return {
+        metrics = {
             "slope": line.slope,
             "normality_p_value": stats.kstest(standard, "norm").pvalue,
             "skewness": stats.skew(standard),
@@ -71,3 +60,4 @@ class CentralLimit(Experiment):
             "variances": variances.tolist(),
             "predicted_variances": [variance / width for width in widths],
         }
+        return Result(metrics, {"central_limit": figure}, network(widths[-1]))

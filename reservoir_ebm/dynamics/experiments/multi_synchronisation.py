@@ -1,16 +1,14 @@
 """§3, with Figures 1 and 2: four synchronisations at once, and the coupling that ends them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor
 
 from reservoir_ebm import dynamics as dyn
-from reservoir_ebm.dynamics.experiments.base import Experiment
-from reservoir_ebm.dynamics.experiments.figures import panels
-from reservoir_ebm.dynamics.experiments.run_folder import RunFolder
+from reservoir_ebm.dynamics.experiments.base import Experiment, Result, panels
 from reservoir_ebm.errors import InputError
 
 _STARTS = [[0.5, 0.5], [-0.5, 0.5], [0.5, -0.5], [-0.5, -0.5]]
@@ -26,7 +24,7 @@ class MultiSynchronisation(Experiment):
     dt: float
     largest_coupling: float
 
-    def run(self, seed: int, folder: RunFolder) -> dict[str, Any]:
+    def run(self, seeds: range) -> Result:
         reservoir, times = dyn.SineReservoir(self.coupling), dyn.time_grid(self.duration, self.dt)
         if self.washout >= times[-1]:
             raise InputError(f"washout, {self.washout}, must be below duration, {self.duration}")
@@ -38,16 +36,13 @@ class MultiSynchronisation(Experiment):
         couplings = torch.linspace(0, self.largest_coupling, _GRID, dtype=torch.float64)
         slips = self._slips(couplings)
         limit = self._limit(couplings, slips)
-        for index, count in enumerate(slips.tolist()):
-            folder.scalar("cells_slipped", count, index)
-        folder.model(reservoir)
-        self._draw(path, couplings, slips, limit, folder)
-        return {
+        metrics = {
             "synchronisations": int(confined.sum()),
             "ranges": torch.stack(settled.aminmax(dim=0), -1),
             "contraction_rate": reservoir.guaranteed_contraction(),
             "confinement_ends_at": limit,
         }
+        return Result(metrics, self._draw(path, couplings, slips, limit), reservoir)
 
     def _slips(self, couplings: Tensor) -> Tensor:
         """How many unit cells from its own the state gets, for each coupling."""
@@ -64,20 +59,14 @@ class MultiSynchronisation(Experiment):
         return finer[int((self._slips(finer) == 0).sum().clamp(max=_GRID - 1))].item()
 
     def _draw(
-        self,
-        path: dyn.Trajectory,
-        couplings: Tensor,
-        slips: Tensor,
-        limit: float | None,
-        folder: RunFolder,
-    ) -> None:
+        self, path: dyn.Trajectory, couplings: Tensor, slips: Tensor, limit: float | None
+    ) -> dict[str, Figure]:
         late = path.times > self.washout
-        figure, (ax,) = panels("Figure 1: the observations", width=9)
+        first, (ax,) = panels("Figure 1: the observations", width=9)
         ax.plot(path.times[~late], path.observations[~late, 0], label="washout")
         ax.plot(path.times[late], path.observations[late, 0], label="synchronised")
         ax.set(xlabel="time", ylabel="u")
-        figure.legend(loc="outside lower center", ncols=2)
-        folder.figure("figure1_observations", figure)
+        first.legend(loc="outside lower center", ncols=2)
 
         figure, (plane, sweep) = panels(
             f"Figure 2: states at λ = {self.coupling:g}, on the field at λ = 0", "Confinement"
@@ -94,4 +83,4 @@ class MultiSynchronisation(Experiment):
             sweep.axvline(limit, color="gray", linestyle=":", label=f"ends at λ = {limit:.3f}")
             sweep.legend()
         sweep.set(xlabel="λ", ylabel=f"cells slipped by t = {self.duration:g}")
-        folder.figure("figure2_synchronisations", figure)
+        return {"figure1_observations": first, "figure2_synchronisations": figure}

@@ -16,6 +16,7 @@ from reservoir_ebm.dynamics.analysis.stability import (
     spectrum,
     value_and_jacobian,
 )
+from reservoir_ebm.dynamics.learning.loop import FreeRun, Loop
 from reservoir_ebm.dynamics.learning.readouts import Readout
 from reservoir_ebm.dynamics.learning.series import known
 from reservoir_ebm.dynamics.solvers.integrate import BlowUpError, Solver, solve, time_grid
@@ -27,6 +28,7 @@ from reservoir_ebm.errors import InputError
 _FORECAST_SOLVER = Solver("dopri5", rtol=1e-8, atol=1e-12)
 _LANDMARKS = 2000
 _GUESSES = 100
+_READ_AT_ONCE = 100
 _SEGMENT = 20  # Samples of a free run to each tangent map.
 _FORGOTTEN = 1e-3
 _MAX_STRAY = 10  # How far a forecast may pass the training states, in widths of their range.
@@ -46,12 +48,13 @@ class FixedPoint:
 
 
 @dataclass(frozen=True, eq=False)
-class ClosedLoop:
+class ClosedLoop(Loop):
     """Eq. 13: the vector field F(x, h(x)). `landmarks` are some of the states h was fitted on."""
 
     reservoir: Reservoir
     readout: Readout
     landmarks: Any
+    solver: Solver = _FORECAST_SOLVER
 
     def __post_init__(self) -> None:
         reads = (self.readout.features.units, self.readout.weights.shape[1])
@@ -72,11 +75,6 @@ class ClosedLoop:
             return value_and_jacobian(self, x)
         z, slope = value_and_jacobian(self.readout, x)  # One backward pass an input, not a unit.
         return self.reservoir(x, z), self.reservoir.C @ slope - self.reservoir.A
-
-    def observations(self, states: Tensor) -> Tensor:
-        """The readout of a long path, in pieces, so that its features never fill the memory."""
-        pieces = states.reshape(-1, states.shape[-1]).split(2000)
-        return torch.cat([self.readout(piece) for piece in pieces]).reshape(*states.shape[:-1], -1)
 
     def jacobian(self, states: Any) -> Tensor:
         """`(..., units)` -> `(..., units, units)`."""
@@ -103,37 +101,30 @@ class ClosedLoop:
         ]
         return sorted(points, key=lambda point: point.observation[0].item())
 
-    def forecast(
-        self, history: Any, dt: float, duration: float, solver: Solver = _FORECAST_SOLVER
-    ) -> Tensor:
-        """The samples that follow `history`, `(time,)` or `(time, *batch, inputs)`, in its form."""
-        history = tensor(history, "the history", gaps=True)
-        future = self.observations(self._path(history, dt, time_grid(duration, dt), solver)[1:])
-        return future.squeeze(-1) if history.ndim == 1 else future
-
-    @torch.no_grad()
-    def free_run(
-        self, history: Any, dt: float, duration: float, solver: Solver = _FORECAST_SOLVER
-    ) -> tuple[Tensor, Tensor]:
-        """A long forecast, `(time, *batch, inputs)`, and the loop's Lyapunov exponents along it."""
-        path = self._path(history, dt, time_grid(duration, dt), solver)
-        exponents = lyapunov_exponents(self, path[::_SEGMENT], _SEGMENT * dt, solver)
-        return self.observations(path[1:]), exponents
-
-    def _path(self, history: Any, dt: float, times: Tensor, solver: Solver) -> Tensor:
-        start = self.synchronise(history, dt)
+    def trace(self, state: Tensor, dt: float, count: int) -> tuple[Tensor, Tensor]:
         low, high = self.landmarks.aminmax(dim=0)
-        bound = max(start.abs().max(), self.landmarks.abs().max()) + _MAX_STRAY * (high - low).max()
+        bound = max(state.abs().max(), self.landmarks.abs().max()) + _MAX_STRAY * (high - low).max()
         try:
-            return solve(self, start, times, solver, bound=bound.item())
+            path = solve(self, state, time_grid(count * dt, dt), self.solver, bound=bound.item())
         except BlowUpError as error:
             raise BlowUpError(
                 "the forecast blew up, or ran far outside the training data; fit again with more "
                 "jitter or a larger ridge, or shorten a fixed-step solver's step"
             ) from error
+        return path, torch.cat(
+            [self.readout(piece) for piece in torch.split(path[1:], _READ_AT_ONCE)]
+        )
+
+    @torch.no_grad()
+    def free_run(self, history: Any, dt: float, duration: float) -> FreeRun:
+        count = len(time_grid(duration, dt)) - 1
+        states, path = self.trace(self.synchronise(history, dt), dt, count)
+        return FreeRun(
+            path, lyapunov_exponents(self, states[::_SEGMENT], _SEGMENT * dt, self.solver)
+        )
 
     def synchronise(self, history: Any, dt: float) -> Tensor:
-        """The state at the last sample of `history`, of which all up to its last gap is unused."""
+        """All of the history up to its last gap is unused."""
         history = as_series(history, self.reservoir.inputs, gaps=True)
         history = history[np.flatnonzero(~known(history)).max(initial=-1) + 1 :]
         lasts, memory = (
@@ -155,16 +146,3 @@ class ClosedLoop:
                     "give a longer history, or use a reservoir that contracts"
                 )
         return state
-
-
-def valid_time(forecast: Any, truth: Any, dt: float, tolerance: float) -> Tensor:
-    """How long each forecast, `(time, *batch, inputs)`, stays within `tolerance` of the truth."""
-    forecast, truth = tensor(forecast, "the forecast"), tensor(truth, "the truth")
-    if forecast.shape != truth.shape:
-        raise InputError(
-            f"the forecast, {tuple(forecast.shape)}, and the truth, {tuple(truth.shape)}, "
-            "must have the same shape"
-        )
-    error = (forecast - truth).abs() if truth.ndim == 1 else (forecast - truth).norm(dim=-1)
-    close = (error < check_float("tolerance", tolerance, positive=True)).double()
-    return close.cumprod(0).sum(0) * check_float("dt", dt, positive=True)

@@ -1,6 +1,5 @@
 """From samples alone to a learned system."""
 
-import math
 from typing import Any, overload
 
 import torch
@@ -20,6 +19,7 @@ from reservoir_ebm.dynamics.systems.reservoirs import Reservoir
 from reservoir_ebm.dynamics.tensors import tensor
 from reservoir_ebm.errors import InputError
 
+_NEAR = 0.15  # Of the states.
 _UNCENTRED = DEGREE // 2  # The last steps of a run interpolate off-centre, and so less exactly.
 
 
@@ -63,7 +63,6 @@ def fit_closed_loop(
     stride: int = 1,
     jitter: float = 0.0,
     near: Any = None,
-    share: float = 0.15,
     span: float | None = None,
     seed: int = 0,
 ) -> ClosedLoop:
@@ -72,17 +71,15 @@ def fit_closed_loop(
     The first `washout` (by default, the reservoir's memory) of each run and after each gap is not
     fitted, and of the rest only every `stride`-th state. `jitter` adds noise to the drive but not
     to the targets, in standard deviations of the series; it teaches the loop to return to the
-    attractor. With `near`, an observed value, only the `share` of the states closest to resting at
-    that value is fitted. With `span`, the fit is refined until free runs of that duration match
+    attractor. With `near`, an observed value, only the states closest to resting at
+    that value are fitted. With `span`, the fit is refined until free runs of that duration match
     the samples, which removes the bias that their noise causes.
     """
     require_matching(reservoir, features)
     batches, dt = as_batches(series, reservoir.inputs), check_float("dt", dt, positive=True)
     if near is not None and span is not None:
         raise InputError("give near or span, not both: free runs need whole stretches")
-    washout = reservoir.memory if washout is None else check_float("washout", washout)
-    if washout == math.inf:
-        raise InputError("this reservoir is not sure to forget at any rate; give washout")
+    washout = reservoir.washout(washout)
     stretches = [stretch for batch in batches for stretch in intact_batches(batch)]
     settled = slice(round(washout / dt), -_UNCENTRED)
     shortest, longest = max(settled.start + _UNCENTRED, DEGREE) + 1, max(map(len, stretches))
@@ -104,10 +101,9 @@ def fit_closed_loop(
         torch.cat([batch[::stride].flatten(0, 1) for batch in each]) for each in (driven, samples)
     )
     if near is not None:
-        check_float("share", share, high=1, positive=True)
         level = tensor(tensor(near, "near").ravel(), "near", width=reservoir.inputs)
         rest = find_fixed_point(lambda x: reservoir(x, level), reservoir.initial_state(level))
-        closest = (states - rest).norm(dim=-1).argsort()[: max(1, round(share * len(states)))]
+        closest = (states - rest).norm(dim=-1).argsort()[: max(1, round(_NEAR * len(states)))]
         states, targets = states[closest], targets[closest]
     model = ClosedLoop(reservoir, fit_readout(states, targets, features, ridge=ridge), states)
     if span is None:

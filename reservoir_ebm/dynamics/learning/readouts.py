@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reservoir_ebm.core.ridge import fit_ridge
 from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.dynamics.learning.features import Features, count_of
 from reservoir_ebm.dynamics.tensors import tensor
@@ -40,11 +41,11 @@ class Readout:
             )
 
     def whiten(self, x: Tensor) -> Tensor:
-        return (x - self.mean) @ self.whitening
+        return torch.matmul(x - self.mean, self.whitening)
 
     def __call__(self, x: Tensor) -> Tensor:
         """`(..., units)` -> `(..., outputs)`."""
-        return self.features(self.whiten(x)) @ self.weights
+        return torch.matmul(self.features(self.whiten(x)), self.weights)
 
 
 def fit_readout(
@@ -74,28 +75,13 @@ def fit_readout(
     mean = states.mean(0)
     whitening = _whitening(states, mean, check_float("whiten", whiten, high=1))
 
-    triangle, projected = states.new_zeros(0, count), targets[:0]
+    reduced = states.new_zeros(0, count + targets.shape[1])  # A smaller problem, with the same W.
     for x, target in zip(states.split(_ROWS_AT_ONCE), targets.split(_ROWS_AT_ONCE), strict=True):
-        rows = features((x - mean) @ whitening)
-        triangle, projected = _reduce(torch.cat([triangle, rows]), torch.cat([projected, target]))
-    largest = torch.linalg.eigvalsh(triangle.mT @ triangle)[-1].sqrt()  # Far quicker than an SVD.
-    damping = ridge * largest * torch.eye(count, dtype=torch.float64)
-    projected = torch.cat([projected, torch.zeros_like(projected)])
-    triangle, projected = _reduce(torch.cat([triangle, damping]), projected)
-    weights = torch.linalg.solve_triangular(triangle, projected, upper=True)
-    return Readout(features, weights, mean, whitening)
-
-
-def _reduce(rows: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """A triangular least-squares problem with the same solution."""
-    if rows.requires_grad or targets.requires_grad:
-        basis, triangle = torch.linalg.qr(rows)
-        return triangle, basis.mT @ targets
-    reflectors, scales = torch.geqrf(rows)  # Without gradients, Q need not be formed.
-    count = rows.shape[1]
-    return reflectors[:count].triu(), torch.ormqr(reflectors, scales, targets, transpose=True)[
-        :count
-    ]
+        rows = torch.cat([reduced, torch.cat([features((x - mean) @ whitening), target], 1)])
+        reduced = torch.linalg.qr(rows, mode="reduced" if rows.requires_grad else "r").R[:count]
+    inputs, outputs = reduced.tensor_split([count], 1)
+    penalty = ridge**2 * torch.linalg.eigvalsh(inputs.mT @ inputs)[-1]  # Far quicker than an SVD.
+    return Readout(features, fit_ridge(inputs, outputs, penalty, precise=True), mean, whitening)
 
 
 def _whitening(states: Tensor, mean: Tensor, power: float) -> Tensor:
@@ -106,4 +92,4 @@ def _whitening(states: Tensor, mean: Tensor, power: float) -> Tensor:
     if not real.any():
         raise InputError("the states do not vary, so nothing can be learned; is the series flat?")
     gains = real / torch.where(real, spread, 1.0) ** power
-    return directions.mT * gains / (gains * spread)[real].square().mean().sqrt()
+    return torch.div(directions.mT * gains, (gains * spread)[real].square().mean().sqrt())

@@ -1,7 +1,7 @@
 """The closed loop as a map: the readout gives the next samples, and these drive the reservoir."""
 
 import math
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,35 +10,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reservoir_ebm.core.seeds import random_stream
-from reservoir_ebm.core.validation import check_float, check_int
+from reservoir_ebm.core.bounds import out_of_bounds
+from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.dynamics.analysis.stability import growth_rates, value_and_jacobian
-from reservoir_ebm.dynamics.learning.features import Features, count_of, require_matching
-from reservoir_ebm.dynamics.learning.readouts import Readout, fit_readout
-from reservoir_ebm.dynamics.learning.series import (
-    Joined,
-    as_batches,
-    bounds,
-    known_samples,
-    out_of_bounds,
-)
+from reservoir_ebm.dynamics.learning.kalman import Filter
+from reservoir_ebm.dynamics.learning.loop import FreeRun, Loop
+from reservoir_ebm.dynamics.learning.readouts import Readout
+from reservoir_ebm.dynamics.learning.series import Joined
 from reservoir_ebm.dynamics.solvers.integrate import BlowUpError, time_grid
-from reservoir_ebm.dynamics.solvers.sampled import as_series, drive_held, held_step
-from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, require_linear
-from reservoir_ebm.dynamics.tensors import tensor
+from reservoir_ebm.dynamics.solvers.sampled import as_series, drive_held, held_operators, held_step
+from reservoir_ebm.dynamics.systems.reservoirs import LeakyReservoir, LinearReservoir
 from reservoir_ebm.errors import InputError
 
-_WHITENING = 0.5  # Full whitening would spend the neurons on directions that hardly move.
-STATES_PER_WEIGHT = 7
-_LEAST_STATES = 3000
-JITTER_PER_ERROR = 30.0  # With too little, the loop's errors take it where it was never fitted.
 _SAME_STEP = 1e-6
-_STEPS_AT_ONCE = 2000
+_SLOPES_AT_ONCE = 10**6
+_WASHOUTS = 8  # Of a history, the most that drive the reservoir.
+_LEAST_FITS = 3
+_SPREAD = 3  # In standard deviations.
+_TRUSTED = 1 / 3  # The largest spread, as a share of the first exponent.
 
 
 @dataclass(frozen=True)
 class Choice:
-    """What `embed` chose, and how it did on the part of the series that was held out.
+    """What `embed` chose, and how it forecast parts of the series that were held out.
 
     `horizon` is the median time for which forecasts, `tested` long, stayed within 0.4 standard
     deviations. `error` is their median RMS error over the first `lead`, as a fraction of that of
@@ -61,15 +55,15 @@ class Choice:
 
 
 @dataclass(frozen=True, eq=False)
-class SampledLoop:
-    """(z[k+1], ..., z[k+block]) = h(x[k]), and x[k] = exp(-A dt) x[k-1] + G z[k].
+class SampledLoop(Loop):
+    """(z[k+1], ..., z[k+block]) = h(x[k]), and each z drives the reservoir for `dt`.
 
-    G is the reservoir's exact response to an input held for `dt`. Samples are kept within
-    `bounds`, `(2, inputs)`, and the reservoir is stable, so the loop cannot blow up. A history
-    needs `washout` samples that are unbroken but for gaps of up to `bridged`.
+    Samples are kept within `bounds`, `(2, inputs)`, so the loop cannot blow up. A history needs
+    `washout` samples that are unbroken but for gaps of up to `bridged`. A `filter` takes the noise
+    out of it. `siblings` are the same design, fitted on parts of the series.
     """
 
-    reservoir: LinearReservoir
+    reservoir: LinearReservoir | LeakyReservoir
     readout: Readout
     dt: float
     bounds: Tensor
@@ -77,6 +71,8 @@ class SampledLoop:
     bridged: int = 0
     jitter: float = 0.0
     choice: Choice | None = None
+    filter: Filter | None = None
+    siblings: tuple["SampledLoop", ...] = ()
 
     def __repr__(self) -> str:
         size = f"SampledLoop({self.reservoir.units} units, block {self.block}, dt {self.dt:g})"
@@ -85,177 +81,150 @@ class SampledLoop:
     @property
     def block(self) -> int:
         """How many samples the readout gives at once."""
-        return self.readout.weights.shape[1] // self.reservoir.inputs
+        return int(self.readout.weights.shape[1]) // self.reservoir.inputs
 
     def __call__(self, x: Tensor) -> Tensor:
         """The state one block later."""
         return self._step(x, self._read(x))
 
-    def forecast(self, history: Any, dt: float, duration: float) -> Tensor:
-        """The samples that follow `history`, `(time,)` or `(time, *batch, inputs)`, in its form."""
-        history = tensor(history, "the history", gaps=True)
-        future = self.run(self.synchronise(history, dt), len(time_grid(duration, dt)) - 1)
-        return future.squeeze(-1) if history.ndim == 1 else future
+    def trace(self, state: Tensor, dt: float, count: int) -> tuple[Tensor, Tensor]:
+        states, blocks = [], []
+        for _ in range(math.ceil(count / self.block)):
+            states.append(state)
+            blocks.append(self._read(state))
+            state = self._step(state, blocks[-1])
+        samples = torch.unflatten(torch.cat(blocks, -1), -1, (-1, self.reservoir.inputs))
+        return torch.stack(states), samples.movedim(-2, 0)[:count]
 
-    def run(self, state: Tensor, count: int) -> Tensor:
-        """The `count` samples that follow a state: `(..., units)` -> `(count, ..., inputs)`."""
-        blocks = [samples for _, samples in self._steps(state, math.ceil(count / self.block))]
-        return torch.cat(blocks, -2).movedim(-2, 0)[:count]
+    @torch.no_grad()
+    def free_run(self, history: Any, dt: float, duration: float) -> FreeRun:
+        """With siblings, the exponents are the mean of theirs and this loop's, and have a spread.
+
+        One is withheld if its spread is wide, or if it is a contraction, in which the fits err
+        alike. All are withheld if the first is too small to explain why the forecasts failed.
+        """
+        path, exponents, by_length = self._run_free(history, dt, duration)
+        if not self.choice or not self.siblings:
+            return FreeRun(path, exponents)
+        fits = [exponents]
+        for sibling in self.siblings:
+            with suppress(BlowUpError):
+                fits.append(sibling._run_free(history, dt, duration)[1])
+        count = min(fit.shape[-1] for fit in fits)
+        every = torch.stack([fit[..., :count] for fit in fits])
+        mean, by_fit = every.mean(0), every.std(0, correction=int(len(fits) > 1))
+        spread, first = _SPREAD * torch.maximum(by_fit, by_length[..., :count]), mean[..., :1]
+        unseen = 1 / self.choice.tested  # A rate too slow to have shown in the tests.
+        trusted = (spread <= _TRUSTED * first.clamp(min=unseen)) & (mean + spread > -unseen)
+        trusted &= (first * self.choice.horizon >= 1) | (self.choice.horizon >= self.choice.tested)
+        trusted &= len(fits) >= _LEAST_FITS
+        run = FreeRun(path, mean.where(trusted, torch.nan))
+        run.spread = spread.where(trusted, torch.nan)
+        return run
 
     def synchronise(self, history: Any, dt: float) -> Tensor:
-        """The state at the end of `history`. The loop's own forecasts carry it over late gaps."""
+        """The loop's own forecasts carry it over the history's late gaps."""
         if abs(check_float("dt", dt, positive=True) / self.dt - 1) > _SAME_STEP:
             raise InputError(
                 f"this model steps by dt {self.dt:g}; resample the history from {dt:g}"
             )
         history = as_series(history, self.reservoir.inputs, gaps=True)
         runs = history.reshape(len(history), -1, 1, history.shape[-1]).unbind(1)
-        states = torch.stack([self._synchronise(Joined.of([run], self.bridged)) for run in runs])
+        starts, rests = zip(
+            *(self._start(Joined.of([run], self.bridged)) for run in runs), strict=True
+        )
+        if len({len(rest) for rest in rests}) == 1:  # Then all at once, which is far quicker.
+            states = self.follow(torch.stack(starts), torch.stack(rests))
+        else:
+            states = torch.stack(list(map(self.follow, starts, rests)))
         return states.reshape(*history.shape[1:-1], -1)
 
-    @torch.no_grad()
-    def free_run(self, history: Any, dt: float, duration: float) -> tuple[Tensor, Tensor]:
-        """A long forecast, `(time, *batch, inputs)`, and the loop's Lyapunov exponents along it."""
-        steps = math.ceil((len(time_grid(duration, dt)) - 1) / self.block)
-        states, blocks = zip(*self._steps(self.synchronise(history, dt), steps), strict=True)
-        path = torch.cat(blocks, -2).movedim(-2, 0)
-        if out_of_bounds(path, self.bounds):
+    def follow(self, state: Tensor, samples: Tensor) -> Tensor:
+        """The state after these `samples`, `(..., time, inputs)`: whole blocks, with gaps."""
+        if self.filter and samples.numel():
+            return self.smooth(state, samples)[0][-1]
+        for block in self._blocks(samples):
+            state = self._step(state, torch.where(block.isnan(), self._read(state), block))
+        return state
+
+    def smooth(self, state: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+        """The filter's states and blocks."""
+        assert self.filter
+
+        def read(x: Tensor) -> tuple[Tensor, Tensor]:
+            return value_and_jacobian(self._read, x)
+
+        return self.filter.smooth(read, *self._operators, state, self._blocks(samples))
+
+    def _run_free(self, history: Any, dt: float, duration: float) -> tuple[Tensor, Tensor, Tensor]:
+        """The path, the exponents, and their standard error."""
+        count = len(time_grid(duration, dt)) - 1
+        states, path = self.trace(self.synchronise(history, dt), dt, count)
+        if out_of_bounds(path, self.bounds).any():
             raise BlowUpError(
                 "the free run left the training data's range, so its exponents would mean nothing; "
                 "fit again with more jitter"
             )
-        decay, gain = self._operators
-        maps = (
-            decay + gain @ value_and_jacobian(self.readout, piece)[1]
-            for piece in torch.stack(states).split(_STEPS_AT_ONCE)
+        pieces = torch.split(
+            states, 1 + _SLOPES_AT_ONCE // (states[0].numel() * self.reservoir.units)
         )
-        return path, growth_rates(maps, self.block * self.dt)
+        return path, *growth_rates(map(self._tangent_maps, pieces), self.block * dt)
 
-    def _synchronise(self, history: Joined) -> Tensor:
-        ends = np.arange(len(history.age) - 1, -1, -self.block)
-        ends = ends[history.age[ends] >= self.washout]
+    def _start(self, history: Joined) -> tuple[Tensor, Tensor]:
+        """A state that unbroken samples have driven, and the samples left to `follow`."""
+        ends = np.arange(len(history.age), 0, -self.block)
+        ends = ends[history.age[ends - 1] >= self.washout]
         if not len(ends):
             raise InputError(
                 "the history is too short for the reservoir to synchronise; end it with "
                 f"{self.washout} samples ({self.washout * self.dt:.3g} time units) that have no gap"
             )
-        end = ends[0] + 1
-        past = history.drive[max(0, end - math.ceil(self.reservoir.memory / self.dt) - 1) : end]
         low, high = self.bounds
-        if ((past < low) | (past > high))[-self.washout :].all(0).any():
+        recent = history.drive[ends[0] - self.washout : ends[0]]
+        if ((recent < low) | (recent > high)).all(0).any():
             raise InputError(
                 "the history lies outside the range that the model learned, "
                 f"{low.tolist()} to {high.tolist()}; give it in the same unit, or embed it"
             )
-        state = drive_held(self.reservoir, past, self.dt)[-1]
-        for measured in history.samples[end:].reshape(-1, self.block, self.reservoir.inputs):
-            state = self._step(state, torch.where(measured.isnan(), self._read(state), measured))
-        return state
+        end = ends[ends >= ends[0] - (self.filter.window if self.filter else 0)][-1]
+        remembered = min(self.reservoir.memory / self.dt, _WASHOUTS * self.washout)
+        past = history.drive[max(0, end - math.ceil(remembered) - 1) : end]
+        return drive_held(self.reservoir, past, self.dt)[-1], history.samples[end:]
 
-    def _steps(self, state: Tensor, count: int) -> Iterator[tuple[Tensor, Tensor]]:
-        for _ in range(count):
-            samples = self._read(state)
-            yield state, samples
-            state = self._step(state, samples)
+    def _blocks(self, samples: Tensor) -> Tensor:
+        """`(..., time, inputs)` -> `(steps, ..., block · inputs)`."""
+        return torch.unflatten(samples, -2, (-1, self.block)).flatten(-2).movedim(-2, 0)
 
     def _read(self, state: Tensor) -> Tensor:
-        """`(..., block, inputs)`."""
-        return self.readout(state).unflatten(-1, (-1, self.reservoir.inputs)).clamp(*self._limits)
+        """`(..., block · inputs)`."""
+        return self.readout(state).clamp(*self._limits)
 
     def _step(self, state: Tensor, samples: Tensor) -> Tensor:
+        if isinstance(self.reservoir, LeakyReservoir):
+            return held_step(self.reservoir, state, samples, self.dt)
         decay, gain = self._operators
-        return state @ decay.mT + samples.flatten(-2) @ gain.mT
+        return state @ decay.mT + samples @ gain.mT
+
+    def _tangent_maps(self, states: Tensor) -> Tensor:
+        samples, slope = value_and_jacobian(self.readout, states)
+        if isinstance(self.reservoir, LinearReservoir):
+            decay, gain = self._operators
+            return decay + gain @ slope
+        A, C, leak = self.reservoir.A, self.reservoir.C, self.reservoir.leak
+        kept, tanh = math.exp(-leak * self.dt), self.reservoir(states, samples) + leak * states
+        gains = (1 - kept) / leak * (1 - tanh.square())
+        maps: Tensor = kept * torch.eye(len(A), dtype=A.dtype) + gains[..., None] * (A + C @ slope)
+        return maps
 
     @cached_property
-    def _limits(self) -> tuple[Tensor, Tensor]:
-        return self.bounds[0], self.bounds[1]
+    def _limits(self) -> tuple[Tensor, ...]:
+        return self.bounds.repeat(1, self.block).unbind()
 
     @cached_property
     def _operators(self) -> tuple[Tensor, Tensor]:
-        """How the state, and each sample of a block, enter the state one block later."""
-        decay, gain = held_step(self.reservoir, self.dt)
+        """How the state, and each sample of a block, enter a linear reservoir one block later."""
+        decay, gain = held_operators(self.reservoir, self.dt)
         gains = [gain]
         while len(gains) < self.block:
             gains.append(decay @ gains[-1])
         return torch.linalg.matrix_power(decay, self.block), torch.cat(gains[::-1], -1)
-
-
-def fit_sampled_loop(
-    series: Any,
-    dt: float,
-    reservoir: LinearReservoir,
-    features: Features,
-    *,
-    block: int = 1,
-    washout: float | None = None,
-    ridge: float = 1e-17,
-    jitter: float | None = None,
-    jitter_per_error: float = JITTER_PER_ERROR,
-    seed: int = 0,
-) -> SampledLoop:
-    """Learn to read the next `block` samples from the reservoir's state.
-
-    The series and `jitter` are as for `embed`. By default, `jitter` is `jitter_per_error` times the
-    one-step error of a fit without it, and `washout` lasts until the past has faded to `ridge`.
-    Seven states for each weight, or 3000 if that is more, are drawn from the series and fitted.
-    """
-    reservoir = require_linear(reservoir, "a sampled loop")
-    require_matching(reservoir, features)
-    if washout is not None:
-        check_float("washout", washout)
-    if jitter is not None:
-        check_float("jitter", jitter)
-    return fit_joined(
-        Joined.of(as_batches(series, reservoir.inputs)),
-        check_float("dt", dt, positive=True),
-        reservoir,
-        features,
-        block=check_int("block", block, 1),
-        washout=washout,
-        ridge=check_float("ridge", ridge, positive=True),
-        jitter=jitter,
-        jitter_per_error=check_float("jitter_per_error", jitter_per_error),
-        seed=seed,
-    )
-
-
-def fit_joined(
-    series: Joined,
-    dt: float,
-    reservoir: LinearReservoir,
-    features: Features,
-    *,
-    block: int,
-    ridge: float,
-    seed: int,
-    washout: float | None = None,
-    jitter: float | None = None,
-    jitter_per_error: float = JITTER_PER_ERROR,
-) -> SampledLoop:
-    """`fit_sampled_loop`, on runs that are joined and settings that are checked."""
-    if washout is None:
-        washout = min(reservoir.memory, max(1, -math.log(ridge)) / reservoir.slowest_rate)
-    behind = max(1, round(washout / dt))
-    origins = series.origins(behind, block)
-    if not len(origins):
-        raise InputError(
-            f"the longest unbroken stretch has {series.age.max()} samples, and the washout and one "
-            f"block take {behind + block}; give a longer series, or a reservoir with faster rates"
-        )
-    random = random_stream(seed, "sampled loop")
-    origins = random.permutation(origins)
-    origins = origins[: max(_LEAST_STATES, STATES_PER_WEIGHT * count_of(features))]
-    targets = series.drive[origins[:, None] + np.arange(1, block + 1)]
-    samples = known_samples([series.samples])
-    noise = samples.std(0) * torch.from_numpy(random.normal(size=series.drive.shape))
-
-    def fit(level: float, ahead: Tensor) -> tuple[Tensor, Readout]:
-        states = drive_held(reservoir, series.drive + level * noise, dt)[origins]
-        return states, fit_readout(states, ahead, features, ridge=ridge, whiten=_WHITENING)
-
-    if jitter is None:
-        states, pilot = fit(0.0, targets[:, 0])
-        errors = pilot(states[:_LEAST_STATES]) - targets[:_LEAST_STATES, 0]
-        jitter = jitter_per_error * (errors.std(0) / samples.std(0)).nan_to_num(0, 0).max().item()
-    readout = fit(jitter, targets.flatten(1))[1]
-    return SampledLoop(reservoir, readout, dt, bounds(samples), behind, jitter=float(jitter))

@@ -13,8 +13,6 @@ from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.dynamics.solvers.sampled import as_series
 from reservoir_ebm.errors import InputError
 
-_MARGIN = 0.25  # How far a sound forecast may pass the training samples, in widths of their range.
-
 
 def as_batches(series: Any, inputs: int | None = None) -> list[Tensor]:
     """An array, or a list of runs, as tensors `(time, runs, inputs)` that may hold NaN."""
@@ -58,19 +56,9 @@ def intact_batches(batch: Tensor) -> list[Tensor]:
     """The batch itself if nothing is missing, or else each stretch between a run's gaps."""
     if known(batch).all():
         return [batch]
-    return [run[start:stop] for run in batch.split(1, 1) for start, stop in spans_of(known(run))]
-
-
-def bounds(samples: Tensor) -> Tensor:
-    """`(..., inputs)` -> `(2, inputs)`: the lowest and highest values of a sound forecast."""
-    low, high = samples.flatten(0, -2).aminmax(dim=0)
-    return torch.stack([low - _MARGIN * (high - low), high + _MARGIN * (high - low)])
-
-
-def out_of_bounds(samples: Tensor, limits: Tensor) -> bool:
-    """Whether a column that varies has come up to its `bounds`."""
-    low, high = limits
-    return bool((((samples <= low) | (samples >= high)) & (low < high)).any())
+    return [
+        run[start:stop] for run in torch.split(batch, 1, 1) for start, stop in spans_of(known(run))
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +72,7 @@ class Joined:
     samples: Tensor
     drive: Tensor
     age: Indices
+    left_out: range = range(0)
 
     @classmethod
     def of(cls, batches: list[Tensor], bridged: int = 0) -> "Joined":
@@ -98,8 +87,11 @@ class Joined:
             drive = torch.where(samples.isnan(), torch.from_numpy(lines), samples)
         return cls(samples, drive, np.concatenate([_age(known(run), bridged) for run in runs]))
 
-    def head(self, length: int) -> "Joined":
-        return Joined(self.samples[:length], self.drive[:length], self.age[:length])
+    def without(self, part: slice) -> "Joined":
+        """The `part` still drives a reservoir, but is no sample and follows no origin."""
+        samples = self.samples.clone()
+        samples[part] = torch.nan
+        return Joined(samples, self.drive, self.age, range(len(samples))[part])
 
     def tail(self, length: int) -> "Joined":
         age = self.age[-length:]
@@ -108,11 +100,21 @@ class Joined:
 
     def origins(self, behind: int, ahead: int) -> Indices:
         """The times that have `behind` unbroken samples up to them, and `ahead` after them."""
-        return np.flatnonzero(self.age[ahead:] >= max(behind, 1) + ahead)
+        found = np.flatnonzero(self.age[ahead:] >= behind + ahead)
+        found = found[(found + ahead < self.left_out.start) | (found + 1 >= self.left_out.stop)]
+        if not len(found):
+            raise InputError(
+                f"the longest unbroken stretch has {self.age.max()} samples, and the fit needs "
+                f"{behind + ahead}; give a longer series, or a reservoir with faster rates"
+            )
+        return found
 
     def following(self, origins: Indices, count: int) -> Tensor:
-        """`(origins, count, inputs)`: the samples after each of these times, gaps and all."""
-        return self.samples[origins[:, None] + np.arange(1, count + 1)]
+        """`(origins, count, inputs)`: the samples after each of these times; NaN after a break."""
+        ahead = np.arange(1, count + 1)
+        times = np.minimum(origins[:, None] + ahead, len(self.age) - 1)
+        broken = torch.from_numpy(self.age[times] != self.age[origins, None] + ahead)
+        return self.samples[times].masked_fill(broken[..., None], torch.nan)
 
 
 def _age(seen: Mask, bridged: int) -> Indices:

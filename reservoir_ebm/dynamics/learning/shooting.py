@@ -11,11 +11,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from reservoir_ebm.core.bounds import bounds_of
 from reservoir_ebm.dynamics.analysis.stability import value_and_jacobian
 from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop
 from reservoir_ebm.dynamics.learning.features import PolynomialFeatures, count_of
 from reservoir_ebm.dynamics.learning.readouts import fit_readout
-from reservoir_ebm.dynamics.learning.series import bounds
 from reservoir_ebm.dynamics.solvers.integrate import Solver, solve
 from reservoir_ebm.dynamics.systems.reservoirs import require_linear
 from reservoir_ebm.errors import InputError
@@ -76,7 +76,7 @@ class _Shooting:
 
     def __init__(self, samples: Tensor, dt: float) -> None:
         self.samples, self.dt = samples, dt
-        self.low, self.high = bounds(samples)
+        self.low, self.high = bounds_of(samples)
 
     def fit(
         self, model: ClosedLoop, starts: Tensor, iterations: int = _ITERATIONS

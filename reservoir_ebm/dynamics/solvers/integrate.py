@@ -90,7 +90,7 @@ def solve(
     if bound is None:
         bound = _MAX_GROWTH * max(1.0, start.abs().max().item())
     guard = _Guard(field, check_float("bound", bound, positive=True), times, solver)
-    path = odeint(
+    path: Tensor = odeint(
         guard,
         start,
         times,
@@ -122,11 +122,11 @@ def drive(
     widths = [source.dim, reservoir.units]
 
     def field(joint: Tensor) -> Tensor:
-        m, x = joint.split(widths, -1)
+        m, x = torch.split(joint, widths, -1)
         return torch.cat([source.field(m), reservoir(x, source.observe(m))], -1)
 
     joint = torch.cat([point.expand(*batch, -1), state.expand(*batch, -1)], -1)
-    points, states = solve(field, joint, times, solver).split(widths, -1)
+    points, states = torch.split(solve(field, joint, times, solver), widths, -1)
     return Trajectory(tensor(times, "times"), points, source.observe(points), states)
 
 

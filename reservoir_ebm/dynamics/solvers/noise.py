@@ -1,4 +1,4 @@
-"""§7: a linear reservoir whose observations carry white noise."""
+"""White noise: in a linear reservoir's observations (§7), and in the source itself."""
 
 import math
 from typing import Any
@@ -8,9 +8,10 @@ from torch import Tensor
 
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_float, check_int
+from reservoir_ebm.dynamics.solvers.integrate import Solver, solve
 from reservoir_ebm.dynamics.solvers.sampled import as_series
 from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, require_linear
-from reservoir_ebm.dynamics.tensors import matvec, tensor
+from reservoir_ebm.dynamics.tensors import Field, matvec, tensor
 from reservoir_ebm.errors import InputError
 
 
@@ -22,7 +23,8 @@ def stationary_covariance(reservoir: LinearReservoir, sigma: float) -> Tensor:
     shift = math.sqrt(reservoir.slowest_rate * reservoir.A.abs().sum(-1).max().item())
     identity = torch.eye(reservoir.units, dtype=torch.float64)
     inverse = torch.linalg.inv(reservoir.A + shift * identity)
-    power, total = identity - 2 * shift * inverse, 2 * shift * inverse @ forcing @ inverse.mT
+    power = identity - 2 * shift * inverse
+    total: Tensor = 2 * shift * inverse @ forcing @ inverse.mT
     for _ in range(64):
         power, total = power @ power, total + power @ total @ power.mT
         if power.abs().max() < 1e-20:
@@ -66,3 +68,16 @@ def drive_noisy(
         if step % stride == 0:
             states.append(state)
     return torch.stack(states)
+
+
+def solve_noisy(field: Field, start: Any, times: Any, sigma: float, *, seed: int = 0) -> Tensor:
+    """dm = field(m) dt + σ dW, from `start`, `(..., dim)`: `(time, ..., dim)`.
+
+    Each step between `times` is a Runge-Kutta step of the field between two halves of its noise.
+    """
+    path, random = [tensor(start, "start")], random_stream(seed, "source noise")
+    for dt in tensor(times, "times").diff().tolist():
+        solver, spread = Solver("rk4", step=dt), check_float("sigma", sigma) * math.sqrt(dt / 2)
+        before, after = torch.from_numpy(random.normal(0, spread, (2, *path[0].shape)))
+        path.append(solve(field, path[-1] + before, [0, dt], solver)[-1] + after)
+    return torch.stack(path)

@@ -1,6 +1,7 @@
 """Reservoirs driven by evenly spaced samples: by the exact exponential step, if they are linear."""
 
 import math
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -12,7 +13,12 @@ from torch import Tensor
 
 from reservoir_ebm.core.validation import check_float, check_int
 from reservoir_ebm.dynamics.solvers.integrate import Solver, solve
-from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, Reservoir
+from reservoir_ebm.dynamics.systems.reservoirs import (
+    LeakyReservoir,
+    LinearReservoir,
+    Reservoir,
+    require_linear,
+)
 from reservoir_ebm.dynamics.tensors import batch_shape, matvec, tensor
 from reservoir_ebm.errors import InputError
 
@@ -22,9 +28,9 @@ _SOLVER = Solver(rtol=1e-10, atol=1e-12)
 _SETTLED = 1e-12
 
 
-def as_series(series: Any, inputs: int | None, *, gaps: bool = False) -> Tensor:
+def as_series(values: Any, inputs: int | None, *, gaps: bool = False) -> Tensor:
     """`(time,)` or `(time, *batch, inputs)`, checked, in the second form."""
-    series = tensor(series, "the series", gaps=gaps)
+    series = tensor(values, "the series", gaps=gaps)
     series = series.reshape(-1, 1) if series.ndim < 2 else series
     if inputs not in (None, series.shape[-1]):
         raise InputError(
@@ -72,17 +78,25 @@ def drive_samples(
     return _accumulate(decay, torch.cat([state[None], *kicks]))
 
 
-def held_step(reservoir: LinearReservoir, dt: float) -> tuple[Tensor, Tensor]:
+def held_operators(reservoir: Reservoir, dt: float) -> tuple[Tensor, Tensor]:
     """exp(-A dt), and G, `(units, inputs)`: the response to an input that is held for `dt`."""
-    decay, moments = _step_operators(reservoir, dt, 0)
+    decay, moments = _step_operators(require_linear(reservoir, "the exact step"), dt, 0)
     return decay, moments[..., 0]
 
 
-def drive_held(reservoir: LinearReservoir, series: Tensor, dt: float) -> Tensor:
-    """x[k] = exp(-A dt) x[k-1] + G z[k], from rest. No state depends on a later sample."""
-    decay, gain = held_step(reservoir, dt)
-    kicks = torch.cat([reservoir.initial_state(series[:1]), matvec(gain, series[1:])])
-    return _accumulate(decay, kicks)
+def held_step(reservoir: LeakyReservoir, x: Tensor, z: Tensor, dt: float) -> Tensor:
+    """The exponential Euler step, which makes a leaky reservoir an echo state network."""
+    return x - math.expm1(-reservoir.leak * dt) / reservoir.leak * reservoir(x, z)
+
+
+def drive_held(reservoir: Reservoir, series: Tensor, dt: float) -> Tensor:
+    """The states if each sample is held for the `dt` up to it. None depends on a later sample."""
+    rest = reservoir.initial_state(series[0])
+    if isinstance(reservoir, LeakyReservoir):
+        step = partial(held_step, reservoir, dt=dt)
+        return torch.stack(list(accumulate(series[1:], step, initial=rest)))
+    decay, gain = held_operators(reservoir, dt)
+    return _accumulate(decay, torch.cat([rest[None], matvec(gain, series[1:])]))
 
 
 def _integrate(reservoir: Reservoir, derivatives: Tensor, dt: float, state: Tensor) -> Tensor:
@@ -97,7 +111,7 @@ def _integrate(reservoir: Reservoir, derivatives: Tensor, dt: float, state: Tens
     padding = derivatives.new_zeros(-steps % length, *derivatives.shape[1:])
     padding[..., 0] = derivatives[-1].detach()[..., 0]
     taylor = torch.cat([derivatives, padding]) / torch.from_numpy(factorial(terms))
-    taylor = taylor.unflatten(0, (-1, length))
+    taylor = torch.unflatten(taylor, 0, (-1, length))
 
     def advance(x: Tensor, coefficients: Tensor) -> Tensor:
         def field(joint: Tensor) -> Tensor:

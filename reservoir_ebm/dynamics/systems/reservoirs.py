@@ -16,6 +16,7 @@ from reservoir_ebm.dynamics.tensors import batch_shape, matvec, square, tensor
 from reservoir_ebm.errors import InputError
 
 _FADED = 36  # exp(-36) is 2e-16.
+_RADIUS = 1.2  # The spectral radius of A over the leak. The biases keep the units stable.
 _RESONANCE = 4  # A resonator's frequency over its rate of decay.
 
 
@@ -56,6 +57,13 @@ class Reservoir(ABC):
         """The time in which a past state surely fades to round-off; infinite if none is known."""
         rate = self.guaranteed_contraction()
         return math.inf if rate is None or rate.min() <= 0 else _FADED / rate.min().item()
+
+    def washout(self, given: float | None, faded: float = math.exp(-_FADED)) -> float:
+        """The time `given`, or else that in which a past state surely fades to this share."""
+        if given is None and self.memory == math.inf:
+            raise InputError("this reservoir is not sure to forget at any rate; give washout")
+        share = min(1, max(1, -math.log(faded)) / _FADED)
+        return share * self.memory if given is None else check_float("washout", given)
 
 
 def matrices(A: Any, C: Any) -> tuple[Tensor, Tensor]:
@@ -114,7 +122,7 @@ class LinearReservoir(_MatrixReservoir):
         return matvec(torch.linalg.solve(self.A, self.C), z)
 
     def guaranteed_contraction(self) -> Tensor:
-        return torch.linalg.eigvalsh((self.A + self.A.mT) / 2)[..., 0]
+        return torch.select(torch.linalg.eigvalsh((self.A + self.A.mT) / 2), -1, 0)
 
     @property
     def slowest_rate(self) -> float:
@@ -143,7 +151,7 @@ class LeakyReservoir(_MatrixReservoir):
 
     def guaranteed_contraction(self) -> Tensor:
         """leak - ‖A‖, since the slope of tanh is at most 1."""
-        return self.leak - torch.linalg.matrix_norm(self.A, 2)
+        return self.leak - torch.amax(torch.linalg.svdvals(self.A), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +165,7 @@ class SineReservoir(Reservoir):
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
         push = torch.cat([z.sin(), z.cos()], -1)
-        return torch.sin(2 * math.pi * x) + self.coupling.unsqueeze(-1) * push
+        return torch.sin(2 * math.pi * x) + torch.unsqueeze(self.coupling, -1) * push
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -168,7 +176,7 @@ class SineReservoir(Reservoir):
 
     def guaranteed_contraction(self) -> Tensor:
         """2π√(1 - λ²), on the invariant squares |sin 2πx| ≤ λ around the half-integers."""
-        return 2 * math.pi * (1 - self.coupling**2).clamp(min=0).sqrt()
+        return 2 * math.pi * torch.clamp(1 - self.coupling**2, min=0).sqrt()
 
 
 def require_linear(reservoir: Reservoir, job: str) -> LinearReservoir:
@@ -209,6 +217,16 @@ def resonant_reservoir(
     pairs = geometric_reservoir(units // 2, lowest, fastest, inputs=inputs, seed=seed)
     A = np.kron(pairs.A.numpy(), [[1 / _RESONANCE, 1], [-1, 1 / _RESONANCE]])
     return LinearReservoir(A, np.kron((pairs.A.sqrt() @ pairs.C).numpy(), [[1], [0]]))
+
+
+def tanh_reservoir(
+    units: int, leak: float, *, scale: float = 1.0, inputs: int = 1, seed: int = 0
+) -> LeakyReservoir:
+    """An echo state network, for inputs of unit variance, whose weights on them are ±`scale`."""
+    random, size = random_stream(seed, "tanh reservoir"), check_int("units", units, 1)
+    A = _RADIUS * check_float("leak", leak) * random.normal(size=(size, size)) / math.sqrt(size)
+    C = random.uniform(-1, 1, (size, check_int("inputs", inputs, 1))) / math.sqrt(inputs)
+    return LeakyReservoir(A, check_float("scale", scale) * C, random.uniform(-1, 1, size), leak)
 
 
 def paper_reservoir(units: int = 7, *, seed: int = 0) -> LinearReservoir:

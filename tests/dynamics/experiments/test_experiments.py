@@ -96,6 +96,25 @@ def test_all_three_coordinates_give_exponents_that_sum_to_the_divergence(run):
     assert sum(metrics["lyapunov_exponents"]) == pytest.approx(-41 / 3, abs=0.1)
 
 
+COMPARED = "repeats=1 runs.count=14 scored_runs=10 runs.settle=3 horizon=5 trials=[[1e-8,1]] "
+
+
+def test_noisy_samples_blur_the_embedding_of_a_tanh_reservoir_as_of_a_linear_one(run):
+    metrics, model = run("tanh_reservoir", COMPARED + "recipe.tanh_units=100 levels=[1e-3,1]")
+    assert isinstance(model.reservoir, dyn.LeakyReservoir)
+    assert 6 < metrics["linear_rate"] < 8 and 1 < metrics["tanh_rate"] < 20
+    for kind in ("linear", "tanh"):
+        quiet, loud = metrics[f"{kind}_hidden_errors"]
+        assert quiet < 0.01 < loud
+
+
+def test_a_stochastic_source_ends_the_forecasts_of_its_own_equations_too(run):
+    metrics, _ = run("stochastic_source", COMPARED + "levels=[1e-2,3]")
+    for kind in ("equations", "linear"):
+        quiet, loud = metrics[f"{kind}_valid_times"]
+        assert loud < 1.5 and quiet > 2 * loud
+
+
 def test_four_synchronisations_and_the_end_of_confinement(run):
     metrics, _ = run("multi_synchronisation", "duration=8 washout=1.5 largest_coupling=1.3")
     assert metrics["synchronisations"] == 4

@@ -6,6 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from reservoir_ebm import dynamics as dyn
+from reservoir_ebm.dynamics.analysis.stability import growth_rates
 from reservoir_ebm.errors import InputError
 
 DT = 0.05
@@ -35,6 +36,20 @@ def test_the_maps_exponents_are_those_of_the_source():
     series = (-0.1 * times).exp() * (3 * times).sin()
     _, exponents = dyn.fit_sampled_loop(series, DT, *PARTS, block=2).free_run(series, DT, 100)
     assert exponents.tolist() == pytest.approx([-0.1, -0.1], abs=0.02)
+
+
+def test_a_tanh_reservoir_goes_on_with_a_wave_and_has_the_exponents_of_its_own_steps():
+    medium = dyn.tanh_reservoir(30, leak=10, scale=0.3)
+    parts = medium, dyn.PolynomialFeatures(30, 1)
+    with pytest.raises(InputError, match="give washout"):
+        dyn.fit_sampled_loop(WAVE, DT, *parts)
+    model = dyn.fit_sampled_loop(WAVE, DT, *parts, washout=10, ridge=1e-8, jitter=1e-3)
+    assert_close(model.forecast(WAVE[:500], DT, 5), WAVE[500:600], rtol=0, atol=1e-2)
+    states, _ = model.trace(model.synchronise(WAVE, DT), DT, 200)
+    expected, _ = growth_rates([dyn.jacobian(model, states)], DT)
+    run = model.free_run(WAVE, DT, 10)
+    assert_close(run.exponents, expected, rtol=1e-5, atol=1e-5)
+    assert run.spread is None
 
 
 def test_an_unstable_loop_stays_within_bounds_and_gives_no_exponents(model):

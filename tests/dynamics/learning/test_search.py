@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from reservoirpy.datasets import santafe_laser
+from scipy.integrate import solve_ivp
 
 from reservoir_ebm import dynamics as dyn
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.reservoirs import EchoStateNetwork, RidgeReadout
 
 DT = 0.02
 
@@ -21,17 +24,66 @@ def relative_error(forecast, truth):
     return np.sqrt(np.mean((forecast.numpy() - truth) ** 2, axis=0)) / truth.std(0)
 
 
-def test_a_noisy_rhythm_is_forecast_and_the_choice_is_told_and_saved(tmp_path):
+def test_a_noisy_rhythm_is_forecast_and_the_choice_is_told():
     series = pulse(1600)
     model = dyn.embed(series[:1500], DT)
-    forecast = model.forecast(series[:1500], DT, 2)
-    assert relative_error(forecast, series[1500:]) < 0.15
+    assert relative_error(model.forecast(series[:1500], DT, 2), series[1500:]) < 0.15
     assert model.choice.horizon > 2 and model.choice.error < 0.15
     assert all(word in str(model) for word in ("reservoir", "neurons", "jitter", "ridge", "valid"))
+
+
+@pytest.fixture(scope="module")
+def rossler():
+    """Rössler's x at a step of 0.2, the same with 2% noise, and the model of 3000 such samples."""
+
+    def field(t, m):
+        return [-m[1] - m[2], m[0] + 0.2 * m[1], 0.2 + m[2] * (m[0] - 5.7)]
+
+    times = 0.2 * np.arange(6500)
+    clean = solve_ivp(field, times[[0, -1]], [-6, 0, 0], "DOP853", times, rtol=1e-8).y[0, 500:]
+    noisy = clean + np.random.default_rng(0).normal(0, 0.02 * clean.std(), len(clean))
+    return clean, noisy, dyn.embed(noisy[:3000], 0.2)
+
+
+def test_noisy_chaos_is_forecast_better_than_by_a_plain_echo_state_network(rossler):
+    clean, noisy, model = rossler
+    times = np.arange(2500, 5300, 50)[:, None] + np.arange(700)
+    past, future = noisy[times[:, :500], None], clean[times[:, 500:], None]
+    esn = EchoStateNetwork(units=300, spectral_radius=1.1, leak=0.3, bias=0.5, input_scale=0.5)
+    scaled = noisy[None, :3000, None] / clean.std()
+    readout = RidgeReadout().fit(esn(scaled[:, :-1]), scaled[:, 1:], washout=200)
+    plain = readout.generate(esn, past / clean.std(), 200) * clean.std()
+    ours = model.forecast(past.swapaxes(0, 1), 0.2, 40).numpy().swapaxes(0, 1)
+    errors = [np.median(np.square(guess - future).mean(1)) ** 0.5 for guess in (ours, plain)]
+    assert errors[0] < 0.8 * errors[1]
+
+
+def test_its_exponents_hold_the_truth_or_are_withheld(rossler):
+    _, noisy, model = rossler
+    run = model.free_run(noisy[:3000], 0.2, 2000)
+    assert abs(run.exponents[0] - 0.071) < min(run.spread[0], 0.2 * 0.071)
+    assert abs(run.exponents[1]) < run.spread[1] and run.exponents[2:].isnan().all()
+    _, exponents = model.free_run(noisy[:3000], 0.2, 30)
+    assert exponents.isnan().all()
+
+
+def test_a_saved_model_forecasts_across_gaps_and_runs_free_as_it_did(rossler, tmp_path):
+    clean, noisy, model = rossler
     dyn.save(model, tmp_path / "model.pt")
-    loaded = dyn.load(tmp_path / "model.pt")
-    assert torch.equal(loaded.forecast(series[:1500], DT, 2), forecast)
-    assert loaded.choice == model.choice
+    loaded, history = dyn.load(tmp_path / "model.pt"), noisy[:3000].copy()
+    history[[2900, 2950, *range(2980, 2999)]] = np.nan
+    forecast = loaded.forecast(history, 0.2, 6)
+    assert relative_error(forecast, clean[3000:3030]) < 0.1
+    assert torch.equal(forecast, model.forecast(history, 0.2, 6))
+    assert (loaded.choice, len(loaded.siblings)) == (model.choice, 3)
+
+
+def test_the_lasers_horizon_is_that_of_forecasts_of_new_samples():
+    laser = santafe_laser().astype(float)
+    model = dyn.embed(laser[:3000], 1)
+    past, future = np.split(laser[np.arange(600)[:, None] + np.arange(2700, 9400, 40)], [300])
+    valid = dyn.valid_time(model.forecast(past, 1, 300), future, 1, 0.4 * laser.std()).median()
+    assert 0.5 < model.choice.horizon / valid < 1.5
 
 
 def test_unequal_runs_in_unlike_units_may_have_long_gaps_and_scattered_dropouts():
@@ -45,8 +97,9 @@ def test_unequal_runs_in_unlike_units_may_have_long_gaps_and_scattered_dropouts(
 
 def test_noise_is_not_said_to_be_predictable():
     noise = np.random.default_rng(0).normal(size=600)
-    choice = dyn.embed(noise, 1).choice
-    assert choice.horizon <= 1 and choice.error > 0.9
+    model = dyn.embed(noise, 1)
+    assert model.choice.horizon <= 1 and model.choice.error > 0.9
+    assert model.free_run(noise, 1, 500).exponents.isnan().all()
 
 
 @pytest.mark.parametrize(

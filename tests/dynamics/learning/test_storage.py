@@ -53,7 +53,7 @@ def test_a_saved_model_is_the_same_field_bit_for_bit(tmp_path, medium, features)
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"format": "other"}, "not a saved"),
         ({"note": Fraction(1, 2)}, "not a saved"),  # Unpickling it would call a class.
         ({"model": {"kind": "fractions.Fraction"}}, "damaged"),

@@ -26,3 +26,9 @@ def test_noisy_states_scatter_about_the_synchronisation_as_predicted(reservoir):
         states.mean(0), 50 * torch.linalg.solve(reservoir.A, reservoir.C)[:, 0], rtol=0, atol=0.01
     )
     assert_close(states.T.cov(), dyn.stationary_covariance(reservoir, 0.5), rtol=0.03, atol=0)
+
+
+def test_a_noisy_source_has_the_mean_and_variance_of_ornstein_and_uhlenbeck():
+    path = dyn.solve_noisy(lambda m: -2 * m, np.ones((20_000, 1)), dyn.time_grid(0.5, 0.05), 3)
+    assert path[-1].mean().item() == pytest.approx(np.exp(-1), abs=0.03)
+    assert path[-1].var().item() == pytest.approx(9 / 4 * (1 - np.exp(-2)), rel=0.03)
