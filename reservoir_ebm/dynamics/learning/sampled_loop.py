@@ -13,6 +13,7 @@ from torch import Tensor
 from reservoir_ebm.core.bounds import out_of_bounds
 from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.dynamics.analysis.stability import growth_rates, value_and_jacobian
+from reservoir_ebm.dynamics.learning.features import RandomFeatures
 from reservoir_ebm.dynamics.learning.kalman import Filter
 from reservoir_ebm.dynamics.learning.loop import FreeRun, Loop
 from reservoir_ebm.dynamics.learning.readouts import Readout
@@ -148,11 +149,18 @@ class SampledLoop(Loop):
         return state
 
     def smooth(self, state: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
-        """The filter's states and blocks."""
-        assert self.filter
+        """The filter's states and blocks. Its readout is of cosines, whose slope is known."""
+        readout, cosines = self.readout, self.readout.features
+        assert self.filter and isinstance(cosines, RandomFeatures) and cosines.activation == "cos"
+        _, linear, outer = readout.weights.tensor_split([1, 1 + cosines.units])
+        inner = readout.whitening @ cosines.weights.T
+        affine = (readout.whitening @ linear).T
+        by_neuron = (outer[:, :, None] * inner.T[:, None]).flatten(1)
 
         def read(x: Tensor) -> tuple[Tensor, Tensor]:
-            return value_and_jacobian(self._read, x)
+            z, sines = self._read(x), ((x - readout.mean) @ inner + cosines.biases).sin()
+            free = (z > self._limits[0]) & (z < self._limits[1])
+            return z, (affine - (sines @ by_neuron).unflatten(-1, affine.shape)) * free[..., None]
 
         return self.filter.smooth(read, *self._operators, state, self._blocks(samples))
 
