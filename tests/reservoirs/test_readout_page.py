@@ -3,7 +3,7 @@ from pathlib import Path
 
 import torch
 
-PAGE = Path(__file__).parents[2] / "docs" / "readout.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reservoirs.md"
 
 
 def test_the_pages_examples_solve_their_tasks():

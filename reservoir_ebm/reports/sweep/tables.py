@@ -1,4 +1,4 @@
-"""The report's tables. `docs/sweeps.md` gives their columns."""
+"""The report's tables. `docs/training.md` gives their columns."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
