@@ -29,8 +29,6 @@ ADDED = {
 # Defaults that changed with the heads of checkpoint format 3. A run that began with one keeps it.
 FORMER_DEFAULTS = {
     "head.decays": [0, 0.7, 0.93],
-    "head.margin": 1.0,
-    "head.negatives": ["zeros", "line", "noise", "shifted"],
     "optimizer.lr": 3e-4,
     "sampler.episodes": 0,
 }

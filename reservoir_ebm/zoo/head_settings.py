@@ -3,6 +3,9 @@
 from typing import Any
 
 STATE_SPACE, OBSERVERS = "reservoir_ebm.heads.StateSpaceHead", "reservoir_ebm.heads.ObserverHead"
+MEMORY = "reservoir_ebm.heads.MemoryHead"
+# The defaults that trained the former energy, and would spoil the mixture.
+FORMER_MARGIN = {"negatives": ["zeros", "line", "noise", "shifted"], "margin": 1.0}
 # What a state-space head took for a setting that it was not given.
 FORMER = {"fs": 100, "pca": False, "pca_variance": 0.9, "pca_min_components": 8}
 FORMER_REFIT = {"reach_s": 60, "rank": 24, "decays": [0, 0.7, 0.93]}
@@ -23,6 +26,8 @@ def migrated_head(head: dict[str, Any], *, former: bool = False) -> dict[str, An
 
     Only the former class had a `window`; a checkpoint's format tells even if none was set.
     """
+    if head["_target_"] == MEMORY and head | FORMER_MARGIN == head:
+        return head | {name: SEARCH[name] for name in FORMER_MARGIN}
     if head["_target_"] != STATE_SPACE or not (former or "window" in head):
         return head
     observers = {name: value for name, value in head.items() if name != "refit"}

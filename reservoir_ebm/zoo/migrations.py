@@ -28,18 +28,11 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """A checkpoint's head, with its settings and its optimiser. What is new starts untrained."""
     model = stored["hyper_parameters"]["model"]
     settings = migrated_head(model["head"], former=True)
-    weights = {
-        key: value for key, value in stored["state_dict"].items() if not key.startswith(HEAD)
-    }
-    head = {
-        key.removeprefix(HEAD): value
-        for key, value in stored["state_dict"].items()
-        if key.startswith(HEAD)
-    }
-    residual, optimizers = (
-        ResidualModel().state_dict(prefix="residual."),
-        stored.get("optimizer_states", []),
-    )
+    weights = dict(stored["state_dict"])
+    of_head = [key for key in weights if key.startswith(HEAD)]
+    head = {key.removeprefix(HEAD): weights.pop(key) for key in of_head}
+    residual = ResidualModel().state_dict(prefix="residual.")
+    optimizers = stored.get("optimizer_states", [])
     if settings["_target_"] == STATE_SPACE:
         shipped = torch.load(WEIGHTS / "default.ckpt", weights_only=True)["state_dict"]
         fresh = _from_refit(head, settings, shipped)
@@ -74,10 +67,8 @@ def _from_refit(
     for name, tensor in head.state_dict().items():
         if name in OUTPUTS:
             before, after = OUTPUTS[name]
-            tensor[:before], tensor[-after:] = (
-                shipped[HEAD + name][:before],
-                shipped[HEAD + name][-after:],
-            )
+            tensor[:before] = shipped[HEAD + name][:before]
+            tensor[-after:] = shipped[HEAD + name][-after:]
         elif name.startswith(("matcher.", "weigher.")):
             tensor.copy_(shipped[HEAD + name])
     return head
