@@ -1,6 +1,7 @@
 """What the memory head and the state-space head share: all but how states become keys."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -141,9 +142,7 @@ class NeighbourHead(Head[Encoded]):
     ) -> list[Completion]:
         completions: list[Completion] = []
         for context in self._contexts(strips):
-            keys = carried_keys(
-                context, self._drive(context), lambda drive: _in_order(self.keys(reservoir, drive))
-            )
+            keys = carried_keys(context, self._drive(context), partial(self._keys, reservoir))
             completions += self._completions(context, keys, draft)
         return completions
 
@@ -160,7 +159,16 @@ class NeighbourHead(Head[Encoded]):
         return (Context(list(alike), self.fs) for _, alike in groupby(strips, samples))
 
     def _projected(self, states: Tensor) -> Tensor:
-        return _in_order(self.projection()[:, None].mT @ states.mT)
+        """(2, leads, rank, time), with the backward keys too in the order of time."""
+        forward, backward = self.projection()[:, None].mT @ states.mT
+        return torch.stack([forward, backward.flip(-1)])
+
+    def _keys(self, reservoir: Reservoir, drive: Tensor) -> Tensor:
+        """The same from the drive. Keys are large, so they are turned in place, row by row."""
+        keys = self.keys(reservoir, drive).contiguous()
+        for row in keys[1].flatten(0, 1):
+            row.copy_(row.flip(0))
+        return keys
 
     def _ensemble(
         self, context: Context, keys: Tensor, rows: slice, members: int | None, draft: bool = False
@@ -200,8 +208,3 @@ class NeighbourHead(Head[Encoded]):
         values = torch.cat([truth[:, None], wrong.of_kinds(self.negatives)], 1)
         energies = self.residual(values, members, weights, fs)
         return margin_loss(energies[:, :1], energies[:, 1:], self.margin)
-
-
-def _in_order(keys: Tensor) -> Tensor:
-    """Backward keys come in the order in which they were made."""
-    return torch.stack([keys[0], keys[1].flip(-1)])
