@@ -137,7 +137,7 @@ def _from_table(path: Path, fs: float) -> dict[str, list[Event]]:
                 name = _folded(row["recording"]) if "recording" in row else ""
                 events.setdefault(name, []).append(event)
             elif events or header or re.match(_TIME, line):  # else it is a title
-                lacks = "names no recording" if event else "is no start and later stop"
+                lacks = "names no recording" if event else "is no plain start and later stop"
                 raise InputError(f"{path}, line {number}: {line[:40]!r} {lacks}.")
     if not events and not header:
         raise InputError(f"{path} holds no spans. Give it the columns start and stop, in seconds.")
@@ -208,6 +208,9 @@ def _event(row: dict[str, str], units: list[float]) -> Event | None:
         return None
     if ":" in first + second and units != [1, 1]:
         return None
+    grouped = (re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text) for text in (first, second))
+    if any(g and unit < 1 for g, unit in zip(grouped, units, strict=True)):
+        return None  # 12,500 ms
     start = seconds(first) * units[0]
     stop = seconds(second) * units[1] + start * ("duration" in row)
     lasts = start < stop or (start == stop and "label" in row)

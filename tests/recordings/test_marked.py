@@ -100,6 +100,7 @@ def test_minutes_are_not_read_as_seconds(tmp_path, header):
         ("start_ms,stop\n1,2\n", "unit of the column 'stop'"),
         ("start (hh:mm),stop (hh:mm)\n1:00,2:00\n", "unit of the column"),
         ("1,12.5,15\n2,70,71\n", "no header"),
+        ("start_ms;stop_ms\n12.500;15.000\n", "line 2"),
         ("debut_min;fin_min\n1;2\n", "no header"),
         ("subject,start,stop\na,1,2\n,3,4\n", "line 3.*names no recording"),
     ],
