@@ -65,6 +65,8 @@ def _too_sparse(path: Path) -> dict[str, tuple[int, str]]:
         return {}  # an `.xls` has at most 2 ** 24 cells
     found = {}
     with zipfile.ZipFile(path) as archive:
+        if "content.xml" in archive.namelist():
+            _check_ods(path, archive.read("content.xml"))
         if "xl/workbook.xml" not in archive.namelist():
             return {}
         links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
@@ -85,6 +87,16 @@ def _too_sparse(path: Path) -> dict[str, tuple[int, str]]:
             if width * last > MAX_EMPTY + 2 * cells:
                 found[sheet.attrib["name"]] = rows, f"{column.decode()}{last}"
     return found
+
+
+def _check_ods(path: Path, content: bytes) -> None:
+    """The library loads all its sheets at once. Empty cells and rows are written as repeats."""
+    for sheet in content.split(b"<table:table ")[1:]:
+        sheet = sheet[: sheet.rfind(b"office:value-type") + len("office:value")]
+        rows = sum(map(int, re.findall(rb'rows-repeated="(\d+)"', sheet)))
+        skips = re.findall(rb'columns-repeated="(\d+)"[^>]*>\s*<[^>]*office:value', sheet)
+        if (rows + sheet.count(b"<table:table-row")) * max(map(int, [1, *skips])) > MAX_EMPTY:
+            raise InputError(f"{path} has a sheet that is nearly empty. Delete its stray cells.")
 
 
 def _names_an_ecg(sheet: CalamineSheet) -> bool:

@@ -6,6 +6,7 @@ import json
 import struct
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -262,6 +263,16 @@ def test_only_the_main_sheet_and_general_settings_count(beats, tmp_path):
     book.save(path)
     with pytest.raises(InputError, match="reaches CU1000000"):
         read(path)
+
+
+def test_an_ods_sheet_is_sized_before_it_is_loaded(tmp_path):
+    rows = '<table:table-row table:number-rows-repeated="999999"/><table:table-row>'
+    cells = '<table:table-cell table:number-columns-repeated="98"/>'
+    with zipfile.ZipFile(tmp_path / "in.ods", "w") as book:
+        stray = '<table:table-cell office:value-type="float"/>'
+        book.writestr("content.xml", f"<table:table >{rows}{cells}{stray}")
+    with pytest.raises(InputError, match="stray cells"):
+        read(tmp_path / "in.ods")
 
 
 def test_dicom_leads_go_by_their_code_and_doubts_are_named(ecg, tmp_path):

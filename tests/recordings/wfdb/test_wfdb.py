@@ -138,6 +138,7 @@ def test_invalid_samples_at_the_rail_are_clipping_in_every_later_format(save, tm
         again = read(tmp_path / name)
         assert again.suspect_spans(0) == [(500, 520, "clipped")]
         np.testing.assert_array_equal(np.isnan(again.signal), np.isnan(recording.signal))
+    assert (tmp_path / "out.edf").read_bytes().count(b"left_open") == 1  # of the other gap
 
 
 def test_a_gap_in_a_record_scaled_to_its_full_range_is_not_clipping(tmp_path, beats):
