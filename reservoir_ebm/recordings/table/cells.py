@@ -66,6 +66,7 @@ class Cells:
         if self.given is None:
             self.given = self.text() if len(self.words) > self.count else pl.Series(self.numbers)
         self._take(numbers, np.isnan(numbers[self.word_rows]))
+        self._take(numbers, self.words.str.contains(r"^\p{L}").to_numpy())  # else a garbled stamp
 
     def lift_words(self, rows: Mask) -> bool:
         """Move words up into the nearest of `rows`. False if some find no room there."""

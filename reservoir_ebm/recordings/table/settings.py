@@ -69,7 +69,7 @@ def stated_rate(lines: list[str], kinds: Collection[str] = KINDS) -> float | Non
     rates: dict[tuple[bool, bool], set[float]] = defaultdict(set)
     for line in lines:
         for at, rate, is_named in _rates(line):
-            key = re.sub(rf"(?i){_RATE_KEY}|{_INTERVAL_KEY}", "", re.split(r"\d", line[:at])[-1])
+            key = re.sub(r"(?i)rate", "", re.split(r"\d|; |[{}]", line[:at])[-1])
             if rate > 0 and (kind := kind_of(key)) in (None, *kinds):
                 rates[kind is not None, is_named].add(rate)
     best = rates[max(rates)] if rates else set()

@@ -165,13 +165,13 @@ def _times_of_day(cells: pl.Series, first: str) -> Stamps:
 def _seconds(cells: pl.Series, dated: bool) -> Array:
     """With two parts it is minutes and seconds, unless a date, AM or PM makes it a time of day."""
     *parts, mark, digits, half = cells.str.extract_groups(TIME_OF_DAY.pattern).struct.unnest()
-    first, second, third = (part.cast(pl.Float64).to_numpy() for part in parts)
+    first, second, third = (part.cast(pl.Float64, strict=False).to_numpy() for part in parts)
     afternoon = half.is_in(["P", "p"]).cast(pl.Float64).to_numpy()  # NaN in 24-hour time
     hours = np.where(np.isnan(afternoon), first, first % 12 + 12 * afternoon)
     whole = 3600 * hours + 60 * second + np.nan_to_num(third)
     whole[np.isnan(third) & np.isnan(afternoon) & (not dated)] /= 60
     digits = digits.str.zfill(3).zip_with(mark == ":", digits)  # after a colon, milliseconds
-    fraction = ("0." + digits).cast(pl.Float64).fill_null(0).to_numpy()
+    fraction = ("0." + digits).cast(pl.Float64, strict=False).fill_null(0).to_numpy()
     return np.where(cells.str.starts_with("-").fill_null(False), -1, 1) * (whole + fraction)
 
 

@@ -224,6 +224,7 @@ UNTIMED = {
     ),
     "empatica": ("1700000000.000000\n250.000000", str, "nan"),
     "another sensor's rate": ("ACC sample rate: 125 Hz\nECG sample rate: 250 Hz\nECG", str, "nan"),
+    "any word for the rate": ("Gain: high; ADC rate: 250 Hz\nECG", str, "nan"),
     "words": ("fs=250\nvalue", str, "leads off"),
 }
 
@@ -331,6 +332,14 @@ def test_a_cell_that_is_no_number_is_one_missing_sample(cell, row, beats, gaps_o
 def test_the_start_comes_from_the_time_column(kind, date, time, beats, table):
     source = read(table(timed(beats, kind))).source
     assert (source.date, source.time) == (date, time)
+
+
+@pytest.mark.parametrize("kind", ["iso", "past midnight", "unix microseconds"])
+@pytest.mark.parametrize("garbage", ["x", "\N{ARABIC-INDIC DIGIT THREE}"])
+def test_a_garbled_last_stamp_costs_no_sample(kind, garbage, beats, expected, table):
+    above, _, last = timed(beats, kind).rstrip().rpartition("\n")
+    recording = read(table(f"{above}\n{last[:13]}{garbage}{last[13:]}"))
+    np.testing.assert_array_equal(recording.signal, expected)
 
 
 def test_a_date_that_reads_two_ways_is_not_guessed(beats, table):
