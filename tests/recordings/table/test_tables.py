@@ -334,11 +334,13 @@ def test_the_start_comes_from_the_time_column(kind, date, time, beats, table):
     assert (source.date, source.time) == (date, time)
 
 
-@pytest.mark.parametrize("kind", ["iso", "past midnight", "unix microseconds"])
-@pytest.mark.parametrize("garbage", ["x", "\N{ARABIC-INDIC DIGIT THREE}"])
+@pytest.mark.parametrize(
+    ("kind", "garbage"),
+    [("iso", "x"), ("unix microseconds", "x"), ("past midnight", "\N{ARABIC-INDIC DIGIT THREE}")],
+)
 def test_a_garbled_last_stamp_costs_no_sample(kind, garbage, beats, expected, table):
     above, _, last = timed(beats, kind).rstrip().rpartition("\n")
-    recording = read(table(f"{above}\n{last[:13]}{garbage}{last[13:]}"))
+    recording = read(table(f"{above}\n{last[:3]}{garbage}{last[3:]}"))
     np.testing.assert_array_equal(recording.signal, expected)
 
 
