@@ -98,8 +98,7 @@ def picture(path: Path) -> None:
     for name, colour in (("default", MODEL), ("esn_tanh_raw", LINE)):
         energy = load(name).energy_function(damaged, fs)
         right.plot(1000 * shifts / fs, energy(slid)[:, 0], color=colour, label=name)
-        right.axhline(float(energy([linear(damaged, fs)])), color=colour, ls="--", lw=0.8)
-    right.set(xlabel="shift, ms", ylabel="energy", title="Its energy; dashed, a straight line's")
+    right.set(xlabel="shift, ms", ylabel="energy", title="A minimum at each plausible time")
     right.legend()
     figure.savefig(path)
 
