@@ -63,7 +63,8 @@ class Strip:
     def sides(self) -> NDArray[np.bool_]:
         """(gaps, 2): whether a measured sample touches each gap on its left and on its right."""
         measured = np.concatenate([[False], self.source == MEASURED, [False]])
-        return np.take(measured, self.gaps + np.array([0, 1]))
+        sides: NDArray[np.bool_] = measured[self.gaps + np.array([0, 1])]
+        return sides
 
 
 @dataclass(frozen=True)
