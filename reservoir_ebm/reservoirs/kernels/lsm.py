@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.reservoirs.kernels.arrays import for_result, padded, zeros
-from reservoir_ebm.reservoirs.kernels.lsm_step import CARRIED, COLUMNS, TINY, WORD, kernel
+from reservoir_ebm.reservoirs.kernels.lsm_step import CARRIED, COLUMNS, STEPS, TINY, WORD, kernel
 from reservoir_ebm.reservoirs.kernels.runtime import run_all
 
 DENSE_UNITS = 768  # up to here, adding a whole row of charges beats adding its nonzero ones
@@ -42,9 +42,7 @@ class CompiledLSM:
         target, source = np.divmod(edges, self.units)
         charges, rows = weights * gain[target], input_weights.T * gain
         analog = analog_weights.T * steady
-        if (
-            encoding == "spikes"
-        ):  # such an input may hold counts, so it is weighed as analog ones are
+        if encoding == "spikes":  # they may be counts, so they are weighed as analog inputs are
             analog, rows, levels = analog + rows, rows[:0], levels[:0]
         bounds = np.zeros(0, np.int64)
         by_source = np.argsort(source, kind="stable")
@@ -63,7 +61,6 @@ class CompiledLSM:
             padded(analog if analog.any() else analog[:0], 1, WORD),
             padded(constants, 1, WORD),
             levels.copy(),
-            np.arange(self.size, dtype=np.uint32),
             threshold,
             output == "rates",
         )
@@ -106,11 +103,13 @@ class CompiledLSM:
         def run_share(sequences: NDArray[Any]) -> int:
             bits = np.zeros((self.refractory + 3, self.size // WORD), np.int64)
             events, active = np.zeros(self.events, np.uint32), np.zeros(inputs, np.uint32)
-            projected = zeros(columns.shape[1:], drive.dtype)
+            # Rows a power of two apart would evict each other from the cache.
+            sizes = max(self.size, columns.shape[1]) + COLUMNS, COLUMNS
+            rooms = [zeros((STEPS, size), drive.dtype) for size in sizes]
             spikes = 0
             for at in sequences:
                 bits[:] = 0
-                work = (carried[at], before[at], projected, events, active, *bits[:2], bits[2:])
+                work = (carried[at], before[at], *rooms, events, active, *bits[:2], bits[2:])
                 start = at * steps
                 spikes += self.advance(self.liquid, rows, start, start + steps, work, columns, out)
             return spikes

@@ -5,7 +5,7 @@ from typing import Any
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from reservoir_ebm.reservoirs.kernels.runtime import compile_variant, inlined
+from reservoir_ebm.reservoirs.kernels.runtime import AVX512, compile_variant, inlined
 from reservoir_ebm.reservoirs.kernels.simd import (
     fence,
     full,
@@ -14,11 +14,12 @@ from reservoir_ebm.reservoirs.kernels.simd import (
     peek,
     store,
     stream,
+    tiled,
     where,
 )
 
 WORD = 64  # neurons whose spikes fit the bits of one integer
-COLUMNS = 32  # of a projection, summed at once
+COLUMNS, STEPS = 16, 16 if AVX512 else 4  # of a projection, whose sums must fit the registers
 TINY = 1e-30  # keeps decaying values out of the denormal range, where some CPUs crawl
 CARRIED = 5  # values of a neuron in a `LiquidState`: current, potential, rate, and these two:
 SPIKES, WAIT = 3, 4
@@ -71,15 +72,29 @@ def _deliver(synapses: Any, neurons: Any, count: int, values: Any) -> None:
 
 
 @inlined
-def _project(state: Any, units: Any, count: int, matrix: Any, result: Any) -> None:
-    """`result = state @ matrix`, over the first `count` of `units`."""
+def _project_spikes(neurons: Any, count: int, matrix: Any, result: Any) -> None:
+    """The sum of the rows of `matrix` that the first `count` of `neurons` name."""
     width = matrix.shape[1]
     for column in range(0, width, COLUMNS):
         even = odd = full(load(result, 0, COLUMNS), 0)
         for n in range(count):  # two sums take turns, so that neither waits for its last add
-            term = load(matrix, units[n] * width + column, COLUMNS) * state[units[n]]
-            even, odd = odd, even + term
+            even, odd = odd, even + load(matrix, peek(neurons, n) * width + column, COLUMNS)
         store(result, column, even + odd)
+
+
+@inlined
+def _project_rates(states: Any, matrix: Any, block: Any, out: Any) -> None:
+    """`out = states @ matrix`, for up to STEPS rows, which share each load of the matrix."""
+    (units, width), apart = matrix.shape, states.shape[1]
+    for column in range(0, width, COLUMNS):
+        totals = full(tiled(states, 0, 0, 1, COLUMNS, STEPS), 0)
+        for unit in range(units):
+            entries = load(matrix, unit * width + column, COLUMNS)
+            totals = totals + tiled(states, unit, apart, 1, COLUMNS, STEPS) * entries
+        store(block, 0, totals)
+        for step in range(len(out)):
+            for at in range(min(COLUMNS, out.shape[1] - column)):
+                out[step, column + at] = block[step, at]
 
 
 @cache
@@ -93,13 +108,13 @@ def kernel(dtype: str) -> Any:
 
         An empty `out` writes nothing, and an empty `matrix` projects nothing.
         """
-        charges, synapses, analog, constants, levels, everyone, threshold, rates = liquid
-        values, before, projected, events, active, fired, asleep, history = work
+        charges, synapses, analog, constants, levels, threshold, rates = liquid
+        values, before, recent, block, events, active, fired, asleep, history = work
         units, width = charges.shape[1], out.shape[1]
         state, first_channel = values[2], len(charges) - 2 * len(levels) * drive.shape[1]
         zero = full(load(values, 0, WORD), 0)
         direct = len(out) > 0 and len(matrix) == 0 and width == units
-        count, spikes, slot = _resume(values, events, asleep, history), 0, 0
+        count, spikes, slot, held = _resume(values, events, asleep, history), 0, 0, 0
         for row in range(start, stop):
             if len(synapses[0]):
                 _deliver(synapses, events, count, values)
@@ -136,10 +151,11 @@ def kernel(dtype: str) -> Any:
                     rate = load(state, at, WORD)
                     output = output + (rate - output) * load(constants, 2 * units + at, WORD)
                     output = where(greater(output, full(zero, TINY)), output, zero)
-                if rates or not direct:
                     store(state, at, output)
                 if direct:
                     stream(out, row * width + at, output)
+                else:
+                    store(recent[held], at, output)
 
             count = 0
             for word in range(units // WORD):
@@ -150,13 +166,16 @@ def kernel(dtype: str) -> Any:
                     count += 1
             spikes += count
 
-            if len(matrix):
-                summed, size = (everyone, units) if rates else (events, count)
-                _project(state, summed, size, matrix, projected)
-            if len(out) and not direct:
-                source = projected if len(matrix) else state
+            if len(matrix) and rates:
+                held += 1
+                if held == STEPS or row == stop - 1:
+                    _project_rates(recent, matrix, block, out[row + 1 - held : row + 1])
+                    held = 0
+            elif len(out) and not direct:
+                if len(matrix):
+                    _project_spikes(events, count, matrix, recent)
                 for column in range(width):
-                    out[row, column] = source[column]
+                    out[row, column] = recent[0, column]
         _suspend(values, history, slot)
         fence()
         return spikes
