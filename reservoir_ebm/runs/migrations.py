@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.runs.files import FORMAT, read_json
+from reservoir_ebm.runs.files import BASELINES, FORMAT, read_json
 from reservoir_ebm.zoo.head_settings import migrated_head
 
 if TYPE_CHECKING:
@@ -57,8 +59,13 @@ def _upgraded(node: Any) -> Any:
     return node
 
 
-def with_patients(windows: "pd.DataFrame", config: dict[str, Any]) -> "pd.DataFrame":
-    """The first release stored no `patient`; its records' names and flat `config` tell."""
+def upgraded_windows(windows: "pd.DataFrame", config: dict[str, Any]) -> "pd.DataFrame":
+    """A `windows.csv` with every column: a baseline's is NaN, and the others follow."""
+    windows = windows.assign(**{name: np.nan for name in BASELINES.values() if name not in windows})
+    if "gain" not in windows:
+        gain = (windows.risk / np.sqrt(windows.energy)).fillna(0)
+        shared = np.allclose(gain, gain.mean(), rtol=1e-5, atol=0)  # but for the CSV's rounding
+        windows = windows.assign(gain=1.0 if shared else gain)
     if "patient" in windows:
         return windows
     records = windows.record

@@ -9,16 +9,8 @@ import pandas as pd
 import yaml
 
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.runs.files import (
-    BASELINES,
-    FAILURE,
-    JOBS,
-    METRICS,
-    RUN,
-    cause_of_failure,
-    read_json,
-)
-from reservoir_ebm.runs.migrations import read_record, with_patients
+from reservoir_ebm.runs.files import FAILURE, JOBS, METRICS, RUN, cause_of_failure, read_json
+from reservoir_ebm.runs.migrations import read_record, upgraded_windows
 from reservoir_ebm.runs.settings import by_key, flat
 
 ERRORS = ["mae", "mae_linear", "mae_ar2"]
@@ -91,11 +83,7 @@ def _run(folder: Path, prefix: str) -> Run:
     )
     if len(windows) != metrics[f"{prefix}n"] or not np.isfinite(windows[ERRORS]).all(axis=None):
         raise InputError(f"unreadable: {prefix}windows.csv has lost rows or values")
-    scale = (windows.risk / np.sqrt(windows.energy)).fillna(0)
-    if np.allclose(scale, scale.mean(), rtol=1e-5, atol=0):  # one scale, but for the CSV's rounding
-        scale = 1.0
-    unscored = {column: np.nan for column in BASELINES.values() if column not in windows}
-    windows = with_patients(windows, config).assign(scale=scale, **unscored)
+    windows = upgraded_windows(windows, config)
     spiking = metrics.get(f"{prefix}firing_rate") is not None
     with np.load(folder / f"{prefix}examples.npz") as stored:
         return Run(config, _overrides(folder), metrics["unit"], windows, dict(stored), spiking)

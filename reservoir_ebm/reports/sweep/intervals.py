@@ -120,11 +120,7 @@ def _resampled(setting: Setting, metric: str, clusters: Clusters) -> tuple[np.nd
     function, other = METRICS[metric]
     values = np.ma.masked_all((len(setting.runs), 1 + len(clusters)))
     for row, run in enumerate(setting.runs):
-        # The first release stored no gain; its scale follows from risk and energy.
-        windows = (
-            run.windows if "gain" in run.windows else run.windows.assign(gain=run.windows.scale)
-        )
-        columns = windows[["mae", other]].to_numpy().T
+        columns = run.windows[["mae", other]].to_numpy().T
         labels = clusters.labels(run.windows)
         for at, dropped in enumerate(range(-1, len(clusters))):
             if (kept := labels != dropped).any():
