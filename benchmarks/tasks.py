@@ -74,7 +74,8 @@ def peer(data: Data, units: int, settings: dict[str, Any], seed: int, ridge: flo
         reservoir.reset()
         states = reservoir.run(sequence)
         if settings is NARMA:
-            return readout.run(states)[None]
+            predicted: np.ndarray = readout.run(states)[None]
+            return predicted
         series = [readout.step(states[-1])]
         for _ in range(HORIZON - 1):
             series.append(readout.step(reservoir.step(series[-1])))

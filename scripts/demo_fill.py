@@ -28,9 +28,10 @@ def write_damaged(path: Path) -> None:
     time = np.arange(len(ecg)) / fs
 
     def during(*spans: tuple[float, float]) -> np.ndarray:
-        return np.any(
+        inside: np.ndarray = np.any(
             [(time >= start) & (time < start + length) for start, length in spans], axis=0
         )
+        return inside
 
     noise = lfilter([0.3], [1, -0.95], np.random.default_rng(0).standard_normal(len(ecg)))
     ecg = ecg + 1.5 * noise * during(*MOTION)

@@ -28,7 +28,7 @@ def rossler(seed: int) -> Array:
 
     times = ROSSLER_STEP * np.arange(SETTLING + LENGTH)
     start = [-6 + np.random.default_rng(seed).normal(), 0, 0]
-    return np.array(solve_ivp(field, times[[0, -1]], start, "DOP853", times, rtol=1e-9).y[0])
+    return np.array(solve_ivp(field, (times[0], times[-1]), start, "DOP853", times, rtol=1e-9).y[0])
 
 
 def mackey_glass(seed: int) -> Array:

@@ -106,7 +106,10 @@ def _lorenz(duration: float) -> np.ndarray:
         return [10 * (m[1] - m[0]), m[0] * (28 - m[2]) - m[1], m[0] * m[1] - 8 / 3 * m[2]]
 
     times = np.arange(0, duration, 0.01)
-    return solve_ivp(field, (0, duration), [1, 1, 20], "DOP853", times, rtol=1e-11, atol=1e-12).y[0]
+    series: np.ndarray = solve_ivp(
+        field, (0, duration), [1, 1, 20], "DOP853", times, rtol=1e-11, atol=1e-12
+    ).y[0]
+    return series
 
 
 def solve(scale: int) -> Works:

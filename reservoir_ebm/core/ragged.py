@@ -26,12 +26,13 @@ class Ragged:
     @cached_property
     def places(self) -> Indices:
         """Of each sample in its row."""
-        return np.arange(self.edges[-1]) - self.spread(self.edges[:-1])
+        places: Indices = np.arange(self.edges[-1]) - self.spread(self.edges[:-1])
+        return places
 
     @cached_property
     def neighbours(self) -> Indices:
         """(2, samples): the sample before each and the one after; itself at a row's end."""
-        beside = np.arange(self.edges[-1]) + np.array([[-1], [1]])
+        beside: Indices = np.arange(self.edges[-1]) + np.array([[-1], [1]])
         beside[0, self.edges[:-1]] += 1
         beside[1, self.edges[1:] - 1] -= 1
         return beside
@@ -44,7 +45,8 @@ class Ragged:
         return how.reduceat(values, self.edges[:-1], -1)
 
     def means(self, values: NDArray[Any]) -> NDArray[Any]:
-        return self.reduce(np.add, values) / self.lengths
+        means: NDArray[Any] = self.reduce(np.add, values) / self.lengths
+        return means
 
     def points(self, count: int) -> Indices:
         """(rows, count): samples that are spread evenly over each row."""

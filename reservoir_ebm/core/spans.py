@@ -16,7 +16,8 @@ def spans_of(mask: Mask) -> Spans:
     """(samples,) -> (runs, 2): the runs of true values."""
     padded = np.zeros(len(mask) + 2, dtype=bool)
     padded[1:-1] = mask
-    return (padded[1:] != padded[:-1]).nonzero()[0].reshape(-1, 2)
+    spans: Spans = (padded[1:] != padded[:-1]).nonzero()[0].reshape(-1, 2)
+    return spans
 
 
 def mask_of(spans: ArrayLike, size: int) -> Mask:
@@ -53,7 +54,8 @@ def without(spans: Spans, others: Spans) -> Spans:
 def covered(spans: Spans | Array, places: Indices | Array) -> Mask:
     """Whether each place lies in one of the spans."""
     starts, stops = np.sort(spans, 0).T
-    return starts.searchsorted(places, "right") > stops.searchsorted(places, "right")
+    inside: Mask = starts.searchsorted(places, "right") > stops.searchsorted(places, "right")
+    return inside
 
 
 def samples_in(spans: Spans, starts: Indices, stops: Indices) -> Array:
@@ -63,7 +65,8 @@ def samples_in(spans: Spans, starts: Indices, stops: Indices) -> Array:
     after = lengths_of(spans).cumsum()
     totals = np.array([after - lengths_of(spans), after]).T.ravel()
     before_start, before_stop = np.interp(np.array([starts, stops]), spans.ravel(), totals)
-    return before_stop - before_start
+    counts: Array = before_stop - before_start
+    return counts
 
 
 def lengths_of(spans: Spans) -> Indices:

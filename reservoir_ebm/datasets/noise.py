@@ -58,7 +58,8 @@ class Noise:
         whole = places.astype(np.int64)
         before, after = (track.take(whole + by, mode="wrap") for by in (0, 1))
         noise = before + (places - whole) * (after - before)
-        return (noise - noise.mean()) / (noise.std() + 1e-9)
+        scaled: Array = (noise - noise.mean()) / (noise.std() + 1e-9)
+        return scaled
 
     def lost(self, size: int, fs: float, stage: str, rng: Generator) -> Mask | None:
         """A stretch of one of the `losses`, with a gap in its middle; None if there is none."""

@@ -70,7 +70,8 @@ class Segment:
             beats[:, None] + np.arange(-3 * reach, 3 * reach + 1), mode="clip"
         )
         heights = np.abs(around[:, 2 * reach : -2 * reach] - np.median(around, 1, keepdims=True))
-        return np.clip(beats + heights.argmax(1) - reach, 0, len(self.leads) - 1)
+        peaks: Indices = np.clip(beats + heights.argmax(1) - reach, 0, len(self.leads) - 1)
+        return peaks
 
     def detected(self, fs: float) -> "Segment":
         """With its beats found now, at this rate, for every part that is cut from it.
@@ -161,7 +162,8 @@ def _usable(path: Path, recording: Recording, start_s: float, seconds: float | N
     part = slice(first, first + size)
     unusable = recording.filled[part] | recording.suspect[part]
     factors = np.array([VOLTS.get(unit, VOLTS["mV"]) / VOLTS["mV"] for unit in recording.units])
-    return np.where(unusable, np.nan, recording.signal[part]) * factors
+    leads: Array = np.where(unusable, np.nan, recording.signal[part]) * factors
+    return leads
 
 
 def _chosen(

@@ -69,7 +69,7 @@ def read_trials(
     return [replace(segment, files=(Path(path).expanduser(),)) for segment in segments]
 
 
-def _read_array(path: str | Path) -> NDArray:
+def _read_array(path: str | Path) -> NDArray[np.generic]:
     try:
         return np.lib.format.open_memmap(Path(str(path)).expanduser(), "r")
     except (ValueError, EOFError) as error:

@@ -73,7 +73,8 @@ def read_events(path: Path, fs: float) -> dict[str, list[Event]]:
 def seconds(text: str) -> float:
     """Of `12.5`, `12,5` or `1:02:03`."""
     parts = reversed(text.lstrip("-").replace(",", ".").split(":"))
-    return math.fsum(float(part) * 60**n for n, part in enumerate(parts)) * (-1) ** (text[0] == "-")
+    total = math.fsum(float(part) * 60**n for n, part in enumerate(parts))
+    return -total if text[0] == "-" else total
 
 
 @lru_cache(maxsize=16)

@@ -32,7 +32,8 @@ class Format:
     export: str = "CSV, EDF or WFDB"
 
     def load(self, function: str) -> Callable[..., Any]:
-        return resolve_name(f"{__package__}.{function}")
+        found: Callable[..., Any] = resolve_name(f"{__package__}.{function}")
+        return found
 
     def refusal(self, path: Path) -> str:
         return f"{path} is {self.name}, which cannot be read. Export it as {self.export}."

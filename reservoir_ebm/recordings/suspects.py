@@ -48,7 +48,8 @@ def _flat(part: Channel, fs: float, rest: int) -> Spans:
 
     def same_as_next(chunk: slice) -> Mask:
         values = part.measured(slice(chunk.start, chunk.stop + 1))
-        return values[1:] == values[:-1]
+        same: Mask = values[1:] == values[:-1]
+        return same
 
     def longest_rest(start: int, stop: int) -> int:
         rests = np.diff(spans_of(same_as_next(slice(max(start - nearby, 0), stop + nearby))))
@@ -60,7 +61,8 @@ def _flat(part: Channel, fs: float, rest: int) -> Spans:
     flat = lengths >= rest
     for n in np.flatnonzero(~flat & ~_among_many(runs, nearby)):
         flat[n] = lengths[n] >= LONGER * longest_rest(*runs[n]) and _is_abrupt(part, runs[n], fs)
-    return runs[flat]
+    kept: Spans = runs[flat]
+    return kept
 
 
 def _is_abrupt(part: Channel, run: Indices, fs: float) -> bool:
@@ -126,7 +128,8 @@ def _across_ripple(part: Channel, runs: Spans) -> Spans:
     joined = (runs[1:, 0] - runs[:-1, 1] == 1) & (off < RIPPLE * (high - low))
     if 2 * joined.sum() <= len(runs):
         return runs
-    return np.c_[runs[np.r_[True, ~joined], 0], runs[np.r_[~joined, True], 1]]
+    merged: Spans = np.c_[runs[np.r_[True, ~joined], 0], runs[np.r_[~joined, True], 1]]
+    return merged
 
 
 def _outermost(part: Channel, side: int) -> tuple[Array, Indices]:

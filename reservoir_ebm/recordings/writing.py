@@ -82,7 +82,8 @@ def write_staged(staging: Staging, path: str | Path, by_rate: Sequence[Filled]) 
     if kind is WFDB:
         staging.remove(_rest_of_record(path, staging))
     staging.keep_private_as(contents.files)
-    return left_out + kind.load(kind.writer)(staging.stage(path), contents)
+    left_out += kind.load(kind.writer)(staging.stage(path), contents)
+    return left_out
 
 
 def _rest_of_record(header: Path, staging: Staging) -> list[Path]:

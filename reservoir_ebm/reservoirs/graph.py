@@ -29,7 +29,8 @@ def draw_edges(topology: str, units: int, density: float, seed: int) -> NDArray[
         neighbours = min(2 * max(round(degree / 2), 1), units)
         rewired = REWIRED if topology == "small_world" else 0.0
         graph = nx.watts_strogatz_graph(units, neighbours, rewired, seed=seed)
-    return np.flatnonzero(nx.to_numpy_array(graph, range(units), dtype=bool).T).astype(np.int32)
+    adjacency = nx.to_numpy_array(graph, range(units), np.dtype(bool))
+    return np.flatnonzero(adjacency.T).astype(np.int32)
 
 
 def _erdos_renyi(units: int, density: float, seed: int) -> NDArray[np.int32]:

@@ -52,4 +52,4 @@ def save_results(
         "auroc": auroc(rows.mae, rows.risk),
         "firing_rate": firing_rate(model, results[:RATE_EXAMPLES]),
     }
-    return {prefix + name: value for name, value in metrics.items()}
+    return {f"{prefix}{name}": value for name, value in metrics.items()}

@@ -12,7 +12,7 @@ EVEN = 0.9  # share of the lead's runs, and of the blanks between them, that hav
 
 def own_rows(leads: list[Signal], others: list[Signal], timestamps: Signal | None) -> Mask | None:
     """The rows of the leads, or None if every row is one, with a sample or with a gap."""
-    held = np.logical_or.reduce([~np.isnan(values) for values in leads])
+    held: Mask = np.logical_or.reduce([~np.isnan(values) for values in leads])
     if held.all():
         return None
     if _take_turns(held, others):

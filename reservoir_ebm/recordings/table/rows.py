@@ -78,7 +78,7 @@ def repeated_headers(
     """The rows that begin as a line above the table does. Refuses a second recording."""
     keys = {row[0] for row in above if row and re.search(r"[^\W\d]{2}", row[0])}
     found = first.words.is_in(keys).to_numpy()
-    rows = first.word_rows[found]
+    rows: Indices = first.word_rows[found]
     for row in rows[:MAX_LABELS].tolist():
         if timestamps is None:
             is_new = first.words.filter(found).n_unique() > 1  # settings, and not only headings
@@ -117,7 +117,7 @@ def refuse_stacked(path: Path, columns: list[Cells]) -> None:
             )
 
 
-def _take_turns(labels: NDArray) -> bool:
+def _take_turns(labels: NDArray[np.generic]) -> bool:
     """Words may be in any order. Numbers could be a coarse signal, unless they recur evenly."""
     if labels.dtype.kind != "f":
         return True

@@ -172,7 +172,9 @@ def _seconds(cells: pl.Series, dated: bool) -> Array:
     whole[np.isnan(third) & np.isnan(afternoon) & (not dated)] /= 60
     digits = digits.str.zfill(3).zip_with(mark == ":", digits)  # after a colon, milliseconds
     fraction = ("0." + digits).cast(pl.Float64, strict=False).fill_null(0).to_numpy()
-    return np.where(cells.str.starts_with("-").fill_null(False), -1, 1) * (whole + fraction)
+    sign = np.where(cells.str.starts_with("-").fill_null(False), -1, 1)
+    seconds: Array = sign * (whole + fraction)
+    return seconds
 
 
 def _read_dates(texts: list[str]) -> list[list[dt.date]]:

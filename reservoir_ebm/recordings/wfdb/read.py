@@ -187,7 +187,7 @@ def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> list[str
 
 
 def _digital(segment: _Segment, lines: list[SignalLine], frames: slice) -> list[np.ndarray]:
-    return _rd_segment(
+    channels: list[np.ndarray] = _rd_segment(
         file_name=[line.file for line in lines],
         dir_name=str(segment.path.parent.absolute()),
         pn_dir=None,
@@ -203,6 +203,7 @@ def _digital(segment: _Segment, lines: list[SignalLine], frames: slice) -> list[
         channels=list(range(len(lines))),
         ignore_skew=False,
     )
+    return channels
 
 
 def _add_scale(channel: Channel, line: SignalLine, first_frame: int) -> AdcScale:
