@@ -23,7 +23,7 @@ head:
 
 optimizer: {lr: 4e-3, weight_decay: 0, schedule: cosine}
 trainer: {max_epochs: 10}
-calibration: {gaps: 600, guided_gaps: 200, seconds: 130, per_strip: 12, blend: true}
+calibration: {gaps: 600, guided_gaps: 200, seconds: 130, per_strip: 12}
 
 # Reservoir settings that suit this head. conf/reservoir reads them.
 preset:

@@ -1,18 +1,15 @@
 """Heart rate and its variability, each with an interval that holds the truth nine times in ten.
 
-Draws alone are too alike for that. So each repeat of the analysis takes another draw, moves the
-limit between normal and ectopic, and hides as much again elsewhere.
+Each repeat of the analysis leaves out as many intervals again, elsewhere.
 """
 
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reservoir_ebm.analysis.beats import DRAWS, BeatSeries
 from reservoir_ebm.analysis.figures import IN_FREQUENCY, IN_TIME, NEEDS, in_frequency, in_time
-from reservoir_ebm.core.arrays import Array
-from reservoir_ebm.core.spans import overlapping
+from reservoir_ebm.beats.series import BeatSeries
+from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.errors import InputError
 
@@ -21,9 +18,6 @@ if TYPE_CHECKING:
 
 FIGURES = IN_TIME + IN_FREQUENCY
 SHORTEST_WINDOW_S = 10.0
-MUDDLED = "the normal beats cannot be told, since most beats are ectopic or noise; try another lead"
-UNLIKE_THE_FILL = 0.2  # in log length: such a drawn interval is an ectopic beat's
-LIMITS = np.exp([NormalDist(0, 0.5).inv_cdf((n + 0.5) / DRAWS) for n in range(DRAWS)])
 # On the log of each figure plus its offset, the interval reaches hypot(WIDER * spread, LEAST) each
 # way. These are a little above what `scripts/score_hrv.py --fit` gives on training records.
 OFFSETS = np.array([0, 0.1, 0.1, 5, 0.1, 0.1, 0.01])
@@ -43,44 +37,19 @@ def hrv_table(series: BeatSeries, window_s: float | None = None) -> "pd.DataFram
 
 
 def estimate(series: BeatSeries, start_s: float, stop_s: float) -> tuple[Array, Array]:
-    """The `FIGURES`, and the spread of the repeats about them.
-
-    Those in time rest on measured intervals alone. A spectrum needs an unbroken series, so it
-    takes in the filled beats.
-    """
+    """The `FIGURES`, and the spread of the repeats about them."""
     own = slice(*series.times.searchsorted([start_s, stop_s]))
-    times, sure, odd = series.times[own], series.sure[own], series.oddness[1][own]
-    intervals = series.intervals[own]
-    if not len(times) or series.muddled(own):
-        return (np.full(len(FIGURES), np.nan),) * 2
-    breaks = series.breaks[overlapping(series.breaks, start_s, stop_s)].clip(start_s, stop_s)
-    unseen = np.arange(len(sure)) < min(np.diff(breaks).sum() / (stop_s - start_s), 0.5) * len(sure)
-    rng, repeats = np.random.default_rng(0), []
-    for draw, limit in zip(series.drawn, LIMITS, strict=True):
-        again = np.roll(sure & ~unseen, rng.integers(len(sure)))
-        drawn = draw[slice(*draw.searchsorted([start_s, stop_s]))]
-        repeats.append(
-            np.r_[
-                in_time(np.where(sure & again & (odd <= limit), intervals, np.nan)),
-                in_frequency(drawn, _normal(series, drawn, own, limit)),
-            ]
-        )
-    figures = np.r_[
-        in_time(np.where(sure & (odd <= 1), intervals, np.nan)),
-        in_frequency(times, np.where(odd <= 1, intervals, np.nan)),
-    ]
+    times, nn, intervals = series.times[own], series.nn[own], series.intervals[own]
+
+    def figures_of(counted: Mask) -> Array:
+        normal = np.where(counted, intervals, np.nan)
+        return np.r_[in_time(normal), in_frequency(times, normal)]
+
+    rng, figures = np.random.default_rng(0), figures_of(nn)
+    repeats = [figures_of(nn & np.roll(nn, rng.integers(len(nn) + 1))) for _ in series.drawn]
     apart = np.ma.masked_invalid(np.log((np.array(repeats) + OFFSETS) / (figures + OFFSETS)))
     spread = np.sqrt((apart**2).mean(0).filled(np.nan))
     return np.where(np.isnan(spread), np.nan, figures), spread
-
-
-def _normal(series: BeatSeries, drawn: Array, own: slice, limit: float) -> Array:
-    """A draw's intervals, less those that lie where the fill's are odd, or are unlike them."""
-    intervals = series.intervals_of(drawn)
-    at = series.times[own].searchsorted(drawn - intervals / 2)
-    odd, usual = (each[own].take(at, mode="clip") for each in (series.oddness[1], series.intervals))
-    like = np.abs(np.log(intervals / usual)) < UNLIKE_THE_FILL
-    return np.where((odd <= limit) & like, intervals, np.nan)
 
 
 def _row(series: BeatSeries, start_s: float, stop_s: float) -> dict[str, float | str]:
@@ -95,12 +64,12 @@ def _row(series: BeatSeries, start_s: float, stop_s: float) -> dict[str, float |
         "stop_s": stop_s,
         "measured_share": series.measured_share(start_s, stop_s),
         "beats": len(series.times[own]),
-        "filled_beats": int(series.filled[own].sum()),
-        "ectopic_beats": int((series.oddness[0][own] > 1).sum()),
+        "filled_beats": int((~series.seen[own]).sum()),
+        "ectopic_beats": int(series.ectopic[own].sum()),
     }
     for name, *values in zip(FIGURES, figures, lower, upper, strict=True):
         row |= dict(zip((name, f"{name}_lower", f"{name}_upper"), values, strict=True))
     empty = {name for name, value in zip(FIGURES, figures, strict=True) if np.isnan(value)}
     needs = "; ".join(f"{name} needs {NEEDS[name]}" for name in NEEDS if name in empty)
-    row["reason"] = MUDDLED if series.muddled(own) else needs
+    row["reason"] = needs
     return row

@@ -1,12 +1,13 @@
 """What is known about one gap once a model has looked at it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Literal
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.arrays import Array, Signal
 
 Verdict = Literal["reliable", "uncertain", "left_open"]
 
@@ -73,3 +74,15 @@ class Fill:
 def longest_gap(max_gap_s: float, fs: float) -> int:
     """The most samples that count as `max_gap_s` seconds."""
     return ceil(max_gap_s * fs - 1e-6)
+
+
+def insert_fills(signal: Signal, parts: Iterable[tuple[Gap, Signal]], start: int = 0) -> Signal:
+    """A copy of a signal that begins at sample `start`, with the values of gaps written in."""
+    filled = signal.copy()
+    columns = filled if filled.ndim == 2 else filled[:, None]
+    for gap, values in parts:
+        first, last = max(gap.start, start), min(gap.stop, start + len(signal))
+        if first < last:
+            part = values[first - gap.start : last - gap.start]
+            columns[first - start : last - start, gap.lead] = part
+    return filled

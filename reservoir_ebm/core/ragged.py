@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from reservoir_ebm.core.arrays import Indices
+from reservoir_ebm.core.arrays import Indices, Mask
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,11 @@ class Ragged:
     def spread(self, each: ArrayLike) -> NDArray[Any]:
         """A value for each row -> that value at each of the row's samples."""
         return np.repeat(each, self.lengths, -1)
+
+    def samples_of(self, rows: Indices | Mask) -> Indices:
+        """Where those rows' samples lie."""
+        chosen = Ragged(self.lengths[rows])
+        return chosen.spread(self.edges[:-1][rows]) + chosen.places
 
     def reduce(self, how: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         return how.reduceat(values, self.edges[:-1], -1)

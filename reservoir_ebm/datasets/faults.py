@@ -8,6 +8,7 @@ from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.datasets.masks import log_uniform
 
+COLUMNS = 4
 MAINS_HZ = (50, 60)
 OVERRUN_S = (0.01, 4.0)  # by which a fault outlasts a gap, on each side
 
@@ -41,3 +42,20 @@ def with_glitches(lead: Array, hidden: Mask, rng: Generator) -> Array:
     lead = lead.copy()
     lead[at] += np.ptp(lead) * sizes * ~hidden[at]
     return lead
+
+
+def with_bursts(lead: Array, bursts: Mask, loudness: float, noise: Array) -> Array:
+    """With `noise` in each burst, which begins and ends at 0 and has that standard deviation."""
+    lead = lead.copy()
+    for start, stop in spans_of(bursts).tolist():
+        added = noise[start:stop] - np.linspace(noise[start], noise[stop - 1], stop - start)
+        lead[start:stop] += loudness * added / (added.std() or 1)
+    return lead
+
+
+def as_a_printout(leads: Array, rng: Generator) -> Array:
+    """Each lead keeps one of the four columns of a printout, but for one that is not the first."""
+    columns = rng.integers(COLUMNS, size=leads.shape[1])
+    kept = np.arange(len(leads))[:, None] * COLUMNS // len(leads) == columns
+    kept[:, rng.integers(1, leads.shape[1])] = True
+    return np.where(kept, leads, np.nan)

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reservoir_ebm.core.arrays import Array
-from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.datasets import masks
 from reservoir_ebm.errors import InputError
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 LENGTHS_S = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
 EXCERPT_S = 120.0  # a long recording is tried in this many seconds at a time, spread over it
 EXCERPTS = 5
-LEAST_PLAUSIBLE = 0.1  # the share of a lead that must look like its kind
+LEAST_READABLE = 0.1  # the share of a lead that must be free of damage
 FLANK_S = 1.0  # of measured signal on each side of a hidden stretch
 
 
@@ -81,7 +80,7 @@ def check_recording(
     for lead in range(len(recording.leads)):
         excerpts = _excerpts(recording, lead)
         kind = KINDS[recording.kinds[lead]]
-        if not _is_plausible(excerpts, recording.fs, kind):
+        if not _is_readable(excerpts, recording.fs, kind, model):
             continue
         for n, gap_s in enumerate(lengths_s):
             cases = _trials(
@@ -120,16 +119,11 @@ def _excerpts(recording: Recording, lead: int) -> list[Array]:
     return [excerpt(part[len(part) // 2] * size) for part in parts]
 
 
-def _is_plausible(excerpts: list[Array], fs: float, kind: Kind) -> bool:
+def _is_readable(excerpts: list[Array], fs: float, kind: Kind, model: "Imputer") -> bool:
     """On noise every method's error is the noise, and to beat the others there means nothing."""
-    verdicts = []
-    for truth in excerpts:
-        places = np.flatnonzero(present := ~np.isnan(truth))[:: round(fs)]
-        if len(places):
-            verdicts += kind.plausible(
-                interpolate_linear(truth), present, fs, np.c_[places, places + 1], 0
-            ).tolist()
-    return sum(verdicts) > LEAST_PLAUSIBLE * len(verdicts)
+    measured = sum(np.isfinite(excerpt).sum() for excerpt in excerpts)
+    found = (span for excerpt in excerpts for span in model.find_damage(excerpt, fs, kind.name))
+    return bool(sum(span.stop - span.start for span in found) < (1 - LEAST_READABLE) * measured)
 
 
 def _trials(

@@ -4,6 +4,8 @@
 Record 201 is in neither list, since it is the same person as 202.
 """
 
+from pathlib import Path
+
 MITDB_TRAIN = """
     101 106 108 109 112 114 115 116 118 119 122 124 203 205 207 208 209 215 220 223 230
 """.split()  # noqa: SIM905
@@ -91,3 +93,74 @@ TESTING = {
     "bidmc": BIDMC_TEST,
     "cinc2015": CINC2015_TEST,
 }
+
+# The detector and the model of the rhythm learn from more databases, and validate on some records.
+SVDB_TRAIN = """
+    801 805 806 809 822 823 825 828 829 842 845 846 849 852 854 856 859 860 862 865 866 868 874 875
+    877 880 881 884 887 888 890 894
+""".split()  # noqa: SIM905
+
+WRIST_TRAIN = """
+    s2_high_resistance_bike s2_low_resistance_bike s2_walk s3_high_resistance_bike
+    s3_low_resistance_bike s3_run s3_walk s4_run
+""".split()  # noqa: SIM905
+
+BUTPPG_TRAIN = """
+    100 102 103 104 106 107 108 110 111 112 115 116 119 120 123 124 127 128 131 132 135 136 139 140
+    143 144 147 148
+""".split()  # noqa: SIM905
+BUTPPG_TEST = "114 118 122 126 130 134 138 142 146".split()  # noqa: SIM905
+
+# Seconds of tachycardia or fibrillation, model-labelled from plots of the records.
+FIBRILLATION = {
+    "cu01": [(215, 505)],
+    "cu04": [(156, 208)],
+    "cu10": [(318, 478)],
+    "cu15": [(408, 505)],
+    "cu22": [(339, 365), (395, 440)],
+    "cu29": [(380, 445)],
+    "cu06": [(186, 280)],
+    "cu12": [(262, 300)],
+    "cu24": [(358, 423)],
+    "cu32": [(444, 488)],
+}
+CUDB_TEST = ["cu06", "cu12", "cu24", "cu32"]
+ALARMS_TEST = ["f545l", "v318s", "v534s", "v607l", "v788s", "v842s", "a203l", "v701l"]
+ALARM_S, CUDB_FS, BUTPPG_FS = 300, 250, 30
+
+BEATS_VALIDATION = {
+    "mitdb": ["101", "108", "114", "208", "220"],
+    "qtdb": ["sel14046", "sel308", "sele0114"],
+    "svdb": ["801", "823", "846", "860", "877", "888"],
+    "bidmc": ["bidmc06", "bidmc20", "bidmc34", "bidmc46"],
+    "cinc2015": ["a287l", "a512s", "b485l", "f500s", "t418s"],
+    "cudb": ["cu29"],
+    "wrist": ["s4_run"],
+    "butppg": ["115", "127", "132", "139", "147"],
+}
+
+
+def verdicts(folder: Path) -> dict[str, str]:
+    """What a challenge's people said of each record, from the folder's `labels.csv`."""
+    return dict(row.split(",") for row in (folder / "labels.csv").read_text("utf-8").split())
+
+
+def of_the_beats(physionet: Path, stage: str) -> dict[str, list[str]]:
+    """By database, the records on which beats are learned (`train`) or validated (`val`)."""
+    if stage == "val":
+        return BEATS_VALIDATION
+    graded = verdicts(physionet / "cinc2011")
+    records = {name: TRAINING[name] for name in ("mitdb", "qtdb", "ludb", "bidmc", "cinc2017")} | {
+        "svdb": SVDB_TRAIN,
+        "wrist": WRIST_TRAIN,
+        "butppg": BUTPPG_TRAIN,
+        "cudb": [name for name in FIBRILLATION if name not in CUDB_TEST],
+        "cinc2015": [name for name in CINC2015_TRAIN if name not in ALARMS_TEST],
+        "cinc2011": [name for name in list(graded)[::2] if graded[name] == "acceptable"],
+        "chapman": sorted(path.stem for path in (physionet / "chapman").glob("*.hea")),
+        "ptbxl": sorted(path.stem for path in (physionet / "ptbxl").glob("*.hea"))[:300],
+    }
+    return {
+        database: [name for name in names if name not in BEATS_VALIDATION.get(database, ())]
+        for database, names in records.items()
+    }

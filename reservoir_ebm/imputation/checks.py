@@ -1,4 +1,4 @@
-"""What a signal, a rate and a gap limit must be before anything is filled."""
+"""What a signal, a rate, a gap limit and marks must be before anything is filled."""
 
 from collections.abc import Sequence
 from numbers import Real
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from reservoir_ebm.core.arrays import Spans
 from reservoir_ebm.core.gaps import MAX_FS
-from reservoir_ebm.core.spans import chunks
+from reservoir_ebm.core.spans import chunks, union
 from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.signals.kind import Kind
@@ -74,3 +75,19 @@ def checked_signal(signal: ArrayLike) -> NDArray[np.floating[Any]]:
     if array.ndim == 2 and array.shape[1] > MAX_LEADS:
         raise InputError(f"the signal has {array.shape[1]} leads; the limit is {MAX_LEADS}")
     return array
+
+
+def checked_marks(marked: Sequence[tuple[float, float]], fs: float, size: int) -> Spans:
+    """Seconds -> samples. A mark may run past the end, but must begin before it."""
+    try:
+        seconds = np.array([(start, stop) for start, stop in marked], float).reshape(-1, 2)
+    except (TypeError, ValueError) as error:
+        raise InputError("marked must be pairs of seconds, such as [(12.5, 15)]") from error
+    for start, stop in seconds.tolist():
+        if not 0 <= start < min(stop, size / fs):
+            raise InputError(
+                f"the mark from {start:g} to {stop:g} s must end after it begins, and begin "
+                f"within the recording, which lasts {size / fs:g} s"
+            )
+    starts, stops = np.rint(np.minimum(seconds * fs, [size - 1, size])).astype(np.int64).T
+    return union(np.c_[starts, np.maximum(stops, starts + 1)])

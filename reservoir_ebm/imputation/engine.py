@@ -1,120 +1,93 @@
-"""From leads with gaps to what the head and the beats say of each. `Imputer` and `Stream` share it.
+"""From leads with gaps to an ensemble for each gap, a piece at a time.
 
-The head fills each lead alone. Then the leads are taken together: their beats are tracked, those
-that no lead saw are settled once for all, and each lead is filled again beat by beat. Channels
-with no beats are regressed on the others of their kind.
+    detect ─▶ the head's neighbours ─▶ track ─▶ neighbours by beats ─▶ one ensemble
+
+The head finds stretches that look like a gap's two ends. Their beats are known, so they hint at
+the gap's, which are then settled once for all the leads of a heart. Given those, each beat is
+copied from the lead's other beats. Channels with no beats are regressed on the others of their kind.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Indices, Mask, Spans
-from reservoir_ebm.core.gaps import LONGEST_BLIND_S, Fill, longest_gap
-from reservoir_ebm.core.resampling import interpolate_linear
-from reservoir_ebm.core.spans import (
-    as_spans,
-    each_overlapping,
-    lengths_of,
-    mask_of,
-    samples_in,
-    spans_of,
-    without,
-)
-from reservoir_ebm.heads import Completion
-from reservoir_ebm.heads.strip import BRIDGED, FILLED
-from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
-from reservoir_ebm.imputation.beatwise.fill import BeatFill, Heart
-from reservoir_ebm.imputation.beatwise.rhythm import LeadProposals, lapses
-from reservoir_ebm.imputation.beatwise.track import Track, in_step, tracks
-from reservoir_ebm.imputation.calibration.evidence import Evidence
-from reservoir_ebm.imputation.head_fills import FillsByPlace, HeadFill, HeadFiller
+from reservoir_ebm.beats.finder import BeatFinder, Neighbours
+from reservoir_ebm.beats.pooling import Evidence
+from reservoir_ebm.beats.tracking import Track
+from reservoir_ebm.core.arrays import Indices, Spans
+from reservoir_ebm.core.gaps import LONGEST_BLIND_S, Gap, longest_gap
+from reservoir_ebm.core.spans import lengths_of, samples_in, spans_of, union, without
+from reservoir_ebm.heads import Head
+from reservoir_ebm.imputation.calibration.clipping import Clip
+from reservoir_ebm.imputation.cycles.fill import Heart
+from reservoir_ebm.imputation.cycles.signs import signs_of
+from reservoir_ebm.imputation.ensembles import Ensembles, merged
+from reservoir_ebm.imputation.excerpt import Excerpt
+from reservoir_ebm.imputation.head_fills import Guesses, HeadFiller
 from reservoir_ebm.imputation.lead import Lead
-from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.imputation.pieces import on_threads, pieces
-from reservoir_ebm.imputation.regression import Sway, regress
+from reservoir_ebm.imputation.regression import regressed, with_sway
+from reservoir_ebm.reservoirs import Reservoir
 
-SWAY_SHARE = 0.8  # in a gap too long for the head, and so for the blend
-SCARCE = 2.0  # times a gap's length: a head needs more measured signal than this
-MARGIN_S = 90.0  # around a gap, in which its donors and its rhythm are looked for
+Result = TypeVar("Result")
+
+PIECE_S = 900.0
+MARGIN_S = 90.0  # around a gap, in which its rhythm and the beats to copy are looked for
+MEMBERS = 12
+BEAT_SHOWS_S = 0.12  # a beat in a gap up to this long shows at its ends, by which the head goes
+GIVEN_S = 0.7  # in a longer gap whose beats were seen, the head has nothing to add
+
+
+class Piece(NamedTuple):
+    ensembles: Ensembles
+    neighbours: list[Neighbours]
+    leads: Sequence[Lead]
+    clips_in: Callable[[Gap], list[Clip]]
 
 
 @dataclass(frozen=True)
-class FillEngine:
-    """With no `max_gap_s`, a gap of any length is filled as far as other leads carry its beats.
+class Engine:
+    """With no `max_gap_s`, a gap of any length is filled as far as its beats were seen.
 
-    `earlier` are, for each lead, the fills that a stream has sent. `progress` is told how many
-    gaps are done, and how many there are. `draws` whole completions are made besides. Of evidence
-    that was `made` for the same gaps before, the head's fills are taken as they are.
+    `earlier` are, for each lead, the fills that a stream has sent. So many `members` are drawn for
+    each gap that holds beats, by the luck of a `seed`.
     """
 
-    model: Model
-    leads: Sequence[Lead]
-    piece_s: float
+    reservoir: Reservoir
+    head: Head
+    given: Sequence[Lead]
+    finder: BeatFinder
     max_gap_s: float | None = None
-    earlier: Sequence[dict[int, Array]] = field(default_factory=list)
-    progress: Callable[[int, int], None] | None = None
-    draws: int = 0
+    clips_in: Callable[[Gap], list[Clip]] = lambda gap: []
+    piece_s: float = PIECE_S
+    earlier: Sequence[Guesses] = field(default_factory=list)
+    members: int = MEMBERS
     seed: int = 0
-    made: Sequence[Evidence] = ()
 
-    def evidence(self, gaps: Sequence[Spans]) -> list[Evidence]:
-        """For those of each lead's gaps that can be filled, by lead and then time."""
-        gaps = list(map(self._fillable, self.leads, gaps))
-        spared = list(map(self._left_to_others, self.leads, gaps))
-        found = self._gathered(gaps, spared)
-        guided = {(each.lead, each.head.start) for each in found if each.guided}
-        carried = [
-            own[np.array([(lead, start) in guided for start in own[:, 0].tolist()], bool)]
-            for lead, own in enumerate(spared)
+    @cached_property
+    def leads(self) -> list[Lead]:
+        """Those that were `given`, with the speed of their heart."""
+        speed = self.finder.readers[0].speed if self.finder.leads else 1.0
+        return [
+            replace(lead, speed=speed) if lead.kind.beats and speed != 1 else lead
+            for lead in self.given
         ]
-        if sum(map(len, carried)) < sum(map(len, spared)):
-            return self._gathered(gaps, carried)
-        return found
 
-    def _gathered(self, gaps: Sequence[Spans], spared: Sequence[Spans]) -> list[Evidence]:
-        """The head fills those that are neither `spared` nor too long for it."""
-        heads = self._head_fills(
-            [
-                without(own[lengths_of(own) <= self._longest(lead)], less)
-                for lead, own, less in zip(self.leads, gaps, spared, strict=True)
-            ]
-        )
-        leads = np.arange(len(gaps)).repeat([len(own) for own in gaps])
-        rows = np.column_stack([np.concatenate(gaps), leads])
-        earlier = [FillsByPlace(each) for each in self.earlier]
-        guesses = [
-            FillsByPlace({start: each.values for start, each in own.items()}) for own in heads
-        ]
-        piece, margin = (round(seconds * self._fs) for seconds in (self.piece_s, MARGIN_S))
+    def run(self, wanted: Sequence[Spans], then: Callable[[Piece], Result]) -> Iterator[Result]:
+        """What `then` makes of each piece of those of each lead's gaps that can be filled."""
+        if not any(map(len, wanted)):
+            return iter(())
+        gaps = [self._fillable(lead, own) for lead, own in zip(self.leads, wanted, strict=True)]
+        rows = np.c_[np.concatenate(gaps), np.arange(len(gaps)).repeat(list(map(len, gaps)))]
+        piece, margin = (round(seconds * self.leads[0].fs) for seconds in (self.piece_s, MARGIN_S))
         jobs = pieces(rows[rows[:, 0].argsort(kind="stable")], piece, margin)
-        found = on_threads(partial(self._piece, heads, guesses, earlier), jobs)
-        return sorted(found, key=lambda each: (each.lead, each.head.start))
-
-    def _left_to_others(self, lead: Lead, gaps: Spans) -> Spans:
-        """Gaps that another lead saw whole, and that their own has too little signal to fill.
-
-        There, as in a printout, what the head copies is mostly missing too, and misleads.
-        """
-        if len(self.leads) == 1:
-            return gaps[:0]
-        reach, lengths = round(MARGIN_S * lead.fs), lengths_of(gaps)
-        own = lead.usable_between(gaps[:, 0] - reach, gaps[:, 1] + reach)
-        gaps = gaps[(own < SCARCE * lengths) & (lengths <= self._longest(lead))]
-        seen = np.zeros(len(gaps), bool)
-        for other in self.leads:
-            if not seen.all() and other.kind.informs(lead.kind):
-                seen |= other.usable_between(*gaps.T) == lengths_of(gaps)
-        return gaps[seen]
-
-    @property
-    def _fs(self) -> float:
-        return self.leads[0].fs
+        return on_threads(lambda own: list(map(then, self._piece(own, gaps, margin))), jobs)
 
     def _longest(self, lead: Lead) -> int:
-        """The most samples to fill with no other lead to go by."""
+        """The most samples to fill with nothing seen in them."""
         asked = lead.kind.longest_alone_s if self.max_gap_s is None else self.max_gap_s
         return longest_gap(min(asked, LONGEST_BLIND_S), lead.fs)
 
@@ -124,168 +97,101 @@ class FillEngine:
         lengths, longest = lengths_of(gaps), self._longest(lead)
         possible = lengths <= longest
         if not possible.all():
-            others = sum(other.usable_between(*gaps.T) for other in self.leads)
+            seen = sum(lengths - samples_in(unseen, *gaps.T) for unseen in self._unseen)
             allowed = self.max_gap_s is None or lengths <= longest_gap(self.max_gap_s, lead.fs)
-            possible |= allowed & (others >= np.minimum(lengths - longest, longest))
+            possible |= allowed & (seen >= np.minimum(lengths - longest, longest))
         return lead.with_strays(gaps[possible & lead.has_context(gaps)], longest)
 
-    def _head_fills(self, gaps: Sequence[Spans]) -> list[dict[int, HeadFill]]:
-        if self.made:
-            heads: list[dict[int, HeadFill]] = [{} for _ in gaps]
-            for each in self.made:
-                if each.has_head:
-                    heads[each.lead][each.head.start] = each.head
-            return heads
-        total, done = sum(map(len, gaps)), 0.0
+    @cached_property
+    def _unseen(self) -> list[Spans]:
+        """What says nothing in each lead. Noise is no use to copy, but beats may show through it."""
+        readers = self.finder.leads
+        return [
+            union(lead.missing, readers[number].unseen) if number in readers else lead.unusable
+            for number, lead in enumerate(self.leads)
+        ]
 
-        def advance(share: float) -> None:
-            nonlocal done
-            done += share
-            if self.progress:
-                self.progress(round(done), total)
-
-        model, earlier = self.model, self.earlier or [{} for _ in gaps]
-        filler = HeadFiller(model.reservoir, model.head, self.leads, self.piece_s, earlier, advance)
-        return filler.fill(gaps)
-
-    def _piece(
-        self,
-        heads: Sequence[dict[int, HeadFill]],
-        guesses: Sequence[FillsByPlace],
-        earlier: Sequence[FillsByPlace],
-        rows: Indices,
-    ) -> list[Evidence]:
+    def _piece(self, rows: Indices, everywhere: Sequence[Spans], margin: int) -> Iterator[Piece]:
         """`rows` are `start, stop, lead`."""
-        margin = round(MARGIN_S * self._fs)
-        first = max(int(rows[0, 0]) - margin, 0)
-        last = min(int(rows[:, 1].max()) + margin, len(self.leads[0].signal))
-        excerpt = self._excerpt(guesses, earlier, first, last)
-        gaps = [rows[rows[:, 2] == lead, :2] for lead in range(len(self.leads))]
-        found: list[Evidence] = []
-        if beating := [index for index, lead in enumerate(self.leads) if lead.kind.beats]:
-            together = in_step(excerpt.of(beating))
-            for track in tracks(together):
-                leads = [beating[row] for row in track.leads]
-                if any(len(gaps[lead]) for lead in leads):
-                    found += self._heart(
-                        together.of(track.leads), track, leads, gaps, heads, excerpt
-                    )
-        for kind in dict.fromkeys(lead.kind for lead in self.leads if not lead.kind.beats):
-            leads = [index for index, lead in enumerate(self.leads) if lead.kind is kind]
-            found += self._regressed(excerpt.of(leads), leads, gaps, heads)
-        return found
+        leads, span = self.leads, np.array([rows[0, 0], rows[:, 1].max()])
+        part = slice(max(span[0] - margin, 0), min(span[1] + margin, len(leads[0].signal)))
+        gaps = [rows[rows[:, 2] == number, :2] for number in range(len(leads))]
+        hearts = list(self.finder.hearts(part.start, part.stop)) if self.finder.leads else []
 
-    def _excerpt(
-        self,
-        guesses: Sequence[FillsByPlace],
-        earlier: Sequence[FillsByPlace],
-        first: int,
-        last: int,
-    ) -> Excerpt:
-        shape = len(self.leads), last - first
-        values, source, known = (np.empty(shape, kind) for kind in (np.float32, np.uint8, bool))
-        for index, lead in enumerate(self.leads):
-            own = np.array(lead.usable(slice(first, last)), np.float64)
-            known[index] = ~np.isnan(own)
-            source[index] = ~known[index] * BRIDGED
-            for fills, is_final in ((guesses, False), (earlier, True)):
-                for part, fill in fills[index].within(first, last) if fills else ():
-                    own[part], source[index, part], known[index, part] = fill, FILLED, is_final
-            level, gain = lead.usual
-            values[index] = interpolate_linear((own - level) / gain)
-        kinds = [lead.kind for lead in self.leads]
-        return Excerpt(values, source, known, kinds, np.full(len(kinds), first), self._fs)
+        filler = HeadFiller(self.reservoir, self.head, leads)
+        earlier = self.earlier or [{} for _ in leads]
+        guesses = filler.drafted(self._for_the_head(everywhere, ()), span, earlier)
+        by_head, neighbours = filler.fill(self._for_the_head(gaps, hearts), guesses)
 
-    def _heart(
+        tracks = [self.finder.track(evidence, neighbours) for evidence in hearts]
+        hinted = {(gap.lead, gap.start) for gap in neighbours}
+        by_others = [
+            copies
+            for track in tracks
+            for copies in self._copied(track, gaps, hinted, guesses, part)
+        ]
+        for kind in dict.fromkeys(lead.kind for lead in leads if not lead.kind.beats):
+            lags = {number: 0 for number, lead in enumerate(leads) if lead.kind is kind}
+            if len(lags) > 1:
+                by_others += regressed(
+                    Excerpt.of(leads, guesses, lags, part), gaps, self.members, self.seed
+                )
+        done = {key for ensembles in (*by_head, *by_others) for key in ensembles.keys}
+        left = [
+            own[np.array([(number, start) not in done for start in own[:, 0].tolist()], bool)]
+            for number, own in enumerate(self._for_the_head(gaps, ()))
+        ]
+        by_head += filler.fill(left, guesses)[0]  # such as those with no other beat to copy
+        if found := merged(by_head, by_others, leads[0].fs):
+            ensembles = Ensembles.joined(found)
+            signs = signs_of(ensembles.gaps, leads, self.finder, tracks)
+            yield Piece(ensembles.with_features(signs), neighbours, leads, self.clips_in)
+
+    def _for_the_head(self, gaps: Sequence[Spans], hearts: Sequence[Evidence]) -> list[Spans]:
+        """Those that are not too long for it, nor long ones whose beats were seen."""
+        chosen = [
+            own[lengths_of(own) <= self._longest(lead)]
+            for lead, own in zip(self.leads, gaps, strict=True)
+        ]
+        for evidence in hearts:
+            for number, lag in self.finder.lags(evidence).items():
+                frames = self.finder.frames(evidence, chosen[number] - lag)
+                blind = samples_in(spans_of(evidence.blind), *frames.T) > lengths_of(frames) / 2
+                short = lengths_of(chosen[number]) < GIVEN_S * self.leads[number].model_fs
+                chosen[number] = chosen[number][blind | short]
+        return chosen
+
+    def _copied(
         self,
-        excerpt: Excerpt,
         track: Track,
-        leads: Sequence[int],
         gaps: Sequence[Spans],
-        heads: Sequence[dict[int, HeadFill]],
-        all_leads: Excerpt,
-    ) -> Iterator[Evidence]:
-        size, blind = len(track.blind), spans_of(track.blind)
-        longest = self._longest(self.leads[leads[0]])
-        placed = [gaps[lead] - offset for lead, offset in zip(leads, excerpt.offsets, strict=True)]
-        short = [spans[lengths_of(spans) <= longest] for spans in placed]
-        voids = spans_of(track.blind & ~mask_of(np.vstack(short), size))
-        voids = voids[lengths_of(voids) > longest]
-        own = [_carried(spans, voids, longest) for spans in placed]
-        proposals = [
-            _proposals([heads[lead].get(start + offset) for start in spans[:, 0]], -offset - delay)
-            for lead, spans, offset, delay in zip(
-                leads, short, excerpt.offsets, track.delays, strict=True
+        hinted: set[tuple[int, int]],
+        guesses: Sequence[Guesses],
+        part: slice,
+    ) -> Iterator[Ensembles]:
+        """The fills of a heart's gaps from its other beats. No rhythm is carried across a void."""
+        lags, evidence = self.finder.lags(track.evidence), track.evidence
+        voids = np.rint(track.samples(track.doubts.voids)).astype(np.int64)
+        wanted = []
+        for number, lag in lags.items():
+            lead, own = self.leads[number], gaps[number]
+            blind = samples_in(spans_of(evidence.blind), *self.finder.frames(evidence, own - lag).T)
+            settled = np.array([(number, start) in hinted for start in own[:, 0].tolist()], bool)
+            settled &= (lengths_of(own) <= BEAT_SHOWS_S * lead.model_fs) & (blind > 0)
+            wanted.append(
+                _carried(own[~settled], voids + lag, self._longest(lead)) - lag - part.start
             )
-        ]
-        found = list(lapses(track, proposals, mask_of(np.vstack(own), size), voids, self._fs))
-        heart, sway = Heart(excerpt, track, found, self.draws, self.seed), None
-        offsets = excerpt.offsets.tolist()
-        head_fills = [
-            [heads[lead].get(start + offset) for start in spans[:, 0].tolist()]
-            for lead, spans, offset in zip(leads, own, offsets, strict=True)
-        ]
-        beat_fills = heart.fills(
-            [
-                spans[_needs_beats(fills, spans, heart.witnessed, blind)]
-                for fills, spans in zip(head_fills, own, strict=True)
-            ]
-        )
-        for row, (lead, spans, offset, fills, beats) in enumerate(
-            zip(leads, own, offsets, head_fills, beat_fills, strict=True)
-        ):
-            if beats and excerpt.beats(row).sways:
-                sway = sway or Sway.of(all_leads, float(np.median(np.diff(heart.beats))))
-                first = all_leads.offsets[lead] - offset
-                beats = {
-                    at: sway.added_to(each, lead, at - first)
-                    if len(each.whole) > sway.half
-                    else each
-                    for at, each in beats.items()
-                }
-            for fill, start in zip(fills, spans[:, 0].tolist(), strict=True):
-                if fill or start in beats:
-                    yield self._evidence(lead, start + offset, fill, beats.get(start))
-
-    def _regressed(
-        self,
-        excerpt: Excerpt,
-        leads: Sequence[int],
-        gaps: Sequence[Spans],
-        heads: Sequence[dict[int, HeadFill]],
-    ) -> Iterator[Evidence]:
-        offset = int(excerpt.offsets[0])
-        for row, lead in enumerate(leads):
-            for start, stop in gaps[lead].tolist():
-                joint = regress(excerpt, row, start - offset, stop - offset) if leads[1:] else None
-                if (fill := heads[lead].get(start)) or joint:
-                    yield self._evidence(lead, start, fill, joint)
-
-    def _evidence(
-        self, index: int, start: int, head: HeadFill | None, beats: BeatFill | None
-    ) -> Evidence:
-        """Both on the head's scale. In a gap too long for the head, the beats stand in for it."""
-        (level, gain), kind = self.leads[index].usual, self.leads[index].kind
-        if head:
-            own = beats and beats.rescaled((level - head.level) / head.gain, gain / head.gain)
-            return Evidence(index, head, own, kind=kind)
-        assert beats
-        size, sway = len(beats.whole), SWAY_SHARE * beats.sway
-        beats = replace(
-            beats, whole=beats.whole + sway, blurred=beats.blurred + sway, draws=beats.draws + sway
-        )
-        completion = Completion(beats.blurred, beats.below, beats.above, beats.signs.cost)
-        scale = np.broadcast_to(level, size), np.broadcast_to(gain, size)
-        stand_in = HeadFill(start, start + size, self._fs, completion, *scale, 0.0, 2, False)
-        return Evidence(index, stand_in, beats, has_head=False, kind=kind)
-
-
-def _needs_beats(fills: Sequence[HeadFill | None], gaps: Spans, seen: Spans, blind: Spans) -> Mask:
-    """All but those that the head filled whole, that no lead saw, and that hide no beat."""
-    guided, unseen = (samples_in(each, *gaps.T) > 0 for each in (seen, blind))
-    has_members = np.array([bool(fill and fill.has_members) for fill in fills], bool)
-    has_beats = np.array([bool(fill and fill.proposals) for fill in fills], bool)
-    return ~has_members | guided | (has_beats & unseen)
+        if len(track.frames) > 1 and any(map(len, wanted)):
+            heart = Heart(
+                Excerpt.of(self.leads, guesses, lags, part), track, self.members, self.seed
+            )
+            for copies in heart.fills(wanted):
+                if self.leads[copies.gaps[0, 2]].kind.is_pulse and len(self.leads) > 1:
+                    all_leads = Excerpt.of(
+                        self.leads, guesses, dict.fromkeys(range(len(gaps)), 0), part
+                    )
+                    copies = with_sway(copies, all_leads, float(np.median(np.diff(heart.beats))))
+                yield copies
 
 
 def _carried(gaps: Spans, voids: Spans, longest: int) -> Spans:
@@ -295,21 +201,3 @@ def _carried(gaps: Spans, voids: Spans, longest: int) -> Spans:
     parts = without(gaps, voids)
     whole = np.isin(parts[:, 0], gaps[:, 0]) & np.isin(parts[:, 1], gaps[:, 1])
     return parts[whole | (lengths_of(parts) > longest)]
-
-
-def fills_in(lead: int, wanted: Spans, fills: Sequence[Fill], missing: Spans) -> list[Fill]:
-    """A lead's fills, cut to the `wanted` spans; and what they leave of the `missing`, as open."""
-    done = as_spans((fill.gap.start, fill.gap.stop) for fill in fills)
-    parts = [
-        fill.within(*span)
-        for fill, part in zip(fills, each_overlapping(wanted, done), strict=True)
-        for span in wanted[part].tolist()
-    ]
-    parts += [Fill.left_open(lead, *span) for span in without(missing, done).tolist()]
-    return sorted(parts, key=lambda fill: fill.gap.start)
-
-
-def _proposals(fills: Sequence[HeadFill | None], shift: float) -> LeadProposals:
-    found = [(fill, fill.proposals) for fill in fills if fill and fill.proposals]
-    gaps = as_spans((fill.start, fill.stop) for fill, _ in found)
-    return gaps + round(shift), [proposals.moved(shift) for _, proposals in found]

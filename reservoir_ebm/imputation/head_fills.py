@@ -1,177 +1,135 @@
 """Filling each lead's gaps with the model's head, from that lead alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice, repeat
+from itertools import islice
 
 import numpy as np
 import torch
 
+from reservoir_ebm.beats.finder import Neighbours
 from reservoir_ebm.core.arrays import Array, Spans
-from reservoir_ebm.core.spans import chunks, lengths_of, samples_in
+from reservoir_ebm.core.spans import chunks, lengths_of, overlapping, samples_in
 from reservoir_ebm.heads import Completion, Head, Strip
-from reservoir_ebm.heads.strip import BRIDGED
-from reservoir_ebm.imputation.beatwise.proposals import Proposals, proposals_in
+from reservoir_ebm.heads.strip import MAX_FEATURES
+from reservoir_ebm.imputation.ensembles import Ensembles
 from reservoir_ebm.imputation.lead import Lead, Scaled
-from reservoir_ebm.imputation.pieces import on_threads, pieces
 from reservoir_ebm.reservoirs import Reservoir
-from reservoir_ebm.signals.ecg.plausibility import NEAR_S
 
 WASHOUT_S = 10.0  # read beyond the head's reach, for the reservoir to forget its start
 CROWD_S = 0.5
 SAMPLES_AT_ONCE = 1 << 17
+LEAST_ENERGY = 1e-6
 
-Job = tuple[int, int, list[tuple[int, Spans]]]  # the first and last sample, and some leads' gaps
-
-
-@dataclass(frozen=True)
-class HeadFill:
-    """`completion` is in QRS heights; the lead is `level + gain * values`, sample by sample.
-
-    `missing_fraction` is the share of the second around the gap that is missing too, `sides` how
-    many of its two ends touch a measured sample, and `plausible` whether its surroundings look
-    like its kind. `has_members` says that the head gave whole alternatives, and `proposals` are
-    their beats, unless the gap is too short to hide one.
-    """
-
-    start: int
-    stop: int
-    fs: float
-    completion: Completion
-    level: Array
-    gain: Array
-    missing_fraction: float
-    sides: int
-    plausible: bool
-    has_members: bool = False
-    proposals: Proposals | None = None
-
-    @property
-    def values(self) -> Array:
-        """In the lead's unit."""
-        return self.level + self.gain * self.completion.values
+Guesses = dict[int, Array]  # a lead's fills in its own unit, by their first sample
 
 
 @dataclass(frozen=True)
 class HeadFiller:
-    """`earlier` are each lead's fills from before, by first sample: context, never measurements.
-
-    `advance` is told of each gap's worth of work that is done.
-    """
-
     reservoir: Reservoir
     head: Head
     leads: Sequence[Lead]
-    piece_s: float
-    earlier: Sequence[dict[int, Array]]
-    advance: Callable[[float], None] = lambda gaps: None
 
-    def fill(self, gaps: Sequence[Spans]) -> list[dict[int, HeadFill]]:
-        """Each lead's, by first sample. Crowded gaps are drafted first, as each other's context."""
-        known = list(map(FillsByPlace, self.earlier))
-        crowded = [
-            own[_crowding(lead, own) > 0] for lead, own in zip(self.leads, gaps, strict=True)
-        ]
+    def drafted(
+        self, gaps: Sequence[Spans], near: Spans, earlier: Sequence[Guesses]
+    ) -> list[Guesses]:
+        """The `earlier` fills, and quick ones of the crowded gaps within reach of a span.
+
+        They are context for other gaps, never measurements.
+        """
+        crowded, guesses = [], list(earlier)
+        for lead, own in zip(self.leads, gaps, strict=True):
+            reach = self.head.reach_s * lead.model_fs
+            own = own[overlapping(own, near[0] - reach, near[1] + reach)]
+            crowded.append(own[_crowding(lead, own) > 0])
         for _ in range(self.head.passes - 1):
-            drafts = [dict(each) for each in self.earlier]
-            for lead, start, values in on_threads(
-                partial(self._drafts, known), self._jobs(crowded)
-            ):
-                drafts[lead][start] = values
-            known = list(map(FillsByPlace, drafts))
-        fills: list[dict[int, HeadFill]] = [{} for _ in gaps]
-        for lead, fill in on_threads(partial(self._fills, known), self._jobs(gaps)):
-            fills[lead][fill.start] = fill
-            self.advance(1)
-        return fills
+            drafts = [dict(own) for own in earlier]
+            for lead, scaled, strip, completions in self._completed(crowded, guesses, draft=True):
+                for (start, stop), draft in zip(strip.gaps.tolist(), completions, strict=True):
+                    values = scaled.level[start:stop] + scaled.gain[start:stop] * draft.values
+                    drafts[lead][start + scaled.offset] = values
+            guesses = drafts
+        return guesses
 
-    def _jobs(self, gaps: Sequence[Spans]) -> list[Job]:
-        """Leads that need the same samples share a job, as far as `SAMPLES_AT_ONCE` allows."""
-        alike = defaultdict(list)
-        for index, (lead, own) in enumerate(zip(self.leads, gaps, strict=True)):
-            margin = round(max(self.head.reach_s + WASHOUT_S, NEAR_S) * lead.model_fs)
-            for run in pieces(own, round(self.piece_s * lead.fs), margin):
-                first, last = int(run[0, 0]) - margin, int(run[-1, 1]) + margin
-                alike[max(first, 0), min(last, len(lead.signal)), lead.model_fs].append(
-                    (index, run)
-                )
-        return [
-            (first, last, runs[batch])
-            for (first, last, _), runs in alike.items()
-            for batch in chunks(len(runs), size=max(SAMPLES_AT_ONCE // (last - first), 1))
-        ]
+    def fill(
+        self, gaps: Sequence[Spans], guesses: Sequence[Guesses]
+    ) -> tuple[list[Ensembles], list[Neighbours]]:
+        """The ensembles of each lead's gaps, and where their members were copied from."""
+        ensembles, neighbours = [], []
+        for lead, _, strip, completions in self._completed(gaps, guesses, draft=False):
+            ensembles.append(_ensembles(self.leads[lead], lead, gaps[lead], strip, completions))
+            neighbours += [
+                Neighbours(lead, start, stop, done.shifts, done.weights, done.imputed_fraction)
+                for (start, stop), done in zip(gaps[lead].tolist(), completions, strict=True)
+                if done.shifts is not None and done.weights is not None
+            ]
+        return ensembles, neighbours
 
     def _completed(
-        self, known: Sequence["FillsByPlace"], job: Job, draft: bool
+        self, gaps: Sequence[Spans], guesses: Sequence[Guesses], draft: bool
     ) -> Iterator[tuple[int, Scaled, Strip, list[Completion]]]:
-        first, last, runs = job
-        scales, strips = [self.leads[lead].scaled(first, last) for lead, _ in runs], []
-        for (lead, gaps), scaled in zip(runs, scales, strict=True):
-            own = self.leads[lead]
-            strip = Strip.of(scaled.values, own.model_fs, gaps - first, own.origin + first)
-            strip = replace(strip, memo=own.memo)
-            fills = _on_scale(known[lead], scaled)
-            strips.append(strip.with_fills(fills) if known[lead].fills else strip)
-        with torch.inference_mode():
-            completions = iter(self.head.fill(self.reservoir, strips, draft))
-        for (lead, gaps), scaled, strip in zip(runs, scales, strips, strict=True):
-            yield lead, scaled, strip, list(islice(completions, len(gaps)))
+        """Leads that need the same samples go through the head together."""
+        alike = defaultdict(list)
+        for number, (lead, own) in enumerate(zip(self.leads, gaps, strict=True)):
+            if len(own):
+                margin = round((self.head.reach_s + WASHOUT_S) * lead.model_fs)
+                first, last = int(own[0, 0]) - margin, int(own[-1, 1]) + margin
+                alike[max(first, 0), min(last, len(lead.signal)), lead.model_fs].append(number)
+        for (first, last, _), numbers in alike.items():
+            for batch in chunks(len(numbers), size=max(SAMPLES_AT_ONCE // (last - first), 1)):
+                scales = {lead: self.leads[lead].scaled(first, last) for lead in numbers[batch]}
+                strips = [
+                    _strip(self.leads[lead], scaled, gaps[lead], guesses[lead])
+                    for lead, scaled in scales.items()
+                ]
+                with torch.inference_mode():
+                    completions = iter(self.head.fill(self.reservoir, strips, draft))
+                for (lead, scaled), strip in zip(scales.items(), strips, strict=True):
+                    yield lead, scaled, strip, list(islice(completions, len(strip.gaps)))
 
-    def _drafts(self, known: Sequence["FillsByPlace"], job: Job) -> list[tuple[int, int, Array]]:
-        return [
-            (
-                lead,
-                start + scaled.offset,
-                scaled.level[start:stop] + scaled.gain[start:stop] * each.values,
-            )
-            for lead, scaled, strip, completions in self._completed(known, job, True)
-            for (start, stop), each in zip(strip.gaps.tolist(), completions, strict=True)
+
+def within(guesses: Guesses, first: int, last: int) -> Iterator[tuple[slice, Array]]:
+    """Those that lie wholly in a stretch, each with its place in it."""
+    for start, values in guesses.items():
+        if first <= start and start + len(values) <= last:
+            yield slice(start - first, start - first + len(values)), values
+
+
+def _strip(lead: Lead, scaled: Scaled, gaps: Spans, guesses: Guesses) -> Strip:
+    first = scaled.offset
+    strip = Strip.of(scaled.values, lead.model_fs, gaps - first, lead.origin + first)
+    fills = [
+        (part.start, (values - scaled.level[part]) / scaled.gain[part])
+        for part, values in within(guesses, first, first + len(scaled.values))
+    ]
+    return replace(strip.with_fills(fills) if fills else strip, memo=lead.memo)
+
+
+def _ensembles(
+    lead: Lead, number: int, gaps: Spans, strip: Strip, completions: Sequence[Completion]
+) -> Ensembles:
+    curves = np.concatenate([(done.values, done.below, done.above) for done in completions], 1)
+    energy, disagreement, imputed, has_neighbours = np.array(
+        [
+            (done.energy, done.disagreement, done.imputed_fraction, done.shifts is not None)
+            for done in completions
         ]
-
-    def _fills(self, known: Sequence["FillsByPlace"], job: Job) -> list[tuple[int, HeadFill]]:
-        return [
-            (lead, fill)
-            for lead, scaled, strip, completions in self._completed(known, job, False)
-            for fill in _described(self.head, self.leads[lead], scaled, strip, completions)
-        ]
-
-
-def _described(
-    head: Head, lead: Lead, scaled: Scaled, strip: Strip, completions: Sequence[Completion]
-) -> Iterator[HeadFill]:
-    kind, offset = lead.kind, scaled.offset
-    plausible = kind.plausible(
-        strip.values, strip.source != BRIDGED, lead.fs, strip.gaps, strip.offset
-    )
-    proposals = proposals_in(strip, completions, kind.beats, offset) if kind.beats else repeat(None)
-    facts = _crowding(lead, strip.gaps + offset), strip.sides().sum(1), plausible
-    for (start, stop), completion, beats, crowding, sides, is_plausible in zip(
-        strip.gaps.tolist(),
-        completions,
-        proposals,
-        *(each.tolist() for each in facts),
-        strict=False,
-    ):
-        yield HeadFill(
-            start + offset,
-            stop + offset,
-            lead.fs,
-            replace(
-                completion,
-                members=None,
-                weights=None,
-                energy_of=head.energy_of(completion, strip.fs),
-            ),
-            scaled.level[start:stop].copy(),
-            scaled.gain[start:stop].copy(),
-            crowding,
-            sides,
-            is_plausible,
-            has_members=completion.members is not None,
-            proposals=beats,
-        )
+    ).T
+    own = np.array([[*done.features, *[0.0] * MAX_FEATURES][:MAX_FEATURES] for done in completions])
+    features = {
+        "has a head": np.ones(len(gaps)),
+        "has neighbours": has_neighbours,
+        "energy": np.log(energy + LEAST_ENERGY),
+        "disagreement": np.sqrt(disagreement),
+        "imputed fraction": imputed,
+        "missing fraction": _crowding(lead, gaps),
+        "open sides": 2.0 - strip.sides().sum(1),
+    } | {f"head {index}": values for index, values in enumerate(own.T)}
+    members, weights = zip(*(done.ensemble() for done in completions), strict=True)
+    energies = [done.energy_of for done in completions]
+    rows = np.c_[gaps, np.full(len(gaps), number)]
+    return Ensembles(rows, curves[0], curves[0], curves[1:], members, weights, energies, features)
 
 
 def _crowding(lead: Lead, gaps: Spans) -> Array:
@@ -179,22 +137,3 @@ def _crowding(lead: Lead, gaps: Spans) -> Array:
     crowd = round(CROWD_S * lead.model_fs)
     unusable = samples_in(lead.unusable, gaps[:, 0] - crowd, gaps[:, 1] + crowd)
     return (unusable - lengths_of(gaps)) / (2 * crowd)
-
-
-class FillsByPlace:
-    """Fills in the lead's unit, by their first sample."""
-
-    def __init__(self, fills: dict[int, Array]) -> None:
-        self.fills, self.starts = fills, np.array(sorted(fills), dtype=np.int64)
-
-    def within(self, first: int, last: int) -> Iterator[tuple[slice, Array]]:
-        """Those that lie wholly in a stretch, each with its place in it."""
-        low, high = np.searchsorted(self.starts, [first, last])
-        for start in self.starts[low:high].tolist():
-            if start + len(fill := self.fills[start]) <= last:
-                yield slice(start - first, start - first + len(fill)), fill
-
-
-def _on_scale(known: FillsByPlace, scaled: Scaled) -> Iterator[tuple[int, Array]]:
-    for part, fill in known.within(scaled.offset, scaled.offset + len(scaled.values)):
-        yield part.start, (fill - scaled.level[part]) / scaled.gain[part]

@@ -9,7 +9,7 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Indices, Mask, Signal, Spans
 from reservoir_ebm.core.gaps import Fill
-from reservoir_ebm.core.running import median, running_median
+from reservoir_ebm.core.running import median
 from reservoir_ebm.core.spans import (
     NO_SPANS,
     as_spans,
@@ -23,8 +23,8 @@ from reservoir_ebm.core.spans import (
 )
 from reservoir_ebm.imputation.strays import find_strays
 from reservoir_ebm.signals.ecg.kind import ECG
-from reservoir_ebm.signals.envelopes import BLOCK_S, BLOCKS_AROUND
 from reservoir_ebm.signals.kind import Kind
+from reservoir_ebm.signals.scaling import BLOCK_S, BLOCKS_AROUND, blocks_of, ranges_of, usual_at
 
 SURVEYED_BLOCKS = 256
 FURTHEST = 1e3  # QRS heights: a head sees no larger value, so that its powers stay finite
@@ -46,7 +46,8 @@ class Lead:
     """A view of one column of a recording. A fill copies only the parts that it needs.
 
     `withheld` samples are there, but may not inform a fill. Nor may strays. The recent part of a
-    stream begins at sample `origin`, and has a `memo` for the head.
+    stream begins at sample `origin`, and has a `memo` for the head. Its heart, if it shows one, is
+    `speed` times as fast as a human's.
     """
 
     signal: Signal
@@ -55,11 +56,12 @@ class Lead:
     kind: Kind = ECG
     origin: int = 0
     memo: dict[str, Any] | None = None
+    speed: float = 1.0
 
     @property
     def model_fs(self) -> float:
         """The rate at which a head is told that it runs."""
-        return self.fs * self.kind.slowness
+        return self.fs * self.kind.slowness / self.speed
 
     @cached_property
     def missing(self) -> Spans:
@@ -127,25 +129,23 @@ class Lead:
         level, height, sign = self._survey
         return level, sign * height
 
-    def scaled(self, first: int, last: int) -> Scaled:
-        """Samples `first` to `last`, upright and scaled by the QRS height around each of them.
+    def scale(self, places: Indices) -> tuple[Array, Array]:
+        """The level and the gain at some samples, from the blocks around each.
 
-        The statistics come from blocks at fixed places, so they do not depend on the cut.
+        Blocks lie at fixed places, so the scale does not depend on how a recording is cut.
         """
-        first, last, size = max(first, 0), min(last, len(self.signal)), self._block
-        low = max(first // size - BLOCKS_AROUND - 1, 0)
-        high = min(last // size + BLOCKS_AROUND + 2, self._blocks)
+        low = max(int(places.min()) // self._block - BLOCKS_AROUND - 1, 0)
+        high = min(int(places.max()) // self._block + BLOCKS_AROUND + 2, self._blocks)
         whole = high - low == self._blocks
-        middle, height, _ = self._all_statistics if whole else self._statistics(low, high)
-        usual_level, usual_height, sign = self._survey
-        knots = running_median(np.array([middle, height]).T, BLOCKS_AROUND).T
-        knots = np.where(np.isnan(knots), [[usual_level], [usual_height]], knots) * [[1], [sign]]
-        knots = knots.take(np.arange(-1, high - low + 1), 1, mode="clip")[..., None]
-        lines = knots[:, :-1] + (knots[:, 1:] - knots[:, :-1]) * (
-            (np.arange(size) + size % 2 / 2) / size
-        )
-        begin = first - low * size + size // 2
-        level, gain = lines.reshape(2, -1)[:, begin : begin + last - first]
+        levels, heights, _ = self._all_statistics if whole else self._statistics(low, high)
+        (level, height, sign), places = self._survey, places - low * self._block
+        gain = sign * usual_at(heights, self._block, places, height)
+        return usual_at(levels, self._block, places, level), gain
+
+    def scaled(self, first: int, last: int) -> Scaled:
+        """Samples `first` to `last`, upright and over the QRS height around each of them."""
+        first, last = max(first, 0), min(last, len(self.signal))
+        level, gain = self.scale(np.arange(first, last))
         values = (self.usable(slice(first, last)) - level) / gain
         return Scaled(values.clip(-FURTHEST, FURTHEST, values), level, gain, first)
 
@@ -178,19 +178,13 @@ class Lead:
 
     def _statistics(self, low: int, high: int) -> Array:
         """(3, blocks): mean, range and lopsidedness; NaN where a block has too little to tell."""
-        blocks = np.full((high - low, self._block), np.nan)
         samples = self.usable(slice(low * self._block, high * self._block))
-        blocks.ravel()[: len(samples)] = samples
-        usable = ~np.isnan(blocks)
-        count = usable.sum(1)
-        top, bottom = np.fmax.reduce(blocks, 1), np.fmin.reduce(blocks, 1)
-        middle = blocks.sum(1, where=usable) / np.maximum(count, 1)
-        rising = self.kind.beats and self.kind.beats.rising  # a pulse rises faster than it falls
-        lean = np.nansum(np.diff(blocks) ** 3, 1) if rising else top + bottom - 2 * middle
-        statistics = np.array([middle, top - bottom, lean])
-        statistics[:, count < self._block / 4] = np.nan
-        statistics[1, top == bottom] = np.nan
-        return statistics
+        blocks = blocks_of(samples.astype(np.float64), self._block)
+        usable, ranges = ~np.isnan(blocks), ranges_of(blocks)
+        means = blocks.sum(1, where=usable) / np.where(usable.any(1), usable.sum(1), np.nan)
+        if self.kind.is_pulse:  # which rises faster than it falls
+            return np.array([means, ranges, np.nansum(np.diff(blocks) ** 3, 1)])
+        return np.array([means, ranges, 2 * (np.fmax.reduce(blocks, 1) - means) - ranges])
 
     @cached_property
     def _present_but_unusable(self) -> Spans:

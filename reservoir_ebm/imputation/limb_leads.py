@@ -7,12 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Spans
-from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, Verdict, longest_gap
-from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.core.gaps import Fill, Gap, Verdict
 from reservoir_ebm.core.spans import as_spans, chunks, union, without
-from reservoir_ebm.imputation.beatwise.witness import Witness
 from reservoir_ebm.imputation.lead import Lead
-from reservoir_ebm.signals.ecg.kind import QRS
 from reservoir_ebm.signals.ecg.limbs import limb_lead
 from reservoir_ebm.signals.units import VOLTS
 
@@ -22,7 +19,7 @@ CONTRADICTION = 0.15  # the root mean square of an identity's error, over that o
 UNCHECKED_ERROR = 0.1  # of the sources' standard deviation, where nothing can check the identity
 PIECE_S, FLANK_S = 2.0, 0.5  # each piece of a fill has its own error, judged with its flanks
 MAX_SLIP_S, ALIKE = 0.05, 0.8  # a slip counts if it makes the leads this alike to usual
-AROUND_S, ALIVE_SHARE = 10.0, 0.98
+AROUND_S, KEPT_SHARE = 10.0, 0.98
 
 
 @dataclass(frozen=True)
@@ -43,8 +40,8 @@ def derive(
     """Fills for the `wanted` samples at which two other limb leads were measured.
 
     There are none if the measured samples contradict an identity, as when leads are misnamed or
-    have each their own gain. A fill is reliable if they confirm one, and its sources are alive
-    and keep to it there.
+    have each their own gain. A fill is reliable if they confirm one, and its sources keep to it
+    there. A lead is no source where it is damaged.
     """
     axes = {
         lead: np.divide(axis, VOLTS.get(unit, 1.0))
@@ -61,7 +58,7 @@ def derive(
     for identity in identities:
         lost = union(*(leads[source].unusable for source in identity.sources))
         spans = without(left[identity.lead], lost).tolist()
-        own = [fill for span in spans if (fill := _derived(identity, leads, checked, *span))]
+        own = [_derived(identity, leads, checked, *span) for span in spans]
         left[identity.lead] = without(
             left[identity.lead], as_spans((f.gap.start, f.gap.stop) for f in own)
         )
@@ -96,14 +93,10 @@ def _identities(
 
 def _derived(
     identity: _Identity, leads: Sequence[Lead], checked: Sequence[_Identity], start: int, stop: int
-) -> Fill | None:
-    """None for a short gap in which a source looks dead, since the model can do better."""
+) -> Fill:
     sources, fs = [leads[source] for source in identity.sources], leads[0].fs
-    alive = all(_alive(source, start, stop) for source in sources)
-    if not alive and stop - start <= longest_gap(MAX_GAP_S, fs):
-        return None
     values = identity.gains @ [source.signal[start:stop] for source in sources] + identity.offset
-    sure = alive and bool(checked)
+    sure = bool(checked)
     like = [identity] if len(identity.errors) else checked
     shares = (
         np.concatenate([np.abs(each.errors) / each.size for each in like])
@@ -115,7 +108,7 @@ def _derived(
     for piece in chunks(stop, start=start, size=round(PIECE_S * fs)) if sure else ():
         here = slice(piece.start - start, piece.stop - start)
         errors[here] = max(error, _error_near(identity, leads, checked, piece))
-    sure = sure and bool(np.mean(errors <= CONTRADICTION * identity.size) >= ALIVE_SHARE)
+    sure = sure and bool(np.mean(errors <= CONTRADICTION * identity.size) >= KEPT_SHARE)
     half_widths = np.where(errors > error, np.maximum(2 * errors, half_width), half_width)
     verdict: Verdict = "reliable" if sure else "uncertain"
     gap = Gap(identity.lead, start, stop, 0.0, float(errors.mean()), verdict)
@@ -167,16 +160,3 @@ def _noise_and_slip(identity: _Identity, leads: Sequence[Lead], piece: slice) ->
     return float(
         noise + np.abs(moved - np.pad(moved, ((0, 0), (slip, 0)))[:, : moved.shape[1]]).mean()
     )
-
-
-def _alive(lead: Lead, start: int, stop: int) -> bool:
-    """Whether the lead is a witness through nearly all of a span."""
-    around, trusted, (level, gain) = round(AROUND_S * lead.fs), 0, lead.usual
-    for part in chunks(stop, start=start):
-        first = max(part.start - around, 0)
-        own = (lead.usable(slice(first, part.stop + around)) - level) / gain
-        values, known = interpolate_linear(own).astype(np.float32), ~np.isnan(own)
-        envelope = QRS.relative_envelope(values, known, lead.fs, first)
-        witness = Witness.of(values, known, envelope, QRS, lead.fs)
-        trusted += int(witness.trusted[part.start - first : part.stop - first].sum())
-    return trusted >= ALIVE_SHARE * (stop - start)

@@ -1,34 +1,43 @@
 """A model: a fixed reservoir, a trained head, and what is fitted to its fills after training."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reservoir_ebm.core.gaps import Fill
+from reservoir_ebm.core.arrays import Array, Mask
+from reservoir_ebm.core.gaps import Fill, Gap, Verdict, insert_fills
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads import Head
-from reservoir_ebm.imputation.calibration.blend import Blend
+from reservoir_ebm.heads.energy import Mixture
 from reservoir_ebm.imputation.calibration.clipping import Peaks
-from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
-from reservoir_ebm.imputation.calibration.migrations import from_format_1
+from reservoir_ebm.imputation.calibration.features import RawFills
+from reservoir_ebm.imputation.calibration.migrations import from_earlier_formats
 from reservoir_ebm.imputation.calibration.verdicts import Calibration
+from reservoir_ebm.imputation.energy import Landscape, with_energies
+from reservoir_ebm.imputation.engine import Engine, Piece
+from reservoir_ebm.imputation.excerpt import scale_of
+from reservoir_ebm.imputation.request import Request
 from reservoir_ebm.reservoirs import Reservoir
+
+SHOWN_WEIGHT = 0.4  # of the fill that is shown, beside members whose weights sum to 1
+UNREADABLE = 0.5  # of the signal on one side of a gap, from which its fill is never reliable
+VERDICTS: tuple[Verdict, Verdict] = "uncertain", "reliable"
 
 
 class Model(nn.Module):
     """Everything that a checkpoint holds.
 
-    `alone` and `guided` calibrate fills that were made without and with the help of other leads.
+    `alone` and `guided` calibrate the fills of gaps in which nothing was seen, and the rest.
     """
 
     def __init__(self, reservoir: Reservoir, head: Head) -> None:
         super().__init__()
         self.reservoir, self.head = reservoir, head
-        self.blend, self.peaks = Blend(), Peaks()
-        self.alone, self.guided = Calibration(), Calibration()
-        self.register_load_state_dict_pre_hook(from_format_1)
+        self.alone, self.guided, self.peaks = Calibration(), Calibration(), Peaks()
+        self.register_load_state_dict_pre_hook(from_earlier_formats)
 
     def forward(self, signals: Tensor, fs: float | None = None, **options: Any) -> Tensor:
         """Fill the NaN in `(batch, samples)` or `(batch, samples, leads)`, as `impute` does.
@@ -44,14 +53,15 @@ class Model(nn.Module):
             )
         if torch.compiler.is_dynamo_compiling():
             return cast(Tensor, torch.compiler.disable(self.forward)(signals, fs, **options))
-        from reservoir_ebm.imputation.imputer import Imputer  # which is built on this class
-
         if not isinstance(signals, Tensor) or signals.ndim not in (2, 3):
             raise InputError("give a tensor of shape (batch, samples) or (batch, samples, leads)")
-        imputer, filled = Imputer(self), signals.detach().to("cpu", torch.float64, copy=True)
+        filled = signals.detach().to("cpu", torch.float64, copy=True)
         with torch.autocast(signals.device.type, enabled=False):
             for signal in filled.numpy():
-                signal[:] = imputer.impute(signal, fs, **options).signal
+                request = Request.of(signal, fs, **options)
+                pieces = self.engine(request).run(request.wanted, self.calibrated)
+                fills = request.answered([gap.fill for piece in pieces for gap in piece])
+                signal[:] = insert_fills(signal, ((fill.gap, fill.values) for fill in fills))
         return torch.where(signals.isnan(), filled.to(signals), signals)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
@@ -63,11 +73,65 @@ class Model(nn.Module):
 
         return cast(Self, super()._apply(moved, recurse))
 
-    def fills(self, evidence: Sequence[Evidence]) -> list[Fill]:
-        """Blend each gap's evidence, and give it an interval, an energy and a verdict."""
-        fills: dict[int, Fill] = {}
-        for batch in Batch.all_of(evidence):
-            may_trust = self.guided.fitted or not batch.first.guided
-            calibration = self.guided if batch.first.guided and may_trust else self.alone
-            fills.update(zip(batch.places, calibration(self.blend(batch), may_trust), strict=True))
-        return [fills[at] for at in range(len(evidence))]
+    def engine(self, request: Request, **settings: Any) -> Engine:
+        limit = request.options.max_gap_s
+        return Engine(
+            self.reservoir,
+            self.head,
+            request.leads,
+            request.finder,
+            limit,
+            request.clips_in,
+            **settings,
+        )
+
+    def calibrated(self, piece: Piece) -> list[Landscape]:
+        """Each gap's fill in its lead's unit, with its interval, energy and verdict."""
+        ensembles, rows = piece.ensembles, piece.ensembles.rows
+        raw, (level, gain) = RawFills(ensembles, piece.leads), scale_of(piece.leads, ensembles.gaps)
+        scores, reliable = self._scores(raw)
+        (relative, bulge), shape = raw.terms(), rows.spread(scores[:, 2:].T)
+        below, above = raw.widths * np.exp(shape[0] + shape[1] * relative + shape[2] * bulge)
+        lower = np.minimum(ensembles.estimate - below, ensembles.whole)
+        upper = np.maximum(ensembles.estimate + above, ensembles.whole)
+        curves = level + gain * np.array([ensembles.whole, lower, upper, ensembles.estimate])
+        curves[1:3] = np.minimum(*curves[1:3]), np.maximum(*curves[1:3])
+        errors = np.exp(scores[:, 0]) * raw.errors * rows.means(np.abs(gain))
+
+        made = []
+        for row, ((start, stop, lead), (values, *rest), own_level, own_gain) in enumerate(
+            zip(ensembles.gaps.tolist(), *map(rows.split, (curves, level, gain)), strict=True)
+        ):
+            gap = Gap(lead, start, stop, np.nan, float(errors[row]), VERDICTS[int(reliable[row])])
+            fill, members, weights = (
+                Fill(gap, values, *rest),
+                ensembles.members[row],
+                ensembles.weights[row],
+            )
+            if clips := piece.clips_in(gap):
+                fill = self.peaks(fill, clips)
+                members = members + (fill.values - values) / own_gain
+            shown = np.vstack([(fill.values - own_level) / own_gain, members], dtype=np.float32)
+            mixture = Mixture(
+                self.head.residual,
+                shown,
+                np.append(SHOWN_WEIGHT, weights),
+                piece.leads[lead].model_fs,
+            )
+            made.append(
+                Landscape(fill, ensembles.energies[row] or mixture, own_level, own_gain, mixture)
+            )
+        return with_energies(made)
+
+    def _scores(self, raw: RawFills) -> tuple[Array, Mask]:
+        """Those of `Calibration`, and which fills are reliable.
+
+        Validation data hold only signal of the right kind, so they vouch for nothing else.
+        """
+        features, guided = raw.features(), raw.guided & self.guided.fitted
+        scores = self.alone.scores(features)
+        reliable = self.alone.reliable(scores, raw.kinds) & ~raw.guided
+        if guided.any():
+            scores[guided] = self.guided.scores(features[guided])
+            reliable[guided] = self.guided.reliable(scores[guided], raw.kinds[guided])
+        return scores, reliable & (raw.ensembles.feature("unreadable beside") < UNREADABLE)

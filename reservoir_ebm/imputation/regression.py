@@ -5,22 +5,26 @@ leaves beside the gap is carried into it by kriging. This fills an EEG, which ha
 foretells how the baseline of a pulse wave sways with breathing.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
-from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Signal
+from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Signal, Spans
+from reservoir_ebm.core.ridge import solve_ridge
 from reservoir_ebm.core.running import box_means
 from reservoir_ebm.heads.strip import MEASURED
-from reservoir_ebm.imputation.beatwise.excerpt import Excerpt
-from reservoir_ebm.imputation.beatwise.fill import Z_95, BeatFill
-from reservoir_ebm.imputation.beatwise.signs import Signs
+from reservoir_ebm.imputation.ensembles import Z_95, Ensembles, smooth_noise
+from reservoir_ebm.imputation.excerpt import Excerpt
 
 FIT_FS, SLOW_FS = 100.0, 5.0
 LEAST_ROWS = 100
 ALIVE = (0.15, 8.0)  # a channel's roughness in the gap, over its usual, for it to be believed
 LEAST_EXPLAINED = 0.3
 MOST_CHANNELS = 32
+LACKING, SWAY_SHARE = 0.15, 0.7  # of a cycle that may be missing; of the sway that is added
+WIGGLE_S = 0.05  # in which a member's own error turns
 DRIFT_S = 7.5  # on each side; what is slower says nothing of another channel's sway
 
 
@@ -42,63 +46,55 @@ WAVES = _Design(
 SWAY = _Design(90, 60, np.linspace(-1.2, 1.6, 8), 0.02, np.arange(0, 8, 0.2), 12, 1e-2)
 
 
-def regress(excerpt: Excerpt, lead: int, start: int, stop: int) -> BeatFill | None:
-    """None if the channels that are measured and alive through the gap say little of this one."""
-    values, measured = excerpt.values, excerpt.source == MEASURED
-    found = _predict(values, values, measured, lead, slice(start, stop), excerpt.fs, WAVES)
-    if found is None or found[2] < LEAST_EXPLAINED:
-        return None
-    fill, deviation, explained = found
-    signs, width = Signs(guided=1.0, akin=1.0, cost=1 - explained), Z_95 * deviation
-    return BeatFill(fill, fill, width, width, deviation, np.empty((0, len(fill))), signs)
+def regressed(
+    excerpt: Excerpt, gaps: Sequence[Spans], members: int, seed: int
+) -> Iterator[Ensembles]:
+    """Of each lead's gaps, those of which the channels that are alive through them say enough."""
+    values, measured, fs = excerpt.values, excerpt.source == MEASURED, excerpt.leads[0].fs
+    for row, number in enumerate(excerpt.numbers):
+        for start, stop in (gaps[number] - excerpt.offsets[row]).tolist():
+            found = _predict(values, values, measured, row, slice(start, stop), fs, WAVES)
+            if found and found[2] >= LEAST_EXPLAINED:
+                fill, deviation, explained = found
+                places = (excerpt.offsets[row] + np.arange(start, stop)) / (WIGGLE_S * fs)
+                alternatives = fill + deviation * smooth_noise(places + number * fs, members, seed)
+                curves = np.array([fill, fill, Z_95 * deviation, Z_95 * deviation])
+                features = {"has copies": np.ones(1), "cost": np.log([1.003 - explained])}
+                yield excerpt.ensembles(
+                    np.array([[start, stop, row]]), curves, alternatives, features
+                )
 
 
-@dataclass(frozen=True)
-class Sway:
-    """The channels' means over a heart cycle of `2 half + 1` samples, at every `step`-th."""
-
-    excerpt: Excerpt
-    means: Array32
-    changes: Array32  # the same, less their drift
-    measured: Mask
-    half: int
-    step: int
-
-    @classmethod
-    def of(cls, excerpt: Excerpt, cycle: float) -> "Sway":
-        half, step = round(cycle / 2), max(1, round(excerpt.fs / SLOW_FS))
-        lacking = (excerpt.source != MEASURED).astype(np.float32)
-        means, lacks = (
-            np.stack([box_means(row, half)[::step] for row in rows])
-            for rows in (excerpt.values, lacking)
-        )
-        drift = np.stack([box_means(row, round(DRIFT_S * excerpt.fs / step)) for row in means])
-        return cls(excerpt, means, means - drift, lacks < 0.15, half, step)
-
-    def added_to(self, fill: BeatFill, lead: int, start: int) -> BeatFill:
-        """With what it would add to the fill's own baseline, which is nothing at the edges."""
-        size, half, step = len(fill.whole), self.half, self.step
-        first, last = (
-            max(start - 2 * half, 0),
-            min(start + size + 2 * half, self.excerpt.values.shape[1]),
-        )
-        gap = slice(
-            max(start - half, 0) // step,
-            min((start + size + half) // step + 1, self.means.shape[1]),
-        )
-        found = _predict(
-            self.means, self.changes, self.measured, lead, gap, self.excerpt.fs / step, SWAY
-        )
-        if found is None:
-            return fill
-        own, inside = (
-            self.excerpt.values[lead, first:last].copy(),
-            slice(start - first, start - first + size),
-        )
-        own[inside], along = fill.blurred, np.arange(size)
-        wanted = np.interp(start + along, np.r_[gap] * step, found[0])
-        taper = np.minimum((np.minimum(along, along[::-1]) + 1) / half, 1)
-        return replace(fill, sway=(wanted - box_means(own, half)[inside]) * taper)
+def with_sway(copies: Ensembles, excerpt: Excerpt, cycle: float) -> Ensembles:
+    """Fills of pulse waves, whose mean over each heart cycle follows the other channels' means."""
+    half, fs = round(cycle / 2), excerpt.leads[0].fs
+    step, size = max(1, round(fs / SLOW_FS)), excerpt.values.shape[1]
+    lacking = (excerpt.source != MEASURED).astype(np.float32)
+    means, lacks = (box_means(rows, half)[:, ::step].copy() for rows in (excerpt.values, lacking))
+    changes, sways = means - box_means(means, round(DRIFT_S * fs / step)), []
+    gaps = copies.gaps - excerpt.offsets[0] * np.array([1, 1, 0])
+    for (start, stop, lead), estimate in zip(
+        gaps.tolist(), copies.rows.split(copies.estimate), strict=True
+    ):
+        gap = slice(max(start - half, 0) // step, min((stop + half) // step + 1, means.shape[1]))
+        sways.append(np.zeros(stop - start))
+        if stop - start > half and (
+            found := _predict(means, changes, lacks < LACKING, lead, gap, fs / step, SWAY)
+        ):
+            first, along = max(start - half, 0), np.arange(stop - start)
+            level, gain = excerpt.leads[lead].scale(excerpt.offsets[0] + start + along)
+            usual_level, usual_gain = excerpt.leads[lead].usual
+            own = excerpt.values[lead, first : min(stop + half, size)].copy()
+            own[start - first : stop - first] = (level + gain * estimate - usual_level) / usual_gain
+            wanted = np.interp(start + along, np.r_[gap] * step, found[0])
+            taper = np.minimum((np.minimum(along, along[::-1]) + 1) / half, 1)
+            apart = wanted - box_means(own, half)[start - first : stop - first]
+            sways[-1] = SWAY_SHARE * apart * taper * usual_gain / gain
+    members = [own + sway for own, sway in zip(copies.members, sways, strict=True)]
+    total = np.concatenate(sways)
+    return replace(
+        copies, whole=copies.whole + total, estimate=copies.estimate + total, members=members
+    )
 
 
 def _predict(
@@ -152,7 +148,7 @@ def _ridge(rows: Signal, target: Signal, weights: Array, ridge: float) -> tuple[
     shares = weights / weights.sum()
     rows, target = rows - (rows @ shares)[:, None], target - shares @ target
     gram, cross = (rows * shares) @ rows.T, rows @ (shares * target)
-    gains = np.linalg.solve(gram + np.diag(ridge * gram.diagonal() + 1e-12), cross)
+    gains = _solved(gram, cross[:, None], ridge * gram.diagonal())[:, 0]
     return gains.astype(np.float64), min(float(gains @ cross / (shares @ target**2 + 1e-12)), 1.0)
 
 
@@ -171,9 +167,13 @@ def _kriged(
         covariance.take(np.abs(beside[:, None] - places), mode="clip")
         for places in (beside, np.r_[gap])
     )
-    solved = np.linalg.solve(
-        gram + (design.noise * covariance[0] + 1e-12) * np.eye(len(gram)), cross
-    )
+    solved = _solved(gram, cross, design.noise * covariance[:1])
     return residual[beside] @ solved, np.sqrt(
         np.maximum(covariance[0] - (solved * cross).sum(0), 0)
     )
+
+
+def _solved(gram: Signal, cross: Signal, ridge: Signal) -> Array:
+    return solve_ridge(
+        *(torch.from_numpy(part).double() for part in (gram, cross, ridge + 1e-12))
+    ).numpy()

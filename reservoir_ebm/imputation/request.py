@@ -3,17 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from reservoir_ebm.beats.damage import Found
+from reservoir_ebm.beats.detection import Reader
+from reservoir_ebm.beats.finder import BeatFinder
 from reservoir_ebm.core.arrays import Mask, Signal, Spans
-from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, longest_gap
-from reservoir_ebm.core.spans import NO_SPANS, as_spans, find_spans, overlapping, union, without
-from reservoir_ebm.damage.finder import Channel, Damage, Found, find_damage
+from reservoir_ebm.core.findings import Damage
+from reservoir_ebm.core.gaps import Fill, Gap, longest_gap
+from reservoir_ebm.core.spans import (
+    NO_SPANS,
+    as_spans,
+    each_overlapping,
+    find_spans,
+    lengths_of,
+    overlapping,
+    union,
+    without,
+)
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.calibration.clipping import Clip
-from reservoir_ebm.imputation.checks import checked_limit, checked_rate, checked_signal
+from reservoir_ebm.imputation.checks import (
+    checked_limit,
+    checked_marks,
+    checked_rate,
+    checked_signal,
+)
 from reservoir_ebm.imputation.guides import guides_of
 from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.imputation.limb_leads import derive
@@ -21,6 +39,20 @@ from reservoir_ebm.recordings import Recording
 from reservoir_ebm.signals.kinds import kinds_named
 
 SUSPECT, ARTEFACTS = ("flat", "clipped"), ("lead_off", "artefact")
+PEAK_S = 0.3  # a shorter time on a rail is the top of a wave, which still times its beat
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Those of `impute`, and of all that works as it does."""
+
+    kinds: str | Sequence[str] | None = None  # of each column; by default all are `ecg`
+    max_gap_s: float | None = None  # by default 5 s, and any length in which the beats were seen
+    fill_suspect: bool = False  # also replace a recording's flat and clipped stretches
+    fill_artefacts: bool = False  # and its `lead_off` and `artefact`
+    marked: Sequence[tuple[float, float]] = ()  # and these stretches, in seconds
+    untrusted: Mask | None = None  # samples that must not inform a fill, in the signal's shape
+    only_reliable: bool = False  # leave a gap open, and damage as it is, unless its fill is that
 
 
 @dataclass(frozen=True)
@@ -34,8 +66,9 @@ class Request:
 
     signal: Signal
     fs: float
-    max_gap_s: float | None
+    options: Options
     leads: list[Lead]
+    finder: BeatFinder
     wanted: list[Spans]
     suspects: list[Spans]
     clips: list[list[Clip]]
@@ -43,53 +76,57 @@ class Request:
     damage: list[Damage] | None = None
 
     @classmethod
-    def of(
-        cls,
-        given: Recording | ArrayLike,
-        fs: float | None,
-        max_gap_s: float | None = None,
-        fill_suspect: bool = False,
-        untrusted: Mask | None = None,
-        kinds: str | Sequence[str] | None = None,
-        fill_artefacts: bool = False,
-        marked: Sequence[tuple[float, float]] = (),
-    ) -> "Request":
-        is_recording = isinstance(given, Recording)
-        if isinstance(given, Recording) and fs not in (None, given.fs):
-            raise InputError(f"the recording is at {given.fs:g} Hz; leave out fs")
-        if fill_suspect and not is_recording:
+    def of(cls, given: Recording | ArrayLike, fs: float | None, **settings: Any) -> "Request":
+        """`settings` are `Options`."""
+        options, recording = Options(**settings), given if isinstance(given, Recording) else None
+        if recording and fs not in (None, recording.fs):
+            raise InputError(f"the recording is at {recording.fs:g} Hz; leave out fs")
+        if options.fill_suspect and not recording:
             raise InputError("fill_suspect needs a recording; give Recording(signal, fs)")
         signal = checked_signal(given.signal if isinstance(given, Recording) else given)
         columns = signal.reshape(len(signal), -1).T
-        if isinstance(given, Recording):
-            fs, kinds = given.fs, given.kinds if kinds is None else kinds
-        known = kinds_named(kinds, len(columns))
-        fs = checked_rate(fs, known)
-        withheld = [NO_SPANS] * len(columns) if untrusted is None else _spans(untrusted, signal)
-        leads = [
-            Lead(column, fs, own, kind)
-            for column, own, kind in zip(columns, withheld, known, strict=True)
-        ]
-        missing, none = [lead.missing for lead in leads], [NO_SPANS] * len(leads)
-        request = cls(
-            signal, fs, checked_limit(max_gap_s), leads, missing, none, [[] for _ in leads]
+        names = recording.kinds if recording and options.kinds is None else options.kinds
+        kinds = kinds_named(names, len(columns))
+        fs = checked_rate(recording.fs if recording else fs, kinds)
+        none = [NO_SPANS] * len(columns)
+        withheld = none if options.untrusted is None else _spans(options.untrusted, signal)
+        leads = list(map(Lead, columns, [fs] * len(columns), withheld, kinds))
+        finder = finder_of(leads, checked_limit(options.max_gap_s))
+        missing = [lead.missing for lead in leads]
+        request = cls(signal, fs, options, leads, finder, missing, none, [[] for _ in leads])
+        marks = checked_marks(options.marked, fs, len(signal))
+        return (
+            request._for(recording, marks)
+            if recording or options.fill_artefacts or len(marks)
+            else request
         )
-        marks = _marks(marked, fs, len(signal))
-        if not isinstance(given, Recording):
-            if not fill_artefacts and not len(marks):
-                return request
-            given = Recording(signal, fs, kinds=tuple(kind.name for kind in known))
-        replaced = {"marked", *(SUSPECT * bool(fill_suspect)), *(ARTEFACTS * bool(fill_artefacts))}
-        return request._for(given, replaced, marks)
 
-    def on(self, filled: Signal) -> "Request":
-        """The same request, on its own result and not on an array that its caller may change."""
-        columns = filled.reshape(len(filled), -1).T
-        leads = [
-            replace(lead, signal=column, withheld=union(lead.missing, lead.withheld))
-            for column, lead in zip(columns, self.leads, strict=False)
+    def with_damage(self) -> "Request":
+        """The same, with the damage of an array found as if it were a recording."""
+        return self._for(None, NO_SPANS) if self.damage is None else self
+
+    def on(self, copy: Signal) -> "Request":
+        """The same request on a copy of its signal, which its caller may have changed since."""
+        columns = copy.reshape(len(copy), -1).T
+        leads, readers = list(self.leads), dict(self.finder.leads)
+        for number, column in enumerate(columns):
+            if np.may_share_memory(leads[number].signal, self.signal):
+                leads[number] = replace(leads[number], signal=column)
+            if number in readers:
+                readers[number] = replace(readers[number], signal=column)
+        return replace(self, signal=copy, leads=leads, finder=replace(self.finder, leads=readers))
+
+    def answered(self, fills: Sequence[Fill]) -> list[Fill]:
+        """One for each gap, and for each damaged stretch that is replaced, by lead and then time."""
+        by_lead: list[list[Fill]] = [[] for _ in self.leads]
+        for fill in sorted([*fills, *self.derived], key=lambda fill: fill.gap.start):
+            if fill.gap.verdict == "reliable" or not self.options.only_reliable:
+                by_lead[fill.gap.lead].append(fill)
+        return [
+            fill
+            for lead, (own, wanted) in enumerate(zip(by_lead, self._asked_for, strict=True))
+            for fill in fills_in(lead, wanted, own, without(wanted, self.suspects[lead]))
         ]
-        return replace(self, signal=filled, leads=leads + self.leads[len(leads) :])
 
     def clips_in(self, gap: Gap) -> list[Clip]:
         if not self.clips[gap.lead]:
@@ -101,91 +138,117 @@ class Request:
     def _clipped(self) -> list[Spans]:
         return [as_spans((clip.start, clip.stop) for clip in own) for own in self.clips]
 
-    def _for(self, recording: Recording, replaced: set[str], marked: Spans) -> "Request":
+    @property
+    def _asked_for(self) -> list[Spans]:
+        derived = [(fill.gap.start, fill.gap.stop, fill.gap.lead) for fill in self.derived]
+        rows = np.array(derived, np.int64).reshape(-1, 3)
+        return [union(own, rows[rows[:, 2] == lead, :2]) for lead, own in enumerate(self.wanted)]
+
+    def _for(self, recording: Recording | None, marks: Spans) -> "Request":
         """With what a recording knows: its earlier fills, its damage, and its leads' names."""
-        guides = guides_of(recording, self.leads)
-        longest = self._longest(len(self.leads) + len(guides))
+        options, count = self.options, len(self.leads)
+        recording = recording or Recording(
+            self.signal, self.fs, kinds=tuple(lead.kind.name for lead in self.leads)
+        )
         earlier = _spans(recording.filled, recording.signal)
-        channels = [
-            Channel(lead.signal, lead.kind, recording.suspect_spans(index), earlier[index])
-            for index, lead in enumerate(self.leads)
+        leads = [_less(lead, filled) for lead, filled in zip(self.leads, earlier, strict=True)]
+        leads += guides_of(recording, self.leads)
+        suspects = [
+            recording.suspect_spans(lead) if lead < count else [] for lead in range(len(leads))
         ]
-        channels += [Channel(each.signal, each.kind, [], each.withheld) for each in guides]
-        damage = find_damage(channels, self.fs)
-        for index, guide in enumerate(guides):
-            spans = as_spans(each[:2] for each in damage[len(self.leads) + index])
-            guides[index] = replace(guide, withheld=union(guide.withheld, spans, marked))
-        leads, wanted, suspects, clips = [], [], [], []
-        for index, lead in enumerate(self.leads):
-            found = damage[index] = _with_marks(damage[index], marked, lead.missing)
-            suspects.append(as_spans(each[:2] for each in found))
+        held = [
+            as_spans(
+                span[:2]
+                for span in own
+                if span[2] != "clipped" or span[1] - span[0] >= PEAK_S * self.fs
+            )
+            for own in suspects
+        ]
+        finder = finder_of(
+            [_less(lead, own, marks) for lead, own in zip(leads, held, strict=True)],
+            options.max_gap_s,
+        )
+        damage = [
+            _with_marks(found, marks, lead.missing)
+            for found, lead in zip(finder.damage(suspects), leads, strict=True)
+        ]
+        damaged = [as_spans(span[:2] for span in own) for own in damage]
+        leads = list(map(_less, leads, damaged))
+
+        causes = {
+            "marked",
+            *(SUSPECT * bool(options.fill_suspect)),
+            *(ARTEFACTS * bool(options.fill_artefacts)),
+        }
+        longest = np.inf if options.max_gap_s is None else longest_gap(options.max_gap_s, self.fs)
+        wanted, clips = [NO_SPANS] * len(leads), []
+        for number, lead in enumerate(leads[:count]):
             opened = [
-                each for each in found if each[2] in replaced and each[1] - each[0] <= longest
+                span
+                for span in damage[number]
+                if span[2] in causes and span[1] - span[0] <= longest
             ]
-            leads.append(replace(lead, withheld=union(lead.withheld, earlier[index], suspects[-1])))
-            wanted.append(
-                union(without(lead.missing, suspects[-1]), as_spans(each[:2] for each in opened))
+            wanted[number] = union(
+                without(lead.missing, damaged[number]), as_spans(span[:2] for span in opened)
             )
-            bounds = (Clip.of(leads[-1], a, b) for a, b, cause in opened if cause == "clipped")
+            bounds = (
+                Clip.of(lead, start, stop) for start, stop, cause in opened if cause == "clipped"
+            )
             clips.append([clip for clip in bounds if clip])
-        allowed = [own[np.diff(own)[:, 0] <= longest] for own in wanted]
-        derived = derive(leads, recording.leads, recording.units, allowed)
-        for index in {fill.gap.lead for fill in derived}:
-            own = [fill for fill in derived if fill.gap.lead == index]
-            leads[index] = leads[index].with_values(
-                [each for each in own if each.gap.verdict == "reliable"]
+        allowed = [own[lengths_of(own) <= longest] for own in wanted[:count]]
+        derived = derive(leads[:count], recording.leads, recording.units, allowed)
+        for number in {fill.gap.lead for fill in derived}:
+            own = [fill for fill in derived if fill.gap.lead == number]
+            leads[number] = leads[number].with_values(
+                [fill for fill in own if fill.gap.verdict == "reliable"]
             )
-            wanted[index] = without(wanted[index], as_spans((f.gap.start, f.gap.stop) for f in own))
-        none = [NO_SPANS] * len(guides)
-        return replace(
-            self,
-            leads=leads + guides,
-            wanted=wanted + none,
-            suspects=suspects + none,
-            clips=clips,
-            derived=derived,
-            damage=[Damage(n, *each) for n in range(len(leads)) for each in damage[n]],
+            wanted[number] = without(
+                wanted[number], as_spans((fill.gap.start, fill.gap.stop) for fill in own)
+            )
+        found = [Damage(lead, *span) for lead in range(count) for span in damage[lead]]
+        return Request(
+            self.signal, self.fs, options, leads, finder, wanted, damaged, clips, derived, found
         )
 
-    def _longest(self, leads: int) -> float:
-        """The most samples that could be filled."""
-        if self.max_gap_s is None:
-            return np.inf if leads > 1 else longest_gap(MAX_GAP_S, self.fs)
-        return longest_gap(self.max_gap_s, self.fs)
+
+def finder_of(leads: Sequence[Lead], max_gap_s: float | None = None) -> BeatFinder:
+    """A stream's leads keep what the detector has read in their `memo`."""
+    readers = {
+        number: Reader(
+            lead.signal,
+            lead.fs,
+            lead.kind,
+            lead.withheld,
+            lead.origin,
+            cache=(lead.memo or {}).get("read", {}),
+        )
+        for number, lead in enumerate(leads)
+        if lead.kind.beats
+    }
+    return BeatFinder(readers, max_gap_s)
 
 
-def damage_in(
-    given: Recording | ArrayLike, fs: float | None, kinds: str | Sequence[str] | None
-) -> list[Damage]:
-    """The damage that a call would find in a recording, or in an array taken as one."""
-    request = Request.of(given, fs, kinds=kinds)
-    if request.damage is not None:
-        return request.damage
-    names = tuple(lead.kind.name for lead in request.leads)
-    return damage_in(Recording(request.signal, request.fs, kinds=names), None, None)
+def fills_in(lead: int, wanted: Spans, fills: Sequence[Fill], missing: Spans) -> list[Fill]:
+    """A lead's fills, cut to the `wanted` spans; and what they leave of the `missing`, as open."""
+    done = as_spans((fill.gap.start, fill.gap.stop) for fill in fills)
+    parts = [
+        fill.within(*span)
+        for fill, part in zip(fills, each_overlapping(wanted, done), strict=True)
+        for span in wanted[part].tolist()
+    ]
+    parts += [Fill.left_open(lead, *span) for span in without(missing, done).tolist()]
+    return sorted(parts, key=lambda fill: fill.gap.start)
 
 
-def _marks(marked: Sequence[tuple[float, float]], fs: float, size: int) -> Spans:
-    """Seconds -> samples. A mark may run past the end, but must begin before it."""
-    try:
-        seconds = np.array([(start, stop) for start, stop in marked], float).reshape(-1, 2)
-    except (TypeError, ValueError) as error:
-        raise InputError("marked must be pairs of seconds, such as [(12.5, 15)]") from error
-    for start, stop in seconds.tolist():
-        if not 0 <= start < min(stop, size / fs):
-            raise InputError(
-                f"the mark from {start:g} to {stop:g} s must end after it begins, and begin "
-                f"within the recording, which lasts {size / fs:g} s"
-            )
-    starts, stops = np.rint(np.minimum(seconds * fs, [size - 1, size])).astype(np.int64).T
-    return union(np.c_[starts, np.maximum(stops, starts + 1)])
+def _less(lead: Lead, *spans: Spans) -> Lead:
+    return replace(lead, withheld=union(lead.withheld, *spans))
 
 
 def _with_marks(found: list[Found], marked: Spans, missing: Spans) -> list[Found]:
     """What the user marked is `marked`, whatever else it is, unless it is simply missing."""
     if not len(marked):
         return found
-    spans = as_spans(each[:2] for each in found)
+    spans = as_spans(span[:2] for span in found)
     own = without(marked, without(missing, spans))
     parts: list[Found] = [(start, stop, "marked") for start, stop in own.tolist()]
     for span, (_, _, cause) in zip(spans, found, strict=True):

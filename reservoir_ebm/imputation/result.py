@@ -1,6 +1,6 @@
 """A filled signal, with all that is known about each fill."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,21 +8,48 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from reservoir_ebm.analysis.beats import DRAWS, BeatSeries
 from reservoir_ebm.analysis.hrv import hrv_table
+from reservoir_ebm.beats.finder import Neighbours
+from reservoir_ebm.beats.series import BeatSeries
 from reservoir_ebm.core.arrays import Array, Signal
-from reservoir_ebm.core.gaps import Fill, Gap
-from reservoir_ebm.damage.finder import Damage
+from reservoir_ebm.core.findings import Damage, Finding, findings_of
+from reservoir_ebm.core.gaps import Fill, Gap, insert_fills
+from reservoir_ebm.core.spans import overlapping
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.imputation.heartbeats import beat_series
-from reservoir_ebm.imputation.request import Request, damage_in
+from reservoir_ebm.imputation.engine import Piece
+from reservoir_ebm.imputation.model import Model
+from reservoir_ebm.imputation.request import Request
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-# A count and a seed -> that many completions of each gap.
-Draw = Callable[[int, int | None], Iterable[tuple[Gap, Array]]]
+DRAWS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a result was made from. `replaced` are the samples that its fills took the place of."""
+
+    model: Model
+    request: Request
+    replaced: list[tuple[Gap, Signal]]
+    neighbours: Sequence[Neighbours]
+    piece_s: float
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        request: Request,
+        fills: Sequence[Fill],
+        neighbours: Sequence[Neighbours],
+        piece_s: float,
+    ) -> "Origin":
+        columns = request.signal.reshape(len(request.signal), -1)
+        gaps = [fill.gap for fill in fills if fill.gap.verdict != "left_open"]
+        replaced = [(gap, columns[gap.start : gap.stop, gap.lead].copy()) for gap in gaps]
+        return cls(model, request, replaced, neighbours, piece_s)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +66,8 @@ class Imputation:
     fs: float
     fills: list[Fill] = field(repr=False)
     start: int = 0
-    _draw: Draw | None = field(default=None, repr=False)
-    _request: Request | None = field(default=None, repr=False)
-    _found: dict[int | None, tuple[int, BeatSeries]] = field(
-        default_factory=dict, init=False, repr=False
-    )
+    _origin: Origin | None = field(default=None, repr=False)
+    _series: dict[int | None, BeatSeries] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -65,60 +89,114 @@ class Imputation:
         """The upper end of the 90% interval."""
         return self._with(lambda fill: fill.upper)
 
-    @cached_property
+    @property
     def damage(self) -> list[Damage]:
         """The measured stretches that are no use, whether they were kept or replaced."""
-        if self._request is None:
-            return []
-        if self._request.damage is not None:
-            return self._request.damage
-        measured = self._with(lambda fill: np.broadcast_to(np.nan, len(fill.values)))
-        return damage_in(measured, self.fs, [lead.kind.name for lead in self._request.leads])
+        return (self._checked.damage or []) if self._origin else []
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each gap and each damaged stretch, with its cause and what was done with it."""
+        return findings_of(self.damage, self.fills)
 
     def sample(self, n: int, seed: int | None = None) -> Signal:
         """`(n, *signal.shape)`: whole plausible completions, to carry doubt into an analysis."""
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"the number of samples to draw must be 1 or more, not {n!r}")
-        if self._draw is None:
-            raise InputError("a stream keeps too little to draw from; use impute on the whole")
-        drawn = np.repeat(self.signal.reshape(1, len(self), -1), n, axis=0)
-        for gap, completions in self._draw(int(n), seed):
-            drawn[:, gap.start : gap.stop, gap.lead] = completions
+        drawn, rng = (
+            np.repeat(self.signal.reshape(1, len(self), -1), n, axis=0),
+            np.random.default_rng(seed),
+        )
+        for first in range(0, n, DRAWS_AT_ONCE):
+            some = drawn[first : first + DRAWS_AT_ONCE]
+            for gap, completions in self._draws(len(some), int(rng.integers(2**32))):
+                some[:, gap.start : gap.stop, gap.lead] = completions
         return drawn.reshape(n, *self.signal.shape)
 
     def beats(self, lead: int | None = None) -> "pd.DataFrame":
         """A row a beat: `time_s`, `filled`, `ectopic`, `doubt_s`, `rr_ms` and `nn`.
 
-        They are timed in one lead: by default, the ECG, or else the pulse, that is most measured.
+        They are timed as in one lead: by default, the ECG, or else the pulse, that shows them best.
         """
-        return self._series(lead)[1].table()
+        return self._beats(lead).table()
 
     def hrv(self, window_s: float | None = None, lead: int | None = None) -> "pd.DataFrame":
         """Heart rate and its variability with 90% intervals: one row, or one for each window."""
-        lead, series = self._series(lead)
-        table = hrv_table(series, window_s)
-        table.insert(0, "lead", lead)
+        table = hrv_table(self._beats(lead), window_s)
+        table.insert(0, "lead", self._beats(lead).lead)
         return table
-
-    def _series(self, lead: int | None) -> tuple[int, BeatSeries]:
-        if self._request is None or self._draw is None:
-            raise InputError("a stream keeps too little to find beats in; use impute on the whole")
-        if lead not in self._found:
-            draws = self._draw(DRAWS, 0)
-            self._found[lead] = beat_series(self._request, self.damage, self.gaps, draws, lead)
-        return self._found[lead]
 
     def plot(self, **options: Any) -> "Figure":
         """The least trusted gaps, each with its context and interval: see `plot.plot_fills`."""
         from reservoir_ebm.imputation.plot import CONTEXT_S, plot_fills
 
-        slowness = max(lead.kind.slowness for lead in self._request.leads) if self._request else 1
+        slowness = (
+            max(lead.kind.slowness for lead in self._origin.request.leads) if self._origin else 1
+        )
         options.setdefault("context_s", CONTEXT_S * slowness)
         return plot_fills(self.signal, self.fs, self.fills, self.damage, **options)
 
+    @property
+    def _made(self) -> Origin:
+        if self._origin is None:
+            raise InputError(
+                "a stream keeps too little to draw from or to find beats in; use impute on the whole"
+            )
+        return self._origin
+
+    @cached_property
+    def _request(self) -> Request:
+        return self._made.request.on(insert_fills(self.signal, self._made.replaced))
+
+    @cached_property
+    def _checked(self) -> Request:
+        request = self._made.request
+        return self._request.with_damage() if request.damage is None else request
+
+    def _beats(self, lead: int | None) -> BeatSeries:
+        if lead not in self._series:
+            self._series[lead] = self._request.with_damage().finder.series(
+                lead, self._made.neighbours
+            )
+        return self._series[lead]
+
+    def _draws(self, count: int, seed: int) -> Iterator[tuple[Gap, Array]]:
+        """So many members of each filled gap's mixture. The members of all leads go together."""
+        model, request, rng = self._made.model, self._request, np.random.default_rng(seed)
+        filled: list[list[Gap]] = [[] for _ in request.leads]
+        for gap, _ in self._made.replaced:
+            filled[gap.lead].append(gap)
+        spans = [np.array([(gap.start, gap.stop) for gap in own]).reshape(-1, 2) for own in filled]
+
+        def members(piece: Piece) -> Iterator[tuple[Gap, Array]]:
+            copied = piece.ensembles.feature("has copies").tolist()
+            for made, in_step in zip(model.calibrated(piece), copied, strict=True):
+                whole, (_, *rows), weights = (
+                    made.fill.gap,
+                    made.mixture.members,
+                    made.mixture.weights[1:],
+                )
+                chosen = np.array(rows)[
+                    np.arange(count)
+                    if in_step
+                    else rng.choice(len(rows), count, p=weights / weights.sum())
+                ]
+                values = made.level + made.gain * chosen
+                for clip in request.clips_in(whole):
+                    part = values[:, clip.start - whole.start : clip.stop - whole.start]
+                    part[:] = (np.maximum if clip.side > 0 else np.minimum)(part, clip.rail)
+                for gap in filled[whole.lead][
+                    overlapping(spans[whole.lead], whole.start, whole.stop)
+                ]:
+                    yield gap, values[:, gap.start - whole.start : gap.stop - whole.start]
+
+        engine = model.engine(request, piece_s=self._made.piece_s, members=count, seed=seed)
+        for piece in engine.run(request.wanted, members):
+            yield from piece
+
     def _with(self, curve: Callable[[Fill], Array]) -> Signal:
         return insert_fills(
-            self.signal, ((each.gap, curve(each)) for each in self.fills), self.start
+            self.signal, ((fill.gap, curve(fill)) for fill in self.fills), self.start
         )
 
     def __len__(self) -> int:
@@ -126,15 +204,3 @@ class Imputation:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Signal:
         return np.array(self.signal, dtype=dtype, copy=copy)
-
-
-def insert_fills(signal: Signal, parts: Iterable[tuple[Gap, Array]], start: int = 0) -> Signal:
-    """A copy of a signal that begins at sample `start`, with the values of gaps written in."""
-    filled = signal.copy()
-    columns = filled if filled.ndim == 2 else filled[:, None]
-    for gap, values in parts:
-        first, last = max(gap.start, start), min(gap.stop, start + len(signal))
-        if first < last:
-            part = values[first - gap.start : last - gap.start]
-            columns[first - start : last - start, gap.lead] = part
-    return filled

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reservoir_ebm.core.arrays import Array, Signal
-from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, longest_gap
+from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, insert_fills, longest_gap
 from reservoir_ebm.core.spans import as_spans, spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.checks import MAX_LEADS, checked_rate, checked_samples
-from reservoir_ebm.imputation.engine import FillEngine, fills_in
+from reservoir_ebm.imputation.engine import Engine
 from reservoir_ebm.imputation.lead import CONTEXT_WITHIN_S, Lead
 from reservoir_ebm.imputation.model import Model
-from reservoir_ebm.imputation.result import Imputation, insert_fills
+from reservoir_ebm.imputation.request import fills_in, finder_of
+from reservoir_ebm.imputation.result import Imputation
 from reservoir_ebm.signals.kinds import kinds_named
 
 DELAY_S = 1.0
@@ -51,7 +52,7 @@ class Stream:
         self._waiting: list[tuple[int, int, int]] = []  # stop, start, lead
         self._unsent: list[Fill] = []
         self._recent: list[Fill] = []  # sent, and now context for the next gaps
-        self._memos: dict[int, dict[str, Any]] = defaultdict(dict)  # the head's, for each lead
+        self._memos: dict[int, dict[str, Any]] = defaultdict(lambda: {"read": {}})  # by lead
         self._closed = False
 
     def push(self, samples: ArrayLike) -> Imputation:
@@ -153,10 +154,17 @@ class Stream:
         for fill in self._recent + self._unsent:
             if fill.gap.verdict != "left_open":
                 earlier[fill.gap.lead][fill.gap.start - first] = fill.values
-        engine = FillEngine(self.model, leads, 2 * self._memory / self.fs, None, earlier)
-        fills = self.model.fills(engine.evidence(gaps))
+        model, finder = self.model, finder_of(leads)
+        engine = Engine(
+            model.reservoir, model.head, leads, finder, piece_s=len(recent), earlier=earlier
+        )
+        fills = [gap.fill for piece in engine.run(gaps, model.calibrated) for gap in piece]
+        for reader in finder.leads.values():
+            reader.forget()
         for lead, own in enumerate(gaps):
-            done = [fill for fill in fills if fill.gap.lead == lead]
+            done = sorted(
+                (fill for fill in fills if fill.gap.lead == lead), key=lambda fill: fill.gap.start
+            )
             self._unsent += [fill.moved(first) for fill in fills_in(lead, own, done, own)]
 
     def _release(self, reported: list[Fill]) -> Signal:

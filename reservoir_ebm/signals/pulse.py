@@ -2,34 +2,39 @@
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Mask, Spans
-from reservoir_ebm.signals.kind import Beats, Kind
-from reservoir_ebm.signals.surroundings import means_beside, slope_over
+from reservoir_ebm.core.arrays import Indices, Signal
+from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.signals.kind import Kind, usual_range
 
-BESIDE_S, SLOPE_S = 4.0, 0.04
-LEAST_SKEW = 0.3  # of the slope: a pulse rises faster than it falls, and noise or a sine does not
-LEAST_SMOOTHNESS = 0.3  # the slope's correlation with its own next moment
+SLOPE_S, APART_S = 0.04, 0.3
+STEEP = 0.3  # of the slope's usual range
 
 
-def looks_like_a_pulse(values: Array, present: Mask, fs: float, gaps: Spans, offset: int) -> Mask:
-    slope, half = slope_over(values, SLOPE_S, fs)
-    powers = np.stack([slope**2, slope**3, slope * np.roll(slope, half)])
-    square, cube, shared = means_beside(powers, present, gaps, BESIDE_S * fs)
-    return ((np.abs(cube) > LEAST_SKEW * square**1.5) & (shared > LEAST_SMOOTHNESS * square)).all(0)
+def upstrokes(signal: Signal, fs: float) -> Indices:
+    """The steepest rises, as SciPy finds peaks. A pulse rises faster than it falls."""
+    from scipy.ndimage import gaussian_filter1d  # slow to import, and filling has no use for them
+    from scipy.signal import find_peaks
+
+    slope = gaussian_filter1d(interpolate_linear(signal), SLOPE_S * fs, order=1)
+    slope *= np.sign(np.sum(slope**3))
+    peaks: Indices = find_peaks(slope, STEEP * usual_range(slope, fs), distance=APART_S * fs)[0]
+    return peaks
 
 
 PPG = Kind(
     "ppg",
     r"(?:photo)?pleth\w*|ppg|bvp|pulse ?wave\w*",
     rest_s=1.0,
-    beats=Beats(slope_s=0.04, energy_s=0.08, rising=True, delay_s=0.45, precision=0.1, sways=True),
-    plausible=looks_like_a_pulse,
+    precision=0.1,
+    delay_s=0.45,
+    find_beats=upstrokes,
 )
 PRESSURE = Kind(
     "pressure",
     r"\w*pressure|druck|n?[ai]?bp|art|pap|cvp|icp",
     units=r"mmhg",
     rest_s=1.5,
-    beats=Beats(slope_s=0.03, energy_s=0.08, rising=True, delay_s=0.25, precision=0.2, sways=True),
-    plausible=looks_like_a_pulse,
+    precision=0.2,
+    delay_s=0.25,
+    find_beats=upstrokes,
 )

@@ -1,7 +1,6 @@
 """Fitting what follows training, by filling validation data just as a user's would be filled."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -9,14 +8,15 @@ from numpy.random import Generator
 
 from reservoir_ebm.core.arrays import Array, Indices, Mask
 from reservoir_ebm.core.gaps import MAX_GAP_S
-from reservoir_ebm.core.spans import as_spans, spans_of
+from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.datasets import faults, masks
 from reservoir_ebm.datasets.noise import Noise
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.imputation.calibration.clipping import Clip
-from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
+from reservoir_ebm.imputation.calibration.features import RawFills
 from reservoir_ebm.imputation.calibration.verdicts import Cases
-from reservoir_ebm.imputation.imputer import Imputer
+from reservoir_ebm.imputation.engine import Piece
+from reservoir_ebm.imputation.excerpt import scale_of
 from reservoir_ebm.imputation.lead import MIN_CONTEXT_S, Lead
 from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.imputation.request import Request
@@ -37,33 +37,9 @@ LONG_SHARE = 0.25  # of those, and of the short ones
 QRS_GAP_S, EARLY_GAP_S, LONG_GAP_SHARE = (0.06, 0.3), (0.2, 2.0), (0.2, 0.76)
 EARLY = 0.85  # of the usual interval
 CLIPPED_SHARE, LONGEST_CLIP_S, CLIPS_PER_STRIP = (0.003, 0.08), 0.6, 6
-LEAST_TO_FIT = 500  # gaps for the blend, or clipped peaks; with fewer, its prior is better
-
-
-@dataclass(frozen=True)
-class FilledStrip:
-    """The evidence on the gaps of a strip's first lead, and the truth."""
-
-    evidence: list[Evidence]
-    truth: Array
-    fs: float
-
-    def truths(self) -> list[Array]:
-        return [self.truth[each.head.start : each.head.stop] for each in self.evidence]
-
-    def cases(self, model: Model) -> Iterator[Cases]:
-        raws, filled = list(map(model.blend, Batch.all_of(self.evidence))), self.truth.copy()
-        gaps, truths = (
-            as_spans((each.head.start, each.head.stop) for each in self.evidence),
-            self.truths(),
-        )
-        for raw in raws:
-            rows = raw.batch.rows
-            filled[rows.spread(gaps[raw.batch.places, 0]) + rows.places] = raw.batch.in_unit(
-                raw.whole
-            )
-        right = self.evidence[0].kind.right(filled, self.truth, self.fs, gaps)
-        return (Cases(raw, raw.batch.own(truths), right[raw.batch.places]) for raw in raws)
+LEAST_TO_FIT = 500  # clipped peaks; with fewer, their prior is better
+REPAIR_SHARE, BURST_S, BURST_LOUDNESS = 0.15, (1, 14), (0.3, 1.2)  # in usual heights
+PRINTOUT_SHARE = 0.3  # of the short strips with many leads
 
 
 def calibrate(
@@ -75,31 +51,15 @@ def calibrate(
     guided_gaps: int,
     seconds: float,
     per_strip: int,
-    blend: bool = False,
 ) -> None:
-    """Whatever gaps the model was trained on, these are of every length, and anywhere.
-
-    With `blend`, the estimate from one lead is no longer the head's own.
-    """
+    """Whatever gaps the model was trained on, these are of every length, and anywhere."""
     stretches = intact_stretches(segments, MIN_CONTEXT_S + 0.4)
-    with_others = [segment for segment in stretches if related_leads(segment)]
-    strips: list[FilledStrip] = []
-    for pool, wanted, guided in ((stretches, gaps, False), (with_others, guided_gaps, True)):
-        for attempt in range(2 * wanted * bool(pool)):
-            rng = np.random.default_rng([guided, attempt])
-            strips.append(
-                strip := filled_strip(model, pool, noise, seconds, per_strip, guided, rng)
-            )
-            if (wanted := wanted - len(strip.evidence)) <= 0:
-                break
-    strips = [strip for strip in strips if strip.evidence]
-    evidence = [each for strip in strips for each in strip.evidence]
-    if blend and len(evidence) >= LEAST_TO_FIT:
-        model.blend.fit(evidence, [truth for strip in strips for truth in strip.truths()])
-    cases = [case for strip in strips for case in strip.cases(model)]
-    for calibration, guided in ((model.alone, False), (model.guided, True)):
-        if own := [case for case in cases if case.raw.batch.first.guided == guided]:
-            calibration.fit(own)
+    found = list(cases_of(model, stretches, noise, gaps, guided_gaps, seconds, per_strip))
+    if found:
+        cases = Cases(*map(np.concatenate, zip(*found, strict=True)))
+        for calibration, own in ((model.alone, ~cases.guided), (model.guided, cases.guided)):
+            if own.any():
+                calibration.fit(Cases(*(column[own] for column in cases)))
     if (
         stretches
         and gaps >= LEAST_TO_FIT
@@ -108,41 +68,80 @@ def calibrate(
         model.peaks.fit(*zip(*peaks, strict=True))
 
 
-def filled_strip(
+def cases_of(
     model: Model,
-    pool: Sequence[Segment],
+    stretches: Sequence[Segment],
     noise: Noise,
+    gaps: int,
+    guided_gaps: int,
     seconds: float,
     most: int,
-    guided: bool,
-    rng: Generator,
-) -> FilledStrip:
+) -> Iterator[Cases]:
+    """Of so many gaps with no other lead to go by, and so many with one."""
+    with_others = [segment for segment in stretches if related_leads(segment)]
+    for pool, wanted, guided in ((stretches, gaps, False), (with_others, guided_gaps, True)):
+        for attempt in range(2 * wanted * bool(pool)):
+            rng = np.random.default_rng([guided, attempt])
+            truth, hidden, request = _strip(pool, noise, seconds, guided, rng)
+            for piece in model.engine(request, members=1).run(request.wanted, lambda piece: piece):
+                known = [hidden[start:stop].all() for start, stop, _ in piece.ensembles.gaps]
+                rows = np.flatnonzero((piece.ensembles.gaps[:, 2] == 0) & known)
+                if len(rows := np.sort(rng.permutation(rows)[:most])):
+                    wanted -= len(rows)
+                    yield _cases(piece._replace(ensembles=piece.ensembles[rows]), truth)
+            if wanted <= 0:
+                break
+
+
+def _cases(piece: Piece, truth: Array) -> Cases:
+    fills, lead, filled = piece.ensembles, piece.leads[0], truth.copy()
+    at = fills.rows.spread(fills.gaps[:, 0]) + fills.rows.places
+    level, gain = scale_of(piece.leads, fills.gaps)
+    filled[at] = level + gain * fills.whole
+    right = lead.kind.right(filled, truth, lead.fs, fills.gaps[:, :2])
+    return Cases.of(RawFills(fills, piece.leads), (truth[at] - level) / gain, right)
+
+
+def _strip(
+    pool: Sequence[Segment], noise: Noise, seconds: float, guided: bool, rng: Generator
+) -> tuple[Array, Mask, Request]:
+    """The truth of a strip's first lead, where a fill of it can be judged, and what is asked."""
     dense = rng.random() < PACKET_SHARE
     length = rng.uniform(*SHORT_STRIP_S) if dense or rng.random() < SHORT_SHARE else seconds
     segment, beats_s = excerpt(pool, length, rng)
     if not guided and rng.random() < RESAMPLED_SHARE:
         segment = segment.of_leads([0]).resampled(any_rate(segment, RATES, rng))
-    segment, size = noise.added_to(segment, "val", rng), len(segment.leads)
-    beats = np.round(beats_s * segment.fs).astype(np.int64)
+    segment, size, fs = noise.added_to(segment, "val", rng), len(segment.leads), segment.fs
+    beats, short = np.round(beats_s * fs).astype(np.int64), segment.seconds <= SHORT_STRIP_S[1]
+    if segment.kind.beats and not short and rng.random() < REPAIR_SHARE:
+        bursts = masks.scattered(size, fs, beats, masks.log_uniform(rng, *BURST_S), "random", rng)
+        loudness = rng.uniform(*BURST_LOUDNESS) * segment.kind.height(segment.signal, fs)
+        noisy = faults.with_bursts(
+            segment.signal, bursts, loudness, noise.drawn(size, fs, "val", rng)
+        )
+        return (
+            segment.signal,
+            np.ones(size, bool),
+            Request.of(noisy, fs, kinds=segment.kind.name, fill_artefacts=True),
+        )
+    if guided and short and len(related_leads(segment)) > 3 and rng.random() < PRINTOUT_SHARE:
+        leads = faults.as_a_printout(segment.leads, rng)
+        return (
+            segment.signal,
+            np.isnan(leads[:, 0]),
+            Request.of(leads, fs, kinds=segment.kinds or None),
+        )
     if dense:
-        hidden = masks.packets(size, segment.fs, rng)
-    elif rng.random() < LONG_SHARE and (guided or segment.seconds <= SHORT_STRIP_S[1]):
-        longest = size if guided else MAX_GAP_S * segment.fs
-        lost = int(min(size * rng.uniform(*LONG_GAP_SHARE), longest))
+        hidden = masks.packets(size, fs, rng)
+    elif rng.random() < LONG_SHARE and (guided or short):
+        lost = int(min(size * rng.uniform(*LONG_GAP_SHARE), size if guided else MAX_GAP_S * fs))
         hidden = masks.centred([rng.integers(size)], lost, size)
     else:
         hidden = _hidden(segment, beats, noise, rng)
     if not dense and rng.random() < ISLAND_SHARE:
-        hidden = masks.with_islands(hidden, segment.fs, beats, rng)
+        hidden = masks.with_islands(hidden, fs, beats, rng)
     damaged = _damaged(segment, hidden, noise, guided, rng)
-    request = Request.of(damaged.leads, segment.fs, kinds=damaged.kinds or None)
-    evidence = [
-        each
-        for each in Imputer(model).evidence(request)
-        if each.lead == 0 and hidden[each.head.start : each.head.stop].all()
-    ]
-    kept = np.sort(rng.permutation(len(evidence))[:most])
-    return FilledStrip([evidence[at] for at in kept], segment.signal, segment.fs)
+    return segment.signal, hidden, Request.of(damaged.leads, fs, kinds=damaged.kinds or None)
 
 
 def _hidden(segment: Segment, beats: Indices, noise: Noise, rng: Generator) -> Mask:

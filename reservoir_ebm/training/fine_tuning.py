@@ -90,7 +90,7 @@ def recalibrate(
     """Shift the model's expected error, odds and interval, by one number each.
 
     With about as many gaps as it was fitted on, and a second of signal for each, all is fitted
-    anew. For a kind that it does not know, the calibration is, but not the blend or the peaks.
+    anew. For a kind that it does not know, the calibration is, but not the peaks.
     """
     gaps = min(settings["gaps"], sum(segment.seconds for segment in segments))
     if gaps >= ENOUGH_TO_REFIT * int(model.alone.gaps):
@@ -98,7 +98,7 @@ def recalibrate(
         return
     if not all(model.alone.knows(segment.kind) for segment in segments):
         peaks = deepcopy(model.peaks)
-        calibrate(model, segments, noise, **settings | {"blend": False})
+        calibrate(model, segments, noise, **settings)
         model.peaks = peaks
         return
     calibrations: dict[Others, Any] = {"none": model.alone, "intact": model.guided}

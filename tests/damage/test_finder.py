@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from reservoir_ebm.damage import network
 from scipy.signal import lfilter, resample_poly
 
 from reservoir_ebm import Recording
 from reservoir_ebm.core.spans import mask_of
-from reservoir_ebm.damage import network
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import fill_recording
 

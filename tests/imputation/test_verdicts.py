@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from reservoir_ebm.imputation.calibration.blend import Blend
+from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
 from scipy.signal import butter, sosfilt, square
 
 import reservoir_ebm
 from reservoir_ebm.heads import Completion
 from reservoir_ebm.imputation.calibration import verdicts
-from reservoir_ebm.imputation.calibration.blend import Blend
-from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
 from reservoir_ebm.imputation.calibration.verdicts import Calibration, Cases
 from reservoir_ebm.imputation.head_fills import HeadFill
 from reservoir_ebm.signals.ecg.beats import find_beats

@@ -1,6 +1,5 @@
 """The small networks that are fitted after training, on validation data."""
 
-import math
 from collections.abc import Callable
 
 import torch
@@ -8,8 +7,6 @@ from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array, Signal
 
-BATCH, RATE, DECAY = 256, 1e-2, 0.02
-EPOCHS = 20  # with many more, it learns a few hundred gaps by heart
 PRIOR = 4.0  # weighs as much as a few cases, so with few of them the hidden units fade away
 
 
@@ -54,22 +51,6 @@ class SmallNetwork(nn.Module):
 
         with torch.enable_grad():
             optimizer.step(total)
-        self.hidden, self.weights = hidden.detach(), weights.detach()
-
-    @torch.enable_grad()
-    def fit_in_batches(self, features: Signal, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
-        """As `fit_scores`, for many samples; `loss` takes some gaps' scores, and their rows."""
-        design, hidden, weights = self._started(features)
-        optimizer = torch.optim.AdamW([hidden, weights], RATE, weight_decay=DECAY)
-        steps = math.ceil(EPOCHS * len(design) / BATCH)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
-        for rows in torch.randint(
-            len(design), (steps, BATCH), generator=torch.Generator().manual_seed(0)
-        ):
-            optimizer.zero_grad()
-            loss(_network(design[rows], hidden, weights), rows).backward()
-            optimizer.step()
-            schedule.step()
         self.hidden, self.weights = hidden.detach(), weights.detach()
 
     def _started(self, features: Signal) -> tuple[Tensor, Tensor, Tensor]:

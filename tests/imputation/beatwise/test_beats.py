@@ -4,11 +4,11 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+from reservoir_ebm.imputation.beatwise import fill, rhythm
 from scipy.signal import find_peaks
 
 import reservoir_ebm
 from reservoir_ebm.core.spans import mask_of
-from reservoir_ebm.imputation.beatwise import fill, rhythm
 from reservoir_ebm.imputation.calibration import evidence
 from reservoir_ebm.imputation.request import Request
 

@@ -1,0 +1,191 @@
+"""Running the detector on leads, a block at a time, at the pace that suits their heart.
+
+Blocks lie at fixed places in a recording, so a reading does not depend on what else is read.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import ceil
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from reservoir_ebm.beats.detector import FS, STEP, STRIDE, Detector, inputs_of
+from reservoir_ebm.beats.trained import shipped
+from reservoir_ebm.core.arrays import Array32, Mask, Signal, Spans
+from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.core.running import average_at
+from reservoir_ebm.core.spans import chunks, mask_of, overlapping, spans_of
+from reservoir_ebm.signals.kind import Kind
+
+BLOCK, MARGIN = 4000, 400  # frames that are read at once, and those on each side that inform them
+CONTEXT = 3600  # frames on each side, which set their scale
+BLOCKS_AT_ONCE, WINDOWS_AT_ONCE = 24, 8
+SPEEDS = (1.0, 2.5, 6.0)  # of a heart, over a human's; together they reach from 20 to 800 bpm
+PROBES = 3  # blocks on which a speed is tried
+SUITED, CLEARLY = 0.9, 0.1  # no other way is tried; and the lead by which another is preferred
+
+
+class Reading(NamedTuple):
+    """What the detector says of some frames of a lead. `classes` and `states` are by step."""
+
+    chance: NDArray[Any]  # of a beat, as a bump that is 1 high where it is sure
+    seen: Mask
+    classes: NDArray[Any]
+    states: NDArray[Any]
+    suited: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One lead, whose `signal` begins at sample `origin`. `unseen` samples count as missing.
+
+    A frame lasts `speed` times less than a human's, and the lead is multiplied by `sign`. A
+    stream brings the same `cache` each time, for the blocks that no new sample can change.
+    """
+
+    signal: Signal
+    fs: float
+    kind: Kind
+    unseen: Spans
+    origin: int = 0
+    speed: float = 1.0
+    sign: int = 1
+    cache: dict[Any, Reading] = field(default_factory=dict)
+    detector: Detector | None = None
+
+    @property
+    def frame(self) -> float:
+        """In samples."""
+        return self.fs / (FS * self.speed)
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The frames that hold its samples, in whole strides."""
+        first, last = self.origin / self.frame, (self.origin + len(self.signal)) / self.frame
+        return int(first // STRIDE) * STRIDE, ceil(last / STRIDE) * STRIDE
+
+    def measured(self, start: int, stop: int) -> Signal:
+        """Those samples of `signal`, with NaN for the `unseen`."""
+        values, unseen = self.signal[start:stop], self.unseen[overlapping(self.unseen, start, stop)]
+        return np.where(mask_of(unseen - start, len(values)), np.nan, values)
+
+    def key(self, block: int) -> tuple[float, int, int, int]:
+        """It changes while samples may still come that inform the block."""
+        known = min(self.origin + len(self.signal), ceil(self.window(block)[1] * self.frame) + 1)
+        return self.speed, self.sign, block, known
+
+    def forget(self) -> None:
+        """Drop from the cache what a stream has left behind, and what its next samples will change."""
+        for key in list(self.cache):
+            if not self.origin < key[-1] < self.origin + len(self.signal):
+                del self.cache[key]
+
+    def window(self, block: int) -> tuple[int, int]:
+        first, last = self.extent
+        return max(block * BLOCK - MARGIN, first), min((block + 1) * BLOCK + MARGIN, last)
+
+    def inputs(self, first: int, last: int) -> Array32:
+        places = np.arange(first, last) * self.frame - self.origin
+        start = max(int(places[0] - self.frame), 0)
+        values = self.measured(start, max(ceil(places[-1] + self.frame) + 1, start + 1))
+        places -= start
+        seen = (places > -1) & (places < len(values))
+        if (missing := np.isnan(values)).any():
+            seen &= average_at(missing, places, self.frame) < 0.5
+        frames = self.sign * average_at(interpolate_linear(values), places, self.frame)
+        return inputs_of(frames, seen, self.kind.is_pulse)
+
+
+def readers_of(readers: Sequence[Reader]) -> list[Reader]:
+    """The same leads at the speed that suits their heart, and each pulse the right way up."""
+    best, highest = list(readers), -np.inf
+    for speed in SPEEDS:
+        played = [replace(reader, speed=speed) for reader in readers]
+        suited = _suited(played)
+        for lead, reader in enumerate(played):
+            if reader.kind.is_pulse and suited[lead] < SUITED:
+                (flipped,) = _suited([turned := replace(reader, sign=-1)])
+                if flipped > suited[lead]:
+                    played[lead], suited[lead] = turned, flipped
+        if np.mean(suited) > highest + CLEARLY:
+            best, highest = played, float(np.mean(suited))
+        if highest >= SUITED:
+            break
+    return best
+
+
+def read(readers: Sequence[Reader], first: int, last: int) -> list[Reading]:
+    """Frames `first` to `last` of each lead, which are whole steps within its extent."""
+    blocks = range(first // BLOCK, ceil(last / BLOCK))
+    _detect(readers, blocks)
+    readings = []
+    for reader in readers:
+        parts = zip(*(reader.cache[reader.key(block)] for block in blocks), strict=True)
+        frames = slice(first - blocks.start * BLOCK, last - blocks.start * BLOCK)
+        steps = slice(frames.start // STEP, frames.stop // STEP)
+        chance, seen, *by_step = map(np.concatenate, parts)
+        classes, states, suited = (part[steps].astype(np.float32) for part in by_step)
+        readings.append(
+            Reading(chance[frames].astype(np.float32), seen[frames], classes, states, suited)
+        )
+    return readings
+
+
+def _suited(readers: Sequence[Reader]) -> list[float]:
+    first, last = readers[0].extent
+    blocks = np.linspace(first, last, 2 * PROBES + 1)[1::2].astype(int) // BLOCK
+    _detect(readers, blocks.tolist())
+    shares = []
+    for reader in readers:
+        readings = [reader.cache[reader.key(block)] for block in set(blocks.tolist())]
+        suited = np.concatenate([found.suited[found.seen[::STEP]] for found in readings])
+        shares.append(float(suited.mean(dtype=float)) if len(suited) else 1.0)
+    return shares
+
+
+@torch.inference_mode()
+def _detect(readers: Sequence[Reader], blocks: Iterable[int]) -> None:
+    """Put these blocks in each reader's cache. Windows of one length go through as a batch."""
+    detector, waiting = readers[0].detector or shipped(Detector), defaultdict(list)
+
+    def run(jobs: list[tuple[Reader, int, Array32]]) -> None:
+        logits = detector(torch.from_numpy(np.array([inputs for _, _, inputs in jobs])))
+        chances = logits.beat.sigmoid(), logits.classes.softmax(-1), logits.states.softmax(-1)
+        outputs = (found.half().numpy() for found in (*chances, logits.suited.sigmoid()))
+        for (reader, block, inputs), chance, *by_step in zip(jobs, *outputs, strict=True):
+            own = partial(_own_part, before=block * BLOCK - reader.window(block)[0])
+            reader.cache[reader.key(block)] = Reading(
+                own(chance), own(inputs[:, 2] == 0), *(own(part, rate=STEP) for part in by_step)
+            )
+        jobs.clear()
+
+    for reader in readers:
+        for block, inputs in _windows(reader, blocks):
+            (jobs := waiting[len(inputs)]).append((reader, block, inputs))
+            if len(jobs) == WINDOWS_AT_ONCE:
+                run(jobs)
+    for jobs in filter(None, waiting.values()):
+        run(jobs)
+
+
+def _windows(reader: Reader, blocks: Iterable[int]) -> Iterator[tuple[int, Array32]]:
+    """The inputs of those blocks that are not in the cache."""
+    lacking = np.array([block for block in blocks if reader.key(block) not in reader.cache], int)
+    for low, high in spans_of(np.bincount(lacking) > 0).tolist():
+        for run in chunks(high, start=low, size=BLOCKS_AT_ONCE):
+            first = max(run.start * BLOCK - CONTEXT, reader.extent[0])
+            inputs = reader.inputs(first, min(run.stop * BLOCK + CONTEXT, reader.extent[1]))
+            for block in range(run.start, run.stop):
+                start, stop = reader.window(block)
+                yield block, inputs[start - first : stop - first]
+
+
+def _own_part(window: NDArray[Any], before: int, rate: int = 1) -> NDArray[Any]:
+    """A window less its margins. Where a stream begins within the block, zeros come first."""
+    lacking = np.zeros((max(-before, 0) // rate, *window.shape[1:]), window.dtype)
+    return np.concatenate([lacking, window[max(before, 0) // rate : (before + BLOCK) // rate]])

@@ -1,0 +1,187 @@
+"""The evidence of all the leads of one heart, as one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from reservoir_ebm.beats.detection import Reading
+from reservoir_ebm.beats.detector import BUMP, FS, STEP, State
+from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
+from reservoir_ebm.core.compiled import kernel
+from reservoir_ebm.core.running import running_total
+from reservoir_ebm.core.spans import lengths_of, mask_of, spans_of
+from reservoir_ebm.signals.kind import Kind
+
+# How much a lead counts in each `State`. A dead lead is still too, so silence counts for little.
+VOICE = np.array([1, 0.1, 0.01, 0.001, 0.01, 0.3], np.float32)
+HEARSAY = 1e-4  # and where it was not seen
+SHORTEST = 14  # frames between two beats
+MASS = BUMP * np.sqrt(2 * np.pi)  # of the bump on a sure beat
+MISSED = {False: 1.5, True: 8.0}  # beats that a dead ECG or pulse wave has not shown
+ASYSTOLE = 3000  # frames
+FAINT = 0.02  # the least height of a peak
+LAG_FRAMES, LAG_PRIOR = 80, 0.002  # how far a pulse may be from its usual lag; the cost of a frame
+SAME_HEART, LEAST_BEATS = 0.35, 3  # the mean chance in one lead at so many beats of the other
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A beat shows in each of the `leads` so many `lags` frames after it does in the first.
+
+    `measured` is by lead and frame, as are their `voices`: their weights in the rest, which is as in a `Reading` that
+    begins at the recording's frame `first`.
+    """
+
+    leads: list[int]
+    lags: Indices
+    voices: Array32
+    measured: Mask
+    chance: Array32
+    classes: Array32
+    states: Array32
+    is_pulse: bool
+    first: int
+
+    @cached_property
+    def peaks(self) -> tuple[Array, Array]:
+        return peaks_of(self.chance)
+
+    @cached_property
+    def seen(self) -> Mask:
+        seen: Mask = np.logical_or.reduce(self.measured)
+        return seen
+
+    @cached_property
+    def blind(self) -> Mask:
+        """(frames,): where no lead could show a beat."""
+        return ~self.seen | (self.drowned > 0.5)
+
+    @cached_property
+    def drowned(self) -> Array32:
+        """(frames,): the chance that no lead could show a beat, though one was measured."""
+        return (self.states[:, State.UNREADABLE] + self.states[:, State.LEAD_OFF]).repeat(STEP)
+
+
+def hearts(
+    readings: Sequence[Reading], kinds: Sequence[Kind], first: int = 0, leading: int | None = None
+) -> Iterator[Evidence]:
+    """Leads that contradict each other are pooled apart. The `leading` lead, or the best, leads."""
+    readings = without_dead_silence(readings, kinds)
+    voices = [
+        voice_of(reading) * kind.precision for reading, kind in zip(readings, kinds, strict=True)
+    ]
+    left = sorted(range(len(kinds)), key=lambda lead: (lead != leading, -voices[lead].sum()))
+    while left:
+        best, lags = left[0], {left[0]: 0}
+        times, masses = peaks_of(readings[best].chance) if left[1:] else (np.empty(0),) * 2
+        beats = np.rint(times[masses > 0.5]).astype(np.int64)
+        beats = beats[voices[best][beats] > kinds[best].precision / 2]
+        for lead in left[1:]:
+            lag, agreement = _lag(beats, readings[lead], kinds[lead], kinds[best])
+            if agreement > SAME_HEART:
+                lags[lead] = lag
+        left = [lead for lead in left if lead not in lags]
+        yield _pooled(lags, readings, voices, kinds[best].is_pulse, first)
+
+
+def without_dead_silence(readings: Sequence[Reading], kinds: Sequence[Kind]) -> list[Reading]:
+    """A still line is off and no pause, if an ECG showed beats meanwhile or it lasts too long."""
+    checked = list(readings)
+    for lead, reading in enumerate(readings):
+        lifeless = spans_of(reading.states[:, [State.STILL, State.LEAD_OFF]].sum(1) > 0.5)
+        if not len(lifeless):
+            continue
+        beats = np.zeros(len(lifeless))
+        for other, kind in zip(readings, kinds, strict=True):
+            shown = running_total(
+                other.chance * other.seen * other.states[:, State.READABLE].repeat(STEP)
+            )
+            beats = np.fmax(
+                beats, np.diff(shown[STEP * lifeless])[:, 0] / MASS * (not kind.is_pulse)
+            )
+        dead = (beats > MISSED[kinds[lead].is_pulse]) | (STEP * lengths_of(lifeless) > ASYSTOLE)
+        steps, states = mask_of(lifeless[dead], len(reading.states)), reading.states.copy()
+        states[steps] = np.eye(len(State))[State.LEAD_OFF]
+        checked[lead] = reading._replace(states=states)
+    return checked
+
+
+def voice_of(reading: Reading) -> Array32:
+    """(frames,): from 0 to 1."""
+    voice: Array32 = (reading.states @ VOICE).repeat(STEP) * reading.seen + np.float32(HEARSAY)
+    return voice
+
+
+def peaks_of(chance: Array32) -> tuple[Array, Array]:
+    """The centroid of each peak, and its mass, which is the chance that a beat lies there."""
+    found = np.empty((2, len(chance) // (SHORTEST // 2) + 1))
+    times, masses = found[:, : _peaks(chance, found)]
+    return times, masses / MASS
+
+
+def _lag(beats: Indices, reading: Reading, kind: Kind, reference: Kind) -> tuple[int, float]:
+    """The lag at which a lead best shows another's beats, and its mean chance of a beat there."""
+    reach = LAG_FRAMES * (kind.is_pulse or reference.is_pulse)
+    usual = round((kind.delay_s - reference.delay_s) * FS)
+    lags = np.arange(-reach, reach + 1)
+    at = (beats[:, None] + usual + lags).clip(0, len(reading.chance) - 1)
+    clear = reading.seen[at] & (reading.states[at // STEP, State.READABLE] > 0.5)
+    if clear[:, reach].sum() < LEAST_BEATS:
+        return usual, 1.0
+    agreement = (reading.chance[at] * clear).sum(0) / (clear.sum(0) + 1e-6)
+    best = (agreement * (1 - LAG_PRIOR * np.abs(lags))).argmax()
+    return usual + int(lags[best]), float(agreement[best])
+
+
+def _pooled(
+    lags: dict[int, int],
+    readings: Sequence[Reading],
+    voices: Sequence[Array32],
+    is_pulse: bool,
+    first: int,
+) -> Evidence:
+    def advanced(by_lead: Sequence[np.ndarray], rate: int = 1) -> np.ndarray:
+        return np.array([_moved(by_lead[lead], round(lag / rate)) for lead, lag in lags.items()])
+
+    chances, seen, classes, states, _ = zip(*readings, strict=True)
+    weights = advanced(voices)
+    shares = weights / weights.sum(0)
+    by_step = shares[:, STEP // 2 :: STEP, None]
+    return Evidence(
+        list(lags),
+        np.array(list(lags.values())),
+        weights,
+        advanced(seen),
+        (shares * advanced(chances)).sum(0),
+        (by_step * advanced(classes, STEP)).sum(0),
+        (by_step * advanced(states, STEP)).sum(0),
+        is_pulse,
+        first,
+    )
+
+
+def _moved(values: np.ndarray, lag: int) -> np.ndarray:
+    """So much earlier, with zeros in place of what lies beyond the end."""
+    if not lag:
+        return values
+    places = np.arange(len(values)) + lag
+    moved = values.take(places, 0, mode="clip")
+    moved[(places < 0) | (places >= len(values))] = 0
+    return moved
+
+
+@kernel
+def _peaks(chance: Array32, found: Array) -> int:
+    count, size = 0, len(chance)
+    for at in range(size):
+        is_peak = chance[at] > FAINT
+        for near in range(max(at - SHORTEST + 1, 0), min(at + SHORTEST, size) * is_peak):
+            is_peak &= chance[near] < chance[at] or (chance[near] == chance[at] and near >= at)
+        mass = moment = 0.0
+        for near in range(max(at - SHORTEST // 2, 0), min(at + SHORTEST // 2 + 1, size) * is_peak):
+            mass, moment = mass + chance[near], moment + near * np.float64(chance[near])
+        if is_peak:
+            found[0, count], found[1, count], count = moment / mass, mass, count + 1
+    return count

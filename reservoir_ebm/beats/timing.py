@@ -1,0 +1,73 @@
+"""When each beat came, between samples: where the leads best match their own usual beat."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from reservoir_ebm.beats.detection import Reader
+from reservoir_ebm.core.arrays import Array, Array32, Mask
+from reservoir_ebm.core.running import box_sums, median
+
+HALF, SHIFT = 10, 3  # frames: of a beat's wave on each side, and the most by which it is moved
+SLOPE = {False: 2, True: 4}  # frames on each side, in an ECG and a pulse; 2 span a period of hum
+ALIKE = (0.5, 0.85)  # the correlations from which a beat is moved at all, and all the way
+SURVEYED, MOST_LEADS = 96, 4
+
+
+class Timing(NamedTuple):
+    times: Array
+    likeness: Array  # each beat's correlation with the usual one; 0 where no lead has all of it
+    peak: float  # from a beat's time to the first lead's R peak, in samples
+
+
+def timed(
+    readers: Sequence[Reader], times: Array, lags: Array, voices: Array32, normal: Mask
+) -> Timing:
+    """`times` and `lags` are in samples, and `voices` (leads, beats) weigh the leads."""
+    frame, centres = readers[0].frame, np.rint(times).astype(np.int64)
+    half, shift = max(round(HALF * frame), 2), max(round(SHIFT * frame), 1)
+    fits, sizes, peak = np.zeros((len(times), 2 * shift + 1)), np.full(len(times), 1e-12), 0.0
+    for lead in (-voices.sum(1)).argsort(kind="stable")[:MOST_LEADS].tolist():
+        reader, span = readers[lead], max(round(SLOPE[readers[lead].kind.is_pulse] * frame), 1)
+        waves = _waves(reader, centres + round(lags[lead]), half + shift + span)
+        weights = voices[lead] * ~np.isnan(waves).any(1)
+        model = np.flatnonzero(normal & (weights > 0) & (weights >= weights.max(initial=0) / 2))
+        if not len(model):
+            continue
+        model, waves = model[:: len(model) // SURVEYED + 1], np.nan_to_num(waves)
+        slopes = (box_sums(waves, -1, span) - box_sums(waves, span, -1))[:, span:-span]
+        usual = median(slopes[model, shift:-shift].T)
+        usual /= np.linalg.norm(usual) + 1e-30
+        windows = sliding_window_view(slopes, len(usual), 1)
+        scale = weights**2 / (np.linalg.norm(windows[:, shift], axis=1) + 1e-30)
+        fits += scale[:, None] * np.einsum("bsw,w->bs", windows, usual)
+        sizes += weights**2
+        if lead == 0 and not reader.kind.is_pulse:
+            peak = _peak(median(waves[model, shift + span : -shift - span].T))
+    best = fits.argmax(1).clip(1, 2 * shift - 1)
+    before, top, after = (
+        np.take_along_axis(fits, best[:, None] + by, 1)[:, 0] for by in (-1, 0, 1)
+    )
+    between = (after - before) / (2 * np.maximum(2 * top - before - after, 1e-30))
+    likeness = np.clip(top / sizes, 0, 1)
+    move = centres + best - shift + between.clip(-1, 1) - times
+    return Timing(times + move * np.interp(likeness, ALIKE, (0, 1)), likeness, peak)
+
+
+def _waves(reader: Reader, centres: np.ndarray, reach: int) -> Array32:
+    """(beats, samples) about the level at each centre, with NaN for what was not measured."""
+    start = max(int(centres[0]) - reach, 0)
+    values = np.r_[np.nan, reader.measured(start, max(centres[-1], 0) + reach + 1), np.nan]
+    waves = values.take((centres - start + 1)[:, None] + np.arange(-reach, reach + 1), mode="clip")
+    waves -= waves[:, reach, None]
+    return (waves / (np.fmax.reduce(np.abs(waves), None) or 1)).astype(np.float32)
+
+
+def _peak(wave: Array32) -> float:
+    """The highest point near the middle, or the lowest if that is over twice as deep."""
+    wave = wave - np.linspace(wave[0], wave[-1], len(wave))  # a raised ST segment is no peak
+    middle = wave[len(wave) // 4 : -(len(wave) // 4)]
+    upright = middle if middle.max() > -middle.min() / 2 else -middle
+    return float(upright.argmax() - len(middle) // 2)

@@ -1,1 +1,0 @@
-"""Measured samples that hold no usable heart: lifted electrodes and artefact."""

@@ -1,0 +1,37 @@
+"""Random numbers and curves of the few shapes that examples are made of."""
+
+import numpy as np
+
+from reservoir_ebm.core.arrays import Array
+
+
+class Dice(np.random.Generator):
+    def __init__(self, *seed: int) -> None:
+        super().__init__(np.random.PCG64(seed))
+
+    def happens(self, chance: float) -> bool:
+        return self.random() < chance
+
+    def between(self, low: float, high: float) -> float:
+        """Log-uniform."""
+        return float(low * (high / low) ** self.random())
+
+    def sign(self) -> int:
+        return 1 if self.happens(0.5) else -1
+
+    def pick(self, shares: dict[str, float]) -> str:
+        totals = np.cumsum(list(shares.values()))
+        return list(shares)[totals.searchsorted(self.random() * totals[-1])]
+
+    def drift(self, places: Array, every: float) -> Array:
+        """A smooth curve of unit variance, which is new after `every` of the `places`, from 0."""
+        knots = self.standard_normal(int(places[-1] / every) + 2)
+        knot, share = np.divmod(places / every, 1)
+        share = share * share * (3 - 2 * share)
+        curve: Array = knots[knot.astype(int)] * (1 - share) + knots[knot.astype(int) + 1] * share
+        return curve
+
+
+def standard(values: Array) -> Array:
+    scaled: Array = (values - values.mean()) / (values.std() or 1)
+    return scaled
