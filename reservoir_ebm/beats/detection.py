@@ -27,6 +27,7 @@ CONTEXT = 3600  # frames on each side, which set their scale
 BLOCKS_AT_ONCE, WINDOWS_AT_ONCE = 24, 8
 SPEEDS = (1.0, 2.5, 6.0)  # of a heart, over a human's; together they reach from 20 to 800 bpm
 PROBES = 3  # blocks on which a speed is tried
+RISE, SURVEYED = 4, 250  # frames over which a slope is taken, and slopes on each side of a probe
 SUITED, CLEARLY = 0.9, 0.1  # no other way is tried; and the lead by which another is preferred
 
 
@@ -103,13 +104,14 @@ class Reader:
 
 def readers_of(readers: Sequence[Reader]) -> list[Reader]:
     """The same leads at the speed that suits their heart, and each pulse the right way up."""
+    readers = [replace(reader, sign=_upright(reader)) for reader in readers]
     best, highest = list(readers), -np.inf
     for speed in SPEEDS:
         played = [replace(reader, speed=speed) for reader in readers]
         suited = _suited(played)
         for lead, reader in enumerate(played):
             if reader.kind.is_pulse and suited[lead] < SUITED:
-                (flipped,) = _suited([turned := replace(reader, sign=-1)])
+                (flipped,) = _suited([turned := replace(reader, sign=-reader.sign)])
                 if flipped > suited[lead]:
                     played[lead], suited[lead] = turned, flipped
         if np.mean(suited) > highest + CLEARLY:
@@ -134,6 +136,17 @@ def read(readers: Sequence[Reader], first: int, last: int) -> list[Reading]:
             Reading(chance[frames].astype(np.float32), seen[frames], classes, states, suited)
         )
     return readings
+
+
+def _upright(reader: Reader) -> int:
+    """The sign with which a pulse rises faster than it falls, or an ECG's tallest waves point up."""
+    size, lag = len(reader.signal), max(round(RISE * reader.frame), 1)
+    skew = 0.0
+    for start in np.linspace(0, size, 2 * PROBES + 1)[1::2].astype(int).tolist():
+        values = reader.measured(max(start - SURVEYED * lag, 0), start + SURVEYED * lag)[::lag]
+        changes = np.diff(values) if reader.kind.is_pulse else -np.diff(values, 2)
+        skew += np.nansum(changes.astype(np.float64) ** 3)
+    return -1 if skew < 0 else 1
 
 
 def _suited(readers: Sequence[Reader]) -> list[float]:

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from reservoir_ebm.beats.detection import Reader
-from reservoir_ebm.core.arrays import Array, Array32, Mask
+from reservoir_ebm.beats.detection import BLOCK, Reader
+from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal
 from reservoir_ebm.core.running import box_sums, median
 
 HALF, SHIFT = 10, 3  # frames: of a beat's wave on each side, and the most by which it is moved
 SLOPE = {False: 2, True: 4}  # frames on each side, in an ECG and a pulse; 2 span a period of hum
 ALIKE = (0.5, 0.85)  # the correlations from which a beat is moved at all, and all the way
-SURVEYED, MOST_LEADS = 96, 4
+UNLIKELY = 1e-3  # the weight of a ventricular beat as a model for the usual one
+MOST_LEADS = 4
 
 
 class Timing(NamedTuple):
@@ -25,35 +26,40 @@ class Timing(NamedTuple):
 def timed(
     readers: Sequence[Reader], times: Array, lags: Array, voices: Array32, normal: Mask
 ) -> Timing:
-    """`times` and `lags` are in samples, and `voices` (leads, beats) weigh the leads."""
+    """`times` and `lags` are in samples, and `voices` (leads, beats) weigh the leads.
+
+    Each of the detector's blocks has its own usual beat, since a beat's shape changes with posture.
+    """
     frame, centres = readers[0].frame, np.rint(times).astype(np.int64)
     half, shift = max(round(HALF * frame), 2), max(round(SHIFT * frame), 1)
     fits, sizes, peak = np.zeros((len(times), 2 * shift + 1)), np.full(len(times), 1e-12), 0.0
+    blocks = np.flatnonzero(np.diff((times + readers[0].origin) // (BLOCK * frame), prepend=-1, append=-1))
     for lead in (-voices.sum(1)).argsort(kind="stable")[:MOST_LEADS].tolist():
         reader, span = readers[lead], max(round(SLOPE[readers[lead].kind.is_pulse] * frame), 1)
         waves = _waves(reader, centres + round(lags[lead]), half + shift + span)
-        weights = voices[lead] * ~np.isnan(waves).any(1)
-        model = np.flatnonzero(normal & (weights > 0) & (weights >= weights.max(initial=0) / 2))
-        if not len(model):
-            continue
-        model, waves = model[:: len(model) // SURVEYED + 1], np.nan_to_num(waves)
+        weights = np.square(voices[lead]) * ~np.isnan(waves).any(1)
+        waves, fit_to_model = np.nan_to_num(waves), weights * (normal + UNLIKELY)
         slopes = (box_sums(waves, -1, span) - box_sums(waves, span, -1))[:, span:-span]
-        usual = median(slopes[model, shift:-shift].T)
-        usual /= np.linalg.norm(usual) + 1e-30
-        windows = sliding_window_view(slopes, len(usual), 1)
-        scale = weights**2 / (np.linalg.norm(windows[:, shift], axis=1) + 1e-30)
-        fits += scale[:, None] * np.einsum("bsw,w->bs", windows, usual)
-        sizes += weights**2
-        if lead == 0 and not reader.kind.is_pulse:
-            peak = _peak(median(waves[model, shift + span : -shift - span].T))
+        slopes /= np.linalg.norm(slopes[:, shift:-shift], axis=1, keepdims=True) + 1e-30
+        windows = sliding_window_view(slopes, 2 * half + 1, 1)
+        for block in map(slice, blocks[:-1], blocks[1:]):
+            usual = median(windows[block, shift][_best(fit_to_model[block])].T)
+            usual /= np.linalg.norm(usual) + 1e-30
+            fits[block] += weights[block, None] * np.einsum("bsw,w->bs", windows[block], usual)
+        sizes += weights
+        if lead == 0 and weights.any() and not reader.kind.is_pulse:
+            peak = _peak(median(waves[_best(fit_to_model), shift + span : -shift - span].T))
     best = fits.argmax(1).clip(1, 2 * shift - 1)
-    before, top, after = (
-        np.take_along_axis(fits, best[:, None] + by, 1)[:, 0] for by in (-1, 0, 1)
-    )
+    before, top, after = np.take_along_axis(fits, best[:, None] + np.arange(-1, 2), 1).T
     between = (after - before) / (2 * np.maximum(2 * top - before - after, 1e-30))
     likeness = np.clip(top / sizes, 0, 1)
     move = centres + best - shift + between.clip(-1, 1) - times
     return Timing(times + move * np.interp(likeness, ALIKE, (0, 1)), likeness, peak)
+
+
+def _best(weights: Signal) -> Mask:
+    best: Mask = weights >= weights.max() / 2
+    return best
 
 
 def _waves(reader: Reader, centres: np.ndarray, reach: int) -> Array32:

@@ -19,7 +19,7 @@ from reservoir_ebm.beats.pooling import Evidence
 from reservoir_ebm.beats.tracking import Track
 from reservoir_ebm.core.arrays import Indices, Spans
 from reservoir_ebm.core.gaps import LONGEST_BLIND_S, Gap, longest_gap
-from reservoir_ebm.core.spans import lengths_of, samples_in, spans_of, union, without
+from reservoir_ebm.core.spans import lengths_of, overlapping, samples_in, spans_of, union, without
 from reservoir_ebm.heads import Head
 from reservoir_ebm.imputation.calibration.clipping import Clip
 from reservoir_ebm.imputation.cycles.fill import Heart
@@ -35,7 +35,8 @@ from reservoir_ebm.reservoirs import Reservoir
 Result = TypeVar("Result")
 
 PIECE_S = 900.0
-MARGIN_S = 90.0  # around a gap, in which its rhythm and the beats to copy are looked for
+MARGIN_S = 95.0  # around a gap, in which its rhythm and the beats to copy are looked for
+HINTED_S = 50.0  # and in which other gaps' beats are settled as in their own piece
 MEMBERS = 12
 BEAT_SHOWS_S = 0.12  # a beat in a gap up to this long shows at its ends, by which the head goes
 GIVEN_S = 0.7  # in a longer gap whose beats were seen, the head has nothing to add
@@ -116,12 +117,14 @@ class Engine:
         leads, span = self.leads, np.array([rows[0, 0], rows[:, 1].max()])
         part = slice(max(span[0] - margin, 0), min(span[1] + margin, len(leads[0].signal)))
         gaps = [rows[rows[:, 2] == number, :2] for number in range(len(leads))]
+        span += round(HINTED_S * leads[0].fs) * np.array([-1, 1])
+        near = [own[overlapping(own, *span)] for own in everywhere]
         hearts = list(self.finder.hearts(part.start, part.stop)) if self.finder.leads else []
 
         filler = HeadFiller(self.reservoir, self.head, leads)
         earlier = self.earlier or [{} for _ in leads]
         guesses = filler.drafted(self._for_the_head(everywhere, ()), span, earlier)
-        by_head, neighbours = filler.fill(self._for_the_head(gaps, hearts), guesses)
+        by_head, neighbours = filler.fill(self._for_the_head(near, hearts), guesses)
 
         tracks = [self.finder.track(evidence, neighbours) for evidence in hearts]
         hinted = {(gap.lead, gap.start) for gap in neighbours}
@@ -144,6 +147,9 @@ class Engine:
         by_head += filler.fill(left, guesses)[0]  # such as those with no other beat to copy
         if found := merged(by_head, by_others, leads[0].fs):
             ensembles = Ensembles.joined(found)
+            starts, stop = ensembles.gaps[:, 0], rows[:, 1].max()
+            ensembles = ensembles[np.flatnonzero((starts >= rows[0, 0]) & (starts < stop))]
+            neighbours = [gap for gap in neighbours if rows[0, 0] <= gap.start < stop]
             signs = signs_of(ensembles.gaps, leads, self.finder, tracks)
             yield Piece(ensembles.with_features(signs), neighbours, leads, self.clips_in)
 

@@ -90,10 +90,7 @@ class Model(nn.Module):
         ensembles, rows = piece.ensembles, piece.ensembles.rows
         raw, (level, gain) = RawFills(ensembles, piece.leads), scale_of(piece.leads, ensembles.gaps)
         scores, reliable = self._scores(raw)
-        (relative, bulge), shape = raw.terms(), rows.spread(scores[:, 2:].T)
-        below, above = raw.widths * np.exp(shape[0] + shape[1] * relative + shape[2] * bulge)
-        lower = np.minimum(ensembles.estimate - below, ensembles.whole)
-        upper = np.maximum(ensembles.estimate + above, ensembles.whole)
+        lower, upper = raw.interval(scores[:, 2:])
         curves = level + gain * np.array([ensembles.whole, lower, upper, ensembles.estimate])
         curves[1:3] = np.minimum(*curves[1:3]), np.maximum(*curves[1:3])
         errors = np.exp(scores[:, 0]) * raw.errors * rows.means(np.abs(gain))

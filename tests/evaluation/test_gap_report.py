@@ -26,7 +26,10 @@ class Zeros:
         self.seen = []
 
     def fills(self, request, progress):
-        return self.fill_gaps(request.signal, request.fs)
+        return self.fill_gaps(request.signal, request.fs), []
+
+    def find_damage(self, signal, fs, kinds):
+        return []
 
     def fill_gaps(self, signal, fs):
         self.seen.append(signal.copy())

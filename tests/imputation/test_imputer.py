@@ -141,9 +141,8 @@ def test_piece_size_and_threads_hardly_move_a_fill(default_model, heartbeat, hid
         np.abs(one.values - other.values).mean() / one.gap.expected_error
         for one, other in zip(whole.fills, cut.fills, strict=True)
     ]
-    tipped = [gap.verdict for gap, move in zip(whole.gaps, moves, strict=True) if move > 0.3]
-    assert np.median(moves) < 0.02
-    assert tipped in ([], ["uncertain"])  # a near tie between two rhythms may fall either way
+    assert max(moves) < 0.01
+    assert np.quantile(moves, 0.95) < 2e-4  # only rounding, even near the recording's end
 
 
 def test_only_signal_near_a_gap_is_encoded(default_model, heartbeat, hide, monkeypatch):

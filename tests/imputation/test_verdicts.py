@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
-import torch
-from reservoir_ebm.imputation.calibration.blend import Blend
-from reservoir_ebm.imputation.calibration.evidence import Batch, Evidence
 from scipy.signal import butter, sosfilt, square
 
 import reservoir_ebm
-from reservoir_ebm.heads import Completion
 from reservoir_ebm.imputation.calibration import verdicts
+from reservoir_ebm.imputation.calibration.features import RawFills
 from reservoir_ebm.imputation.calibration.verdicts import Calibration, Cases
-from reservoir_ebm.imputation.head_fills import HeadFill
+from reservoir_ebm.imputation.ensembles import Ensembles
+from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.signals.ecg.beats import find_beats
 from reservoir_ebm.signals.ecg.kind import ECG
 
@@ -59,13 +57,20 @@ def test_reliable_fills_are_right_more_often_than_the_rest(default_model, heartb
     assert right[reliable].mean() > 0.9 > right[~reliable].mean()
 
 
-@pytest.mark.parametrize(("seconds", "verdict"), [(10, "uncertain"), (60, "reliable")])
-def test_more_beats_than_were_seen_are_never_reliable(
-    default_model, heart, hide, monkeypatch, seconds, verdict
-):
-    monkeypatch.setattr(verdicts, "CHANCES", (0, 0))
-    signal = hide(heart(np.full(75, 0.8))[0][: seconds * FS, 0], (900, 2600))
-    assert [gap.verdict for gap in default_model.impute(signal, FS).gaps] == [verdict]
+def test_half_of_a_short_strip_is_not_reliable(default_model, heart, hide):
+    signal = hide(heart(np.full(75, 0.8))[0][: 10 * FS, 0], (900, 2600))
+    assert [gap.verdict for gap in default_model.impute(signal, FS).gaps] == ["uncertain"]
+
+
+def test_only_reliable_leaves_the_other_gaps_open(default_model, heartbeat, hide):
+    damaged = hide(heartbeat, *[(at, at + 10 + at % 700) for at in range(1000, 60000, 3013)])
+    every, some = (default_model.impute(damaged, FS, only_reliable=only) for only in (False, True))
+    assert {gap.verdict for gap in every.gaps} == {"reliable", "uncertain"}
+    for fill, chosen in zip(every.fills, some.fills, strict=True):
+        reliable = fill.gap.verdict == "reliable"
+        assert chosen.gap.verdict == ("reliable" if reliable else "left_open")
+        np.testing.assert_array_equal(chosen.values, fill.values if reliable else np.nan)
+    np.testing.assert_array_equal(np.isnan(some.sample(1)[0]), np.isnan(some.signal))
 
 
 def test_peaks_that_survive_in_a_gap_do_not_lift_its_baseline(default_model, heart):
@@ -88,37 +93,30 @@ def test_draws_are_whole_beats_that_differ_and_repeat_by_seed(default_model, ste
 
 
 def test_calibration_learns_the_size_of_the_errors():
-    rng, ones = np.random.default_rng(0), np.ones(32)
-    sizes = np.exp(rng.uniform(-5, -1, 1500))
-    completions = [Completion(0 * ones, size * ones, size * ones, 1.0) for size in sizes]
-    evidence = [
-        Evidence(0, HeadFill(0, 32, 100.0, each, 0 * ones, ones, 0, 2, True))
-        for each in completions
-    ]
-    raw = Blend()(Batch(evidence, list(range(len(sizes)))))
-    bulge = np.exp(np.sin(np.linspace(0, np.pi, 32)))  # which the raw interval lacks
-    truths = [rng.normal(0, 2 * size * bulge / bulge.mean()) for size in sizes]
+    rng, count, size = np.random.default_rng(0), 1500, 32
+    sizes = np.exp(rng.uniform(-5, -1, count))
+    gaps = size * np.arange(count)[:, None] * [1, 1, 0] + [0, size, 0]
+    flat, sides = np.zeros(count * size), np.tile(sizes.repeat(size), (2, 1))
+    ensembles = Ensembles(gaps, flat, flat, sides, [], [], [], {"beats": np.ones(count)})
+    raw = RawFills(ensembles, [Lead(flat, 100.0)])
+    bulge = np.exp(np.sin(np.linspace(0, np.pi, size)))  # which the raw interval lacks
+    truths = rng.normal(0, 2 * sizes[:, None] * bulge / bulge.mean())
     calibration = Calibration()
-    assert {fill.gap.verdict for fill in calibration(raw)} == {"uncertain"}
-    calibration.fit([Cases(raw, np.concatenate(truths), sizes < 0.05)])
-    fills = calibration(raw)
-    errors = [fill.gap.expected_error for fill in fills]
+    assert not calibration.reliable(calibration.scores(raw.features()), raw.kinds).any()
+    calibration.fit(Cases.of(raw, truths.ravel(), sizes < 0.05))
+    scores = calibration.scores(raw.features())
+    errors = np.exp(scores[:, 0]) * raw.errors
     np.testing.assert_allclose(errors, 2 * sizes * np.sqrt(2 / np.pi), rtol=0.1)
-    np.testing.assert_allclose((np.abs(truths) <= [f.upper for f in fills]).mean(0), 0.9, atol=0.04)
-    reliable = np.array([fill.gap.verdict == "reliable" for fill in fills])
+    above = raw.interval(scores[:, 2:])[1].reshape(count, size)
+    np.testing.assert_allclose((np.abs(truths) <= above).mean(0), 0.9, atol=0.04)
+    reliable = calibration.reliable(scores, raw.kinds)
     assert reliable[sizes < 0.02].all()
     assert not reliable[sizes > 0.06].any()
 
 
-def test_a_blend_that_is_fitted_on_few_gaps_does_not_learn_their_noise():
-    blend, rng = Blend(), np.random.default_rng(0)
-    seen, unseen = rng.standard_normal((2, 500, len(blend.centre)))
-    noise = torch.from_numpy(rng.standard_normal((500, 1)))
-    blend.fit_in_batches(seen, lambda alphas, rows: (alphas - noise[rows]).square().mean())
-    assert blend.scores(unseen).std() < 0.5
-
-
-def test_draws_do_not_run_the_head_again(default_model, steady, hide, monkeypatch):
-    result = default_model.impute(hide(steady, (9000, 9400)), FS)
-    monkeypatch.setattr(default_model.model.head, "fill", None)
-    assert np.isfinite(result.sample(2)).all()
+def test_the_threshold_keeps_the_stated_risk_where_the_chances_promise_too_much():
+    rng = np.random.default_rng(0)
+    log_odds = rng.uniform(0, 8, 20000)
+    right = rng.random(20000) < 1 / (1 + np.exp(2.5 - log_odds))
+    reliable = log_odds >= float(verdicts._threshold(log_odds, right).logit())
+    assert 1 - right[reliable].mean() == pytest.approx(verdicts.RISK, rel=0.1)

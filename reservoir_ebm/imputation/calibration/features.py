@@ -73,6 +73,14 @@ class RawFills:
         mean = rows.spread((1 + EVEN_SHARE) * self._width / 2 + LEAST_WIDTH)
         return np.log(self.widths / mean), 4 * along * (1 - along) - 2 / 3
 
+    def interval(self, weights: Array) -> Array:
+        """(2, samples): its ends, for those (gaps, TERMS) of the terms. It holds the whole fill."""
+        fills, (relative, bulge) = self.ensembles, self.terms()
+        constant, sharpening, bulging = fills.rows.spread(weights.T)
+        below, above = self.widths * np.exp(constant + sharpening * relative + bulging * bulge)
+        lower, upper = fills.estimate - below, fills.estimate + above
+        return np.array([np.minimum(lower, fills.whole), np.maximum(upper, fills.whole)])
+
     def features(self) -> Array:
         """(gaps, FEATURES)."""
         ensembles, rows, estimate = self.ensembles, self.ensembles.rows, self.ensembles.estimate

@@ -31,7 +31,7 @@ def wander(values: Array32, known: Mask, beats: Array) -> Array32:
         np.sort(np.where(there, values.take(places, 1, mode="clip"), np.inf)),
     )
     levels = np.take_along_axis(ranked, counts[..., None] // 2, -1)[..., 0]
-    found = (counts > KNOWN_SHARE * SURVEYED) & (lengths > median(lengths) / 2)
+    found = (counts > KNOWN_SHARE * SURVEYED) & (lengths > np.roll(lengths, 1) / 2)
     lines, samples = np.zeros_like(values), np.arange(size, dtype=np.float64)
     for lead, own in enumerate(found):
         if own.any():

@@ -26,7 +26,7 @@ from reservoir_ebm.imputation.ensembles import Z_95, Ensembles, smooth_noise
 from reservoir_ebm.imputation.excerpt import Excerpt
 
 FLANK_S = 0.3  # copied beside a gap too, to learn how the copy differs from the lead
-EDGE_S, WANDER_S = 0.03, 0.7  # in which a member comes back to the fill; and its baseline turns
+EDGE_S, WANDER_S = 0.01, 0.7  # in which a member comes back to the fill; and its baseline turns
 BEATS_AT_ONCE, SAMPLES_AT_ONCE = 256, 1 << 21
 MOST_TASKS, FEW_OTHERS = 8, 3
 CLEAR = 0.3  # the voice from which a lead's samples may be compared
@@ -184,7 +184,7 @@ class Heart:
             half_width**2 + (Z_95 * deviation) ** 2 + np.square([middle - low, high - middle])
         )
 
-        inward = np.minimum(rows.places, rows.spread(rows.lengths) - 1 - rows.places) / self._fs
+        inward = np.minimum(rows.places + 1, rows.spread(rows.lengths) - rows.places) / self._fs
         others = self._retimed(copied[2:], gaps, tasks, self.members, self.seed) - whole
         others *= (1 - np.exp(-inward / EDGE_S)).astype(np.float32)
         seconds = (at + self.excerpt.offsets[leads[task]]) / self._fs

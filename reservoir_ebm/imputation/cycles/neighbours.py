@@ -21,6 +21,7 @@ SLIP_COST = 0.02  # a share, for the square of those
 NOISE, UNSEEN = 1e-4, 3e-4  # the least squared difference of a step, and that of one not measured
 LEAST_STEPS = 10  # of noise, so that a few seen steps do not decide
 INTERVAL_TOLERANCE = 0.15  # in log length
+REACH_S = 45.0  # beyond the nearest beat that can be copied
 FAR_S = 15.0  # a neighbour this far away has half the weight
 AT_THE_BEAT = np.abs(OFFSETS_S) < 0.03
 TAPER = np.pad(np.exp(-np.abs(OFFSETS_S[SLIP:-SLIP])).astype(np.float32), SLIP)
@@ -69,6 +70,8 @@ def find_neighbours(
     cost[(index == targets[:, None]) | ~real] = 1e9
 
     apart = cycles.times[index] - cycles.times[targets, None]
+    far = np.where(real, np.abs(apart), np.inf)
+    real &= far <= far.min(1, keepdims=True) + REACH_S * cycles.fs
     logs = np.log(cycles.intervals.T, dtype=np.float32) / INTERVAL_TOLERANCE
     unlike = 1 + np.square(logs[:, index] - logs[:, targets, None])
     weights = ((intact + 0.01) ** INTACT_POWER)[tasks[:, None], index] * real

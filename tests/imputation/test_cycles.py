@@ -4,12 +4,12 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
-from reservoir_ebm.imputation.beatwise import fill, rhythm
 from scipy.signal import find_peaks
 
 import reservoir_ebm
 from reservoir_ebm.core.spans import mask_of
-from reservoir_ebm.imputation.calibration import evidence
+from reservoir_ebm.imputation import head_fills
+from reservoir_ebm.imputation.cycles import fill
 from reservoir_ebm.imputation.request import Request
 
 FS = 360
@@ -129,8 +129,9 @@ def test_a_lead_with_little_signal_is_left_to_a_live_lead_but_not_to_a_dead_one(
     truth = heart(SINUS)[0][:3600]
     short = hide(truth[:, 0], (1800, 3500))
     for other, has_head in [(truth[:, 1], False), (np.zeros(3600), True)]:
-        (found,) = default_model.evidence(Request.of(np.c_[short, other], FS))
-        assert found.has_head == has_head
+        request = Request.of(np.c_[short, other], FS)
+        (piece,) = default_model.model.engine(request).run(request.wanted, lambda piece: piece)
+        assert piece.ensembles.feature("has a head").tolist() == [has_head]
 
 
 def test_a_leads_fill_does_not_depend_on_the_batch(default_model, heart, hide, monkeypatch):
@@ -138,9 +139,8 @@ def test_a_leads_fill_does_not_depend_on_the_batch(default_model, heart, hide, m
     damaged = hide(truth, (0, 200), (4000, 4500), (8900, 9000))
     damaged[6000:6300, 0] = damaged[6100:6400, 2] = np.nan
     together = default_model.impute(damaged, FS)
-    for module in (fill, evidence):
+    for module in (fill, head_fills):
         monkeypatch.setattr(module, "SAMPLES_AT_ONCE", 1)
-    monkeypatch.setattr(rhythm, "LAPSES_AT_ONCE", 1)
     apart = default_model.impute(damaged, FS)
     for curve in ("signal", "estimate", "upper"):
         np.testing.assert_allclose(getattr(apart, curve), getattr(together, curve), atol=1e-4)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from reservoir_ebm.damage import network
 from scipy.signal import lfilter, resample_poly
 
 from reservoir_ebm import Recording
+from reservoir_ebm.beats import damage, detection
 from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import fill_recording
@@ -98,7 +98,8 @@ def test_frequent_ventricular_beats_and_other_kinds_are_left_alone(
 
 def test_the_spans_do_not_depend_on_where_pieces_are_cut(default_model, shaken, monkeypatch):
     whole = default_model.find_damage(shaken, FS)
-    monkeypatch.setattr(network, "PIECE", 220)
+    monkeypatch.setattr(damage, "FRAMES_AT_ONCE", 2200)
+    monkeypatch.setattr(detection, "BLOCKS_AT_ONCE", 1)
     assert default_model.find_damage(shaken, FS) == whole != []
 
 
