@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from reservoir_ebm.beats.detector import FS, STEP, STRIDE, Detector, inputs_of
+from reservoir_ebm.beats.detector import FS, STEP, STRIDE, UNSEEN, Detector, inputs_of
 from reservoir_ebm.beats.trained import shipped
 from reservoir_ebm.core.arrays import Array32, Mask, Signal, Spans
 from reservoir_ebm.core.resampling import interpolate_linear
@@ -28,7 +28,7 @@ BLOCKS_AT_ONCE, WINDOWS_AT_ONCE = 24, 8
 SPEEDS = (1.0, 2.5, 6.0)  # of a heart, over a human's; together they reach from 20 to 800 bpm
 PROBES = 3  # blocks on which a speed is tried
 RISE, SURVEYED = 4, 250  # frames over which a slope is taken, and slopes on each side of a probe
-SUITED, CLEARLY = 0.9, 0.1  # no other way is tried; and the lead by which another is preferred
+SUITED, CLEARLY = 0.75, 0.1  # no other way is tried; and the lead by which another is preferred
 
 
 class Reading(NamedTuple):
@@ -173,7 +173,7 @@ def _detect(readers: Sequence[Reader], blocks: Iterable[int]) -> None:
         for (reader, block, inputs), chance, *by_step in zip(jobs, *outputs, strict=True):
             own = partial(_own_part, before=block * BLOCK - reader.window(block)[0])
             reader.cache[reader.key(block)] = Reading(
-                own(chance), own(inputs[:, 2] == 0), *(own(part, rate=STEP) for part in by_step)
+                own(chance), own(inputs[:, UNSEEN] == 0), *(own(part, rate=STEP) for part in by_step)
             )
         jobs.clear()
 

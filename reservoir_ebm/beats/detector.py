@@ -19,8 +19,9 @@ from reservoir_ebm.signals.scaling import BLOCK_S, usual_heights
 FS = 100.0  # frames a second, for a human heart; a faster one is read in slow motion
 STEP, STRIDE = 8, 16  # frames: in one step of the states, and in one of the LSTM
 BUMP = 2.0  # frames: the deviation of the bump that the network learns to put on each beat
-INPUTS = 4
+INPUTS, UNSEEN = 5, 2  # and the one that is 1 where nothing was seen
 WAVE, BASELINE = 25, 200  # frames on each side, of the means that split a lead in two bands
+ROUGH, SMOOTHEST = 6, 3e-4  # frames on each side, over which roughness is taken; and its least
 GAIN = 3.0
 
 
@@ -55,7 +56,8 @@ class Logits(NamedTuple):
 def inputs_of(frames: Array, seen: Mask, is_pulse: bool, height: float | None = None) -> Array32:
     """(frames,) with a line across each gap -> (frames, INPUTS), the same in any unit.
 
-    They are the waves and the baseline, over the waves' usual `height`; what was not seen; the kind.
+    They are the waves and the baseline, over the waves' usual `height`; what was not seen; the
+    kind; and the log of the roughness, by which a dead lead's silence differs from a pause.
     """
     values = (frames - frames[0]).astype(np.float32)
     slow = box_means(values, WAVE)
@@ -64,7 +66,9 @@ def inputs_of(frames: Array, seen: Mask, is_pulse: bool, height: float | None = 
     inputs = np.empty((len(frames), INPUTS), np.float32)
     inputs[:, 0] = np.arcsinh(GAIN * waves / heights) * seen
     inputs[:, 1] = np.arcsinh(baseline / heights) * seen
-    inputs[:, 2], inputs[:, 3] = ~seen, is_pulse
+    inputs[:, UNSEEN], inputs[:, 3] = ~seen, is_pulse
+    roughness = np.abs(box_means(np.abs(np.diff(values, 2, 0, values[0], values[-1])), ROUGH))
+    inputs[:, 4] = (np.log(roughness / heights + SMOOTHEST) / GAIN + 1) * seen
     return inputs
 
 

@@ -20,7 +20,7 @@ LONGEST = 360  # frames; all longer intervals weigh the same
 ROLES, MODES = 3, len(spans.QUANTILES)  # the first, middle and last intervals; parts of a mixture
 BASE_LOG_ODDS, MOST_LOG_ODDS = -2.7, 8.0  # of the detector, where it knows nothing; and at most
 CUES = (1.0, 0.3, 0.0, 0.0, 0.0, 0.0)  # their weights before training
-BEAT_FEATURES = 20  # see `Track.features`
+BEAT_FEATURES = 21  # see `Track.features`
 
 
 class Potentials(NamedTuple):
@@ -37,7 +37,7 @@ class Labels(NamedTuple):
 
 
 class Rhythm(nn.Module):
-    def __init__(self, hidden: int = 96, channels: int = 48) -> None:
+    def __init__(self, hidden: int = 96, channels: int = 64) -> None:
         super().__init__()
         self.sizes = [ROLES * MODES * (spans.CANDIDATES + 3), ROLES, len(CUES)]
         last = nn.Linear(hidden, sum(self.sizes))
@@ -49,9 +49,12 @@ class Rhythm(nn.Module):
         self.embedding = nn.Conv1d(BEAT_FEATURES, channels, 5, padding=2)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.SiLU(), nn.Conv1d(channels, channels, 3, 1, reach, reach))
-            for reach in (1, 2, 4, 8, 16, 1)
+            for reach in (1, 2, 4)
         )
-        self.labeller = nn.Sequential(nn.SiLU(), nn.Conv1d(channels, len(BeatClass) + 2, 1))
+        self.lstm = nn.LSTM(channels, channels // 2, batch_first=True, bidirectional=True)
+        self.labeller = nn.Sequential(
+            nn.Conv1d(channels, channels, 3, padding=1), nn.SiLU(), nn.Conv1d(channels, len(BeatClass) + 2, 1)
+        )
 
     def potentials(
         self, features: Tensor, candidates: Tensor, spread: Tensor, ends: Tensor
@@ -88,7 +91,7 @@ class Rhythm(nn.Module):
         state = self.embedding(features.mT)
         for block in self.blocks:
             state = state + block(state)
-        logits = self.labeller(state).mT
+        logits = self.labeller(state + self.lstm(state.mT)[0].mT).mT
         return Labels(logits[..., :-2], logits[..., -2], logits[..., -1])
 
 

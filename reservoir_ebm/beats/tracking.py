@@ -19,7 +19,7 @@ from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.core.running import running_median, running_total
 from reservoir_ebm.core.spans import samples_in
 
-AROUND = 10  # intervals on each side, which say what is usual
+AROUND, FAR = 10, 100  # intervals on each side, which say what is usual
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,7 @@ def rhythm_features(intervals_s: Array) -> Array32:
     change = np.diff(logs, prepend=np.nan)
     unrest = running_median(np.abs(change), AROUND)
     own = [np.isnan(logs), usual, np.clip(3 * (logs - usual), -4, 4), np.arcsinh(change / 0.03) / 2]
+    own.append(np.clip(3 * (usual - running_median(logs, FAR)), -4, 4))
     features = np.zeros((len(logs), BEAT_FEATURES), np.float32)
     features[:, : len(own) + 1] = np.nan_to_num([*own, np.log(unrest + 0.003) / 2 + 1.5]).T
     return features

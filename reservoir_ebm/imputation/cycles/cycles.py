@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Spans
-from reservoir_ebm.core.running import average_at, median
+from reservoir_ebm.core.running import average_at
 
 FS = 120.0
 SLIP = 4  # steps by which a beat's time, as another lead shows it, may be off
@@ -33,7 +33,7 @@ class Cycles:
     @classmethod
     def of(cls, times: Array, waves: Array32, seen: Mask, fs: float) -> "Cycles":
         between, size = times[1:] - times[:-1], waves.shape[1]
-        between = np.concatenate([usual := [median(between)], between, usual])
+        between = np.concatenate([between[:1], between, between[-1:]])
         intervals = np.array([between[:-1], between[1:]]).T
         spans = np.ceil(times[:, None] + [-1, 1] * REACH * intervals).clip(0, size)
         spans[0, 0], spans[-1, 1] = 0, size

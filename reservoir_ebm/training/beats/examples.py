@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.beats.detector import FS, WAVE
+from reservoir_ebm.beats.detector import FS, ROUGH, WAVE
 from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.running import average_at, box_means
 from reservoir_ebm.core.spans import mask_of, nearest, spans_of
@@ -18,10 +18,11 @@ from reservoir_ebm.training.beats.corpus import Source
 from reservoir_ebm.training.beats.labels import Beats, Bits
 from reservoir_ebm.training.beats.rhythms import made_up_rhythm
 
-PACES = {"as it was": 0.44, "other": 0.45, "fast": 0.04, "too fast": 0.04, "too slow": 0.03}
+PACES = {"as it was": 0.43, "other": 0.42, "fast": 0.08, "too fast": 0.06, "too slow": 0.01}
 HUMAN_PACES = {"as it was": 0.6, "other": 0.4}
-FASTEST_BPM = 280
-EVENTS = {"burst": 0.63, "size": 0.07, "jolt": 0.04, "dead": 0.11, "still": 0.06, "arrest": 0.09}
+FASTEST_BPM = 280  # at which beats are still asked for
+HUMAN, RESTING_S = 1.9, 0.8  # a heart that looks so many times faster than one at rest is no human's
+EVENTS = {"burst": 0.63, "size": 0.07, "jolt": 0.04, "dead": 0.1, "still": 0.12, "arrest": 0.09}
 # Noise, as a deviation in beat heights, that is no damage; and from which it surely is.
 BEARABLE, DROWNING = {False: 0.13, True: 0.05}, {False: 0.26, True: 0.14}
 HARMLESS = {"bw": 0.45, "hum": 1.2, "white": 0.1}
@@ -78,9 +79,7 @@ class Examples:
             example = self._made_up(size, is_pulse, pace, dice)
         else:
             example = self._real(self.sources[name], size, pace, dice)
-        if pace == "fast":
-            example.suited = np.nan
-        elif pace.startswith("too"):
+        if pace.startswith("too"):
             example.states[:], example.suited = labels.UNKNOWN, 0
         if not is_pulse:
             example.values *= dice.sign()
@@ -97,7 +96,8 @@ class Examples:
     def _real(self, sources: list[Source], size: int, pace: str, dice: Dice) -> Example:
         """One lead of a record, or a mix of two."""
         source = sources[dice.integers(len(sources))]
-        step = _speed(pace, source.interval_s, dice) * corpus.FS / FS
+        speed = _speed(pace, source.interval_s, dice)
+        step = speed * corpus.FS / FS
         length = source.counts.shape[1]
         start = dice.uniform(0, max(length - step * size, 0))
         odd = source.beats.times[np.isin(source.beats.classes, [labels.EARLY, labels.VENTRICULAR])]
@@ -114,7 +114,7 @@ class Examples:
             states |= source.states[other, at]
             values *= corpus.STEPS / _height(values)
         beats = source.beats.played(start / corpus.FS, step / corpus.FS, size)
-        return Example(values / corpus.STEPS, states, places < length - 1, beats, source.is_pulse)
+        return Example(values / corpus.STEPS, states, places < length - 1, beats, source.is_pulse, _suited(speed, source.interval_s))
 
     def _made_up(self, size: int, is_pulse: bool, pace: str, dice: Dice) -> Example:
         """Each frame is the signal at an instant, so a sharp beat's height changes as at 100 Hz."""
@@ -122,7 +122,8 @@ class Examples:
         rhythm = made_up_rhythm(reach * size / FS, dice)
         while len(rhythm.beats.times) < 4:
             rhythm = made_up_rhythm(reach * size / FS, dice)
-        step = min(_speed(pace, float(np.median(np.diff(rhythm.beats.times))), dice), reach) / FS
+        interval_s = float(np.median(np.diff(rhythm.beats.times)))
+        step = min(_speed(pace, interval_s, dice), reach) / FS
         time = step * np.arange(size)
         within = rhythm.beats[: max(rhythm.beats.times.searchsorted(time[-1] + 1), 4)]
         rhythm = replace(
@@ -139,9 +140,10 @@ class Examples:
             labels.READABLE,
         ).astype(np.uint8)
         values /= _height(values[apart < STILL_S[0]]) if is_pulse else 1
-        values += dice.between(0.001, 0.04) * self.noise(dice.choice(["ma", "white"]), size, dice)
-        values += dice.between(0.003, 0.1) * self.noise("bw", size, dice)
-        return Example(values, states, np.ones(size, bool), within.played(0, step, size), is_pulse)
+        for name, loudest in ((dice.choice(["ma", "white"]), 0.04), ("bw", 0.1)):
+            added = dice.between(loudest / 40, loudest) * self.noise(name, size, dice)
+            values += added * dice.happens(0.9)
+        return Example(values, states, np.ones(size, bool), within.played(0, step, size), is_pulse, _suited(step * FS, interval_s))
 
     def _cycles(self, dice: Dice) -> tuple[waves.Cycle, waves.Cycle]:
         """A normal and a ventricular beat, made up or of one real lead."""
@@ -204,19 +206,27 @@ class Examples:
             if dice.happens(0.15):  # one value, as no live lead holds
                 label, instead[:], fade[:] = labels.LEAD_OFF, dice.normal(0, 0.3), 1
         elif name == "still" or example.is_pulse:
-            label = labels.STILL
-            instead = dice.between(0.002, 0.04) * self.noise("bw", size, dice)
-            instead += dice.between(0.001, 0.025) * self.noise("ma", size, dice)
+            label, instead = self._silence(values, size, dice)
         else:
             label, wave = labels.FIBRILLATING, "fibrillation" if dice.happens(0.7) else "flutter"
             instead = dice.between(0.08, 0.8) * self.noise(wave, size, dice)
         values[part] = (1 - fade) * values[part] + fade * (level + instead)
         times = example.beats.times
-        if name != "dead":  # a heart goes on beating under a dead lead
+        if not label & labels.LEAD_OFF:  # a heart goes on beating under a dead lead
             example.beats = example.beats[(times < part.start) | (times >= part.stop)]
             after = example.beats.times.searchsorted(part.stop)
             example.beats.late[after : after + 1] = True
-        example.states[part] = label | labels.READABLE * (name == "still" and size < 2 * FS)
+        example.states[part] = label | labels.READABLE * (label == labels.STILL and size < 2 * FS)
+
+    def _silence(self, values: Array, size: int, dice: Dice) -> tuple[int, Array]:
+        """In a pause a lead is as rough as between its beats, and a dead one is far more or less."""
+        roughness = box_means(np.abs(np.diff(values, 2)).astype(np.float32), ROUGH)
+        usual, alive = float(np.quantile(roughness, 0.15)), dice.happens(0.5)
+        ratio = dice.between(0.55, 1.8) if alive else dice.between(3.5, 30) ** dice.sign()
+        quiet = self.noise(dice.choice(["ma", "white"] + ["hum"] * (not alive)), size, dice)
+        quiet *= min(ratio * usual / np.abs(np.diff(quiet, 2)).mean(), 0.1)
+        wander = dice.between(0.002, 0.04) * dice.drift(np.arange(size) / FS, 1.5)
+        return labels.STILL if alive else labels.LEAD_OFF, quiet + wander * (alive or dice.happens(0.5))
 
     def _add_noise(self, example: Example, part: slice, loudness: float, dice: Dice) -> None:
         size, is_pulse = part.stop - part.start, example.is_pulse
@@ -243,12 +253,17 @@ class Examples:
 def _speed(pace: str, interval_s: float, dice: Dice) -> float:
     at_the_limit = FASTEST_BPM * interval_s / 60
     if pace == "too fast":
-        return max(dice.between(1.1, 3.2) * at_the_limit, 2.0)
-    low, high = {"other": (0.6, 1.8), "fast": (1.8, 2.8), "too slow": (0.12, 0.38)}.get(
+        return max(dice.between(1, 3.2) * at_the_limit, 2.2)
+    low, high = {"other": (0.6, 1.8), "fast": (1.8, 3.2), "too slow": (0.12, 0.38)}.get(
         pace, (0.93, 1.07)
     )
     slowest = min(interval_s / 3.3, 1) if pace != "too slow" else 0
     return max(min(dice.between(low, high), at_the_limit), slowest)
+
+
+def _suited(speed: float, interval_s: float) -> float:
+    """A heart looks fast by the width of its waves, and as much by its rate."""
+    return float(1 / (1 + (speed * (RESTING_S / interval_s) ** 0.5 / HUMAN) ** 12))
 
 
 def _height(values: Array) -> float:

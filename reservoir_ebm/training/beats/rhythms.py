@@ -10,7 +10,7 @@ from reservoir_ebm.training.beats.chance import Dice
 from reservoir_ebm.training.beats.labels import Beats
 
 RHYTHMS = {"sinus": 0.4, "ectopic": 0.32, "fibrillation": 0.17, "block": 0.08, "ventricular": 0.03}
-PATTERNS = {"scattered": 0.4, "every": 0.35, "runs": 0.25}
+PATTERNS = {"scattered": 0.37, "every": 0.3, "runs": 0.33}
 LEAST_INTERVAL_S = 0.2
 
 
@@ -72,7 +72,7 @@ def _add_ectopy(intervals: Array, classes: labels.Bits, ventricular: bool, dice:
     if pattern == "every":
         early = spell & (places % dice.choice([2, 2, 3, 4, 5]) == 1)
     elif pattern == "runs":
-        early = dice.drift(places + 0.0, dice.between(3, 25)) > dice.uniform(-0.2, 1.2)
+        early = dice.drift(places + 0.0, dice.between(3, 80)) > dice.uniform(-0.2, 1.2)
     else:
         early = dice.random(count) < dice.between(0.01, 0.25)
     coupling = dice.uniform(0.4, 0.75 if pattern == "runs" else 0.86)
