@@ -1,28 +1,20 @@
-"""Score `find_damage` on sick hearts and on badly recorded ones. docs/damage.md has the figures.
+"""Score `find_damage` on sick hearts and on badly recorded ones. docs/beats.md has the figures.
 
 python scripts/score_damage.py DATA [--held-out]
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import wfdb
-from damage_examples import (
-    ALARM_S,
-    CUDB_FS,
-    FIBRILLATION,
-    HELD_OUT_ALARMS,
-    HELD_OUT_FIBRILLATION,
-    cudb,
-    is_ventricular_alarm,
-    judged,
-)
+from scipy.io import loadmat
 
 import reservoir_ebm
 from reservoir_ebm.core.arrays import Mask, Signal
+from reservoir_ebm.evaluation import patients
+from reservoir_ebm.evaluation.patients import ALARM_S, BUTPPG_FS, CUDB_FS, FIBRILLATION
 from reservoir_ebm.signals.kinds import kind_of
 
 LAST_S, UNUSABLE_SHARE = 6, 0.25
@@ -49,11 +41,11 @@ def by_loudness(signal: Signal, fs: float, kinds: list[str] | None = None) -> Ma
 
 
 def alarms(flagged: Finder, data: Path, held_out: bool) -> None:
-    tests = (data / "cinc2015-test.txt").read_text().split()
     shares = {}
     for path in sorted(each.with_suffix("") for each in (data / "cinc2015").glob("*.hea")):
-        unseen = path.name in HELD_OUT_ALARMS or f"cinc2015/{path.name}" in tests
-        if unseen == held_out and is_ventricular_alarm(path):
+        unseen = path.name in patients.ALARMS_TEST + patients.CINC2015_TEST
+        is_ventricular = path.name[0] in "vf" and "True alarm" in wfdb.rdheader(path).comments
+        if unseen == held_out and is_ventricular:
             record = wfdb.rdrecord(path)
             last = slice(round((ALARM_S - LAST_S) * record.fs), round(ALARM_S * record.fs))
             kinds: list[str] = [kind_of(name) or "ecg" for name in record.sig_name]
@@ -67,8 +59,11 @@ def alarms(flagged: Finder, data: Path, held_out: bool) -> None:
 
 
 def fibrillation(flagged: Finder, data: Path, held_out: bool) -> None:
-    for name, spans in (HELD_OUT_FIBRILLATION if held_out else FIBRILLATION).items():
-        mask = flagged(cudb(data, name), CUDB_FS)
+    for name, spans in FIBRILLATION.items():
+        if (name in patients.CUDB_TEST) != held_out:
+            continue
+        counts = loadmat(data / "cudb" / f"{name}m.mat")["val"][0]
+        mask = flagged(np.where(counts == np.iinfo(np.int16).min, np.nan, counts), CUDB_FS)
         inside = np.concatenate([mask[start * CUDB_FS : stop * CUDB_FS] for start, stop in spans])
         print(f"{name}: {inside.mean():.1%} of {len(inside) / CUDB_FS:.0f} s of fibrillation")
 
@@ -78,19 +73,28 @@ def quality(flagged: Finder, data: Path, held_out: bool) -> None:
         shares = [flagged(wfdb.rdrecord(path).p_signal, 500).mean(0) for path, _ in records]
         return (np.array(shares) > UNUSABLE_SHARE).sum(1), np.array([good for _, good in records])
 
-    counts, good = unusable(judged(data, held_out=False))
+    verdicts = patients.verdicts(data / "cinc2011").items()
+    judged = [(data / "cinc2011" / name, word == "acceptable") for name, word in verdicts]
+    counts, good = unusable(judged[::2])
     limit = max(range(1, 13), key=lambda limit: np.mean((counts < limit) == good))
     if held_out:
-        counts, good = unusable(judged(data, held_out=True))
+        counts, good = unusable(judged[1::2])
     agreed = (counts < limit) == good
     print(f"CinC 2011, unacceptable from {limit} leads: {agreed.sum()} of {len(good)} agree")
 
 
-def speed(data: Path) -> None:
-    record = wfdb.rdrecord(data / "mitdb/101", channels=[0])
-    began = time.process_time()
-    by_model(record.p_signal, record.fs)
-    print(f"{record.sig_len / record.fs / (time.process_time() - began):,.0f} times real time")
+def pulses(flagged: Finder, data: Path, held_out: bool) -> None:
+    validation, phones = patients.BEATS_VALIDATION, np.load(data / "butppg.npz")
+    people = patients.BUTPPG_TEST if held_out else validation["butppg"]
+    rows = np.isin(phones["person"].astype(str), people)
+    shares = [flagged(1.0 * strip, BUTPPG_FS, ["ppg"]).mean() for strip in phones["ppg"][rows]]
+    unusable, good = np.array(shares) > UNUSABLE_SHARE, phones["good"][rows]
+    print(f"BUT PPG: {unusable[~good].mean():.1%} of {(~good).sum()} poor strips unusable")
+    print(f"BUT PPG: {unusable[good].mean():.1%} of {good.sum()} good ones")
+    names = patients.BIDMC_TEST if held_out else validation["bidmc"]
+    fingers = [reservoir_ebm.read(data / "bidmc" / name, leads=["PLETH"]) for name in names]
+    share = np.mean([flagged(finger.signal, finger.fs, ["ppg"]).mean() for finger in fingers])
+    print(f"BIDMC: {share:.1%} of the finger pulses")
 
 
 if __name__ == "__main__":
@@ -100,6 +104,5 @@ if __name__ == "__main__":
     args = parser.parse_args()
     for finder in (by_loudness, by_model):
         print(finder.__name__)
-        for score in (alarms, fibrillation, quality):
+        for score in (alarms, fibrillation, quality, pulses):
             score(finder, args.data, args.held_out)
-    speed(args.data)

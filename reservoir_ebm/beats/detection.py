@@ -173,7 +173,9 @@ def _detect(readers: Sequence[Reader], blocks: Iterable[int]) -> None:
         for (reader, block, inputs), chance, *by_step in zip(jobs, *outputs, strict=True):
             own = partial(_own_part, before=block * BLOCK - reader.window(block)[0])
             reader.cache[reader.key(block)] = Reading(
-                own(chance), own(inputs[:, UNSEEN] == 0), *(own(part, rate=STEP) for part in by_step)
+                own(chance),
+                own(inputs[:, UNSEEN] == 0),
+                *(own(part, rate=STEP) for part in by_step),
             )
         jobs.clear()
 

@@ -53,7 +53,9 @@ class Rhythm(nn.Module):
         )
         self.lstm = nn.LSTM(channels, channels // 2, batch_first=True, bidirectional=True)
         self.labeller = nn.Sequential(
-            nn.Conv1d(channels, channels, 3, padding=1), nn.SiLU(), nn.Conv1d(channels, len(BeatClass) + 2, 1)
+            nn.Conv1d(channels, channels, 3, padding=1),
+            nn.SiLU(),
+            nn.Conv1d(channels, len(BeatClass) + 2, 1),
         )
 
     def potentials(
@@ -111,5 +113,7 @@ def drawn(
     span = doubts.spans[:, 1].searchsorted(frames).clip(max=len(doubts.spans) - 1)
     log_odds = np.vecdot(cues_of(doubts.evidence, frames), potentials.belief.detach().numpy()[span])
     odds = np.zeros(len(doubts.possible), np.float32)
-    odds[frames] = np.exp(np.minimum(log_odds, MOST_LOG_ODDS) + (0 if hints is None else hints[frames]))
+    odds[frames] = np.exp(
+        np.minimum(log_odds, MOST_LOG_ODDS) + (0 if hints is None else hints[frames])
+    )
     return lattice.draw(doubts.spans, odds, potentials.weights.detach().numpy())

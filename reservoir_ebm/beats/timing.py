@@ -33,7 +33,9 @@ def timed(
     frame, centres = readers[0].frame, np.rint(times).astype(np.int64)
     half, shift = max(round(HALF * frame), 2), max(round(SHIFT * frame), 1)
     fits, sizes, peak = np.zeros((len(times), 2 * shift + 1)), np.full(len(times), 1e-12), 0.0
-    blocks = np.flatnonzero(np.diff((times + readers[0].origin) // (BLOCK * frame), prepend=-1, append=-1))
+    blocks = np.flatnonzero(
+        np.diff((times + readers[0].origin) // (BLOCK * frame), prepend=-1, append=-1)
+    )
     for lead in (-voices.sum(1)).argsort(kind="stable")[:MOST_LEADS].tolist():
         reader, span = readers[lead], max(round(SLOPE[readers[lead].kind.is_pulse] * frame), 1)
         waves = _waves(reader, centres + round(lags[lead]), half + shift + span)

@@ -20,6 +20,7 @@ class Part(StrEnum):
     rhythm = "rhythm"
     surprises = "surprises"
     printouts = "printouts"
+    beats = "beats"
 
 
 class Others(StrEnum):
@@ -43,7 +44,8 @@ def evaluate(
         typer.Option(
             metavar="NAME_OR_CKPT",
             help="A model; the baseline linear, ar2 or template; or MODULE:FUNCTION, a function "
-            "f(signal, fs) of yours from --import. Repeat it for more.",
+            "f(signal, fs) of yours from --import. For --part beats, also sleepecg or neurokit2. "
+            "Repeat it for more.",
             show_default="default",
         ),
     ] = None,
@@ -52,15 +54,16 @@ def evaluate(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="qrs-SECONDS, random-SECONDS, one-SECONDS or packets-SHARE; repeat it for more.",
-            show_default="nine of them",
+            help="qrs-SECONDS, random-SECONDS, one-SECONDS or packets-SHARE; for --part beats, clean, "
+            "noise-DB, bursts, hum, rate-HZ or speed-FACTOR. Repeat it for more.",
+            show_default="the usual ones",
         ),
     ] = None,
     part: Annotated[
         Part,
         typer.Option(
             metavar="NAME",
-            help="scorecard, rhythm (HRV), surprises (ectopic beats, pauses), or printouts.",
+            help="scorecard, rhythm (HRV), surprises (ectopic beats, pauses), printouts, or beats.",
         ),
     ] = Part.scorecard,
     start: Annotated[
@@ -84,6 +87,9 @@ def evaluate(
         typer.Option(help="The other leads: not given, intact, lost with it, or only other kinds."),
     ] = Others.none,
     stream: Annotated[bool, typer.Option("--stream", help="Fill as a live signal.")] = False,
+    noise: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="PhysioNet's nstdb, for --part beats.")
+    ] = None,
     fs: Rate = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Places the gaps.")] = 0,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with all digits.")] = False,
@@ -95,6 +101,7 @@ def evaluate(
 ) -> None:
     """Score models, baselines or your own filler, by hiding parts of intact recordings."""
     from reservoir_ebm.cli.loading import explain_compiling, import_all
+    from reservoir_ebm.evaluation.beats import CONDITIONS
     from reservoir_ebm.evaluation.held_out import Evaluation, held_out
     from reservoir_ebm.evaluation.scenarios import SCENARIOS
 
@@ -106,7 +113,8 @@ def evaluate(
         raise InputError(f"--part {part} takes neither --scenario nor --others")
     import_all(imports)
     explain_compiling()
-    models, scenarios = model or ["default"], scenario or SCENARIOS
+    models, scenarios = model or ["default"], (part is not Part.beats and scenario) or SCENARIOS
+    usual = [name for name in CONDITIONS if noise or not name.startswith(("noise", "bursts"))]
     evaluation = Evaluation(
         held_out(records),
         models,
@@ -120,6 +128,8 @@ def evaluate(
         lead or 0,
         per_gap=per_gap,
         force=force,
+        conditions=scenario or usual,
+        noise=noise,
     )
     info(f"Records: {', '.join(segment.name for segment in evaluation.segments)}")
     if seen := evaluation.seen():

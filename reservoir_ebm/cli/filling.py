@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from reservoir_ebm.cli.cohort import Cohort, Summary, are_several, is_folder
 from reservoir_ebm.cli.console import Report
@@ -30,9 +31,7 @@ REPLACED_BY = {
 @dataclass(frozen=True)
 class Filler:
     loader: Loader
-    max_gap_s: float | None
-    fill_suspect: bool
-    fill_artefacts: bool
+    options: dict[str, Any]  # of `impute`
     marks: Marks
     out: str = field(repr=False)
     json: Path | None = field(repr=False)
@@ -115,11 +114,9 @@ class Filler:
             return fill_recording(
                 recording,
                 imputer,
-                max_gap_s=self.max_gap_s,
-                fill_suspect=self.fill_suspect,
-                fill_artefacts=self.fill_artefacts,
                 marked=marked,
                 progress=progress,
+                **self.options,
             )
 
     def _summary(self, report: GapReport) -> Iterator[str]:
@@ -141,22 +138,17 @@ class Filler:
         for option, causes in REPLACED_BY.items():
             if replaced := sum(f.cause in causes and f.verdict != "kept" for f in report.findings):
                 yield f"{option} replaced {replaced:,} {_either(causes)}, counted above"
+        limit = self.options["max_gap_s"]
+        unfilled = f"over --max-gap {limit:g} s" if limit else "over 5 s with no beat seen"
+        unfilled += (
+            ", not reliable" * self.options["only_reliable"] + ", or with too little signal nearby"
+        )
         if counts["left_open"]:
-            limit = (
-                f"--max-gap {self.max_gap_s:g} s"
-                if self.max_gap_s
-                else "5 s with no lead to carry the beats"
-            )
-            why = f"over {limit}, or with too little signal nearby"
-            yield f"left open {gaps('left_open')}: {why}"
-        asked = (self.fill_suspect, self.fill_artefacts, True)
+            yield f"left open {gaps('left_open')}: {unfilled}"
+        asked = (self.options["fill_suspect"], self.options["fill_artefacts"], True)
         for (option, causes), given in zip(REPLACED_BY.items(), asked, strict=True):
             kept = [f for f in report.findings if f.cause in causes and f.verdict == "kept"]
-            why = (
-                "longer than --max-gap allows, or with too little signal nearby"
-                if given
-                else f"if no real pause or arrhythmia, {option} fills them"
-            )
+            why = unfilled if given else f"if no real pause or arrhythmia, {option} fills them"
             if kept:
                 yield f"kept {amount('suspect span', kept)}, {_either(causes)}: {why}"
         if earlier := len(earlier_fills(recording)):

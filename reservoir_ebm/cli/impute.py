@@ -51,9 +51,8 @@ def impute(
         float | None,
         typer.Option(
             metavar="SECONDS",
-            help="Leave longer gaps open, and fill shorter ones, up to 30 with no other lead. "
-            "A fill over 5 s is never reliable, unless it is derived.",
-            show_default="5, or any length while another lead carries the beats",
+            help="Leave longer gaps open, and fill shorter ones, up to 30 with no beat seen.",
+            show_default="5, or any length in which the beats were seen",
         ),
     ] = None,
     fill_suspect: Annotated[
@@ -68,8 +67,12 @@ def impute(
         bool,
         typer.Option(
             "--fill-artefacts",
-            help="Also replace what was found to be a lifted electrode or artefact.",
+            help="Also replace artefact, by the beats that show through it, and lifted electrodes.",
         ),
+    ] = False,
+    only_reliable: Annotated[
+        bool,
+        typer.Option("--only-reliable", help="Leave a gap open unless its fill is reliable."),
     ] = False,
     mark: Mark = None,
     marks: MarksFile = None,
@@ -101,8 +104,12 @@ def impute(
     from reservoir_ebm.cli.loading import Loader, Marks
 
     loader = Loader({"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}, model, imports)
-    work = Filler(
-        loader, max_gap, fill_suspect, fill_artefacts, Marks(mark, marks), out, json, html
-    )
+    options = {
+        "max_gap_s": max_gap,
+        "fill_suspect": fill_suspect,
+        "fill_artefacts": fill_artefacts,
+        "only_reliable": only_reliable,
+    }
+    work = Filler(loader, options, Marks(mark, marks), out, json, html)
     cohort, summary = work.plan(inputs)
     cohort.conclude(cohort.run(work, summary, force=force, jobs=jobs, cluster=cluster), "written")

@@ -8,14 +8,17 @@ from itertools import product
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pandas as pd
 
 from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.core.export import write_csv
 from reservoir_ebm.core.validation import check_choice, check_float, check_int
 from reservoir_ebm.datasets.listings import record_paths
+from reservoir_ebm.datasets.noise import Noise
 from reservoir_ebm.datasets.segments import Segment, read_segments
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.evaluation.beats import Reference, beat_metrics, finder
 from reservoir_ebm.evaluation.ectopy import KINDS, LENGTHS_S, Labelled, ectopy_metrics
 from reservoir_ebm.evaluation.fillers import Method, filler, model, name_of
 from reservoir_ebm.evaluation.hrv import hrv_metrics
@@ -97,6 +100,8 @@ class Evaluation:
     lead: int | str = 0
     per_gap: Path | None = field(default=None, kw_only=True)
     force: bool = field(default=False, kw_only=True)
+    conditions: Sequence[str] = field(default=(), kw_only=True)
+    noise: Path | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         """Refuse what is wrong before any time is spent."""
@@ -159,6 +164,16 @@ class Evaluation:
         for kind, length_s, name in product(KINDS, LENGTHS_S, fillers):
             if row := ectopy_metrics(fillers[name], records, kind, length_s, self.seed):
                 yield name, f"{kind}-{length_s:g}", row
+
+    def beats(self) -> Iterator[Row]:
+        finders = {name_of(method): finder(method) for method in self.models}
+        noises = [Noise(records=str(self.noise / name)) for name in ("em", "ma") if self.noise]
+        references = list(map(Reference.of, self.segments, dict.fromkeys(self.paths)))
+        for condition in self.conditions:
+            rng = np.random.default_rng(self.seed)
+            cases = [reference.spoiled(condition, noises, rng) for reference in references]
+            for name, find in finders.items():
+                yield name, condition, beat_metrics(find, cases)
 
     def printouts(self) -> Iterator[Row]:
         for method in self.models:

@@ -72,6 +72,9 @@ CINC2015_TEST = """
     a272s a723l b455l f121l f572s t412s t709l v162s v398s
 """.split()  # noqa: SIM905
 
+SVDB_TEST = "802 810 826 843 850 857 863 869 878 885 892".split()  # noqa: SIM905
+WRIST_TEST = ["s5_low_resistance_bike", "s5_run", "s8_run", "s8_walk"]
+
 EEGMAT_TRAIN = ["Subject00_2.edf", "Subject01_2.edf", "Subject02_2.edf", "Subject03_2.edf"]
 
 # By the name of each database's folder.
@@ -89,6 +92,8 @@ TRAINING = {
 
 TESTING = {
     "mitdb": MITDB_TEST,
+    "svdb": SVDB_TEST,
+    "wrist": WRIST_TEST,
     "ludb": LUDB_TEST,
     "bidmc": BIDMC_TEST,
     "cinc2015": CINC2015_TEST,

@@ -117,7 +117,9 @@ def _pooled(head: Ensembles, copies: Ensembles, fs: float) -> Ensembles:
     share, apart = np.where(pooling, theirs / (own + theirs), 1), head.estimate - copies.estimate
     estimate = copies.estimate + share * apart
     whole = copies.whole + smooth(share * apart, SLOW_S) * pooling
-    slopes = np.diff(smooth(np.array([estimate, whole]), SLOPE_S)[:, head.rows.neighbours], axis=1)[:, 0]
+    slopes = np.diff(smooth(np.array([estimate, whole]), SLOPE_S)[:, head.rows.neighbours], axis=1)[
+        :, 0
+    ]
     blurred, sharp = np.sqrt(np.abs(smooth(np.square(slopes * fs), 2 * LOCAL_S)))
     power, lacking = smooth(np.square([np.maximum(blurred, sharp), blurred - sharp]), BEAT_S)
     differs = lacking / (power + QUIET**2) / SAME**2

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from reservoir_ebm.damage.finder import Damage
+    from reservoir_ebm.core.findings import Damage
 
 CONTEXT_S = drawing.CONTEXT_S
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from reservoir_ebm.core.findings import Damage, Finding
 from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.spans import chunks, find_spans, without
 from reservoir_ebm.errors import InputError
@@ -26,18 +27,17 @@ from reservoir_ebm.recordings.recording import Recording
 from reservoir_ebm.recordings.staging import Protected, Staging
 from reservoir_ebm.signals.units import standard_unit
 
+Damaged = Damage | Finding
 
-class Damaged(Protocol):
-    """A span of one lead, and what is wrong with it."""
+
+@runtime_checkable
+class Result(Protocol):
+    """What `impute` gives."""
 
     @property
-    def lead(self) -> int: ...
+    def fills(self) -> Sequence[Fill]: ...
     @property
-    def start(self) -> int: ...
-    @property
-    def stop(self) -> int: ...
-    @property
-    def cause(self) -> str: ...
+    def findings(self) -> Sequence[Finding]: ...
 
 
 class Filled(NamedTuple):
@@ -51,17 +51,19 @@ class Filled(NamedTuple):
 def write(
     path: str | Path,
     recording: Recording,
-    fills: Iterable[Fill] = (),
+    fills: Result | Iterable[Fill] = (),
     *,
     damage: Iterable[Damaged] = (),
     force: bool = False,
 ) -> list[str]:
-    """Write `recording` with `fills` (an imputation's `.fills`) in place and marked.
+    """Write `recording` with a result's fills in place, and those and its damage marked.
 
-    `damage`, as `find_damage` gives it, is marked where it was not filled.
+    Or give the `fills` alone, and the `damage`, as `find_damage` gives it.
     The extension picks the format; none means WFDB. Returns what the format could not hold.
     The recording's own files are never replaced, and others only with `force`.
     """
+    if isinstance(fills, Result):
+        fills, damage = fills.fills, [*fills.findings, *damage]
     protected = Protected()
     protected.add(recording.source.files if recording.source else [], "an input")
     with Staging(protected, force=force) as staging:

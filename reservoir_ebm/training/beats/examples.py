@@ -21,7 +21,10 @@ from reservoir_ebm.training.beats.rhythms import made_up_rhythm
 PACES = {"as it was": 0.43, "other": 0.42, "fast": 0.08, "too fast": 0.06, "too slow": 0.01}
 HUMAN_PACES = {"as it was": 0.6, "other": 0.4}
 FASTEST_BPM = 280  # at which beats are still asked for
-HUMAN, RESTING_S = 1.9, 0.8  # a heart that looks so many times faster than one at rest is no human's
+HUMAN, RESTING_S = (
+    1.9,
+    0.8,
+)  # a heart that looks so many times faster than one at rest is no human's
 EVENTS = {"burst": 0.63, "size": 0.07, "jolt": 0.04, "dead": 0.1, "still": 0.12, "arrest": 0.09}
 # Noise, as a deviation in beat heights, that is no damage; and from which it surely is.
 BEARABLE, DROWNING = {False: 0.13, True: 0.05}, {False: 0.26, True: 0.14}
@@ -114,7 +117,14 @@ class Examples:
             states |= source.states[other, at]
             values *= corpus.STEPS / _height(values)
         beats = source.beats.played(start / corpus.FS, step / corpus.FS, size)
-        return Example(values / corpus.STEPS, states, places < length - 1, beats, source.is_pulse, _suited(speed, source.interval_s))
+        return Example(
+            values / corpus.STEPS,
+            states,
+            places < length - 1,
+            beats,
+            source.is_pulse,
+            _suited(speed, source.interval_s),
+        )
 
     def _made_up(self, size: int, is_pulse: bool, pace: str, dice: Dice) -> Example:
         """Each frame is the signal at an instant, so a sharp beat's height changes as at 100 Hz."""
@@ -143,7 +153,14 @@ class Examples:
         for name, loudest in ((dice.choice(["ma", "white"]), 0.04), ("bw", 0.1)):
             added = dice.between(loudest / 40, loudest) * self.noise(name, size, dice)
             values += added * dice.happens(0.9)
-        return Example(values, states, np.ones(size, bool), within.played(0, step, size), is_pulse, _suited(step * FS, interval_s))
+        return Example(
+            values,
+            states,
+            np.ones(size, bool),
+            within.played(0, step, size),
+            is_pulse,
+            _suited(step * FS, interval_s),
+        )
 
     def _cycles(self, dice: Dice) -> tuple[waves.Cycle, waves.Cycle]:
         """A normal and a ventricular beat, made up or of one real lead."""
@@ -226,7 +243,9 @@ class Examples:
         quiet = self.noise(dice.choice(["ma", "white"] + ["hum"] * (not alive)), size, dice)
         quiet *= min(ratio * usual / np.abs(np.diff(quiet, 2)).mean(), 0.1)
         wander = dice.between(0.002, 0.04) * dice.drift(np.arange(size) / FS, 1.5)
-        return labels.STILL if alive else labels.LEAD_OFF, quiet + wander * (alive or dice.happens(0.5))
+        return labels.STILL if alive else labels.LEAD_OFF, quiet + wander * (
+            alive or dice.happens(0.5)
+        )
 
     def _add_noise(self, example: Example, part: slice, loudness: float, dice: Dice) -> None:
         size, is_pulse = part.stop - part.start, example.is_pulse

@@ -65,7 +65,9 @@ def _timed(source: Source, teacher: Detector) -> Source:
     (frames, masses), size = evidence.peaks, source.counts.shape[1]
     steps = _steps(source)
     doubted = frames[(masses > DOUBTED[0]) & (masses < DOUBTED[1]), None] / FS
-    untimed = mask_of(np.rint((doubted + np.array([-AROUND_S, AROUND_S])) * corpus.FS).astype(int), size)
+    untimed = mask_of(
+        np.rint((doubted + np.array([-AROUND_S, AROUND_S])) * corpus.FS).astype(int), size
+    )
     untimed |= evidence.states[steps][:, [State.READABLE, State.NOISY, State.STILL]].sum(1) < 0.7
     readable = np.array([reading.states[steps, State.READABLE] > 0.5 for reading in readings])
     states = source.states & labels.ANY_STATE
