@@ -7,7 +7,7 @@ import numpy as np
 from reservoir_ebm.beats.detection import Reader, read
 from reservoir_ebm.beats.detector import STEP, State
 from reservoir_ebm.beats.pooling import ASYSTOLE, without_dead_silence
-from reservoir_ebm.core.arrays import Array, Signal, Spans
+from reservoir_ebm.core.arrays import Array, Mask, Signal, Spans
 from reservoir_ebm.core.running import running_total
 from reservoir_ebm.core.spans import as_spans, chunks, lengths_of, spans_of, union, without
 
@@ -66,7 +66,7 @@ def _with_suspects(
     return own + [suspect for suspect, kept in zip(suspects, apart, strict=True) if kept]
 
 
-def _means(values: Signal, spans: Spans) -> Array:
+def _means(values: Signal | Mask, spans: Spans) -> Array:
     totals = running_total(values.astype(np.float64))[spans]
     means: Array = (totals[:, 1] - totals[:, 0]) / np.maximum(lengths_of(spans), 1)
     return means

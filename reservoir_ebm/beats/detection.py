@@ -164,7 +164,8 @@ def _suited(readers: Sequence[Reader]) -> list[float]:
 @torch.inference_mode()
 def _detect(readers: Sequence[Reader], blocks: Iterable[int]) -> None:
     """Put these blocks in each reader's cache. Windows of one length go through as a batch."""
-    detector, waiting = readers[0].detector or shipped(Detector), defaultdict(list)
+    detector = readers[0].detector or shipped(Detector)
+    waiting: dict[int, list[tuple[Reader, int, Array32]]] = defaultdict(list)
 
     def run(jobs: list[tuple[Reader, int, Array32]]) -> None:
         logits = detector(torch.from_numpy(np.array([inputs for _, _, inputs in jobs])))

@@ -103,7 +103,10 @@ class BeatFinder:
 
         def piece(part: slice) -> tuple[Track, float, float]:
             start, stop = part.start - margin, part.stop + margin
-            near = [neighbours[at] for at in np.flatnonzero((starts >= start) & (starts < stop))]
+            near = [
+                neighbours[at]
+                for at in np.flatnonzero((starts >= start) & (starts < stop)).tolist()
+            ]
             return self.track(next(self.hearts(start, stop, row)), near), part.start, part.stop
 
         parts = chunks(len(reader.signal), size=round(PIECE * reader.frame))

@@ -24,7 +24,7 @@ class Timing(NamedTuple):
 
 
 def timed(
-    readers: Sequence[Reader], times: Array, lags: Array, voices: Array32, normal: Mask
+    readers: Sequence[Reader], times: Array, lags: Signal, voices: Array32, normal: Mask
 ) -> Timing:
     """`times` and `lags` are in samples, and `voices` (leads, beats) weigh the leads.
 

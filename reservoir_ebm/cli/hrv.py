@@ -109,7 +109,7 @@ class _Analyst:
         from reservoir_ebm.signals.kinds import KINDS
 
         def precision(recording: "Recording") -> float:
-            return max(beats.precision if (beats := KINDS[k].beats) else 0 for k in recording.kinds)
+            return max(KINDS[kind].precision for kind in recording.kinds)
 
         return max(self.loader.recordings(path, alone), key=precision)
 

@@ -90,7 +90,7 @@ class Reference:
             )
             scored = np.c_[starts, starts + rng.uniform(*BURST_S, len(starts))]
             for burst in np.rint(scored * fs).astype(np.int64):
-                noise = noises[rng.integers(len(noises))].drawn(len(signal), fs, "test", rng)
+                noise = noises[int(rng.integers(len(noises)))].drawn(len(signal), fs, "test", rng)
                 loudness = height * rng.uniform(*LOUDNESS)
                 signal = faults.with_bursts(signal, mask_of(burst, len(signal)), loudness, noise)
         return replace(self, segment=replace(segment, leads=signal[:, None]), scored=scored)

@@ -162,7 +162,7 @@ class Engine:
         for evidence in hearts:
             for number, lag in self.finder.lags(evidence).items():
                 frames = self.finder.frames(evidence, chosen[number] - lag)
-                blind = samples_in(spans_of(evidence.blind), *frames.T) > lengths_of(frames) / 2
+                blind = samples_in(spans_of(evidence.blind), *frames.T) > np.diff(frames)[:, 0] / 2
                 short = lengths_of(chosen[number]) < GIVEN_S * self.leads[number].model_fs
                 chosen[number] = chosen[number][blind | short]
         return chosen

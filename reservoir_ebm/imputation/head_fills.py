@@ -45,10 +45,10 @@ class HeadFiller:
             crowded.append(own[_crowding(lead, own) > 0])
         for _ in range(self.head.passes - 1):
             drafts = [dict(own) for own in earlier]
-            for lead, scaled, strip, completions in self._completed(crowded, guesses, draft=True):
+            for number, scaled, strip, completions in self._completed(crowded, guesses, draft=True):
                 for (start, stop), draft in zip(strip.gaps.tolist(), completions, strict=True):
                     values = scaled.level[start:stop] + scaled.gain[start:stop] * draft.values
-                    drafts[lead][start + scaled.offset] = values
+                    drafts[number][start + scaled.offset] = values
             guesses = drafts
         return guesses
 
@@ -85,8 +85,8 @@ class HeadFiller:
                 ]
                 with torch.inference_mode():
                     completions = iter(self.head.fill(self.reservoir, strips, draft))
-                for (lead, scaled), strip in zip(scales.items(), strips, strict=True):
-                    yield lead, scaled, strip, list(islice(completions, len(strip.gaps)))
+                for (number, scaled), strip in zip(scales.items(), strips, strict=True):
+                    yield number, scaled, strip, list(islice(completions, len(strip.gaps)))
 
 
 def within(guesses: Guesses, first: int, last: int) -> Iterator[tuple[slice, Array]]:

@@ -146,56 +146,47 @@ class Request:
 
     def _for(self, recording: Recording | None, marks: Spans) -> "Request":
         """With what a recording knows: its earlier fills, its damage, and its leads' names."""
-        options, count = self.options, len(self.leads)
-        recording = recording or Recording(
-            self.signal, self.fs, kinds=tuple(lead.kind.name for lead in self.leads)
-        )
-        earlier = _spans(recording.filled, recording.signal)
-        leads = [_less(lead, filled) for lead, filled in zip(self.leads, earlier, strict=True)]
-        leads += guides_of(recording, self.leads)
-        suspects = [
-            recording.suspect_spans(lead) if lead < count else [] for lead in range(len(leads))
+        kinds = tuple(lead.kind.name for lead in self.leads)
+        recording = recording or Recording(self.signal, self.fs, kinds=kinds)
+        leads = list(map(_less, self.leads, _spans(recording.filled, recording.signal)))
+        guides = guides_of(recording, self.leads)
+        suspects = [*map(recording.suspect_spans, range(len(leads))), *([] for _ in guides)]
+        readable = [
+            _less(lead, _held(own, self.fs), marks)
+            for lead, own in zip(leads + guides, suspects, strict=True)
         ]
-        held = [
-            as_spans(
-                span[:2]
-                for span in own
-                if span[2] != "clipped" or span[1] - span[0] >= PEAK_S * self.fs
-            )
-            for own in suspects
-        ]
-        finder = finder_of(
-            [_less(lead, own, marks) for lead, own in zip(leads, held, strict=True)],
-            options.max_gap_s,
-        )
+        finder = finder_of(readable, self.options.max_gap_s)
         damage = [
             _with_marks(found, marks, lead.missing)
-            for found, lead in zip(finder.damage(suspects), leads, strict=True)
+            for found, lead in zip(finder.damage(suspects), readable, strict=True)
         ]
         damaged = [as_spans(span[:2] for span in own) for own in damage]
-        leads = list(map(_less, leads, damaged))
+        found = [Damage(lead, *span) for lead in range(len(leads)) for span in damage[lead]]
+        leads = list(map(_less, leads + guides, damaged))
+        request = replace(self, leads=leads, finder=finder, suspects=damaged, damage=found)
+        return request._replacing(damage[: len(self.leads)])._deriving(recording)
 
-        causes = {
-            "marked",
-            *(SUSPECT * bool(options.fill_suspect)),
-            *(ARTEFACTS * bool(options.fill_artefacts)),
-        }
-        longest = np.inf if options.max_gap_s is None else longest_gap(options.max_gap_s, self.fs)
-        wanted, clips = [NO_SPANS] * len(leads), []
-        for number, lead in enumerate(leads[:count]):
+    def _replacing(self, damage: Sequence[Sequence[Found]]) -> "Request":
+        """With the damage that the options name among the `wanted`."""
+        causes = {"marked", *SUSPECT * bool(self.options.fill_suspect)}
+        causes |= {*ARTEFACTS * bool(self.options.fill_artefacts)}
+        wanted, clips = [NO_SPANS] * len(self.leads), []
+        for number, (lead, own) in enumerate(zip(self.leads, damage, strict=False)):
             opened = [
-                span
-                for span in damage[number]
-                if span[2] in causes and span[1] - span[0] <= longest
+                span for span in own if span[2] in causes and span[1] - span[0] <= self._longest
             ]
-            wanted[number] = union(
-                without(lead.missing, damaged[number]), as_spans(span[:2] for span in opened)
-            )
+            missing = without(lead.missing, self.suspects[number])
+            wanted[number] = union(missing, as_spans(span[:2] for span in opened))
             bounds = (
                 Clip.of(lead, start, stop) for start, stop, cause in opened if cause == "clipped"
             )
             clips.append([clip for clip in bounds if clip])
-        allowed = [own[lengths_of(own) <= longest] for own in wanted[:count]]
+        return replace(self, wanted=wanted, clips=clips)
+
+    def _deriving(self, recording: Recording) -> "Request":
+        """With the limb leads that follow from others `derived`, and no longer `wanted`."""
+        leads, wanted, count = list(self.leads), list(self.wanted), len(recording.leads)
+        allowed = [own[lengths_of(own) <= self._longest] for own in wanted[:count]]
         derived = derive(leads[:count], recording.leads, recording.units, allowed)
         for number in {fill.gap.lead for fill in derived}:
             own = [fill for fill in derived if fill.gap.lead == number]
@@ -205,10 +196,12 @@ class Request:
             wanted[number] = without(
                 wanted[number], as_spans((fill.gap.start, fill.gap.stop) for fill in own)
             )
-        found = [Damage(lead, *span) for lead in range(count) for span in damage[lead]]
-        return Request(
-            self.signal, self.fs, options, leads, finder, wanted, damaged, clips, derived, found
-        )
+        return replace(self, leads=leads, wanted=wanted, derived=derived)
+
+    @property
+    def _longest(self) -> float:
+        limit = self.options.max_gap_s
+        return np.inf if limit is None else longest_gap(limit, self.fs)
 
 
 def finder_of(leads: Sequence[Lead], max_gap_s: float | None = None) -> BeatFinder:
@@ -238,6 +231,15 @@ def fills_in(lead: int, wanted: Spans, fills: Sequence[Fill], missing: Spans) ->
     ]
     parts += [Fill.left_open(lead, *span) for span in without(missing, done).tolist()]
     return sorted(parts, key=lambda fill: fill.gap.start)
+
+
+def _held(suspects: Sequence[Found], fs: float) -> Spans:
+    """Those that show nothing of the heart."""
+    return as_spans(
+        (start, stop)
+        for start, stop, cause in suspects
+        if cause != "clipped" or stop - start >= PEAK_S * fs
+    )
 
 
 def _less(lead: Lead, *spans: Spans) -> Lead:

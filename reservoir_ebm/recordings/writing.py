@@ -63,7 +63,7 @@ def write(
     The recording's own files are never replaced, and others only with `force`.
     """
     if isinstance(fills, Result):
-        fills, damage = fills.fills, [*fills.findings, *damage]
+        damage, fills = [*fills.findings, *damage], fills.fills
     protected = Protected()
     protected.add(recording.source.files if recording.source else [], "an input")
     with Staging(protected, force=force) as staging:

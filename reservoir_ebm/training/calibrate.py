@@ -56,10 +56,10 @@ def calibrate(
     stretches = intact_stretches(segments, MIN_CONTEXT_S + 0.4)
     found = list(cases_of(model, stretches, noise, gaps, guided_gaps, seconds, per_strip))
     if found:
-        cases = Cases(*map(np.concatenate, zip(*found, strict=True)))
+        cases = Cases._make(map(np.concatenate, zip(*found, strict=True)))
         for calibration, own in ((model.alone, ~cases.guided), (model.guided, cases.guided)):
             if own.any():
-                calibration.fit(Cases(*(column[own] for column in cases)))
+                calibration.fit(Cases._make(column[own] for column in cases))
     if (
         stretches
         and gaps >= LEAST_TO_FIT

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter, resample_poly
 
+import reservoir_ebm
 from reservoir_ebm import Recording
 from reservoir_ebm.beats import damage, detection
+from reservoir_ebm.cli import main
 from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.gap_report import fill_recording
@@ -141,3 +143,35 @@ def test_damage_and_marks_are_replaced_on_request(default_model, shaken):
 def test_a_mark_that_names_no_samples_is_refused(default_model, shaken, marked):
     with pytest.raises(InputError, match="mark"):
         default_model.impute(shaken, FS, marked=marked)
+
+
+@pytest.mark.parametrize("seconds", [3, 11])
+def test_noise_is_repaired_with_the_beats_that_show_through_it(default_model, heart, seconds):
+    leads, beats = heart(np.random.default_rng(0).uniform(0.55, 1.1, 110))
+    truth, burst = leads[:, 0], at(30, 30 + seconds)
+    noisy = truth.copy()
+    noisy[burst] += 0.4 * noise(seconds * FS)
+    result = default_model.impute(noisy, FS, fill_artefacts=True)
+    assert np.abs(result.signal - truth)[burst].mean() < 0.2 * np.abs(noisy - truth)[burst].mean()
+    assert result.signal[beats].min() > 0.6
+    assert not result.beats()["filled"].any()
+    np.testing.assert_array_equal(result.signal[at(0, 29)], noisy[at(0, 29)])
+
+
+def test_noise_with_no_clean_beats_near_it_is_kept(default_model, leads):
+    noisy = leads[:, 0] + 0.45 * noise(len(leads))
+    result = default_model.impute(noisy, FS, fill_artefacts=True)
+    assert sum(span.stop - span.start for span in result.damage) > 0.9 * len(noisy)
+    np.testing.assert_array_equal(result.signal, noisy)
+
+
+def test_a_result_is_written_as_the_command_writes_it(default_model, shaken, tmp_path):
+    shaken[at(40, 41)] = np.nan
+    reservoir_ebm.write(tmp_path / "given.csv", Recording(shaken.round(4), FS))
+    with pytest.raises(SystemExit):
+        main(["impute", str(tmp_path / "given.csv"), "-o", str(tmp_path / "command.csv")])
+    recording = reservoir_ebm.read(tmp_path / "given.csv")
+    reservoir_ebm.write(tmp_path / "python.csv", recording, default_model.impute(recording))
+    written = (tmp_path / "python.csv").read_text()
+    assert written == (tmp_path / "command.csv").read_text()
+    assert "artefact" in written

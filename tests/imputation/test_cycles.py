@@ -171,3 +171,11 @@ def test_a_beat_that_a_surviving_lead_shows_late_is_still_filled_on_time(
     gaps = [(at - 60, at + 60) for at in beats[12::15]]
     filled = default_model.impute(np.c_[hide(truth[:, 0], *gaps), truth[:, 1]], FS).signal
     assert max(np.abs(filled - truth)[start:stop].max() for start, stop in gaps) < 0.2
+
+
+def test_a_gap_inside_a_long_pause_stays_silent(default_model, heart, hide):
+    truth, beats = heart(np.where(np.arange(110) == 50, 9.0, SINUS))
+    gap = beats[49] + round(2.5 * FS), beats[50] - round(2.5 * FS)
+    result = default_model.impute(hide(truth[:, 0], gap), FS)
+    assert np.ptp(result.signal[slice(*gap)]) < 0.25
+    assert not result.beats()["filled"].any()

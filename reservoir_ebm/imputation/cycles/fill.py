@@ -86,7 +86,7 @@ class Heart:
         size = self.excerpt.values.shape[1]
         counts = np.diff(np.ceil(edges).clip(0, size).astype(np.int64), prepend=0, append=size)
         measured: Mask = self.excerpt.source == MEASURED
-        return measured & clear.repeat(counts, 1)
+        return measured & clear.repeat(counts.astype(np.int64), 1)
 
     @cached_property
     def _akin(self) -> Mask:

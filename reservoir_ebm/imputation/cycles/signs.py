@@ -7,7 +7,7 @@ import numpy as np
 from reservoir_ebm.beats.detector import STEP, BeatClass, State
 from reservoir_ebm.beats.finder import BeatFinder
 from reservoir_ebm.beats.tracking import Track
-from reservoir_ebm.core.arrays import Array, Indices, Signal
+from reservoir_ebm.core.arrays import Array, Indices, Mask, Signal
 from reservoir_ebm.core.ragged import Ragged
 from reservoir_ebm.core.running import running_median, running_total
 from reservoir_ebm.imputation.lead import Lead
@@ -41,7 +41,7 @@ def _of_the_leads(track: Track, gaps: Array, rows: Indices, precisions: Array) -
     start, stop = np.rint(gaps).astype(np.int64).clip(0, len(evidence.chance) - 1).T
     stop = np.maximum(stop, start + 1)
 
-    def inside(values: Signal) -> Array:
+    def inside(values: Signal | Mask) -> Array:
         totals = running_total(values.astype(np.float32))
         shares: Array = (totals[..., stop] - totals[..., start]) / (stop - start)
         return shares

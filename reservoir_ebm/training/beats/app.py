@@ -85,13 +85,18 @@ def train(config: DictConfig) -> None:
     if settings["init_from"]:
         module.network.load_state_dict(torch.load(settings["init_from"])["state_dict"])
     loaded = load_corpus(data)
-    loaders = [
+    training, validation = [
         loader(settings, Examples(loaded[stage], loaded["noise"], data["shares"]), stage)
         for stage in STAGES
     ]
     loggers = [instantiate(node, save_dir=folder) for node in settings["logger"].values()]
-    trainer = Trainer(logger=loggers, enable_checkpointing=False, **settings["trainer"])
-    trainer.fit(module, *loaders)
+    trainer = Trainer(
+        logger=loggers,
+        enable_checkpointing=False,
+        enable_model_summary=False,
+        **settings["trainer"],
+    )
+    trainer.fit(module, training, validation)
     weights = {name: value.cpu() for name, value in module.network.state_dict().items()}
     torch.save({"options": settings["network"], "state_dict": weights}, folder / WEIGHTS)
     scores = {name: round(float(value), 4) for name, value in trainer.callback_metrics.items()}

@@ -1,8 +1,13 @@
 """Random numbers and curves of the few shapes that examples are made of."""
 
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.arrays import Array, Indices, Signal
+
+Choice = TypeVar("Choice")
 
 
 class Dice(np.random.Generator):
@@ -19,11 +24,14 @@ class Dice(np.random.Generator):
     def sign(self) -> int:
         return 1 if self.happens(0.5) else -1
 
-    def pick(self, shares: dict[str, float]) -> str:
+    def one_of(self, choices: Sequence[Choice]) -> Choice:
+        return choices[int(self.integers(len(choices)))]
+
+    def pick(self, shares: Mapping[str, float]) -> str:
         totals = np.cumsum(list(shares.values()))
         return list(shares)[totals.searchsorted(self.random() * totals[-1])]
 
-    def drift(self, places: Array, every: float) -> Array:
+    def drift(self, places: Signal | Indices, every: float) -> Array:
         """A smooth curve of unit variance, which is new after `every` of the `places`, from 0."""
         knots = self.standard_normal(int(places[-1] / every) + 2)
         knot, share = np.divmod(places / every, 1)

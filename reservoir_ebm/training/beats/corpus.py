@@ -110,7 +110,7 @@ def _annotated(source: Source, folder: Path, fs: float) -> Source:
 
     marks = wfdb.rdann(str(folder / source.name), "atr")
     symbols, times = np.array(marks.symbol), marks.sample / fs
-    classes = sum(np.isin(symbols, list(own)) * bits for bits, own in CLASSES.items())
+    classes = np.select([np.isin(symbols, list(own)) for own in CLASSES.values()], list(CLASSES))
     rhythms, states = (
         np.full(len(times), labels.ORGANISED),
         np.full_like(source.states, labels.READABLE),
@@ -130,7 +130,9 @@ def _annotated(source: Source, folder: Path, fs: float) -> Source:
     if source.database != "mitdb":  # the others name no rhythm
         steps = np.abs(np.diff(np.log(np.diff(times[classes == labels.NORMAL]))))
         rhythms[:] = labels.ORGANISED if np.quantile(steps, 0.3) < 0.03 else labels.ANY_RHYTHM
-    beats = Beats(times, np.uint8(classes), np.uint8(rhythms), np.zeros(len(times), bool))
+    beats = Beats(
+        times, classes.astype(np.uint8), rhythms.astype(np.uint8), np.zeros(len(times), bool)
+    )
     return replace(source, states=states, beats=beats[classes > 0])
 
 

@@ -13,7 +13,7 @@ from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import nearest
 from reservoir_ebm.training.beats import labels
 from reservoir_ebm.training.beats.chance import Dice
-from reservoir_ebm.training.beats.examples import Example
+from reservoir_ebm.training.beats.labels import Example
 from reservoir_ebm.training.optimizers import optimization
 
 AROUND_STEPS = 12  # on each side, over which the detector's own beats are found right or wrong

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.beats.detector import BeatClass, State
-from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.arrays import Array, Mask
 
 Bits = NDArray[np.uint8]
 
@@ -46,3 +46,15 @@ class Beats:
         """In frames, of which the first is at `start` and each lasts `step`."""
         inside = self[slice(*self.times.searchsorted([start, start + step * size]))]
         return replace(inside, times=(inside.times - start) / step)
+
+
+@dataclass
+class Example:
+    """Frames in beat heights, with their labels. `suited` is NaN where either answer will do."""
+
+    values: Array
+    states: Bits
+    seen: Mask
+    beats: Beats
+    is_pulse: bool
+    suited: float = 1.0

@@ -63,8 +63,7 @@ class Noises:
 
     def _replayed(self, name: str, size: int, dice: Dice) -> Array:
         """At any place, either way up and either way in time, a little faster or slower."""
-        tracks = self.recorded[name]
-        track = tracks[dice.integers(len(tracks))][:: dice.sign()]
+        track = dice.one_of(self.recorded[name])[:: dice.sign()]
         step = corpus.FS / FS * dice.between(0.7, 1.4)
         places = dice.uniform(0, max(len(track) - step * size, 0)) + step * np.arange(size)
         there_and_back = np.abs((places + len(track)) % (2 * len(track)) - len(track))

@@ -25,7 +25,7 @@ from reservoir_ebm.signals.kinds import KINDS
 from reservoir_ebm.training.beats import labels
 from reservoir_ebm.training.beats.chance import Dice
 from reservoir_ebm.training.beats.detector_module import among
-from reservoir_ebm.training.beats.examples import Example
+from reservoir_ebm.training.beats.labels import Example
 from reservoir_ebm.training.optimizers import optimization
 
 SAME_BEAT = {False: 7.5, True: 15.0}  # frames, in an ECG and in a pulse
@@ -45,7 +45,7 @@ def case_of(example: Example, detector: Detector) -> Case:
     reader = Reader(signal, FS, kind, NO_SPANS, detector=detector)
     (evidence,) = hearts(read([reader], *reader.extent), [kind])
     doubts = Doubts.of(evidence, round(MAX_GAP_S * FS))
-    return Case(replace(example, values=signal), replace(reader, cache={}), doubts)
+    return Case(replace(example, values=np.empty(0)), replace(reader, cache={}), doubts)
 
 
 class RhythmModule(LightningModule):

@@ -68,11 +68,11 @@ def _sinus(mean_s: float, seconds: float, dice: Dice) -> Array:
 def _add_ectopy(intervals: Array, classes: labels.Bits, ventricular: bool, dice: Dice) -> None:
     """An atrial beat resets the sinus node. A ventricular one is made up for, or slips between."""
     count, pattern, places = len(intervals), dice.pick(PATTERNS), np.arange(len(intervals))
-    spell = dice.drift(places + 0.0, dice.between(10, 150)) > dice.uniform(-2, 1)
+    spell = dice.drift(places, dice.between(10, 150)) > dice.uniform(-2, 1)
     if pattern == "every":
         early = spell & (places % dice.choice([2, 2, 3, 4, 5]) == 1)
     elif pattern == "runs":
-        early = dice.drift(places + 0.0, dice.between(3, 80)) > dice.uniform(-0.2, 1.2)
+        early = dice.drift(places, dice.between(3, 80)) > dice.uniform(-0.2, 1.2)
     else:
         early = dice.random(count) < dice.between(0.01, 0.25)
     coupling = dice.uniform(0.4, 0.75 if pattern == "runs" else 0.86)

@@ -70,7 +70,7 @@ def _timed(source: Source, teacher: Detector) -> Source:
     )
     untimed |= evidence.states[steps][:, [State.READABLE, State.NOISY, State.STILL]].sum(1) < 0.7
     readable = np.array([reading.states[steps, State.READABLE] > 0.5 for reading in readings])
-    states = source.states & labels.ANY_STATE
+    states = source.states & np.uint8(labels.ANY_STATE)
     states[readable & (states == labels.ANY_STATE)] = labels.READABLE
     states[:, untimed] |= labels.UNTIMED
     beats = Beats.of(frames[masses > 0.5] / FS, source.usual_class, source.usual_rhythm)
