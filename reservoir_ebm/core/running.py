@@ -38,7 +38,7 @@ def box_means(values: Array32, half: int, rows: Ragged | None = None) -> Array32
     return means
 
 
-def average_at(values: Signal, centres: Array, width: float) -> Array:
+def average_at(values: NDArray[Any], centres: Array, width: float) -> Array:
     """Resample: the mean of `values` over `width` samples around each fractional position."""
     means, places = np.empty(centres.shape), np.asarray(centres, np.float64).ravel()
     first = int(min(max(places.min() - width, 0), len(values) - 1))

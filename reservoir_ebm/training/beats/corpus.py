@@ -22,6 +22,7 @@ from reservoir_ebm.training.beats.labels import Beats, Bits
 
 FS = 125
 STEPS = 256  # in a usual beat's height
+QRS, MOST_MOVE_S = 5, 0.035  # samples on each side of a beat's centre
 NOISE_SHARE = 2 / 3  # of each record of noise; the rest is for tests
 CLASSES = {
     labels.NORMAL: "NLRB/",
@@ -79,6 +80,19 @@ def noises(physionet: Path) -> dict[str, NDArray[np.int16]]:
     }
 
 
+def centred(beats: Beats, counts: NDArray[np.int16]) -> Beats:
+    """With each beat moved toward the centre of its slopes' energy.
+
+    One database marks a beat at its R peak and another near its start, which would blur the target.
+    """
+    energy, times = np.square(np.gradient(counts.astype(np.float32), axis=1)).sum(0), beats.times
+    for _ in range(3):
+        places = np.rint(times * FS).astype(int)[:, None] + np.arange(-2 * QRS, 2 * QRS + 1)
+        weights = energy.take(places, mode="clip") * np.exp(-0.5 * np.square((places - times[:, None] * FS) / QRS))
+        times = ((weights * places).sum(1) + times * FS) / (weights.sum(1) + 1) / FS
+    return replace(beats, times=times.clip(beats.times - MOST_MOVE_S, beats.times + MOST_MOVE_S))
+
+
 def _record(folder: Path, name: str) -> Iterator[Source]:
     import wfdb
 
@@ -133,7 +147,7 @@ def _annotated(source: Source, folder: Path, fs: float) -> Source:
     beats = Beats(
         times, classes.astype(np.uint8), rhythms.astype(np.uint8), np.zeros(len(times), bool)
     )
-    return replace(source, states=states, beats=beats[classes > 0])
+    return replace(source, states=states, beats=centred(beats[classes > 0], source.counts))
 
 
 def _with_notes(source: Source, folder: Path, notes: str) -> Source:

@@ -74,7 +74,7 @@ def _timed(source: Source, teacher: Detector) -> Source:
     states[readable & (states == labels.ANY_STATE)] = labels.READABLE
     states[:, untimed] |= labels.UNTIMED
     beats = Beats.of(frames[masses > 0.5] / FS, source.usual_class, source.usual_rhythm)
-    return replace(source, states=states, beats=beats)
+    return replace(source, states=states, beats=corpus.centred(beats, source.counts))
 
 
 def _by_the_ecg(source: Source, beats: Beats, teacher: Detector) -> Source:

@@ -50,7 +50,7 @@ def loaded(records):
 
 def test_people_label_one_record_and_the_teacher_the_other(records, loaded):
     labelled, ecg, pulse = loaded["train"]
-    np.testing.assert_allclose(labelled.beats.times, records[1])
+    np.testing.assert_allclose(labelled.beats.times, records[1], atol=0.01)
     assert labelled.beats.classes[:2].tolist() == [labels.VENTRICULAR, labels.NORMAL]
     np.testing.assert_allclose(ecg.beats.times, records[1], atol=0.01)
     np.testing.assert_allclose(pulse.beats.times - records[1], 0.25 + 0.041, atol=0.03)
