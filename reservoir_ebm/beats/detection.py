@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from reservoir_ebm.beats.trained import shipped
 from reservoir_ebm.core.arrays import Array32, Mask, Signal, Spans
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.running import average_at
-from reservoir_ebm.core.spans import chunks, mask_of, overlapping, spans_of
+from reservoir_ebm.core.spans import mask_of, overlapping
 from reservoir_ebm.signals.kind import Kind
 
 BLOCK, MARGIN = 4000, 400  # frames that are read at once, and those on each side that inform them
@@ -191,14 +192,14 @@ def _detect(readers: Sequence[Reader], blocks: Iterable[int]) -> None:
 
 def _windows(reader: Reader, blocks: Iterable[int]) -> Iterator[tuple[int, Array32]]:
     """The inputs of those blocks that are not in the cache."""
-    lacking = np.array([block for block in blocks if reader.key(block) not in reader.cache], int)
-    for low, high in spans_of(np.bincount(lacking) > 0).tolist():
-        for run in chunks(high, start=low, size=BLOCKS_AT_ONCE):
-            first = max(run.start * BLOCK - CONTEXT, reader.extent[0])
-            inputs = reader.inputs(first, min(run.stop * BLOCK + CONTEXT, reader.extent[1]))
-            for block in range(run.start, run.stop):
-                start, stop = reader.window(block)
-                yield block, inputs[start - first : stop - first]
+    lacking = sorted({block for block in blocks if reader.key(block) not in reader.cache})
+    for _, group in groupby(lacking, lambda block: block // BLOCKS_AT_ONCE):
+        run, (low, high) = list(group), reader.extent
+        first = max(run[0] * BLOCK - CONTEXT, low)
+        inputs = reader.inputs(first, min((run[-1] + 1) * BLOCK + CONTEXT, high))
+        for block in run:
+            start, stop = reader.window(block)
+            yield block, inputs[start - first : stop - first]
 
 
 def _own_part(window: NDArray[Any], before: int, rate: int = 1) -> NDArray[Any]:

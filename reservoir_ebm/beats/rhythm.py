@@ -70,8 +70,10 @@ class Rhythm(nn.Module):
         mixing, shift, scale, share = modes.view(len(features), ROLES, MODES, -1).split(
             [spans.CANDIDATES, 1, 1, 1], -1
         )
-        mixing = mixing + 3 * torch.eye(spans.CANDIDATES)[-MODES:]  # each starts on a quantile
-        spread, lengths = spread[..., None, None], torch.arange(LONGEST + 1.0).clamp(min=1)
+        mixing = (
+            mixing + 3 * torch.eye(spans.CANDIDATES).to(mixing)[-MODES:]
+        )  # each starts on a quantile
+        spread, lengths = spread[..., None, None], torch.arange(LONGEST + 1).to(spread).clamp(min=1)
         centre = mixing.softmax(-1) @ candidates[:, None, :, None] + spread * shift
         width = spread * scale.clamp(max=4).exp() + 0.6 / centre.detach().exp()
         student = ((lengths.log() - centre) / width).square().div(3).add(1).pow(-2)
@@ -85,7 +87,7 @@ class Rhythm(nn.Module):
             torch.where(ends[:, 1:], at_least, last),
         )
         return Potentials(
-            torch.stack([first, middle, last, direct], 1), torch.tensor(CUES) + belief / 3
+            torch.stack([first, middle, last, direct], 1), belief.new_tensor(CUES) + belief / 3
         )
 
     def labels(self, features: Tensor) -> Labels:

@@ -88,7 +88,9 @@ def centred(beats: Beats, counts: NDArray[np.int16]) -> Beats:
     energy, times = np.square(np.gradient(counts.astype(np.float32), axis=1)).sum(0), beats.times
     for _ in range(3):
         places = np.rint(times * FS).astype(int)[:, None] + np.arange(-2 * QRS, 2 * QRS + 1)
-        weights = energy.take(places, mode="clip") * np.exp(-0.5 * np.square((places - times[:, None] * FS) / QRS))
+        weights = energy.take(places, mode="clip") * np.exp(
+            -0.5 * np.square((places - times[:, None] * FS) / QRS)
+        )
         times = ((weights * places).sum(1) + times * FS) / (weights.sum(1) + 1) / FS
     return replace(beats, times=times.clip(beats.times - MOST_MOVE_S, beats.times + MOST_MOVE_S))
 
