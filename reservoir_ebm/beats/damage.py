@@ -21,7 +21,7 @@ FRAMES_AT_ONCE = 400_000
 def find_damage(
     readers: Sequence[Reader], suspects: Sequence[Sequence[Found]]
 ) -> list[list[Found]]:
-    """For each lead, in order and with no overlap. `suspects` are flat, clipped or marked already."""
+    """For each lead, in order and with no overlap. `suspects` are flat, clipped or marked."""
     last, kinds = readers[0].extent[1], [reader.kind for reader in readers]
     chances = np.empty((len(readers), 2, last // STEP), np.float16)
     for frames in chunks(last, size=FRAMES_AT_ONCE):

@@ -82,7 +82,7 @@ class Reader:
         return self.speed, self.sign, block, known
 
     def forget(self) -> None:
-        """Drop from the cache what a stream has left behind, and what its next samples will change."""
+        """Drop what a stream has left behind, and what its next samples will change."""
         for key in list(self.cache):
             if not self.origin < key[-1] < self.origin + len(self.signal):
                 del self.cache[key]
@@ -140,7 +140,7 @@ def read(readers: Sequence[Reader], first: int, last: int) -> list[Reading]:
 
 
 def _upright(reader: Reader) -> int:
-    """The sign with which a pulse rises faster than it falls, or an ECG's tallest waves point up."""
+    """The sign with which a pulse rises faster than it falls, or an ECG's R waves point up."""
     size, lag = len(reader.signal), max(round(RISE * reader.frame), 1)
     skew = 0.0
     for start in np.linspace(0, size, 2 * PROBES + 1)[1::2].astype(int).tolist():

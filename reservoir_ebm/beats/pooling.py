@@ -30,8 +30,8 @@ SAME_HEART, LEAST_BEATS = 0.35, 3  # the mean chance in one lead at so many beat
 class Evidence:
     """A beat shows in each of the `leads` so many `lags` frames after it does in the first.
 
-    `measured` is by lead and frame, as are their `voices`: their weights in the rest, which is as in a `Reading` that
-    begins at the recording's frame `first`.
+    `measured` is by lead and frame, as are their `voices`: their weights in the rest, which is as
+    in a `Reading` that begins at the recording's frame `first`.
     """
 
     leads: list[int]

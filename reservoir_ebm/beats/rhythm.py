@@ -29,7 +29,7 @@ class Potentials(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """Logits for each beat. `trusted` is for an interval that is a true one, with no beat dropped."""
+    """Logits for each beat. `trusted` is for a true interval, with no beat dropped."""
 
     classes: Tensor
     atrial_fibrillation: Tensor
@@ -100,7 +100,7 @@ class Rhythm(nn.Module):
 
 
 def cues_of(evidence: Evidence, frames: np.ndarray) -> Array32:
-    """(..., cues): the detector's log odds where it saw, guessed, and was drowned; and those three."""
+    """(..., cues): the detector's log odds where it saw, guessed or was drowned; and which."""
     chance, seen = evidence.chance[frames].clip(1e-6, 1 - 1e-3), evidence.seen[frames]
     where = np.stack([seen, ~seen, evidence.drowned[frames] * seen], -1, dtype=np.float32)
     log_odds = np.log(chance / (1 - chance)) - BASE_LOG_ODDS

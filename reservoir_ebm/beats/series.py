@@ -104,7 +104,7 @@ class BeatSeries:
 
 @torch.inference_mode()
 def labelled(features: Array32) -> tuple[Array, Array]:
-    """For each beat, the chance of each class; and of a true interval and of atrial fibrillation."""
+    """Each beat's chances: of each class, of a true interval, and of atrial fibrillation."""
     padded = features if len(features) else np.zeros((1, BEAT_FEATURES), np.float32)
     labels = shipped(Rhythm).labels(torch.from_numpy(padded)[None])
     chances = torch.stack([labels.trusted, labels.atrial_fibrillation], -1).sigmoid()

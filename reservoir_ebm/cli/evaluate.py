@@ -54,8 +54,8 @@ def evaluate(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="qrs-SECONDS, random-SECONDS, one-SECONDS or packets-SHARE; for --part beats, clean, "
-            "noise-DB, bursts, hum, rate-HZ or speed-FACTOR. Repeat it for more.",
+            help="qrs-SECONDS, random-SECONDS, one-SECONDS or packets-SHARE; for --part beats, "
+            "clean, noise-DB, bursts, hum, rate-HZ or speed-FACTOR. Repeat it for more.",
             show_default="the usual ones",
         ),
     ] = None,

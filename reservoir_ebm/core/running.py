@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.core.arrays import Array, Array32, Indices, Signal
+from reservoir_ebm.core.arrays import Array, Array32, Indices
 from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.core.ragged import Ragged
 

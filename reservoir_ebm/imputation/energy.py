@@ -16,7 +16,7 @@ from reservoir_ebm.heads.energy import EnergyOf, Mixture
 
 
 class Landscape(NamedTuple):
-    """A fill with its `energy`, which takes `(values - level) / gain`: the `mixture`, or a head's own.
+    """A fill with its `energy`, which takes `(values - level) / gain`: the `mixture` or a head's.
 
     The fill is the first member of the mixture.
     """

@@ -4,7 +4,7 @@
 
 The head finds stretches that look like a gap's two ends. Their beats are known, so they hint at
 the gap's, which are then settled once for all the leads of a heart. Given those, each beat is
-copied from the lead's other beats. Channels with no beats are regressed on the others of their kind.
+copied from the lead's other beats. Channels with no beats are regressed on others of their kind.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -105,7 +105,7 @@ class Engine:
 
     @cached_property
     def _unseen(self) -> list[Spans]:
-        """What says nothing in each lead. Noise is no use to copy, but beats may show through it."""
+        """What says nothing in each lead. Noise is no use to copy, though beats show through."""
         readers = self.finder.leads
         return [
             union(lead.missing, readers[number].unseen) if number in readers else lead.unusable

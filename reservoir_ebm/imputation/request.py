@@ -117,7 +117,7 @@ class Request:
         return replace(self, signal=copy, leads=leads, finder=replace(self.finder, leads=readers))
 
     def answered(self, fills: Sequence[Fill]) -> list[Fill]:
-        """One for each gap, and for each damaged stretch that is replaced, by lead and then time."""
+        """One for each gap, and each damaged stretch that is replaced, by lead and then time."""
         by_lead: list[list[Fill]] = [[] for _ in self.leads]
         for fill in sorted([*fills, *self.derived], key=lambda fill: fill.gap.start):
             if fill.gap.verdict == "reliable" or not self.options.only_reliable:

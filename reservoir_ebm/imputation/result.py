@@ -140,7 +140,7 @@ class Imputation:
     def _made(self) -> Origin:
         if self._origin is None:
             raise InputError(
-                "a stream keeps too little to draw from or to find beats in; use impute on the whole"
+                "a stream keeps too little to draw from or find beats in; use impute on the whole"
             )
         return self._origin
 

@@ -42,6 +42,8 @@ def read_record(path: Path) -> dict[str, Any]:
     if record.get("format") != FORMAT:
         raise InputError(f"{path.name} has format {record.get('format')}; upgrade reservoir-ebm")
     config = _upgraded(record["config"])
+    config.pop("calibration.blend", None)  # there is no blend to fit; the settings may be flat
+    config.get("calibration", {}).pop("blend", None)
     if "provenance" not in record:
         config |= {name: implied | config.get(name, {}) for name, implied in IMPLIED.items()}
     return {"provenance": UNRECORDED} | record | {"config": config}

@@ -92,7 +92,7 @@ class Canvas:
     def _copies(
         self, found: Copies, row: Indices, side: Indices, places: Indices
     ) -> tuple[Tensor, Tensor, Array]:
-        """The neighbours' samples and weights, (pieces, neighbours, places), and each place's fade."""
+        """Neighbours' samples and weights, (pieces, neighbours, places); and each place's fade."""
         cycles, side, targets = self.cycles, side[:, None], found.targets[row, None]
         tasks = found.tasks[row]
         places = places - tasks[:, None] * self.waves.shape[1]

@@ -1,7 +1,7 @@
 """For each beat that a gap touches, the beats of the same lead that can stand in for it.
 
-A neighbour's weight falls with its distance from all that was seen of the beat, in any lead, and with
-how its intervals differ. Where nothing was seen, the intervals alone tell an early beat's kind.
+A neighbour's weight falls with its distance from all that was seen of the beat, in any lead, and
+with how its intervals differ. Where nothing was seen, the intervals tell an early beat's kind.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ TAPER = np.pad(np.exp(-np.abs(OFFSETS_S[SLIP:-SLIP])).astype(np.float32), SLIP)
 
 @dataclass(frozen=True)
 class Copies:
-    """Arrays begin with (targets, neighbours). A neighbour's samples lie `shifts` after its target's."""
+    """Arrays begin with (targets, neighbours). A neighbour lies `shifts` after its target."""
 
     tasks: Indices  # (targets,): which of the leads that are being filled each belongs to
     targets: Indices

@@ -1,4 +1,4 @@
-"""`reservoir-ebm-train-beats`: the Hydra app that trains the detector or the model of the rhythm."""
+"""`reservoir-ebm-train-beats`: the Hydra app that trains the detector or the rhythm's model."""
 
 import logging
 import pickle

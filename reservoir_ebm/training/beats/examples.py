@@ -31,7 +31,7 @@ STILL_S = 1.0, 1.7  # from the nearest beat, where a line may be called still an
 
 
 class Examples:
-    """`shares` say how often each database is drawn, and `made-up` signal; for ECG and for pulses."""
+    """`shares` say how often each database and `made-up` signal are drawn, for ECG and pulses."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The Lightning module of the model of the rhythm, which learns from a trained detector's evidence."""
+"""The Lightning module of the model of the rhythm, which learns from a detector's evidence."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -49,7 +49,7 @@ def case_of(example: Example, detector: Detector) -> Case:
 
 
 class RhythmModule(LightningModule):
-    """The field learns to weigh the true beats above its own draws, which maximises their likelihood.
+    """The field learns to weigh the true beats above its own draws: maximum likelihood.
 
     The labeller learns from the beats that the field settles, and from lists of the true beats in
     which some are lost or added.

@@ -85,7 +85,7 @@ class Spoiler:
         example.states[part] = label | labels.READABLE * (label == labels.STILL and size < 2 * FS)
 
     def _silence(self, values: Array, size: int, dice: Dice) -> tuple[int, Array]:
-        """In a pause a lead is as rough as between its beats, and a dead one is far more or less."""
+        """In a pause a lead is as rough as between its beats, a dead one far more or less so."""
         roughness = box_means(np.abs(np.diff(values, 2)).astype(np.float32), ROUGH)
         usual, alive = float(np.quantile(roughness, 0.15)), dice.happens(0.5)
         ratio = dice.between(0.55, 1.8) if alive else dice.between(3.5, 30) ** dice.sign()

@@ -78,7 +78,7 @@ def _timed(source: Source, teacher: Detector) -> Source:
 
 
 def _by_the_ecg(source: Source, beats: Beats, teacher: Detector) -> Source:
-    """Each pulse is at the teacher's peak nearest to its R peak's usual lag, or else at that lag."""
+    """A pulse is at the teacher's peak nearest to its R peak's usual lag, or else at that lag."""
     if len(beats.times) < 4:
         return source
     (reading,) = _readings(source, teacher)

@@ -1,4 +1,4 @@
-"""An ECG or a pulse wave with a given rhythm, from the waves of a real beat or from made-up ones."""
+"""An ECG or a pulse wave with a given rhythm, from a real beat's waves or from made-up ones."""
 
 from typing import NamedTuple
 

@@ -24,7 +24,7 @@ INTERVALS = 0.8 + 0.04 * np.sin(np.arange(150) / 2)
 
 @pytest.fixture(scope="module")
 def records(heart, tmp_path_factory):
-    """The sources of a labelled record, and of one with a pulse and no labels; and the true beats."""
+    """The sources of a labelled record and of an unlabelled one with a pulse; the true beats."""
     leads, beats = heart(INTERVALS)
     since = np.arange(FS) / FS
     pulse = np.convolve(np.bincount(beats, minlength=len(leads)), since**2 * np.exp(-since / 0.07))
