@@ -1,33 +1,44 @@
-"""Rebuild the shipped weights, two at a time.
+"""Rebuild the shipped weights.
 
     python scripts/build_zoo.py PHYSIONET [NAME ...]
 
-PHYSIONET is a folder that holds nstdb, the databases of `evaluation.patients.TRAINING`, and
-loss-patterns/ecg.txt. A second call with the same --runs folder goes on where the first stopped.
-The shipped weights are replaced unless --output names another folder.
+PHYSIONET is a folder that holds the databases of the model card, and loss-patterns/ecg.txt. A name
+is a model's, or `beats` for the detector and the tracker, on which every calibration depends. A
+second call with the same --runs folder goes on where the first stopped. The shipped weights are
+replaced unless --output names another folder.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from hydra import compose, initialize_config_module
+from omegaconf import OmegaConf
 
+from reservoir_ebm.beats import trained
 from reservoir_ebm.datasets import Split
 from reservoir_ebm.evaluation.patients import TRAINING
 from reservoir_ebm.runs.files import BEST, LAST
-from reservoir_ebm.runs.migrations import read_record
+from reservoir_ebm.training.beats import app
 from reservoir_ebm.training.calibrate import calibrate
 from reservoir_ebm.training.launch.settings import load_data
 from reservoir_ebm.zoo import WEIGHTS
 from reservoir_ebm.zoo.catalogue import MODELS
 from reservoir_ebm.zoo.checkpoint import FORMAT_KEY, load_model, read_checkpoint
 
+# The first stage labels, for the others, the databases that people did not.
+DETECTOR_STAGES = (
+    ["trainer.max_steps=8000", "data.batch_size=16", "optimizer.lr=2e-3"],
+    ["trainer.max_steps=30000", "optimizer.lr=1.5e-3", "seed=1"],
+    ["trainer.max_steps=12000", "optimizer.lr=8e-4", "seed=2"],
+)
 # The default model learns from Holter ECG first. Trained on all kinds from the start, it filled
 # QRS complexes 7% worse.
 HOLTER = ["trainer.max_epochs=10", "sampler.batches=[2000,100,30]", "head.contrastive_weight=0"]
@@ -42,7 +53,6 @@ ALL_KINDS = [
     "trainer.max_epochs=1",
     "sampler.batches=[6000,30,30]",
 ]
-CALIBRATION = {"gaps": 40000, "guided_gaps": 20000, "per_strip": 20}
 VARIANT = [
     "split.shares=[0.73,0.25,0.02]",
     "split.seed=107",
@@ -51,60 +61,79 @@ VARIANT = [
     "sampler.stride=20000",
     "sampler.episodes=1500",
     "trainer.max_epochs=1",
-    "calibration.gaps=2500",
-    "calibration.guided_gaps=400",
-    "calibration.seconds=130",
-    "calibration.per_strip=20",
 ]
+UNCALIBRATED = ["calibration.gaps=0", "calibration.guided_gaps=0"]
+GAPS, VARIANT_GAPS = (30000, 12000), (4000, 800)  # to calibrate on: alone, and with other leads
 FIRST = ("mitdb", "qtdb")
 KEPT = (FORMAT_KEY, "state_dict", "hyper_parameters", "pytorch-lightning_version")
 
 
-def train(physionet: Path, folder: Path, databases: Iterable[str], overrides: list[str]) -> Path:
-    """Returns the run's best checkpoint."""
-    listing = folder.with_suffix(".txt")
-    paths = (physionet / database / name for database in databases for name in TRAINING[database])
-    listing.write_text("\n".join(map(str, paths)), "utf-8")
-    common = [
-        "experiment=zoo",
-        f"data.records='{listing}'",
-        f"noise.records='{physionet / 'nstdb'}'",
-        f"hydra.run.dir='{folder}'",
-        "trainer.enable_progress_bar=false",
-    ]
-    command = [str(Path(sys.executable).with_name("reservoir-ebm-train")), *common, *overrides]
-    subprocess.run(command, check=True)
-    return folder / BEST
+def run(command: str, folder: Path, overrides: Iterable[str]) -> None:
+    quiet = [f"hydra.run.dir='{folder}'", "trainer.enable_progress_bar=false"]
+    subprocess.run([Path(sys.executable).with_name(command), *overrides, *quiet], check=True)
 
 
-def first_stage(physionet: Path, runs: Path) -> Path:
-    """It learns with no margin. The second stage takes its settings, but the usual margin."""
-    stored = read_checkpoint(train(physionet, runs / "holter", FIRST, ["model=default", *HOLTER]))
-    del stored["hyper_parameters"]["model"]["head"]["contrastive_weight"]
-    torch.save({key: stored[key] for key in KEPT}, path := runs / "holter.ckpt")
-    return path
+@dataclass(frozen=True)
+class Recipe:
+    physionet: Path
+    runs: Path
+    output: Path | None
+    calibrate_only: bool
 
+    def beats(self) -> None:
+        teacher: list[str] = []
+        start = ["+trainer.precision=bf16-mixed"]
+        for number, stage in enumerate(DETECTOR_STAGES, 1):
+            detector = self._learned(f"detector{number}", [*stage, *teacher, *start])
+            teacher = teacher or [f"data.teacher='{detector}'"]
+            start = [start[0], f"init_from='{detector}'"]
+        rhythm = self._learned("rhythm", ["learn=rhythm", f"data.detector='{detector}'", *teacher])
+        for name, path in (("detector", detector), ("rhythm", rhythm)):
+            shutil.copy(path, (self.output or trained.WEIGHTS) / f"{name}.ckpt")
 
-def default_model(physionet: Path, runs: Path, holter: Path | None) -> dict[str, Any]:
-    holter = holter or first_stage(physionet, runs)
-    losses = f"noise.losses='{physionet / 'loss-patterns' / 'ecg.txt'}'"
-    train(physionet, runs / "default", TRAINING, [f"init_from='{holter}'", losses, *ALL_KINDS])
-    settings = read_record(runs / "default" / "run.json")["config"]
-    segments, noise, _ = load_data(settings)
-    validation = Split(**settings["split"]).segments(segments)["val"]
-    model = load_model(runs / "default" / LAST)
-    calibrate(model, validation, noise, **settings["calibration"] | CALIBRATION)
-    stored = read_checkpoint(runs / "default" / LAST)
-    return stored | {"state_dict": model.state_dict(prefix="model.")}
+    def model(self, name: str) -> None:
+        """Train and calibrate one, and save it without the optimiser's state."""
+        if name == "default":
+            losses = f"noise.losses='{self.physionet / 'loss-patterns' / 'ecg.txt'}'"
+            overrides, gaps = [*self._data(name, TRAINING), losses, *ALL_KINDS], GAPS
+        else:
+            overrides, gaps = [*self._data(name, FIRST), f"model={name}", *VARIANT], VARIANT_GAPS
+        path = WEIGHTS / f"{name}.ckpt" if self.calibrate_only else self._trained(name, overrides)
+        with initialize_config_module("reservoir_ebm.conf", version_base="1.3"):
+            settings: Any = OmegaConf.to_container(compose("train", overrides), resolve=True)
+        segments, noise, _ = load_data(settings)
+        validation, model = Split(**settings["split"]).segments(segments)["val"], load_model(path)
+        torch.set_num_threads(1)
+        calibrate(
+            model, validation, noise, gaps=gaps[0], guided_gaps=gaps[1], seconds=130, per_strip=20
+        )
+        stored = read_checkpoint(path) | {"state_dict": model.state_dict(prefix="model.")}
+        torch.save({key: stored[key] for key in KEPT}, (self.output or WEIGHTS) / f"{name}.ckpt")
 
+    def _learned(self, name: str, overrides: list[str]) -> Path:
+        if not (path := self.runs / name / app.WEIGHTS).exists():
+            data = f"data.physionet='{self.physionet}'"
+            run("reservoir-ebm-train-beats", path.parent, [data, *overrides])
+        return path
 
-def build(physionet: Path, runs: Path, holter: Path | None, output: Path, name: str) -> None:
-    """Train one model, and save it without the optimiser's state."""
-    if name == "default":
-        stored = default_model(physionet, runs, holter)
-    else:
-        stored = read_checkpoint(train(physionet, runs / name, FIRST, [f"model={name}", *VARIANT]))
-    torch.save({key: stored[key] for key in KEPT}, output / f"{name}.ckpt")
+    def _data(self, name: str, databases: Iterable[str]) -> list[str]:
+        paths = (self.physionet / base / record for base in databases for record in TRAINING[base])
+        (listing := self.runs / f"{name}.txt").write_text("\n".join(map(str, paths)), "utf-8")
+        noise = self.physionet / "nstdb"
+        return ["experiment=zoo", f"data.records='{listing}'", f"noise.records='{noise}'"]
+
+    def _trained(self, name: str, overrides: list[str]) -> Path:
+        start = [f"init_from='{self._first_stage()}'"] if name == "default" else []
+        run("reservoir-ebm-train", self.runs / name, [*overrides, *start, *UNCALIBRATED])
+        return self.runs / name / (LAST if start else BEST)
+
+    def _first_stage(self) -> Path:
+        """It learns with no margin. The second stage takes its settings, but the usual margin."""
+        overrides = [*self._data("holter", FIRST), "model=default", *HOLTER]
+        stored = read_checkpoint(self._trained("holter", overrides))
+        del stored["hyper_parameters"]["model"]["head"]["contrastive_weight"]
+        torch.save({key: stored[key] for key in KEPT}, path := self.runs / "holter.ckpt")
+        return path
 
 
 def main() -> None:
@@ -114,17 +143,20 @@ def main() -> None:
     parser.add_argument("physionet", type=Path)
     parser.add_argument("names", nargs="*", metavar="name", help="by default, all")
     parser.add_argument("--runs", type=Path, default=Path("outputs/zoo"))
-    parser.add_argument("--output", type=Path, default=WEIGHTS, help="the folder for the weights")
-    parser.add_argument("--holter", type=Path, help="the default model's first stage, if at hand")
+    parser.add_argument("--output", type=Path, help="the folder for the weights")
+    parser.add_argument("--calibrate-only", action="store_true", help="keep the shipped heads")
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
-    if unknown := set(args.names) - set(MODELS):
+    names = args.names or [*["beats"] * (not args.calibrate_only), *MODELS]
+    if unknown := set(names) - {"beats", *MODELS}:
         parser.error(f"no such model: {', '.join(unknown)}")
-    for folder in (args.runs, args.output):
+    for folder in filter(None, (args.runs, args.output)):
         folder.mkdir(parents=True, exist_ok=True)
-    one = partial(build, args.physionet.resolve(), args.runs, args.holter, args.output)
-    with ThreadPoolExecutor(args.jobs) as pool:
-        list(pool.map(one, args.names or MODELS))
+    recipe = Recipe(args.physionet.resolve(), args.runs, args.output, args.calibrate_only)
+    if "beats" in names:
+        recipe.beats()
+    with ProcessPoolExecutor(args.jobs) as pool:
+        list(pool.map(recipe.model, [name for name in names if name != "beats"]))
 
 
 if __name__ == "__main__":

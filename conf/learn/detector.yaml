@@ -10,7 +10,7 @@ weights: {beat: 10, classes: 3, states: 0.5, suited: 0.2}  # of the terms of the
 optimizer: {_target_: torch.optim.AdamW, lr: 2e-3, weight_decay: 0.02, schedule: cosine}
 data:
   frames: 2560
-  batch_size: 48
+  batch_size: 24
   train_batches: ${trainer.max_steps}
   val_batches: 20
-trainer: {max_epochs: 1, max_steps: 40000, val_check_interval: 0.25, num_sanity_val_steps: 0}
+trainer: {max_epochs: 1, max_steps: 30000, val_check_interval: 0.25, num_sanity_val_steps: 0}

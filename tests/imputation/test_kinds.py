@@ -8,23 +8,22 @@ import reservoir_ebm
 from reservoir_ebm.evaluation.baselines import linear
 
 FS = 360
-RNG = np.random.default_rng(0)
-IRREGULAR = RNG.uniform(0.6, 1.1, 110)
+IRREGULAR = np.random.default_rng(0).uniform(0.6, 1.1, 110)
 
 
 @pytest.fixture(scope="module")
 def bedside(heart):
     """ECG, a pulse wave 0.35 s behind it that sways with breathing, and that breathing."""
-    leads, beats = heart(IRREGULAR)
+    (leads, beats), rng = heart(IRREGULAR), np.random.default_rng(1)
     since = np.arange(FS) / FS
     pulses = np.bincount(beats + round(0.35 * FS), minlength=len(leads))[: len(leads)]
     wave = lfilter(since**2 * np.exp(-since / 0.07), 1, pulses)
     phase = np.cumsum(
-        sosfiltfilt(butter(1, 0.2, fs=FS, output="sos"), 0.25 + RNG.normal(0, 2, len(leads)))
+        sosfiltfilt(butter(1, 0.2, fs=FS, output="sos"), 0.25 + rng.normal(0, 2, len(leads)))
     )
     breath = np.sin(2 * np.pi * phase / FS)
     return np.c_[
-        leads[:, 0], wave / wave.max() + 0.1 * breath + RNG.normal(0, 0.002, len(leads)), breath
+        leads[:, 0], wave / wave.max() + 0.1 * breath + rng.normal(0, 0.002, len(leads)), breath
     ]
 
 
@@ -71,7 +70,8 @@ def test_a_watchs_rate_is_enough(default_model, bedside, hide, column, kind):
 
 @pytest.mark.parametrize("kind", ["ppg", "pressure", "respiration"])
 def test_noise_is_never_reliable_as_any_kind(default_model, hide, kind):
-    damaged = hide(RNG.standard_normal(7500), *((at, at + 2) for at in range(500, 7000, 500)))
+    noise = np.random.default_rng(2).standard_normal(7500)
+    damaged = hide(noise, *((at, at + 2) for at in range(500, 7000, 500)))
     assert {gap.verdict for gap in default_model.impute(damaged, 125, kinds=kind).gaps} == {
         "uncertain"
     }
@@ -88,10 +88,11 @@ def test_a_model_trusts_only_the_kinds_that_it_was_calibrated_for(bedside, hide)
 
 
 def test_an_eeg_is_filled_from_its_other_channels_and_alone_only_briefly(default_model):
+    rng = np.random.default_rng(3)
     sources = sosfiltfilt(
-        butter(2, [2, 20], "band", fs=250, output="sos"), RNG.standard_normal((4, 10000))
+        butter(2, [2, 20], "band", fs=250, output="sos"), rng.standard_normal((4, 10000))
     )
-    truth = sources.T @ RNG.standard_normal((4, 6)) + RNG.normal(0, 0.01, (10000, 6))
+    truth = sources.T @ rng.standard_normal((4, 6)) + rng.normal(0, 0.01, (10000, 6))
     damaged = truth.copy()
     damaged[2000:2020, 0] = damaged[5000:7000, 0] = np.nan
     damaged[4900:7100, 5] = 0  # a dead channel, which must not be believed
