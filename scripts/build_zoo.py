@@ -29,6 +29,7 @@ from reservoir_ebm.runs.files import BEST, LAST
 from reservoir_ebm.training.beats import app
 from reservoir_ebm.training.calibrate import calibrate
 from reservoir_ebm.training.launch.settings import load_data
+from reservoir_ebm.training.launch.start import with_architecture
 from reservoir_ebm.zoo import WEIGHTS
 from reservoir_ebm.zoo.catalogue import MODELS
 from reservoir_ebm.zoo.checkpoint import FORMAT_KEY, load_model, read_checkpoint
@@ -44,6 +45,7 @@ DETECTOR_STAGES = (
 HOLTER = ["trainer.max_epochs=10", "sampler.batches=[2000,100,30]", "head.contrastive_weight=0"]
 ALL_KINDS = [
     "name=default",
+    "head=memory",
     "split.by=record",
     "data.kinds=[ecg,ppg,pressure,respiration,eeg]",
     "data.fs=250",  # for cudb, whose files state none
@@ -101,7 +103,7 @@ class Recipe:
         path = WEIGHTS / f"{name}.ckpt" if self.calibrate_only else self._trained(name, overrides)
         with initialize_config_module("reservoir_ebm.conf", version_base="1.3"):
             settings: Any = OmegaConf.to_container(compose("train", overrides), resolve=True)
-        segments, noise, _ = load_data(settings)
+        segments, noise, _ = load_data(with_architecture(settings, ()))
         validation, model = Split(**settings["split"]).segments(segments)["val"], load_model(path)
         torch.set_num_threads(1)
         calibrate(

@@ -177,6 +177,8 @@ class Engine:
     ) -> Iterator[Ensembles]:
         """The fills of a heart's gaps from its other beats. No rhythm is carried across a void."""
         lags, evidence = self.finder.lags(track.evidence), track.evidence
+        latest = max(map(abs, lags.values()))  # in step with the first lead, a gap may lie outside
+        part = slice(part.start - latest, part.stop + latest)
         voids = np.rint(track.samples(track.doubts.voids)).astype(np.int64)
         wanted = []
         for number, lag in lags.items():

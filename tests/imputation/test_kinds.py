@@ -44,6 +44,17 @@ def test_an_ecg_and_a_pulse_wave_time_each_other(default_model, bedside, lost, s
     np.testing.assert_allclose(peaks(filled[:, lost]), peaks(bedside[:, lost]), atol=0.03 * FS)
 
 
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+@pytest.mark.parametrize("gap", [slice(0, 70), slice(0, 400), slice(-70, None), slice(-400, None)])
+def test_a_gap_at_either_end_is_filled_whatever_its_leads_lag(default_model, bedside, order, gap):
+    truth, kinds = bedside[:9000, order], np.array(["ecg", "ppg"])[order].tolist()
+    for lead in range(2):
+        damaged = truth.copy()
+        damaged[gap, lead] = np.nan
+        filled = default_model.impute(damaged, FS, kinds=kinds).signal
+        assert error(filled, truth, damaged) < 0.25 * np.ptp(truth[:, lead])
+
+
 def test_breathing_informs_a_pulse_waves_baseline(default_model, bedside):
     damaged = bedside.copy()
     damaged[9000:16000, 1] = np.nan
