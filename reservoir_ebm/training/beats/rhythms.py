@@ -9,7 +9,14 @@ from reservoir_ebm.training.beats import labels
 from reservoir_ebm.training.beats.chance import Dice
 from reservoir_ebm.training.beats.labels import Beats
 
-RHYTHMS = {"sinus": 0.4, "ectopic": 0.32, "fibrillation": 0.17, "block": 0.08, "ventricular": 0.03}
+RHYTHMS = {
+    "sinus": 0.32,
+    "ectopic": 0.35,
+    "fibrillation": 0.16,
+    "block": 0.08,
+    "complete block": 0.06,
+    "ventricular": 0.03,
+}
 PATTERNS = {"scattered": 0.37, "every": 0.3, "runs": 0.33}
 LEAST_INTERVAL_S = 0.2
 
@@ -30,6 +37,8 @@ def made_up_rhythm(seconds: float, dice: Dice) -> Rhythm:
         bpm = dice.between(120, 250)
     elif name == "fibrillation":
         bpm = dice.between(50, 200)
+    elif name == "complete block":
+        bpm = dice.between(22, 55)
     intervals = _sinus(60 / bpm, seconds, dice)
     classes = np.full(len(intervals), labels.NORMAL, np.uint8)
     if name == "fibrillation":
@@ -45,7 +54,7 @@ def made_up_rhythm(seconds: float, dice: Dice) -> Rhythm:
     p_waves = times[(classes != labels.VENTRICULAR) & (conducted | dice.happens(0.6))]
     rhythm = labels.ATRIAL_FIBRILLATION if name == "fibrillation" else labels.ORGANISED
     beats = Beats(times, classes, np.full_like(classes, rhythm), np.r_[False, ~conducted[:-1]])
-    if name == "sinus" and bpm < 50 and dice.happens(0.3):  # complete block: the atria go their way
+    if name == "complete block":  # the atria go their way
         p_waves = np.arange(0, seconds, dice.uniform(0.5, 0.9))
     return Rhythm(beats[conducted], p_waves, name == "fibrillation")
 
@@ -76,10 +85,12 @@ def _add_ectopy(intervals: Array, classes: labels.Bits, ventricular: bool, dice:
     else:
         early = dice.random(count) < dice.between(0.01, 0.25)
     coupling = dice.uniform(0.4, 0.75 if pattern == "runs" else 0.86)
+    if ventricular and pattern == "scattered" and dice.happens(0.4):  # only its shape tells
+        coupling = dice.uniform(0.86, 1.05)
     couplings = coupling * np.exp(dice.between(0.005, 0.07) * dice.standard_normal(count))
     pauses = (2 - couplings) if ventricular else np.full(count, dice.uniform(0.98, 1.3))
-    if ventricular and pattern != "runs" and dice.happens(0.15) and intervals[0] > 0.85:
-        couplings = 0.47 + 0.1 * (couplings - coupling)
+    if ventricular and pattern != "runs" and dice.happens(0.25) and intervals[0] > 0.7:
+        couplings = dice.uniform(0.38, 0.52) + 0.1 * (couplings - coupling)
         pauses = 1.05 - couplings
     intervals *= np.where(early, couplings, np.where(np.roll(early, 1), np.roll(pauses, 1), 1))
     classes[early] = labels.VENTRICULAR if ventricular else labels.EARLY

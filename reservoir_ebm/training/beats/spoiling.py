@@ -14,7 +14,7 @@ from reservoir_ebm.training.beats.labels import Example
 from reservoir_ebm.training.beats.noise import Noises
 from reservoir_ebm.training.beats.rhythms import made_up_rhythm
 
-EVENTS = {"burst": 0.63, "size": 0.07, "jolt": 0.04, "dead": 0.1, "still": 0.12, "arrest": 0.09}
+EVENTS = {"burst": 0.6, "size": 0.06, "jolt": 0.07, "dead": 0.1, "still": 0.17, "arrest": 0.08}
 # Noise, as a deviation in beat heights, that is no damage; and from which it surely is.
 BEARABLE, DROWNING = {False: 0.13, True: 0.05}, {False: 0.26, True: 0.14}
 HARMLESS = {"bw": 0.45, "hum": 1.2, "white": 0.1}
