@@ -13,7 +13,8 @@ from reservoir_ebm.heads.energy import ResidualModel
 from reservoir_ebm.zoo import WEIGHTS
 from reservoir_ebm.zoo.head_settings import STATE_SPACE, migrated_head
 
-HEAD, RESERVOIR = "model.head.", "model.reservoir."
+HEAD, RESERVOIR, PEAKS = "model.head.", "model.reservoir.", "model.peaks."
+CALIBRATED = ("model.alone.", "model.guided.", PEAKS)
 RENAMED = {"matcher.whitening": "basis", "matcher.metric": "metric"}
 METRIC_GAIN = 3  # a refit's metric M stood for 1 + 3 M
 # Layers with outputs for each axis of the keys, and how many others come before and after those.
@@ -34,13 +35,12 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     residual = ResidualModel().state_dict(prefix="residual.")
     optimizers = stored.get("optimizer_states", [])
     if settings["_target_"] == STATE_SPACE:
-        shipped = torch.load(WEIGHTS / "default.ckpt", weights_only=True)["state_dict"]
-        fresh = _from_refit(head, settings, shipped)
-        weights = _with_calibration(weights, shipped)
+        fresh, weights = _from_refit(head, settings, _shipped()), _with_calibration(weights)
         head, count = fresh.state_dict(), len(list(fresh.parameters()))
         optimizers = [_rearranged(optimizer, {}, count) for optimizer in optimizers]
     elif "matcher.metric" in head:
         head = {RENAMED.get(key, key): value for key, value in head.items()}
+        weights = _with_calibration(weights)
         optimizers = [_after_the_metric(optimizer, len(residual)) for optimizer in optimizers]
     return stored | {
         "hyper_parameters": stored["hyper_parameters"] | {"model": model | {"head": settings}},
@@ -74,21 +74,23 @@ def _from_refit(
     return head
 
 
-def _with_calibration(
-    weights: dict[str, Tensor], shipped: Mapping[str, Tensor]
-) -> dict[str, Tensor]:
-    """A refit's calibration read features that are gone; the default's reads the new networks'."""
+def _shipped() -> dict[str, Tensor]:
+    return dict(torch.load(WEIGHTS / "default.ckpt", weights_only=True)["state_dict"])
+
+
+def _with_calibration(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The neighbours now share a fill with the tracker, which only the default's has seen."""
+    if not weights["model.alone.gaps"]:
+        return weights
     _say_recalibrated()
-    calibration = {
-        key: value for key, value in shipped.items() if not key.startswith((HEAD, RESERVOIR))
-    }
-    return calibration | {key: value for key, value in weights.items() if key.startswith(RESERVOIR)}
+    own = {key: value for key, value in weights.items() if key.startswith((RESERVOIR, PEAKS))}
+    return {key: value for key, value in _shipped().items() if key.startswith(CALIBRATED)} | own
 
 
 @cache
 def _say_recalibrated() -> None:
     logging.getLogger(__name__).warning(
-        "A state-space checkpoint of format 2 takes the default model's calibration. To fit its "
+        "A checkpoint of an earlier format takes the default model's calibration. To fit its "
         "own, run reservoir-ebm-train init_from=CHECKPOINT trainer.max_epochs=0 with your data."
     )
 

@@ -49,7 +49,8 @@ class Zeros:
 
 
 def recording(missing=(), suspect=(), filled=(), size=60 * FS):
-    signal = np.where(mask_of(missing, size), np.nan, get_toy_ecg()[0][:size])
+    undamaged = get_toy_ecg()[0][110 * FS :]
+    signal = np.where(mask_of(missing, size), np.nan, undamaged[:size])
     return Recording(signal, FS, filled=mask_of(filled, size), suspect=mask_of(suspect, size))
 
 

@@ -29,7 +29,8 @@ def test_a_gaps_energy_is_that_of_its_fill_and_has_a_gradient_there_only(name, l
     result = model.impute(damaged, 360)
     completions = torch.tensor(np.stack([result.signal, result.signal + 0.3]), requires_grad=True)
     energies = model.energy(damaged, 360, completions)
-    np.testing.assert_allclose(energies[0].detach(), [g.energy for g in result.gaps], rtol=1e-4)
+    reported = [gap.energy for gap in result.gaps]  # in float32, and near 0 for one sample
+    np.testing.assert_allclose(energies[0].detach(), reported, rtol=1e-4, atol=2e-5)
     assert energies[0].isnan().tolist() == [gap.verdict == "left_open" for gap in result.gaps]
     energies.nansum().backward()
     moved = completions.grad[1].numpy() != 0

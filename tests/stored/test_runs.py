@@ -10,6 +10,7 @@ import pytest
 
 import reservoir_ebm
 from reservoir_ebm.cli import main
+from reservoir_ebm.heads import ObserverHead
 
 RUNS = sorted(path.parent for path in Path(__file__).parent.glob("*/*/metrics.json"))
 
@@ -18,13 +19,14 @@ RUNS = sorted(path.parent for path in Path(__file__).parent.glob("*/*/metrics.js
 def test_a_stored_run_still_fills_and_reports(run, tmp_path):
     signal = np.load(run.parent / "synthetic.npy")[:2000]
     signal[1000:1040] = np.nan
-    result = reservoir_ebm.load(run / "checkpoints" / "best.ckpt").impute(signal, 100)
+    model = reservoir_ebm.load(run / "checkpoints" / "best.ckpt")
+    result = model.impute(signal, 100)
     estimate, lower, upper = np.load(run / "fill.npy")
-    if run.parts[-2:] != ("format2", "state_space"):  # whose new fills zoo/test_migrations judges
-        np.testing.assert_allclose(result.estimate[1000:1040], estimate, atol=2e-3)
-        assert np.mean((result.upper - result.lower)[1000:1040]) == pytest.approx(
-            np.mean(upper - lower), rel=0.5
-        )
+    truth, gap = np.load(run.parent / "synthetic.npy")[1000:1040], slice(1000, 1040)
+    if isinstance(model.module.head, ObserverHead):  # the others' fills: zoo/test_migrations
+        np.testing.assert_allclose(result.estimate[gap], estimate, atol=2e-3)
+    held = (result.lower[gap] <= truth) & (truth <= result.upper[gap])
+    assert held.mean() >= min(np.mean((lower <= truth) & (truth <= upper)), 0.8)
 
     copy = shutil.copytree(run, tmp_path / "run")
     with pytest.raises(SystemExit) as stop:

@@ -58,8 +58,9 @@ def test_a_refit_keeps_its_filter_and_its_metric():
         torch.testing.assert_close(keys[0], state + 3 * metric @ state, atol=1e-4, rtol=1e-4)
 
 
-def test_the_intervals_of_a_refit_still_hold(heartbeat):
+@pytest.mark.parametrize("run", RELEASED)
+def test_the_intervals_of_a_stored_model_still_hold(heartbeat, run):
     truth, hidden = heartbeat[:54000], np.arange(54000) % 1801 > 1680
-    model = reservoir_ebm.load(STORED / "format2" / "state_space" / "checkpoints" / "best.ckpt")
+    model = reservoir_ebm.load(STORED / run / "checkpoints" / "best.ckpt")
     result = model.impute(np.where(hidden, np.nan, truth), 360)
     assert 0.8 < ((result.lower <= truth) & (truth <= result.upper))[hidden].mean() < 0.97

@@ -1,1 +1,1 @@
-"""What is fitted after training, on validation data: the blend, the doubts, and clipped peaks."""
+"""What is fitted after training, on validation data: the doubts, and clipped peaks."""
