@@ -6,7 +6,7 @@ import numpy as np
 
 from reservoir_ebm.beats.detection import Reader, read
 from reservoir_ebm.beats.detector import STEP, State
-from reservoir_ebm.beats.pooling import ASYSTOLE, without_dead_silence
+from reservoir_ebm.beats.pooling import ASYSTOLE, with_silence_judged
 from reservoir_ebm.core.arrays import Array, Mask, Signal, Spans
 from reservoir_ebm.core.running import running_total
 from reservoir_ebm.core.spans import as_spans, chunks, lengths_of, spans_of, union, without
@@ -28,7 +28,7 @@ def find_damage(
         first = max(frames.start - ASYSTOLE, 0)
         readings = read(readers, first, min(frames.stop + ASYSTOLE, last))
         steps = slice(frames.start // STEP, frames.stop // STEP)
-        for lead, reading in enumerate(without_dead_silence(readings, kinds)):
+        for lead, reading in enumerate(with_silence_judged(readings, kinds)):
             states = reading.states.T * reading.seen[STEP // 2 :: STEP]
             states = states[:, steps.start - first // STEP : steps.stop - first // STEP]
             drowned = states[State.NOISY] + states[State.UNREADABLE]

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from reservoir_ebm.beats.detector import FS, STEP, STRIDE, UNSEEN, Detector, inputs_of
+from reservoir_ebm.beats.detector import FS, STEP, STRIDE, UNSEEN, Detector, State, inputs_of
 from reservoir_ebm.beats.trained import shipped
-from reservoir_ebm.core.arrays import Array32, Mask, Signal, Spans
+from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal, Spans
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.running import average_at
 from reservoir_ebm.core.spans import mask_of, overlapping
@@ -29,6 +29,7 @@ BLOCKS_AT_ONCE, WINDOWS_AT_ONCE = 24, 8
 SPEEDS = (1.0, 2.5, 6.0)  # of a heart, over a human's; together they reach from 20 to 800 bpm
 PROBES = 3  # blocks on which a speed is tried
 RISE, SURVEYED = 4, 250  # frames over which a slope is taken, and slopes on each side of a probe
+FAINTEST = 1e-6
 SUITED, CLEARLY = 0.75, 0.1  # no other way is tried; and the lead by which another is preferred
 
 
@@ -109,14 +110,14 @@ def readers_of(readers: Sequence[Reader]) -> list[Reader]:
     best, highest = list(readers), -np.inf
     for speed in SPEEDS:
         played = [replace(reader, speed=speed) for reader in readers]
-        suited = _suited(played)
+        suited, alive = _suited(played).T
         for lead, reader in enumerate(played):
             if reader.kind.is_pulse and suited[lead] < SUITED:
-                (flipped,) = _suited([turned := replace(reader, sign=-reader.sign)])
+                flipped = _suited([turned := replace(reader, sign=-reader.sign)])[0, 0]
                 if flipped > suited[lead]:
                     played[lead], suited[lead] = turned, flipped
-        if np.mean(suited) > highest + CLEARLY:
-            best, highest = played, float(np.mean(suited))
+        if (overall := float(np.average(suited, weights=alive))) > highest + CLEARLY:
+            best, highest = played, overall
         if highest >= SUITED:
             break
     return best
@@ -150,16 +151,18 @@ def _upright(reader: Reader) -> int:
     return -1 if skew < 0 else 1
 
 
-def _suited(readers: Sequence[Reader]) -> list[float]:
+def _suited(readers: Sequence[Reader]) -> Array:
+    """(leads, 2): how well each suits the detector, and the share of it that holds a heart."""
     first, last = readers[0].extent
     blocks = np.linspace(first, last, 2 * PROBES + 1)[1::2].astype(int) // BLOCK
     _detect(readers, blocks.tolist())
     shares = []
     for reader in readers:
         readings = [reader.cache[reader.key(block)] for block in set(blocks.tolist())]
-        suited = np.concatenate([found.suited[found.seen[::STEP]] for found in readings])
-        shares.append(float(suited.mean(dtype=float)) if len(suited) else 1.0)
-    return shares
+        _, seen, _, states, suited = map(np.concatenate, zip(*readings, strict=True))
+        alive = seen[::STEP] * (1 - states[:, State.LEAD_OFF].astype(float)) + FAINTEST
+        shares.append([np.average(suited, weights=alive), alive.mean()])
+    return np.array(shares)
 
 
 @torch.inference_mode()

@@ -68,7 +68,7 @@ def hearts(
     readings: Sequence[Reading], kinds: Sequence[Kind], first: int = 0, leading: int | None = None
 ) -> Iterator[Evidence]:
     """Leads that contradict each other are pooled apart. The `leading` lead, or the best, leads."""
-    readings = without_dead_silence(readings, kinds)
+    readings = with_silence_judged(readings, kinds)
     voices = [
         voice_of(reading) * kind.precision for reading, kind in zip(readings, kinds, strict=True)
     ]
@@ -86,26 +86,27 @@ def hearts(
         yield _pooled(lags, readings, voices, kinds[best].is_pulse, first)
 
 
-def without_dead_silence(readings: Sequence[Reading], kinds: Sequence[Kind]) -> list[Reading]:
-    """A still line is off and no pause, if an ECG showed beats meanwhile or it lasts too long."""
-    checked = list(readings)
+def with_silence_judged(readings: Sequence[Reading], kinds: Sequence[Kind]) -> list[Reading]:
+    """Each silence is as a whole a dead lead's, or a pause in which no beat may be inferred.
+
+    It is dead if the detector says so, if an ECG showed beats meanwhile, or if it lasts too long.
+    """
+    judged = list(readings)
     for lead, reading in enumerate(readings):
-        lifeless = spans_of(reading.states[:, [State.STILL, State.LEAD_OFF]].sum(1) > 0.5)
-        if not len(lifeless):
+        lifeless = reading.states[:, [State.STILL, State.LEAD_OFF]]
+        if not len(silences := spans_of(lifeless.sum(1) > 0.5)):
             continue
-        beats = np.zeros(len(lifeless))
+        still, off = np.diff(running_total(lifeless.T)[:, silences])[..., 0]
+        dead = (off > still) | (STEP * lengths_of(silences) > ASYSTOLE)
         for other, kind in zip(readings, kinds, strict=True):
-            shown = running_total(
-                other.chance * other.seen * other.states[:, State.READABLE].repeat(STEP)
-            )
-            beats = np.fmax(
-                beats, np.diff(shown[STEP * lifeless])[:, 0] / MASS * (not kind.is_pulse)
-            )
-        dead = (beats > MISSED[kinds[lead].is_pulse]) | (STEP * lengths_of(lifeless) > ASYSTOLE)
-        steps, states = mask_of(lifeless[dead], len(reading.states)), reading.states.copy()
-        states[steps] = np.eye(len(State))[State.LEAD_OFF]
-        checked[lead] = reading._replace(states=states)
-    return checked
+            shown = other.chance * other.seen * other.states[:, State.READABLE].repeat(STEP)
+            beats = np.diff(running_total(shown)[STEP * silences])[:, 0] / MASS
+            dead |= (beats > MISSED[kinds[lead].is_pulse]) & (not kind.is_pulse)
+        states, pauses = reading.states.copy(), mask_of(silences[~dead], len(lifeless))
+        states[mask_of(silences[dead], len(lifeless))] = np.eye(len(State))[State.LEAD_OFF]
+        states[pauses] = np.eye(len(State))[State.STILL]
+        judged[lead] = reading._replace(states=states, chance=reading.chance * ~pauses.repeat(STEP))
+    return judged
 
 
 def voice_of(reading: Reading) -> Array32:

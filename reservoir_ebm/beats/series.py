@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 DRAWS = 20
-NORMAL, TRUSTED = 0.7, 0.95  # the chances from which a beat and its interval count for HRV
+NORMAL, TRUSTED = 0.6, 0.97  # the chances from which a beat and its interval count for HRV
 LONGEST_NN = 350  # frames
 ROUNDING = 12**-0.5  # the deviation of a time that is known to the nearest sample
 

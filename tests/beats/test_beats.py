@@ -29,7 +29,9 @@ def test_each_beat_says_what_it_is(default_model, heart, gain, level):
     intervals = rhythm(100)
     intervals[20:22] += [-0.25, 0.25]
     leads, truth = heart(intervals)
-    leads[truth[80] - 40 : truth[80] + 40, 0] = leads[truth[80] - 40 : truth[80] + 40, 2]
+    wide = truth[80:81] / FS
+    leads[truth[80] - 90 : truth[80] + 140, 0] = leads[truth[80] - 90, 0]
+    leads[:, 0] += waves(wide, -1.5, 0.03, len(leads)) + waves(wide + 0.26, 0.5, 0.06, len(leads))
     beats = default_model.impute(level + gain * lose(leads[:, 0], (40.2, 43.5)), FS).beats()
     filled = beats["filled"].to_numpy()
     assert np.array_equal(filled, (truth > 40.2 * FS) & (truth < 43.5 * FS))

@@ -10,11 +10,11 @@ from reservoir_ebm.training.beats.chance import Dice
 from reservoir_ebm.training.beats.labels import Beats
 
 RHYTHMS = {
-    "sinus": 0.32,
-    "ectopic": 0.35,
+    "sinus": 0.26,
+    "ectopic": 0.37,
     "fibrillation": 0.16,
     "block": 0.08,
-    "complete block": 0.06,
+    "complete block": 0.1,
     "ventricular": 0.03,
 }
 PATTERNS = {"scattered": 0.37, "every": 0.3, "runs": 0.33}
@@ -50,7 +50,8 @@ def made_up_rhythm(seconds: float, dice: Dice) -> Rhythm:
         _add_ectopy(intervals, classes, name == "fibrillation" or dice.happens(0.5), dice)
     times = np.cumsum(np.maximum(intervals, LEAST_INTERVAL_S))
     times -= times[0] + dice.uniform(0, 60 / bpm)
-    conducted = _conducted(times, seconds, dice) if name == "block" else times < np.inf
+    blocks = name == "block" or (name == "ectopic" and dice.happens(0.2))
+    conducted = _conducted(times, seconds, dice) if blocks else times < np.inf
     p_waves = times[(classes != labels.VENTRICULAR) & (conducted | dice.happens(0.6))]
     rhythm = labels.ATRIAL_FIBRILLATION if name == "fibrillation" else labels.ORGANISED
     beats = Beats(times, classes, np.full_like(classes, rhythm), np.r_[False, ~conducted[:-1]])

@@ -48,7 +48,8 @@ def made_up_cycle(dice: Dice, ventricular: bool = False) -> Cycle:
     if dice.happens(0.1):  # a raised or sunken ST segment
         t_wave += dice.uniform(-1, 1) * _bump(dice.uniform(0.1, 0.16) + width, 0.06)
     p_size = 0 if ventricular else dice.uniform(-0.1, 0.3)
-    p_wave = p_size * _bump(-dice.uniform(0.11, 0.26), dice.uniform(0.012, 0.035))
+    p_size *= dice.sign() * 2 if dice.happens(0.15) else 1
+    p_wave = p_size * _bump(-dice.uniform(0.11, 0.26), dice.between(0.009, 0.035))
     return Cycle(p_wave, qrs, t_wave)
 
 
