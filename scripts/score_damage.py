@@ -37,7 +37,8 @@ def by_loudness(signal: Signal, fs: float, kinds: list[str] | None = None) -> Ma
     unrest = np.median(np.abs(seconds - np.median(seconds, 1, keepdims=True)), 1)
     usual = np.median(ranges, 0)
     bad = (ranges <= 0.05 * usual) | (unrest > np.maximum(2.2 * np.median(unrest, 0), 0.08 * usual))
-    return bad.take(np.arange(len(leads)) // size, 0, mode="clip")
+    by_sample: Mask = bad.take(np.arange(len(leads)) // size, 0, mode="clip")
+    return by_sample
 
 
 def alarms(flagged: Finder, data: Path, held_out: bool) -> None:

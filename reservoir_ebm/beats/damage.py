@@ -44,7 +44,8 @@ def _spans(chance: Signal) -> Spans:
     spans = spans_of(chance > POSSIBLE)
     spans = spans[(lengths_of(spans) >= SHORTEST) & (_means(chance > SURE, spans) > 0)]
     outward = np.array([-1, 1])
-    return union(spans + outward * (BRIDGED // 2)) + outward * (SPILL - BRIDGED // 2)
+    bridged: Spans = union(spans + outward * (BRIDGED // 2)) + outward * (SPILL - BRIDGED // 2)
+    return bridged
 
 
 def _with_suspects(

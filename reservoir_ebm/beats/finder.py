@@ -84,7 +84,8 @@ class BeatFinder:
 
     def frames(self, evidence: Evidence, samples: np.ndarray) -> Array:
         """From samples of a heart's first lead to frames of its evidence."""
-        return (samples + self.readers[0].origin) / self.frame - evidence.first
+        frames: Array = (samples + self.readers[0].origin) / self.frame - evidence.first
+        return frames
 
     def track(self, evidence: Evidence, neighbours: Sequence[Neighbours] = ()) -> Track:
         longest_s = min(MAX_GAP_S if self.max_gap_s is None else self.max_gap_s, LONGEST_BLIND_S)
@@ -136,4 +137,5 @@ class BeatFinder:
             total[frames] += say * weights @ (1 + apart**2 / 3) ** -2
             count[frames] += say
         log_odds = np.log((total / (count + 1e-9) + HINT_FLOOR) / (USUAL_CHANCE * HINT_WIDTH))
-        return (HINT_WEIGHT * log_odds * count.clip(max=1) * evidence.blind).astype(np.float32)
+        hints: Array = HINT_WEIGHT * log_odds * count.clip(max=1) * evidence.blind
+        return hints.astype(np.float32)

@@ -27,7 +27,8 @@ def _even_luck() -> Array:
     """(beats, DRAWS) from 0 to 1. It is the same for each span, so a span always draws the same."""
     ranks = np.tile(np.arange(SPREAD), (2 * SPREAD, DRAWS // SPREAD, 1))
     parts = (np.roll(np.arange(DRAWS // SPREAD), -1)[:, None] + 0.5) / (DRAWS // SPREAD)
-    return (np.random.default_rng(0).permuted(ranks, axis=2) + parts).reshape(-1, DRAWS) / SPREAD
+    luck: Array = np.random.default_rng(0).permuted(ranks, axis=2) + parts
+    return luck.reshape(-1, DRAWS) / SPREAD
 
 
 _LUCK = _even_luck()

@@ -70,7 +70,8 @@ def _waves(reader: Reader, centres: np.ndarray, reach: int) -> Array32:
     values = np.r_[np.nan, reader.measured(start, max(centres[-1], 0) + reach + 1), np.nan]
     waves = values.take((centres - start + 1)[:, None] + np.arange(-reach, reach + 1), mode="clip")
     waves -= waves[:, reach, None]
-    return (waves / (np.fmax.reduce(np.abs(waves), None) or 1)).astype(np.float32)
+    scaled: Array32 = (waves / (np.fmax.reduce(np.abs(waves), None) or 1)).astype(np.float32)
+    return scaled
 
 
 def _peak(wave: Array32) -> float:

@@ -77,7 +77,9 @@ class Track:
         """The chance, by the detector alone, that each beat is there."""
         times, masses = (np.r_[part, 0] for part in self.evidence.peaks)
         near = times[:-1].searchsorted(self.frames - SHORTEST / 3)
-        return np.minimum(masses[near], 1) * (np.abs(times[near] - self.frames) < SHORTEST / 3)
+        close = np.abs(times[near] - self.frames) < SHORTEST / 3
+        chances: Array = np.minimum(masses[near], 1) * close
+        return chances
 
     @cached_property
     def seen(self) -> Mask:

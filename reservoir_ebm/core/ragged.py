@@ -44,7 +44,8 @@ class Ragged:
     def samples_of(self, rows: Indices | Mask) -> Indices:
         """Where those rows' samples lie."""
         chosen = Ragged(self.lengths[rows])
-        return chosen.spread(self.edges[:-1][rows]) + chosen.places
+        samples: Indices = chosen.spread(self.edges[:-1][rows]) + chosen.places
+        return samples
 
     def reduce(self, how: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         return how.reduceat(values, self.edges[:-1], -1)

@@ -10,7 +10,7 @@ copied from the lead's other beats. Channels with no beats are regressed on othe
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Engine:
     """
 
     reservoir: Reservoir
-    head: Head
+    head: Head[Any]
     given: Sequence[Lead]
     finder: BeatFinder
     max_gap_s: float | None = None

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ Guesses = dict[int, Array]  # a lead's fills in its own unit, by their first sam
 @dataclass(frozen=True)
 class HeadFiller:
     reservoir: Reservoir
-    head: Head
+    head: Head[Any]
     leads: Sequence[Lead]
 
     def drafted(

@@ -97,7 +97,8 @@ class Lead:
         """How many usable samples each span holds."""
         size = len(self.signal)
         inside = np.minimum(np.maximum([starts, stops], 0), size)
-        return inside[1] - inside[0] - samples_in(self.unusable, starts, stops)
+        counts: Array = inside[1] - inside[0] - samples_in(self.unusable, starts, stops)
+        return counts
 
     def has_context(self, gaps: Spans) -> Mask:
         """Which gaps have enough signal near them, in a lead that varies."""
@@ -105,7 +106,8 @@ class Lead:
             return np.zeros(len(gaps), dtype=bool)
         near = round(CONTEXT_WITHIN_S * self.fs)
         context = self.usable_between(gaps[:, 0] - near, gaps[:, 1] + near)
-        return context >= np.floor(MIN_CONTEXT_S * self.fs)
+        enough: Mask = context >= np.floor(MIN_CONTEXT_S * self.fs)
+        return enough
 
     def with_strays(self, gaps: Spans, longest: int) -> Spans:
         """The gaps, grown over the strays that they touch, unless that makes one too long."""

@@ -33,11 +33,11 @@ class Model(nn.Module):
     `alone` and `guided` calibrate the fills of gaps in which nothing was seen, and the rest.
     """
 
-    def __init__(self, reservoir: Reservoir, head: Head) -> None:
+    def __init__(self, reservoir: Reservoir, head: Head[Any]) -> None:
         super().__init__()
         self.reservoir, self.head = reservoir, head
         self.alone, self.guided, self.peaks = Calibration(), Calibration(), Peaks()
-        self.register_load_state_dict_pre_hook(from_earlier_formats)
+        self.register_load_state_dict_pre_hook(from_earlier_formats)  # type: ignore[no-untyped-call]
 
     def forward(self, signals: Tensor, fs: float | None = None, **options: Any) -> Tensor:
         """Fill the NaN in `(batch, samples)` or `(batch, samples, leads)`, as `impute` does.
@@ -71,7 +71,7 @@ class Model(nn.Module):
             result = fn(tensor)
             return result if result.dtype == tensor.dtype else tensor.to(result.device)
 
-        return cast(Self, super()._apply(moved, recurse))
+        return cast(Self, super()._apply(moved, recurse))  # type: ignore[no-untyped-call]
 
     def engine(self, request: Request, **settings: Any) -> Engine:
         limit = request.options.max_gap_s

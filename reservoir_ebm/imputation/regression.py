@@ -140,7 +140,8 @@ def _believed(values: Array32, measured: Mask, lead: int, gap: slice, fs: float)
     usual = slopes[others].std(1) + 1e-12
     ratio = slopes[others, around].std(1) / usual
     order = np.argsort(-np.abs(slopes[others] @ slopes[lead]) / usual)
-    return others[order[(ratio[order] > ALIVE[0]) & (ratio[order] < ALIVE[1])]][:MOST_CHANNELS]
+    alive: Indices = others[order[(ratio[order] > ALIVE[0]) & (ratio[order] < ALIVE[1])]]
+    return alive[:MOST_CHANNELS]
 
 
 def _ridge(rows: Signal, target: Signal, weights: Array, ridge: float) -> tuple[Array, float]:

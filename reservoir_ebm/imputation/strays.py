@@ -44,4 +44,5 @@ def find_strays(values: Signal, fs: float) -> Spans:
         for start, stop in runs.tolist()
     ]
     runs = runs[np.array(far, bool)]
-    return np.c_[places[runs[:, 0]], places[runs[:, 1] - 1] + 1]
+    spans: Spans = np.c_[places[runs[:, 0]], places[runs[:, 1] - 1] + 1]
+    return spans

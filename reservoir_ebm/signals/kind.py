@@ -70,11 +70,13 @@ class Kind:
         first, last = np.searchsorted(slips, gaps + np.array([-1, 1]) * BEAT_TOLERANCE_S * fs).T
         errors = np.array([np.abs(filled[a:b] - truth[a:b]).mean() for a, b in gaps])
         close: Mask = errors <= self.right_error * self.height(truth, fs * self.slowness)
-        return close & (first == last)
+        right: Mask = close & (first == last)
+        return right
 
 
 def unmatched(beats: Indices, others: Indices, fs: float) -> Indices:
     """The beats that have none of the others near them."""
     tolerance = BEAT_TOLERANCE_S * fs
     first = np.searchsorted(others, beats - tolerance)
-    return beats[first == np.searchsorted(others, beats + tolerance, side="right")]
+    alone: Indices = beats[first == np.searchsorted(others, beats + tolerance, side="right")]
+    return alone

@@ -71,12 +71,14 @@ class Clip:
         )
         left, right = rises[0] * along, rises[1] * (1 - along)
         line = self.flanks[0, 0] + along * (self.flanks[1, 0] - self.flanks[0, 0])
-        return np.maximum(left * right / np.hypot(left, right) - line, 0) + FLOOR
+        heights: Array = np.maximum(left * right / np.hypot(left, right) - line, 0) + FLOOR
+        return heights
 
     def features(self) -> Array:
         size, samples = float(self.arch(np.array(0.5))), self.stop - self.start
         sizes = [size, self.reach + FLOOR, samples, (samples + 1) / self.fs, self.fs]
-        return np.r_[np.arcsinh(self.flanks / size).ravel(), np.log(sizes)]
+        features: Array = np.r_[np.arcsinh(self.flanks / size).ravel(), np.log(sizes)]
+        return features
 
 
 class Peaks(SmallNetwork):
@@ -125,4 +127,5 @@ class Peaks(SmallNetwork):
 
 def _hats(along: Array) -> Array:
     """(KNOTS, places): the weights that interpolate between the knots."""
-    return np.maximum(1 - np.abs(along - KNOTS[:, None]) * (len(KNOTS) - 1), 0)
+    weights: Array = np.maximum(1 - np.abs(along - KNOTS[:, None]) * (len(KNOTS) - 1), 0)
+    return weights

@@ -41,7 +41,8 @@ class Canvas:
         """(2 + draws, tasks, samples): the pooled waves, their half-widths, and the draws."""
         rows = self._sums[1:] / (self._sums[0] + np.float32(1e-30))
         np.copyto(rows[0], self.waves.ravel(), where=~mask_of(self.wanted, self.waves.size))
-        return rows.reshape(-1, *self.waves.shape)
+        by_task: Array32 = rows.reshape(-1, *self.waves.shape)
+        return by_task
 
     def add(self, found: Copies, luck: Array) -> None:
         """`luck` (targets, draws), from 0 to 1, says which neighbour each draw takes."""

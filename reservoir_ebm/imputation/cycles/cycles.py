@@ -52,7 +52,8 @@ class Cycles:
         weights = np.concatenate([beyond, weights, beyond], 1)
         totals = np.add.reduceat(weights, self.spans.ravel() + 1, 1)[:, ::2]
         at_the_beat = weights.take(near + 1, 1, mode="clip").sum(-1) / len(QRS_S)
-        return np.minimum(totals / (self.intervals @ REACH), 1) * at_the_beat
+        shares: Array = np.minimum(totals / (self.intervals @ REACH), 1) * at_the_beat
+        return shares
 
     @cached_property
     def most_alike(self) -> Indices:
@@ -61,7 +62,8 @@ class Cycles:
             len(self.waves), -1
         )
         gram = flat @ flat.T
-        return (-np.abs(gram) / np.sqrt(gram.diagonal() + 1e-12)).argsort(1)
+        order: Indices = (-np.abs(gram) / np.sqrt(gram.diagonal() + 1e-12)).argsort(1)
+        return order
 
     def gains(self, lead: int, others: Indices) -> Array32:
         """How a lead's changes from beat to beat follow the others'.
@@ -80,10 +82,13 @@ class Cycles:
         gram = flat @ flat.T + 1e-12 * np.eye(len(rows))
         gains = np.linalg.solve(gram[1:, 1:] + 1e-5 * np.diag(gram.diagonal()[1:]), gram[1:, 0])
         share = gains @ gram[1:, 0] / gram[0, 0]
-        return (gains * share / (share + EXPLAINED * (1 - share))).astype(np.float32)
+        shrunk: Array32 = (gains * share / (share + EXPLAINED * (1 - share))).astype(np.float32)
+        return shrunk
 
 
 def _changes(waves: Array32, seen: Array32) -> Array32:
     """From each cycle to the next, where both were `seen`, less each change's mean."""
     changes = np.diff(waves, axis=1) * seen
-    return changes - changes.sum(-1, keepdims=True) / (seen.sum(-1, keepdims=True) + 1e-6) * seen
+    means: Array32 = changes.sum(-1, keepdims=True) / (seen.sum(-1, keepdims=True) + 1e-6)
+    centred: Array32 = changes - means * seen
+    return centred

@@ -29,7 +29,8 @@ class Dice(np.random.Generator):
 
     def pick(self, shares: Mapping[str, float]) -> str:
         totals = np.cumsum(list(shares.values()))
-        return list(shares)[totals.searchsorted(self.random() * totals[-1])]
+        chosen: str = list(shares)[totals.searchsorted(self.random() * totals[-1])]
+        return chosen
 
     def drift(self, places: Signal | Indices, every: float) -> Array:
         """A smooth curve of unit variance, which is new after `every` of the `places`, from 0."""

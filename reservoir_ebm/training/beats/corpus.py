@@ -201,8 +201,9 @@ def _counts(leads: Signal, fs: float) -> NDArray[np.int16]:
     """At `FS`, with `STEPS` in the usual height of each lead's waves."""
     ratio, counts = Fraction(FS, round(fs)), []
     for lead in leads:
-        values = resample_poly(interpolate_linear(lead), *ratio.as_integer_ratio(), padtype="line")
-        values = (values - np.median(values)).astype(np.float32)
+        raw = resample_poly(interpolate_linear(lead), *ratio.as_integer_ratio(), padtype="line")
+        values = (raw - np.median(raw)).astype(np.float32)
         waves = blocks_of(values - box_means(values, FS // 4), round(BLOCK_S * FS))
         counts.append(values * STEPS / np.nanmedian(np.r_[ranges_of(waves), np.ptp(values)]))
-    return np.rint(np.clip(counts, -32767, 32767)).astype(np.int16)
+    rounded: NDArray[np.int16] = np.rint(np.clip(counts, -32767, 32767)).astype(np.int16)
+    return rounded

@@ -53,7 +53,7 @@ class Noises:
             return standard(np.sign(tone - dice.uniform(0, 0.9)) if dice.happens(0.5) else tone)
         if name == "ticks":  # of a stimulator or a scanner
             ticks = np.diff(np.floor(time * dice.between(1.5, 16) + dice.random()), prepend=0)
-            return standard(lfilter(dice.standard_normal(dice.integers(1, 6)), 1, ticks))
+            return standard(lfilter(dice.standard_normal(dice.integers(1, 6)), [1.0], ticks))
         if name == "white":
             return white
         if name == "jolts":
