@@ -1,12 +1,14 @@
-"""Draw the README's picture: two fills of held-out patients, each over the truth that was hidden.
+"""Draw the README's picture: fills of held-out patients, each over the truth that was hidden.
 
-    python scripts/readme_picture.py MITDB docs/images/fill.png
+    python scripts/readme_picture.py MITDB NSTDB docs/images/fill.png
 
-The gaps are those of `reservoir-ebm evaluate MITDB --scenario random-2`. Of each verdict's fills,
-the one of median error is drawn, so neither is picked for its looks.
+Two are gaps of `reservoir-ebm evaluate MITDB --scenario random-2`, one of each verdict. The third
+repairs a burst of recorded noise. Each has the median error of its sort, so none is picked for its
+looks.
 """
 
 import argparse
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,52 +17,72 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reservoir_ebm import load
-from reservoir_ebm.core.gaps import Gap
-from reservoir_ebm.datasets.segments import read_segments
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.gaps import Fill
+from reservoir_ebm.datasets import Noise, faults
+from reservoir_ebm.datasets.segments import Segment, read_segments
 from reservoir_ebm.evaluation.held_out import held_out
 from reservoir_ebm.evaluation.scorecard import trials
-from reservoir_ebm.evaluation.trial import Outcome
 from reservoir_ebm.imputation.drawing import COLOURS, MEASURED
 
 SCENARIO, START_S, SECONDS = "random-2", 300, 180
-CONTEXT_S, TRUTH = 1.6, "#8b939d"
+BURST_S, EVERY_S, LOUDNESS = 4, 20, 0.5  # the last is a deviation, in QRS heights
+CONTEXT_S, TRUTH, NOISE = 1.6, "#8b939d", "#e3b5b0"
 
 
 @dataclass(frozen=True)
 class Case:
-    record: str
-    outcome: Outcome
-    gap: Gap
-    error: float
+    segment: Segment
+    given: Array
+    fill: Fill
+
+    @property
+    def error(self) -> float:
+        truth = self.segment.signal[self.fill.gap.start : self.fill.gap.stop]
+        return float(np.abs(self.fill.values - truth).mean())
 
 
-def cases(mitdb: Path) -> list[Case]:
-    segments = read_segments(held_out(mitdb), start_s=START_S, seconds=SECONDS)
+def filled_gaps(segments: Sequence[Segment]) -> Iterator[Case]:
     model = load()
-    outcomes = (trial.run(model.impute) for trial in trials(segments, SCENARIO))
-    return [
-        Case(segment.name, outcome, fill.gap, error)
-        for segment, outcome in zip(segments, outcomes, strict=True)
-        for fill, error in zip(outcome.fills, outcome.errors, strict=True)
-    ]
+    for segment, trial in zip(segments, trials(segments, SCENARIO), strict=True):
+        yield from (Case(segment, segment.signal, fill) for fill in trial.run(model.impute).fills)
 
 
-def draw(axes: Axes, case: Case, share: float) -> None:
-    trial, result, gap = case.outcome.trial, case.outcome.result, case.gap
-    time, colour = START_S + np.arange(len(trial.truth)) / trial.fs, COLOURS[gap.verdict]
-    context, inside = round(CONTEXT_S * trial.fs), slice(gap.start - 1, gap.stop + 1)
-    before, after = slice(gap.start - context, gap.start), slice(gap.stop, gap.stop + context)
-    axes.axvspan(time[gap.start], time[gap.stop], color=colour, alpha=0.06, lw=0)
-    axes.plot(time[before], trial.truth[before], color=MEASURED, lw=1, label="measured")
-    axes.plot(time[after], trial.truth[after], color=MEASURED, lw=1)
-    axes.plot(time[inside], trial.truth[inside], color=TRUTH, lw=1.8, label="hidden truth")
-    axes.plot(time[inside], result.signal[inside, 0], color=colour, lw=1.1, label="fill")
-    band = result.lower[inside, 0], result.upper[inside, 0]
-    axes.fill_between(time[inside], *band, color=colour, alpha=0.18, lw=0, label="90% interval")
-    title = (
-        f"{gap.verdict.capitalize()}, like {share:.0%} of these gaps. Record {case.record}: "
-        f"error {case.error:.3f} mV, where the model expected {gap.expected_error:.3f}"
+def repaired_bursts(segments: Sequence[Segment], noise: Noise) -> Iterator[Case]:
+    model, rng = load(), np.random.default_rng(0)
+    for segment in segments:
+        truth, fs = segment.signal, segment.fs
+        bursts = (np.arange(len(truth)) / fs + EVERY_S / 2) % EVERY_S < BURST_S
+        loudness, added = (
+            LOUDNESS * segment.kind.height(truth, fs),
+            noise.drawn(len(truth), fs, "test", rng),
+        )
+        noisy = faults.with_bursts(truth, bursts, loudness, added)
+        for fill in model.impute(noisy, fs, fill_artefacts=True).fills:
+            if bursts[fill.gap.start : fill.gap.stop].any():
+                yield Case(segment, noisy, fill)
+
+
+def draw(axes: Axes, cases: Sequence[Case], title: str) -> None:
+    case = sorted(cases, key=lambda case: case.error)[len(cases) // 2]
+    truth, fs, fill, gap = case.segment.signal, case.segment.fs, case.fill, case.fill.gap
+    time, colour = START_S + np.arange(len(truth)) / fs, COLOURS[gap.verdict]
+    context, inside = round(CONTEXT_S * fs), slice(gap.start, gap.stop)
+    before, after = (
+        slice(gap.start - context, gap.start + 1),
+        slice(gap.stop - 1, gap.stop + context),
     )
+    axes.axvspan(time[gap.start], time[gap.stop], color=colour, alpha=0.06, lw=0)
+    axes.plot(time[before], case.given[before], color=MEASURED, lw=1, label="measured")
+    axes.plot(time[after], case.given[after], color=MEASURED, lw=1)
+    if not np.array_equal(case.given, truth):
+        axes.plot(time[inside], case.given[inside], color=NOISE, lw=0.7, label="with the noise")
+    axes.plot(time[inside], truth[inside], color=TRUTH, lw=1.8, label="hidden truth")
+    axes.plot(time[inside], fill.values, color=colour, lw=1.1, label="fill")
+    band = fill.lower, fill.upper
+    axes.fill_between(time[inside], *band, color=colour, alpha=0.18, lw=0, label="90% interval")
+    errors = f"error {case.error:.3f} mV, where the model expected {gap.expected_error:.3f}"
+    title = f"{title}. Record {case.segment.name}: {errors}"
     axes.set_title(title, loc="left", fontsize=10.5, color=colour)
     axes.set(ylabel="mV", xlim=(time[before.start], time[after.stop]))
     axes.spines[["top", "right"]].set_visible(False)
@@ -72,15 +94,17 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("mitdb", type=Path)
+    parser.add_argument("nstdb")
     parser.add_argument("picture", type=Path)
     args = parser.parse_args()
-    by_error = sorted(cases(args.mitdb), key=lambda case: case.error)
-    figure = Figure(figsize=(10, 5), dpi=130, layout="constrained")
-    for axes, verdict in zip(figure.subplots(2), ("reliable", "uncertain"), strict=True):
-        own = [case for case in by_error if case.gap.verdict == verdict]
-        draw(axes, own[len(own) // 2], len(own) / len(by_error))
-        print(f"{verdict}: the median of {len(own)}, of {len(by_error)} gaps")
-    axes.set_xlabel("seconds")
+    segments = read_segments(held_out(args.mitdb), start_s=START_S, seconds=SECONDS)
+    gaps, figure = list(filled_gaps(segments)), Figure((10, 7.2), dpi=130, layout="constrained")
+    *upper, lowest = figure.subplots(3)
+    for axes, verdict in zip(upper, ("reliable", "uncertain"), strict=True):
+        own = [case for case in gaps if case.fill.gap.verdict == verdict]
+        draw(axes, own, f"{verdict.capitalize()}, like {len(own) / len(gaps):.0%} of these gaps")
+    draw(lowest, list(repaired_bursts(segments, Noise(records=args.nstdb))), "A burst, repaired")
+    lowest.set_xlabel("seconds")
     figure.savefig(args.picture)
 
 

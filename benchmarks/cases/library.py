@@ -80,6 +80,27 @@ def energy(scale: int) -> Works:
     return {"ours": partial(reservoir_ebm.load().energy, _sixths(seconds), ECG_FS, completions)}
 
 
+def beats(scale: int) -> Works:
+    model, signal = reservoir_ebm.load(), ecg(30 * MINUTE_S * scale)[:, 0]
+
+    def by_neurokit() -> None:
+        neurokit = import_module("neurokit2")
+        neurokit.ecg_peaks(neurokit.ecg_clean(signal, ECG_FS), ECG_FS)
+
+    return {
+        "ours": lambda: model.find_beats(signal, ECG_FS),
+        "sleepecg": lambda: import_module("sleepecg").detect_heartbeats(signal, ECG_FS),
+        "NeuroKit2": by_neurokit,
+    }
+
+
+def _bursts(seconds: float) -> np.ndarray:
+    """Three seconds in fifteen are drowned in noise."""
+    signal = ecg(seconds)[:, 0]
+    drowned = np.arange(len(signal)) // ECG_FS % 15 >= 12
+    return signal + drowned * np.random.default_rng(0).standard_normal(len(signal))
+
+
 def damage(scale: int) -> Works:
     signal = ecg(30 * MINUTE_S * scale)[:, 0]
     return {"ours": partial(reservoir_ebm.load().find_damage, signal, ECG_FS)}
@@ -164,6 +185,12 @@ CASES = [
         "A 1 s gap every 6 s, by `lsm_rates`, 1 min",
         _fill(lambda n: _sixths(60 * n), model="lsm_rates"),
     ),
+    Case(
+        "fill/repair",
+        "3 s of noise every 15 s, with `fill_artefacts`, 5 min",
+        _fill(lambda n: _bursts(300 * n), fill_artefacts=True),
+    ),
+    Case("analyse/beats", "`find_beats`, 30 min", beats),
     Case("analyse/sample", "`sample`: 20 draws, 20 gaps in 2 min", sample),
     Case("analyse/energy", "`energy`: 20 completions, 20 gaps in 2 min", energy),
     Case("analyse/damage", "`find_damage`, 30 min", damage),

@@ -90,10 +90,9 @@ def _by_the_ecg(source: Source, beats: Beats, teacher: Detector) -> Source:
     times = np.where(np.abs(found - expected) < SAME_S, found, expected)
     shapes = _shapes(source, times)
     states, said = shapes[None], source.states & labels.ANY_STATE
-    if source.database in IN_MOTION:  # where people and shape disagree, either may be right
-        said = np.where(said == labels.READABLE, said, labels.DROWNED)
-        agree = said & shapes
-        states = np.where(agree > 0, agree, labels.READABLE | labels.DROWNED)
+    if source.database in IN_MOTION:  # drowned, unless people called it good or its shape is whole
+        doubted = labels.DROWNED | labels.READABLE * (shapes == labels.READABLE)
+        states = np.where(said == labels.READABLE, said, doubted)
     else:
         looks_whole = reading.states[_steps(source), State.READABLE] > 0.5  # the ECG may be wrong
         states = np.where(looks_whole & (states & labels.READABLE == 0), labels.UNKNOWN, states)
