@@ -63,13 +63,6 @@ class Ragged:
         return [values[..., first:last] for first, last in pairwise(self.edges.tolist())]
 
 
-def batches(lengths: Indices, samples: int) -> Iterator[slice]:
-    """Runs of rows that begin within the same so many samples."""
-    cells = (lengths.cumsum() - lengths) // samples
-    edges = [0, *(np.flatnonzero(cells[1:] != cells[:-1]) + 1).tolist(), len(lengths)]
-    return (slice(first, last) for first, last in pairwise(edges) if first < last)
-
-
 def padded_batches(lengths: Indices, samples: int) -> Iterator[Indices]:
     """Sets of rows of about one length, which fit so many samples when padded to their longest."""
     order, first = np.argsort(lengths, kind="stable"), 0

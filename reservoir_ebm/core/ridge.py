@@ -1,4 +1,4 @@
-"""Ridge regression: the W with the least Σᵢ wᵢ ‖xᵢ W - yᵢ‖² + Σⱼ λⱼ ‖Wⱼ‖².
+"""Ridge regression: the W with the least Σᵢ ‖xᵢ W - yᵢ‖² + Σⱼ λⱼ ‖Wⱼ‖².
 
 Leading axes are batch axes, and gradients pass through. λ is `ridge`: one number, or a tensor that
 broadcasts to `(..., features)`. There is no intercept: centre the data, or add a column of ones.
@@ -8,27 +8,13 @@ import torch
 from torch import Tensor
 
 
-def fit_ridge(
-    inputs: Tensor,
-    targets: Tensor,
-    ridge: float | Tensor,
-    weights: Tensor | None = None,
-    *,
-    precise: bool = False,
-) -> Tensor:
+def fit_ridge(inputs: Tensor, targets: Tensor, ridge: float | Tensor) -> Tensor:
     """`(..., samples, features)`, `(..., samples, outputs)` -> `(..., features, outputs)`.
 
-    `weights` are `(..., samples)`. The work is in float64, and the result has the inputs' dtype.
-    The normal equations lose singular values under 1e-8 of the largest; `precise` keeps them, by
-    QR, which is slower.
+    The work is in float64, and the result has the inputs' dtype. QR keeps the singular values
+    under 1e-8 of the largest, which the quicker `solve_ridge` loses.
     """
     x, y = inputs.double(), targets.double()
-    if not precise:
-        weighted = x if weights is None else x * weights[..., None]
-        return solve_ridge(weighted.mT @ x, weighted.mT @ y, ridge).to(inputs.dtype)
-    if weights is not None:
-        root = weights.double().sqrt()[..., None]
-        x, y = root * x, root * y
     damping = torch.diag_embed(_penalties(ridge, x).sqrt())
     padded = torch.nn.functional.pad(y, (0, 0, 0, x.shape[-1]))
     solution: Tensor = torch.linalg.lstsq(torch.cat([x, damping], -2), padded, driver="gels")[0]

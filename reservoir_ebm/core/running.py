@@ -58,14 +58,11 @@ def median(values: NDArray[Any]) -> Any:
     return quantile(values, 0.5)
 
 
-def running_median(values: Array, around: int, least: int = 1) -> Array:
-    """Along the first axis, over `around` entries on each side, NaN aside.
-
-    It is NaN where the window holds fewer than `least` numbers.
-    """
+def running_median(values: Array, around: int) -> Array:
+    """Along the first axis, over `around` entries on each side, NaN aside."""
     columns = np.array(values.T, np.float64, order="C", ndmin=2)
     medians = np.full(columns.shape, np.nan)
-    _medians(columns, np.isnan(columns), around, max(least, 1), np.empty(2 * around + 2), medians)
+    _medians(columns, np.isnan(columns), around, np.empty(2 * around + 2), medians)
     return medians.T.reshape(values.shape)
 
 
@@ -99,9 +96,7 @@ def _averages(
 
 
 @kernel
-def _medians(
-    rows: Array, absent: Array, around: int, least: int, window: Array, medians: Array
-) -> None:
+def _medians(rows: Array, absent: Array, around: int, window: Array, medians: Array) -> None:
     """The window stays sorted, as one value enters it and one leaves."""
     size = rows.shape[1]
     for row in range(len(rows)):
@@ -118,5 +113,5 @@ def _medians(
                 for place in range(held):
                     if window[place] >= rows[row, at - around - 1]:
                         window[place] = window[place + 1]
-            if at >= 0 and held >= least:
+            if at >= 0 and held:
                 medians[row, at] = (window[(held - 1) // 2] + window[held // 2]) / 2

@@ -1,6 +1,6 @@
 import numpy as np
 
-from reservoir_ebm.core.ragged import Ragged, batches, padded_batches
+from reservoir_ebm.core.ragged import Ragged, padded_batches
 
 
 def test_rows_are_kept_apart():
@@ -13,7 +13,6 @@ def test_rows_are_kept_apart():
 
 def test_batches_hold_each_row_once_and_little_more_than_asked():
     lengths = np.random.default_rng(0).integers(1, 150, 40)
-    runs, sets = list(batches(lengths, 100)), list(padded_batches(lengths, 100))
-    assert np.r_[tuple(runs)].tolist() == sorted(np.concatenate(sets)) == list(range(40))
-    assert all(lengths[run][:-1].sum() < 100 for run in runs)
+    sets = list(padded_batches(lengths, 100))
+    assert sorted(np.concatenate(sets)) == list(range(40))
     assert all(len(rows) == 1 or len(rows) * lengths[rows].max() <= 100 for rows in sets)

@@ -81,7 +81,7 @@ def fit_readout(
         reduced = torch.linalg.qr(rows, mode="reduced" if rows.requires_grad else "r").R[:count]
     inputs, outputs = reduced.tensor_split([count], 1)
     penalty = ridge**2 * torch.linalg.eigvalsh(inputs.mT @ inputs)[-1]  # Far quicker than an SVD.
-    return Readout(features, fit_ridge(inputs, outputs, penalty, precise=True), mean, whitening)
+    return Readout(features, fit_ridge(inputs, outputs, penalty), mean, whitening)
 
 
 def _whitening(states: Tensor, mean: Tensor, power: float) -> Tensor:
