@@ -98,7 +98,8 @@ def _bursts(seconds: float) -> np.ndarray:
     """Three seconds in fifteen are drowned in noise."""
     signal = ecg(seconds)[:, 0]
     drowned = np.arange(len(signal)) // ECG_FS % 15 >= 12
-    return signal + drowned * np.random.default_rng(0).standard_normal(len(signal))
+    noisy: np.ndarray = signal + drowned * np.random.default_rng(0).standard_normal(len(signal))
+    return noisy
 
 
 def damage(scale: int) -> Works:
