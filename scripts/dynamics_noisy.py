@@ -90,10 +90,8 @@ def noisy_row(clean: Array, dt: float, seed: int) -> dict[str, float]:
     clean = (clean - clean.mean()) / clean.std()
     series = clean + np.random.default_rng(seed).normal(0, NOISE, len(clean))
     model = dyn.embed(series[:FITTED], dt, seed=seed)
-    ours, esn = (
-        errors(forecast(model, series, LEAD), clean),
-        errors(plain(series, LEAD, seed, True), clean),
-    )
+    ours = errors(forecast(model, series, LEAD), clean)
+    esn = errors(plain(series, LEAD, seed, True), clean)
     best = min((errors(guess, clean) for guess in peer(series, seed)), key=np.median)
     run = model.free_run(series[:FITTED], dt, LENGTH * dt)
     assert run.spread is not None

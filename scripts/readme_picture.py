@@ -53,10 +53,8 @@ def repaired_bursts(segments: Sequence[Segment], noise: Noise) -> Iterator[Case]
     for segment in segments:
         truth, fs = segment.signal, segment.fs
         bursts = (np.arange(len(truth)) / fs + EVERY_S / 2) % EVERY_S < BURST_S
-        loudness, added = (
-            LOUDNESS * segment.kind.height(truth, fs),
-            noise.drawn(len(truth), fs, "test", rng),
-        )
+        loudness = LOUDNESS * segment.kind.height(truth, fs)
+        added = noise.drawn(len(truth), fs, "test", rng)
         noisy = faults.with_bursts(truth, bursts, loudness, added)
         for fill in model.impute(noisy, fs, fill_artefacts=True).fills:
             if bursts[fill.gap.start : fill.gap.stop].any():
@@ -68,10 +66,8 @@ def draw(axes: Axes, cases: Sequence[Case], title: str) -> None:
     truth, fs, fill, gap = case.segment.signal, case.segment.fs, case.fill, case.fill.gap
     time, colour = START_S + np.arange(len(truth)) / fs, COLOURS[gap.verdict]
     context, inside = round(CONTEXT_S * fs), slice(gap.start, gap.stop)
-    before, after = (
-        slice(gap.start - context, gap.start + 1),
-        slice(gap.stop - 1, gap.stop + context),
-    )
+    before = slice(gap.start - context, gap.start + 1)
+    after = slice(gap.stop - 1, gap.stop + context)
     axes.axvspan(time[gap.start], time[gap.stop], color=colour, alpha=0.06, lw=0)
     axes.plot(time[before], case.given[before], color=MEASURED, lw=1, label="measured")
     axes.plot(time[after], case.given[after], color=MEASURED, lw=1)

@@ -84,10 +84,8 @@ def _draw(
             if gain > 0:
                 total = own[DIRECT if at == size else FIRST, max(longest - at, 0)]
                 total += far * own[role, 0]
-                before, steps = (
-                    reached[max(at - longest, 0) : at],
-                    own[role, max(longest - at, 0) :],
-                )
+                before = reached[max(at - longest, 0) : at]
+                steps = own[role, max(longest - at, 0) :]
                 for by in range(len(before)):
                     total += before[by] * steps[by]
             reached[at] = total * gain

@@ -70,9 +70,8 @@ class Rhythm(nn.Module):
         mixing, shift, scale, share = modes.view(len(features), ROLES, MODES, -1).split(
             [spans.CANDIDATES, 1, 1, 1], -1
         )
-        mixing = (
-            mixing + 3 * torch.eye(spans.CANDIDATES).to(mixing)[-MODES:]
-        )  # each starts on a quantile
+        on_a_quantile = 3 * torch.eye(spans.CANDIDATES).to(mixing)[-MODES:]  # as each mode starts
+        mixing = mixing + on_a_quantile
         spread, lengths = spread[..., None, None], torch.arange(LONGEST + 1).to(spread).clamp(min=1)
         centre = mixing.softmax(-1) @ candidates[:, None, :, None] + spread * shift
         width = spread * scale.clamp(max=4).exp() + 0.6 / centre.detach().exp()
@@ -82,10 +81,8 @@ class Rhythm(nn.Module):
         first, middle, last = (weights * (lengths >= SHORTEST)).unbind(1)
         at_least = middle.flip(1).cumsum(1).flip(1)
         direct = torch.where(ends.any(1, keepdim=True), at_least, (first * last + 1e-30).sqrt())
-        first, last = (
-            torch.where(ends[:, :1], at_least, first),
-            torch.where(ends[:, 1:], at_least, last),
-        )
+        first = torch.where(ends[:, :1], at_least, first)
+        last = torch.where(ends[:, 1:], at_least, last)
         return Potentials(
             torch.stack([first, middle, last, direct], 1), belief.new_tensor(CUES) + belief / 3
         )

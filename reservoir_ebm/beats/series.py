@@ -122,9 +122,7 @@ def _part(track: Track, start: float, stop: float) -> dict[str, Any]:
     chances[:, 0] *= track.intervals <= LONGEST_NN
     sure = times[np.isin(track.frames, track.doubts.sure), None].repeat(DRAWS, 1)
     drawn = np.r_[sure, track.drawn(DRAWS, 0).T]
-    readable = (evidence.states[:, State.READABLE] + evidence.states[:, State.STILL] > 0.5).repeat(
-        STEP
-    )
+    readable = evidence.states[:, [State.READABLE, State.STILL]].sum(1).repeat(STEP) > 0.5
 
     def within(frames: np.ndarray) -> Array:
         spans = track.samples(frames).clip(start, stop)

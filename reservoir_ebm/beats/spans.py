@@ -55,10 +55,8 @@ class Doubts:
     def possible(self) -> Mask:
         """(frames,): those at which a beat may lie that is not among the sure ones."""
         near = np.rint(self.sure).astype(np.int64)[:, None] + np.array([1 - SHORTEST, SHORTEST])
-        evidence = self.evidence
-        return ((evidence.chance > FAINT / 10) | ~evidence.seen) & ~mask_of(
-            near, len(evidence.seen)
-        )
+        chance, seen = self.evidence.chance, self.evidence.seen
+        return ((chance > FAINT / 10) | ~seen) & ~mask_of(near, len(seen))
 
     def context(self) -> tuple[Array32, Array32, Array32]:
         """For each span: its FEATURES, its CANDIDATES for a log interval, and their spread.

@@ -68,9 +68,8 @@ class Track:
 
     def samples(self, frames: np.ndarray) -> Array:
         """From the evidence's frames to samples of the readers' signal."""
-        return (frames.astype(np.float64) + self.evidence.first) * self.frame - self.readers[
-            0
-        ].origin
+        origin = self.readers[0].origin
+        return (frames.astype(np.float64) + self.evidence.first) * self.frame - origin
 
     @cached_property
     def masses(self) -> Array:
@@ -179,10 +178,8 @@ def _likeliest(slots: Array32, edges: Indices) -> tuple[Array, Array, Array]:
     _modes(counts, modes)
     agreeing = counts == modes
     span = np.arange(len(modes)).repeat(np.diff(edges))
-    ranked, count = (
-        np.sort(np.where(agreeing[:, span], slots, np.nan).T),
-        agreeing.sum(0)[span, None],
-    )
+    ranked = np.sort(np.where(agreeing[:, span], slots, np.nan).T)
+    count = agreeing.sum(0)[span, None]
     quartiles = np.take_along_axis(ranked, (count * np.linspace(0.25, 0.75, 9)).astype(int), 1)
     medians = quartiles.mean(1, dtype=np.float64)
     spread = np.sqrt(np.nansum((ranked - medians[:, None]) ** 2, 1) / count[:, 0])

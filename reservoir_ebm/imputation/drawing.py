@@ -76,10 +76,8 @@ class LeadDrawing:
             if fill and kind != "left_open":
                 there = slice(max(window.start - first, 0), window.stop - first)
                 band = bands.setdefault(kind, np.full((2, len(whole)), np.nan))
-                whole[here], band[:, here] = (
-                    fill.values[there],
-                    (fill.lower[there], fill.upper[there]),
-                )
+                whole[here] = fill.values[there]
+                band[:, here] = (fill.lower[there], fill.upper[there])
         lines = {s.kind: np.full_like(whole, np.nan) for s in near if s.kind != "left_open"}
         for stretch, here in zip(near, places, strict=True):
             if stretch.kind in lines:

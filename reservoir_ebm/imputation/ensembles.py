@@ -117,16 +117,13 @@ def _pooled(head: Ensembles, copies: Ensembles, fs: float) -> Ensembles:
     share, apart = np.where(pooling, theirs / (own + theirs), 1), head.estimate - copies.estimate
     estimate = copies.estimate + share * apart
     whole = copies.whole + smooth(share * apart, SLOW_S) * pooling
-    slopes = np.diff(smooth(np.array([estimate, whole]), SLOPE_S)[:, head.rows.neighbours], axis=1)[
-        :, 0
-    ]
+    beside = smooth(np.array([estimate, whole]), SLOPE_S)[:, head.rows.neighbours]
+    slopes = beside[:, 1] - beside[:, 0]
     blurred, sharp = np.sqrt(np.abs(smooth(np.square(slopes * fs), 2 * LOCAL_S)))
     power, lacking = smooth(np.square([np.maximum(blurred, sharp), blurred - sharp]), BEAT_S)
     differs = lacking / (power + QUIET**2) / SAME**2
     whole += np.exp(-(differs**4)) * (estimate - whole)
-    sides = (
-        copies.sides + share * (head.sides - copies.sides) + 2 * share * (1 - share) * np.abs(apart)
-    )
+    sides = copies.sides + share * (head.sides - copies.sides + 2 * (1 - share) * np.abs(apart))
     moves = head.rows.split((whole - copies.whole).astype(np.float32))
     members = [own + move for own, move in zip(copies.members, moves, strict=True)]
     distance = {"distance from the head": np.log(head.rows.means(np.abs(apart)) + LEAST_WIDTH)}

@@ -46,13 +46,8 @@ class Imputer:
         request = Request.of(signal, fs, **options)
         fills, neighbours = self.fills(request)
         filled = insert_fills(request.signal, ((fill.gap, fill.values) for fill in fills))
-        return Imputation(
-            filled,
-            request.fs,
-            fills,
-            0,
-            Origin.of(self.model, request, fills, neighbours, self.piece_s),
-        )
+        origin = Origin.of(self.model, request, fills, neighbours, self.piece_s)
+        return Imputation(filled, request.fs, fills, 0, origin)
 
     def fill_gaps(
         self,
@@ -101,9 +96,8 @@ class Imputer:
     ) -> Callable[[ArrayLike | Tensor], Tensor]:
         """`energy` as a function of the completions alone, so that the reservoir runs only once."""
         request = Request.of(signal, fs, **options)
-        pieces = self.model.engine(request, piece_s=self.piece_s).run(
-            request.wanted, self.model.calibrated
-        )
+        engine = self.model.engine(request, piece_s=self.piece_s)
+        pieces = engine.run(request.wanted, self.model.calibrated)
         made = sorted(
             (gap for piece in pieces for gap in piece),
             key=lambda gap: (gap.fill.gap.lead, gap.fill.gap.start),
@@ -125,10 +119,9 @@ class Imputer:
             return [gap.fill for gap in self.model.calibrated(piece)], piece.neighbours
 
         fills, neighbours, total = [], [], sum(map(len, request.wanted))
-        for own, hints in self.model.engine(request, piece_s=self.piece_s).run(
-            request.wanted, finished
-        ):
-            fills += own
+        engine = self.model.engine(request, piece_s=self.piece_s)
+        for done, hints in engine.run(request.wanted, finished):
+            fills += done
             neighbours += hints
             if progress:
                 progress(min(len(fills), total), total)

@@ -74,16 +74,8 @@ class Model(nn.Module):
         return cast(Self, super()._apply(moved, recurse))  # type: ignore[no-untyped-call]
 
     def engine(self, request: Request, **settings: Any) -> Engine:
-        limit = request.options.max_gap_s
-        return Engine(
-            self.reservoir,
-            self.head,
-            request.leads,
-            request.finder,
-            limit,
-            request.clips_in,
-            **settings,
-        )
+        asked = request.leads, request.finder, request.options.max_gap_s, request.clips_in
+        return Engine(self.reservoir, self.head, *asked, **settings)
 
     def calibrated(self, piece: Piece) -> list[Landscape]:
         """Each gap's fill in its lead's unit, with its interval, energy and verdict."""
@@ -100,11 +92,9 @@ class Model(nn.Module):
             zip(ensembles.gaps.tolist(), *map(rows.split, (curves, level, gain)), strict=True)
         ):
             gap = Gap(lead, start, stop, np.nan, float(errors[row]), VERDICTS[int(reliable[row])])
-            fill, members, weights = (
-                Fill(gap, values, *rest),
-                ensembles.members[row],
-                ensembles.weights[row],
-            )
+            fill = Fill(gap, values, *rest)
+            members = ensembles.members[row]
+            weights = ensembles.weights[row]
             if clips := piece.clips_in(gap):
                 fill = self.peaks(fill, clips)
                 members = members + (fill.values - values) / own_gain

@@ -108,10 +108,8 @@ def _predict(
 ) -> tuple[Array, Array, float] | None:
     """The lead's mean and deviation in the gap, and the share that the others explain."""
     first = max(gap.start - round(design.reach_s * fs), 0)
-    near, gap = (
-        slice(first, gap.stop + round(design.reach_s * fs)),
-        slice(gap.start - first, gap.stop - first),
-    )
+    near = slice(first, gap.stop + round(design.reach_s * fs))
+    gap = slice(gap.start - first, gap.stop - first)
     target, regressors, measured = values[lead, near], regressors[:, near], measured[:, near]
     others = _believed(regressors, measured, lead, gap, fs)
     known = np.asarray(measured[np.r_[lead, others]].all(0))
@@ -119,9 +117,8 @@ def _predict(
     rows = np.flatnonzero(known)[:: max(1, round(fs / FIT_FS))]
     if len(rows) < LEAST_ROWS:
         return None
-    places = (np.arange(len(known)) + (design.lags_s * fs).round().astype(np.int64)[:, None]).clip(
-        0, len(known) - 1
-    )
+    lags = (design.lags_s * fs).round().astype(np.int64)
+    places = (np.arange(len(known)) + lags[:, None]).clip(0, len(known) - 1)
     weights = 1 / (1 + np.maximum(gap.start - rows, rows - gap.stop) / (design.near_s * fs))
     lagged = regressors[others][:, places[:, rows]].reshape(-1, len(rows))
     gains, explained = _ridge(lagged, regressors[lead, rows], weights, design.ridge)
@@ -169,9 +166,8 @@ def _kriged(
         for places in (beside, np.r_[gap])
     )
     solved = _solved(gram, cross, design.noise * covariance[:1])
-    return residual[beside] @ solved, np.sqrt(
-        np.maximum(covariance[0] - (solved * cross).sum(0), 0)
-    )
+    variance = np.maximum(covariance[0] - (solved * cross).sum(0), 0)
+    return residual[beside] @ solved, np.sqrt(variance)
 
 
 def _solved(gram: Signal, cross: Signal, ridge: Signal) -> Array:

@@ -95,11 +95,8 @@ class Request:
         missing = [lead.missing for lead in leads]
         request = cls(signal, fs, options, leads, finder, missing, none, [[] for _ in leads])
         marks = checked_marks(options.marked, fs, len(signal))
-        return (
-            request._for(recording, marks)
-            if recording or options.fill_artefacts or len(marks)
-            else request
-        )
+        needs_damage = recording or options.fill_artefacts or len(marks)
+        return request._for(recording, marks) if needs_damage else request
 
     def with_damage(self) -> "Request":
         """The same, with the damage of an array found as if it were a recording."""

@@ -103,10 +103,8 @@ class Imputation:
         """`(n, *signal.shape)`: whole plausible completions, to carry doubt into an analysis."""
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"the number of samples to draw must be 1 or more, not {n!r}")
-        drawn, rng = (
-            np.repeat(self.signal.reshape(1, len(self), -1), n, axis=0),
-            np.random.default_rng(seed),
-        )
+        drawn = np.repeat(self.signal.reshape(1, len(self), -1), n, axis=0)
+        rng = np.random.default_rng(seed)
         for first in range(0, n, DRAWS_AT_ONCE):
             some = drawn[first : first + DRAWS_AT_ONCE]
             for gap, completions in self._draws(len(some), int(rng.integers(2**32))):
@@ -155,9 +153,8 @@ class Imputation:
 
     def _beats(self, lead: int | None) -> BeatSeries:
         if lead not in self._series:
-            self._series[lead] = self._request.with_damage().finder.series(
-                lead, self._made.neighbours
-            )
+            finder = self._request.with_damage().finder
+            self._series[lead] = finder.series(lead, self._made.neighbours)
         return self._series[lead]
 
     def _draws(self, count: int, seed: int) -> Iterator[tuple[Gap, Array]]:
@@ -171,23 +168,15 @@ class Imputation:
         def members(piece: Piece) -> Iterator[tuple[Gap, Array]]:
             copied = piece.ensembles.feature("has copies").tolist()
             for made, in_step in zip(model.calibrated(piece), copied, strict=True):
-                whole, (_, *rows), weights = (
-                    made.fill.gap,
-                    made.mixture.members,
-                    made.mixture.weights[1:],
-                )
-                chosen = np.array(rows)[
-                    np.arange(count)
-                    if in_step
-                    else rng.choice(len(rows), count, p=weights / weights.sum())
-                ]
-                values = made.level + made.gain * chosen
+                whole, rows = made.fill.gap, made.mixture.members[1:]
+                weights = made.mixture.weights[1:]
+                drawn = rng.choice(len(rows), count, p=weights / weights.sum())
+                values = made.level + made.gain * rows[np.arange(count) if in_step else drawn]
                 for clip in request.clips_in(whole):
                     part = values[:, clip.start - whole.start : clip.stop - whole.start]
                     part[:] = (np.maximum if clip.side > 0 else np.minimum)(part, clip.rail)
-                for gap in filled[whole.lead][
-                    overlapping(spans[whole.lead], whole.start, whole.stop)
-                ]:
+                inside = overlapping(spans[whole.lead], whole.start, whole.stop)
+                for gap in filled[whole.lead][inside]:
                     yield gap, values[:, gap.start - whole.start : gap.stop - whole.start]
 
         engine = model.engine(request, piece_s=self._made.piece_s, members=count, seed=seed)

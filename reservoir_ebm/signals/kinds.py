@@ -55,13 +55,8 @@ _TIME = (
 
 def kinds_named(names: str | Sequence[str] | None, count: int) -> list[Kind]:
     """One for each of `count` channels, from one name each or one for all. By default, ECG."""
-    given = (
-        [names] * count
-        if isinstance(names, str)
-        else [ECG.name] * count
-        if names is None
-        else list(names)
-    )
+    names = ECG.name if names is None else names
+    given = [names] * count if isinstance(names, str) else list(names)
     if len(given) != count:
         raise InputError(f"there are {count} channels but {len(given)} kinds; give one for each")
     by_name = {str(name): kind for name, kind in KINDS.items()}

@@ -26,10 +26,8 @@ def wander(values: Array32, known: Mask, beats: Array) -> Array32:
     lengths, centres = np.diff(edges), (edges[1:] + edges[:-1]) / 2
     places = edges[:-1, None] + lengths[:, None] * np.arange(SURVEYED) // SURVEYED
     there = known.take(places, 1, mode="clip")
-    counts, ranked = (
-        there.sum(-1),
-        np.sort(np.where(there, values.take(places, 1, mode="clip"), np.inf)),
-    )
+    counts = there.sum(-1)
+    ranked = np.sort(np.where(there, values.take(places, 1, mode="clip"), np.inf))
     levels = np.take_along_axis(ranked, counts[..., None] // 2, -1)[..., 0]
     found = (counts > KNOWN_SHARE * SURVEYED) & (lengths > np.roll(lengths, 1) / 2)
     lines, samples = np.zeros_like(values), np.arange(size, dtype=np.float64)

@@ -138,10 +138,8 @@ class Heart:
         wanted = union((gaps + np.array([-flank, flank])).clip(0, size) + origins[tasks])
         spans = cycles.spans + origins[..., None]
         owners, targets = samples_in(wanted, spans[..., 0], spans[..., 1]).nonzero()
-        intact, qualities = (
-            cycles.intact(SOURCE_WEIGHTS.take(source)),
-            self.track.evidence.voices.mean(1),
-        )
+        intact = cycles.intact(SOURCE_WEIGHTS.take(source))
+        qualities = self.track.evidence.voices.mean(1)
         canvas, facts = Canvas(waves, source, wanted, cycles, self.members), []
         for batch in chunks(len(targets), size=BEATS_AT_ONCE):
             found = find_neighbours(
@@ -162,10 +160,8 @@ class Heart:
 
     def _fills(self, jobs: Sequence[_Task]) -> Ensembles:
         """fill = what the surviving leads explain + the copied beats + the wander that is left."""
-        leads, gaps = (
-            np.array([job.lead for job in jobs]),
-            np.concatenate([job.gaps for job in jobs]),
-        )
+        leads = np.array([job.lead for job in jobs])
+        gaps = np.concatenate([job.gaps for job in jobs])
         tasks = np.arange(len(jobs)).repeat([len(job.gaps) for job in jobs])
         values, waves, source = self._unexplained(jobs)
         copied, (cost, lumpiness) = self._copied(leads, waves, source, gaps, tasks)
@@ -212,10 +208,8 @@ class Heart:
     ) -> Array32:
         """(count, samples): the waves, one or `count`, each with the beats of one draw."""
         track, retimed = self.track, []
-        spans, drawn = (
-            self._own(track.samples(track.doubts.spans)),
-            self._own(track.drawn(count, seed)),
-        )
+        spans = self._own(track.samples(track.doubts.spans))
+        drawn = self._own(track.drawn(count, seed))
         for near, (start, stop), task in zip(
             each_overlapping(spans, gaps), gaps.tolist(), tasks, strict=True
         ):

@@ -145,10 +145,8 @@ def _compare(
             for slot in range(leads.shape[1]):
                 lead, neighbour = leads[row, slot], index[row, column]
                 own, here = waves[lead, targets[row], SLIP:], weight[row, slot, SLIP:]
-                other, there = (
-                    waves[lead, neighbour, SLIP + slip :],
-                    seen[lead, neighbour, SLIP + slip :],
-                )
+                other = waves[lead, neighbour, SLIP + slip :]
+                there = seen[lead, neighbour, SLIP + slip :]
                 count = total = squares = cross = curves = np.float32(0)
                 for at in range(len(own) - SLIP - 2):
                     share, apart = here[at + 1] * there[at + 1], other[at + 1] - own[at + 1]

@@ -127,10 +127,8 @@ def _annotated(source: Source, folder: Path, fs: float) -> Source:
     marks = wfdb.rdann(str(folder / source.name), "atr")
     symbols, times = np.array(marks.symbol), marks.sample / fs
     classes = np.select([np.isin(symbols, list(own)) for own in CLASSES.values()], list(CLASSES))
-    rhythms, states = (
-        np.full(len(times), labels.ORGANISED),
-        np.full_like(source.states, labels.READABLE),
-    )
+    rhythms = np.full(len(times), labels.ORGANISED)
+    states = np.full_like(source.states, labels.READABLE)
     for at in np.flatnonzero(np.isin(symbols, ["+", "~"])):
         if symbols[at] == "+":
             note = marks.aux_note[at].strip("\0")
