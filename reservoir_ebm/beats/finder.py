@@ -26,7 +26,7 @@ from reservoir_ebm.errors import InputError
 PIECE, MARGIN = 120_000, 6_000  # frames that are tracked at once, and on each side of those
 SLACK = 3  # frames by which a gap may seem longer than it is
 AS_GOOD = 0.9  # the first lead is taken that says this much of what the best one does
-HINT_WEIGHT, HINT_WIDTH = 2.0, 1.0  # against the rhythm; and in frames, of a neighbour's beat
+HINT_WEIGHT, HINT_WIDTH = 1.5, 1.0  # against the rhythm; and in frames, of a neighbour's beat
 HINT_FLOOR, USUAL_CHANCE = 0.001, 0.035
 
 

@@ -12,10 +12,10 @@ from reservoir_ebm.core.ragged import Ragged
 from reservoir_ebm.core.running import box_means
 from reservoir_ebm.heads.energy import EnergyOf
 
-SLOPE_S, LOCAL_S, BEAT_S, SLOW_S = 0.012, 0.025, 0.12, 0.2  # on each side of a sample
+SLOPE_S, LOCAL_S, BEAT_S, SLOW_S = 0.012, 0.025, 0.12, 0.08  # on each side of a sample
 Z_95 = 1.645
 LEAST_WIDTH = 1e-3  # in QRS heights
-SAME = 0.15  # the share by which an estimate's steepness may differ from whole beats', and stand
+SAME = 0.25  # the share by which an estimate's steepness may differ from whole beats', and stand
 QUIET = 1.0  # QRS heights a second: a gentler slope is noise
 
 
