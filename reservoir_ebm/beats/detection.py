@@ -107,7 +107,7 @@ class Reader:
 def readers_of(readers: Sequence[Reader]) -> list[Reader]:
     """The same leads at the speed that suits their heart, and each pulse the right way up."""
     readers = [replace(reader, sign=_upright(reader)) for reader in readers]
-    best, highest = list(readers), -np.inf
+    best, highest, life = list(readers), -np.inf, 0.0
     for speed in SPEEDS:
         played = [replace(reader, speed=speed) for reader in readers]
         suited, alive = _suited(played).T
@@ -116,8 +116,9 @@ def readers_of(readers: Sequence[Reader]) -> list[Reader]:
                 flipped = _suited([turned := replace(reader, sign=-reader.sign)])[0, 0]
                 if flipped > suited[lead]:
                     played[lead], suited[lead] = turned, flipped
-        if (overall := float(np.average(suited, weights=alive))) > highest + CLEARLY:
-            best, highest = played, overall
+        overall = float(np.average(suited, weights=alive))
+        if overall > highest + CLEARLY and alive.sum() > life / 2:
+            best, highest, life = played, overall, alive.sum()
         if highest >= SUITED:
             break
     return best
