@@ -1,7 +1,7 @@
 """The observers' training, and the cross-faded rollouts with which they fill a gap."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -116,7 +116,7 @@ class ObserverHead(Head[Encoded]):
         for backward, observer in enumerate(self.observers):
             raw, extra = self._raw_track(reservoir, windows, bool(backward))
             observer.fit_features(raw.h[raw.real], extra[raw.real], *self.pca)
-            track = raw.with_features(observer.features(raw.h, extra))
+            track = replace(raw, h=observer.features(raw.h, extra))
             y = track.align(self._truth(windows, truths))
             if self.transition == "ridge":
                 observer.fit_transition(track.h, y, self.rank, self.ridge)
@@ -145,31 +145,24 @@ class ObserverHead(Head[Encoded]):
 
     @torch.no_grad()
     def complete(self, features: Encoded) -> list[Completion]:
-        windows, (mean, std) = features.windows, self.signal_stats.tolist()
+        windows, std = features.windows, self.signal_stats[1].item()
         residuals, disagreements = self._residuals(features)
-        low, high = self.beta.tolist()
-        residuals = [
-            residual * (low + (high - low) * _triangle(len(residual))) for residual in residuals
-        ]
-        fills = [
-            (window.line() + residual - mean) / std
-            for window, residual in zip(windows, residuals, strict=True)
-        ]
+        beta = self.beta.tolist()
+        residuals = [residual * _weight(_triangle(len(residual)), *beta) for residual in residuals]
+        fills = [self._standard(w.line() + r) for w, r in zip(windows, residuals, strict=True)]
         energy = torch.zeros(len(windows), device=self.beta.device)
         entries = []
         for observer, track in zip(self.observers, features.tracks, strict=True):
-            y = track.align_gaps([self.tensor(fill) for fill in fills])
+            y = track.align_gaps(fills)
             entries.append((track.inside_gap(track.h), *track.entry(observer)))
             energy += track.gap_energy(observer, y, *entries[-1][1:]) / 2
         completions = []
         for row, (window, residual, disagreement, value) in enumerate(
             zip(windows, residuals, disagreements, energy.tolist(), strict=True)
         ):
-            values = window.strip.values[slice(*window.gap)] + window.stretch(residual, pinned=True)
-            width = window.stretch(
-                std * 0.5 + disagreement / 2 + np.abs(residual) / 2, pinned=False
-            )
             bridge = window.strip.values[slice(*window.gap)].copy()
+            values = bridge + window.stretch(residual, pinned=True)
+            width = window.stretch((std + disagreement + np.abs(residual)) / 2, pinned=False)
             own = [(h[row, : len(residual)].clone(), s[row], y[row]) for h, s, y in entries]
             energy_of = partial(self._energy_of, bridge, window.line(), own)
             completions.append(Completion(values, width, width, value, energy_of=energy_of))
@@ -218,7 +211,7 @@ class ObserverHead(Head[Encoded]):
         grid = np.linspace(0, 1, BETA_GRID)
         low, high = min(
             ((low, high) for low in grid for high in grid if low <= high),
-            key=lambda b: share @ np.abs(residual * (b[0] + (b[1] - b[0]) * triangle) - wanted),
+            key=lambda beta: share @ np.abs(residual * _weight(triangle, *beta) - wanted),
         )
         self.beta = self.tensor(np.array([low, high]))
         return {"beta_min": float(low), "beta_max": float(high)}
@@ -267,7 +260,7 @@ class ObserverHead(Head[Encoded]):
         tracks = []
         for backward, observer in enumerate(self.observers):
             raw, extra = self._raw_track(reservoir, windows, bool(backward))
-            tracks.append(raw.with_features(observer.features(raw.h, extra)))
+            tracks.append(replace(raw, h=observer.features(raw.h, extra)))
         return Encoded(windows, tracks)
 
     def _losses(
@@ -314,6 +307,10 @@ class ObserverHead(Head[Encoded]):
             residuals.append((1 - fade) * onward + fade * back - window.line())
             disagreements.append(np.abs(onward - back))
         return residuals, disagreements
+
+
+def _weight(triangle: Array, low: float, high: float) -> Array:
+    return low + (high - low) * triangle
 
 
 def _triangle(size: int) -> Array:

@@ -1,6 +1,6 @@
 """A batch of windows as one observer meets them: in its direction of time, padded to one length."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -62,9 +62,6 @@ class Track:
         since = torch.arange(self.y.shape[1], device=self.y.device) - self.starts[:, None]
         return (since >= 0) & (since < self.lengths[:, None])
 
-    def with_features(self, h: Tensor) -> "Track":
-        return replace(self, h=h)
-
     def crop(self, rows: Tensor) -> Tensor:
         """Padded windows, already in this direction of time -> (batch, time, ...)."""
         return _pick(rows, self.steps)
@@ -115,9 +112,8 @@ class Track:
             y[:, origins].flatten(),
         )
         real = self.real[:, ahead].flatten(0, 1)
-        return ((rolled - y[:, ahead].flatten(0, 1)).square() * real).sum() / real.sum().clamp(
-            min=1
-        )
+        squares = (rolled - y[:, ahead].flatten(0, 1)).square()
+        return (squares * real).sum() / real.sum().clamp(min=1)
 
 
 def _pick(rows: Tensor, steps: Tensor) -> Tensor:
