@@ -5,8 +5,6 @@ Tensors are float64. Time is the first axis, coordinates are the last, and batch
 """
 
 from reservoir_ebm.dynamics.analysis.conditions import (
-    Condition,
-    ConditionReport,
     check_conditions,
     contraction_rate,
     rank_ratio,
@@ -24,18 +22,18 @@ from reservoir_ebm.dynamics.analysis.synchrony import (
     synchronisation,
     synchronisation_slope,
 )
-from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop, FixedPoint
+from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop
 from reservoir_ebm.dynamics.learning.embedding import embed, fit_closed_loop
 from reservoir_ebm.dynamics.learning.features import (
     PolynomialFeatures,
     RadialFeatures,
     RandomFeatures,
 )
-from reservoir_ebm.dynamics.learning.fixed_points import FixedPointEstimate, estimate_fixed_points
+from reservoir_ebm.dynamics.learning.fixed_points import estimate_fixed_points
 from reservoir_ebm.dynamics.learning.loop import FreeRun, valid_time
 from reservoir_ebm.dynamics.learning.readouts import Readout, fit_readout
 from reservoir_ebm.dynamics.learning.sampled_fit import fit_sampled_loop
-from reservoir_ebm.dynamics.learning.sampled_loop import Choice, SampledLoop
+from reservoir_ebm.dynamics.learning.sampled_loop import SampledLoop
 from reservoir_ebm.dynamics.learning.storage import load, save
 from reservoir_ebm.dynamics.solvers.integrate import (
     BlowUpError,
@@ -61,12 +59,7 @@ from reservoir_ebm.dynamics.systems.sources import Source, circle, lorenz, rossl
 
 __all__ = [
     "BlowUpError",
-    "Choice",
     "ClosedLoop",
-    "Condition",
-    "ConditionReport",
-    "FixedPoint",
-    "FixedPointEstimate",
     "FreeRun",
     "LeakyReservoir",
     "LinearReservoir",

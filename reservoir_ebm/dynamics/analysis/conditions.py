@@ -17,6 +17,7 @@ from reservoir_ebm.dynamics.tensors import eigenvalue_list, tensor
 from reservoir_ebm.errors import InputError
 
 _ROUND_OFF = 1e-12
+_SEGMENTS = 100
 _ORBIT_SOLVER = Solver(rtol=1e-6, atol=1e-8)
 
 
@@ -34,24 +35,18 @@ class Condition:
         return f"{self.name}: {status}. {self.detail}"
 
 
-@dataclass(frozen=True)
-class ConditionReport:
-    conditions: tuple[Condition, ...]
-
-    @property
-    def ok(self) -> bool:
-        """Whether every condition was checked and holds."""
-        return all(condition.holds for condition in self.conditions)
+class Conditions(tuple[Condition, ...]):
+    """True only if every condition was checked and holds."""
 
     @property
     def failed(self) -> list[str]:
-        return list(dict.fromkeys(c.name for c in self.conditions if c.holds is False))
+        return list(dict.fromkeys(c.name for c in self if c.holds is False))
 
     def __bool__(self) -> bool:
-        return self.ok
+        return all(condition.holds for condition in self)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.conditions))
+        return "\n".join(map(str, self))
 
 
 def contraction_rate(reservoir: Reservoir, states: Any, observations: Any) -> float:
@@ -94,35 +89,22 @@ def rank_ratio(A: Any, C: Any, eigenvalues: Any) -> float:
 
 
 @torch.no_grad()
-def check_conditions(
-    source: Source,
-    reservoir: Reservoir,
-    *,
-    fixed_points: Any = None,
-    duration: float = 10.0,
-    region: Any = None,
-) -> ConditionReport:
-    """Check contraction, smoothness and the embedding of `fixed_points` (by default, the source's).
+def check_conditions(source: Source, reservoir: Reservoir, *, duration: float = 10.0) -> Conditions:
+    """Check contraction, smoothness and the embedding of the source's fixed points.
 
     Smoothness is judged at those points and along an orbit of `duration` from the source's start
     (0 for none), where the paper asks for it everywhere. Contraction uses the reservoir's own
-    guarantee, or else is sampled on `region`, states `(count, units)` from an invariant convex set.
+    guarantee.
     """
     _require_one(reservoir)
     tensor(source.observe(source.start), "the source's observation", width=reservoir.inputs)
-    points = _verified(source, source.fixed_points if fixed_points is None else fixed_points)
+    points = _verified(source)
     spectra = [spectrum(jacobian(source.field, point)) for point in points]
-    exponents, visited = [values.real for values in spectra], [source.start, *points]
-    if check_float("duration", duration):
-        orbit = solve(
-            source.field, source.start, time_grid(duration, duration / 100), _ORBIT_SOLVER
-        )
-        exponents.append(lyapunov_exponents(source.field, orbit, duration / 100))
-        visited.extend(orbit)
-    conditions = [
-        _contraction(reservoir, region, source.observe(torch.stack(visited))),
-        _smoothness(reservoir, exponents),
-    ]
+    exponents = [values.real for values in spectra]
+    if interval := check_float("duration", duration) / _SEGMENTS:
+        orbit = solve(source.field, source.start, time_grid(duration, interval), _ORBIT_SOLVER)
+        exponents.append(lyapunov_exponents(source.field, orbit, interval))
+    conditions = [_contraction(reservoir), _smoothness(reservoir, exponents)]
     for point, eigenvalues in zip(points, spectra, strict=True):
         conditions.extend(_at_fixed_point(source, reservoir, point, eigenvalues))
     if not points:
@@ -132,7 +114,7 @@ def check_conditions(
         gap = torch.pdist(seen).min().item()
         detail = f"The closest two fixed points are observed {gap:.4g} apart, and must differ."
         conditions.append(Condition("injective", gap > 1e-9 * seen.abs().max().item(), gap, detail))
-    return ConditionReport(tuple(conditions))
+    return Conditions(conditions)
 
 
 def _require_one(reservoir: Reservoir) -> None:
@@ -140,11 +122,10 @@ def _require_one(reservoir: Reservoir) -> None:
         raise InputError(f"check one reservoir at a time; got a batch of {reservoir.batch}")
 
 
-def _verified(source: Source, points: Any) -> list[Tensor]:
-    """The points, polished by Newton's method, so that a few typed digits are enough."""
-    if points is None:
+def _verified(source: Source) -> list[Tensor]:
+    """The fixed points, polished by Newton's method, so that a few typed digits are enough."""
+    if (points := source.fixed_points) is None:
         return []
-    points = tensor(points, "fixed_points", width=source.dim).reshape(-1, source.dim)
     polished, found = newton(source.field, points)
     wrong = ~found | ((polished - points).norm(dim=-1) > 1e-2 * (1 + points.norm(dim=-1)))
     if wrong.any():
@@ -155,16 +136,11 @@ def _verified(source: Source, points: Any) -> list[Tensor]:
     return list(polished)
 
 
-def _contraction(reservoir: Reservoir, region: Any, observations: Tensor) -> Condition:
-    guarantee = reservoir.guaranteed_contraction()
-    if region is not None:
-        rate, basis = contraction_rate(reservoir, region, observations), "on the region given"
-    elif guarantee is not None:
-        rate, basis = guarantee.item(), "by the reservoir's closed-form bound"
-    else:
-        return Condition("contraction", None, None, "Theorem 2.9 needs a region of states.")
-    detail = f"Theorem 2.9 needs δ > 0; δ = {rate:.4g} {basis}."
-    return Condition("contraction", rate > _ROUND_OFF, rate, detail)
+def _contraction(reservoir: Reservoir) -> Condition:
+    if (rate := reservoir.guaranteed_contraction()) is None:
+        return Condition("contraction", None, None, "No bound is known; try contraction_rate.")
+    detail = f"Theorem 2.9 needs δ > 0; δ = {rate:.4g} by the reservoir's closed-form bound."
+    return Condition("contraction", rate.item() > _ROUND_OFF, rate.item(), detail)
 
 
 def _smoothness(reservoir: Reservoir, exponents: list[Tensor]) -> Condition:
@@ -191,16 +167,14 @@ def _at_fixed_point(
         yield Condition("rank", None, None, f"{where}, the reservoir has no slope: {error}.")
         return
     gaps = torch.pdist(torch.view_as_real(eigenvalues))
-    ratio = rank_ratio(A, C, eigenvalues)
     if reservoir.units < source.dim:
-        yield Condition(
-            "rank", False, 0.0, f"{where}, Theorem 4.8 needs {source.dim} units or more."
-        )
+        ratio, detail = 0.0, f"Theorem 4.8 needs {source.dim} units or more."
     elif (gaps <= 1e-7 * eigenvalues.abs().max()).any():
-        yield Condition("rank", False, 0.0, f"{where}, Theorem 4.8 needs distinct eigenvalues.")
+        ratio, detail = 0.0, "Theorem 4.8 needs distinct eigenvalues."
     else:
-        detail = f"{where}, Theorem 4.8's vectors must be independent; σ_min/σ_max = {ratio:.2g}."
-        yield Condition("rank", ratio > _ROUND_OFF, ratio, detail)
+        ratio = rank_ratio(A, C, eigenvalues)
+        detail = f"Theorem 4.8's vectors must be independent; σ_min/σ_max = {ratio:.2g}."
+    yield Condition("rank", ratio > _ROUND_OFF, ratio, f"{where}, {detail}")
     seen = _conditioning(slope)
     detail = f"{where}, the observation must give Df full rank; σ_min/σ_max = {seen:.2g}."
     yield Condition("immersion", seen > _ROUND_OFF, seen, detail)

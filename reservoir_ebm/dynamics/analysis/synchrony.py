@@ -5,34 +5,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.dynamics.analysis.stability import find_fixed_point, jacobian, value_and_jacobian
-from reservoir_ebm.dynamics.solvers.integrate import PRECISE, BlowUpError, Solver, solve
+from reservoir_ebm.dynamics.solvers.integrate import BlowUpError, solve
 from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, Reservoir, require_linear
 from reservoir_ebm.dynamics.systems.sources import Source
 from reservoir_ebm.dynamics.tensors import Field, batch_shape, matvec, tensor
 from reservoir_ebm.errors import InputError
 
 
-def synchronisation(
-    source: Source,
-    reservoir: LinearReservoir,
-    points: Any,
-    *,
-    horizon: float | None = None,
-    solver: Solver = PRECISE,
-) -> Tensor:
+def synchronisation(source: Source, reservoir: LinearReservoir, points: Any) -> Tensor:
     """Proposition 4.1: f(m) = ∫ exp(-Aτ) C ω(φ^-τ m) dτ. `(..., dim)` -> `(..., units)`.
 
-    The integral is cut at `horizon`. By default that is the reservoir's memory, and it is an error
-    if the integrand has not faded by then.
+    The integral is cut at the reservoir's memory, by which the integrand must have faded.
     """
     reservoir = require_linear(reservoir, "the closed-form synchronisation")
     points = tensor(points, "points", width=source.dim)
     tensor(source.observe(points), "the source's observation", width=reservoir.inputs)
     batch = batch_shape(points=points.shape[:-1], reservoir=reservoir.batch)
-    end = reservoir.memory if horizon is None else check_float("horizon", horizon, positive=True)
-    widths = [1, source.dim, reservoir.units]
+    end, widths = reservoir.memory, [1, source.dim, reservoir.units]
 
     def field(joint: Tensor) -> Tensor:
         clock, past, _ = torch.split(joint, widths, -1)
@@ -41,14 +31,14 @@ def synchronisation(
         return torch.cat([torch.ones_like(clock), -source.field(past), integrand], -1)
 
     start = torch.nn.functional.pad(points.expand(*batch, -1), (1, reservoir.units))
-    advice = "use points on the attractor, a reservoir with faster rates, or a shorter horizon"
+    advice = "use points on the attractor, or a reservoir with faster rates"
     try:
-        last = solve(field, start, [0.0, end], solver)[-1]
+        last = solve(field, start, [0.0, end])[-1]
     except BlowUpError:
         raise BlowUpError(f"the backward flow blows up before τ = {end:.3g}; {advice}") from None
     opening, closing = (field(y)[..., -reservoir.units :].abs().max() for y in (start, last))
     value = last[..., -reservoir.units :]
-    if horizon is None and closing > 1e-6 * (opening + reservoir.slowest_rate * value.abs().max()):
+    if closing > 1e-6 * (opening + reservoir.slowest_rate * value.abs().max()):
         raise InputError(f"the integral for f has not converged by τ = {end:.3g}; {advice}")
     return value
 

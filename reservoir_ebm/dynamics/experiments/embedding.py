@@ -1,6 +1,6 @@
 """The eigenvalues at a fixed point, learned from the observations alone."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from torch import Tensor
 
@@ -25,19 +25,13 @@ class Embedding(Experiment):
         models = [self.recipe.fit(z, self.bursts.dt, s) for z, s in zip(runs, seeds, strict=True)]
         reach = runs.flatten(0, -2).std(0).norm().item()
         scores = [target.nearest(model.fixed_points(), reach) for model in models]
-        results, metrics = (
-            {"From short runs near the fixed point": scores},
-            target.metrics(seeds, scores),
-        )
-        report = dyn.check_conditions(
-            source, models[0].reservoir, fixed_points=target.point, duration=0
-        )
-        metrics["conditions"] = [asdict(condition) for condition in report.conditions]
+        results = {"From short runs near the fixed point": scores}
+        metrics, medium = target.metrics(seeds, scores), models[0].reservoir
+        met = dyn.check_conditions(replace(source, fixed_points=target.point), medium, duration=0)
+        metrics["conditions"] = [asdict(condition) for condition in met]
         if self.trajectory:
-            runs, dt = (
-                self.trajectory.observed(source, source.start, seeds, "trajectory"),
-                self.trajectory.dt,
-            )
+            runs = self.trajectory.observed(source, source.start, seeds, "trajectory")
+            dt = self.trajectory.dt
             scores = [self._estimate(target, z, dt, s) for z, s in zip(runs, seeds, strict=True)]
             results["From one trajectory on the attractor"] = scores
             metrics["one_trajectory"] = target.metrics(seeds, scores)
@@ -47,5 +41,5 @@ class Embedding(Experiment):
         recipe = self.trajectory_recipe
         parts = recipe.parts(series.shape[-1], seed)
         found = dyn.estimate_fixed_points(series, dt, *parts, **recipe.options(seed))
-        listed = [{k: v for k, v in vars(point).items() if k != "model"} for point in found]
+        listed = [asdict(point) for point in found]
         return target.nearest(found, 0.1 * series.std().item()) | {"fixed_points": listed}

@@ -36,15 +36,9 @@ _MAX_STRAY = 10  # How far a forecast may pass the training states, in widths of
 
 @dataclass(frozen=True, eq=False)
 class FixedPoint:
-    """`distance` is to the nearest training state, in standard deviations of the whitened states.
-
-    The larger it is, the more the eigenvalues rest on extrapolation.
-    """
-
     state: Tensor
     observation: Tensor
     eigenvalues: Tensor
-    distance: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +77,8 @@ class ClosedLoop(Loop):
     def fixed_points(self, max_distance: float = 1.0) -> list[FixedPoint]:
         """The fixed points within `max_distance` of the training states, by rising observation.
 
+        The distance is in standard deviations of the whitened states: the larger it is, the more
+        the eigenvalues rest on extrapolation.
         A readout can have fixed points that its source lacks; `estimate_fixed_points` sifts them.
         """
         max_distance = check_float("max_distance", max_distance, positive=True)
@@ -95,10 +91,7 @@ class ClosedLoop(Loop):
         for index in (distances <= max_distance).nonzero().ravel().tolist():
             if ((white[kept] - white[index]).norm(dim=-1) > 1e-3).all():
                 kept.append(index)
-        points = [
-            FixedPoint(x, self.readout(x), spectrum(self.jacobian(x)), distance)
-            for x, distance in zip(roots[kept], distances[kept].tolist(), strict=True)
-        ]
+        points = [FixedPoint(x, self.readout(x), spectrum(self.jacobian(x))) for x in roots[kept]]
         return sorted(points, key=lambda point: point.observation[0].item())
 
     def trace(self, state: Tensor, dt: float, count: int) -> tuple[Tensor, Tensor]:
@@ -111,26 +104,20 @@ class ClosedLoop(Loop):
                 "the forecast blew up, or ran far outside the training data; fit again with more "
                 "jitter or a larger ridge, or shorten a fixed-step solver's step"
             ) from error
-        return path, torch.cat(
-            [self.readout(piece) for piece in torch.split(path[1:], _READ_AT_ONCE)]
-        )
+        return path, torch.cat([self.readout(piece) for piece in path[1:].split(_READ_AT_ONCE)])
 
     @torch.no_grad()
     def free_run(self, history: Any, dt: float, duration: float) -> FreeRun:
-        count = len(time_grid(duration, dt)) - 1
-        states, path = self.trace(self.synchronise(history, dt), dt, count)
-        return FreeRun(
-            path, lyapunov_exponents(self, states[::_SEGMENT], _SEGMENT * dt, self.solver)
-        )
+        states, path = self._run(history, dt, duration)
+        exponents = lyapunov_exponents(self, states[::_SEGMENT], _SEGMENT * dt, self.solver)
+        return FreeRun(path, exponents)
 
     def synchronise(self, history: Any, dt: float) -> Tensor:
         """All of the history up to its last gap is unused."""
         history = as_series(history, self.reservoir.inputs, gaps=True)
         history = history[np.flatnonzero(~known(history)).max(initial=-1) + 1 :]
-        lasts, memory = (
-            (len(history) - 1) * check_float("dt", dt, positive=True),
-            self.reservoir.memory,
-        )
+        lasts = (len(history) - 1) * check_float("dt", dt, positive=True)
+        memory = self.reservoir.memory
         if lasts < 0 or lasts < memory / 4 < math.inf:
             needed = f"; give {memory / 4:.3g} at least, or {memory:.3g} for full accuracy"
             raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from reservoir_ebm.core.seeds import random_stream
 from reservoir_ebm.core.validation import check_choice, check_float, check_int
@@ -78,10 +79,8 @@ class RandomFeatures:
         random = random_stream(seed, "features")
         check_int("units", units, 1)
         spread = check_float("scale", scale, positive=True) / math.sqrt(units)
-        weights, reach = (
-            random.normal(0, spread, (count, units)),
-            math.pi if activation == "cos" else 1,
-        )
+        weights = random.normal(0, spread, (count, units))
+        reach = math.pi if activation == "cos" else 1
         return cls(weights, random.uniform(-reach, reach, count), activation)
 
     @property
@@ -90,9 +89,7 @@ class RandomFeatures:
 
     def __call__(self, x: Tensor) -> Tensor:
         """`(..., units)` -> `(..., features)`."""
-        neurons = _ACTIVATIONS[self.activation](
-            torch.nn.functional.linear(x, self.weights, self.biases)
-        )
+        neurons = _ACTIVATIONS[self.activation](linear(x, self.weights, self.biases))
         return _after_affine(x, neurons) if self.affine else neurons
 
 

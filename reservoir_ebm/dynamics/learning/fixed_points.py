@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from reservoir_ebm.dynamics.analysis.stability import eigenvalue_errors, newton, spectrum
-from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop
 from reservoir_ebm.dynamics.learning.embedding import embed
 from reservoir_ebm.dynamics.learning.features import Features
 from reservoir_ebm.dynamics.learning.series import as_batches, known_samples
 from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, require_linear
 
 _SPEEDS = (0.8, 1.25)
+_MAX_DISTANCE = 2.0
 _SAME_PLACE = 0.003  # In standard deviations of the series.
 
 
@@ -28,17 +28,10 @@ class FixedPointEstimate:
     observation: Tensor
     eigenvalues: Tensor
     disagreement: Tensor
-    model: ClosedLoop
 
 
 def estimate_fixed_points(
-    series: Any,
-    dt: float,
-    reservoir: LinearReservoir,
-    features: Features,
-    *,
-    max_distance: float = 2.0,
-    **options: Any,
+    series: Any, dt: float, reservoir: LinearReservoir, features: Features, **options: Any
 ) -> list[FixedPointEstimate]:
     """The fixed points that a series passes near, by rising observation. `options` go to `embed`.
 
@@ -50,25 +43,25 @@ def estimate_fixed_points(
     others = [LinearReservoir(speed * reservoir.A, reservoir.C) for speed in _SPEEDS]
     tolerance = _SAME_PLACE * known_samples(as_batches(series, reservoir.inputs)).std(0)
 
-    def refit(medium: LinearReservoir, level: Tensor) -> tuple[ClosedLoop, Tensor, Tensor] | None:
+    def refit(medium: LinearReservoir, level: Tensor) -> tuple[Tensor, Tensor] | None:
         model = embed(series, dt, medium, features, near=level, **options)
         state, found = newton(model, medium.initial_state(level))
-        return (model, model.readout(state), spectrum(model.jacobian(state))) if found else None
+        return (model.readout(state), spectrum(model.jacobian(state))) if found else None
 
     def same(first: Tensor, second: Tensor, slack: float = 1.0) -> bool:
         return bool(((first - second).abs() <= slack * tolerance).all())
 
     estimates: list[FixedPointEstimate] = []
-    for candidate in rough.fixed_points(max_distance):
+    for candidate in rough.fixed_points(_MAX_DISTANCE):
         first = refit(reservoir, candidate.observation)
-        if first is None or not same(first[1], candidate.observation, slack=30):
+        if first is None or not same(first[0], candidate.observation, slack=30):
             continue
-        model, level, eigenvalues = first
+        level, eigenvalues = first
         if any(same(level, known.observation) for known in estimates):
             continue
         repeats = [refit(other, level) for other in others]
-        spectra = [fit[2] for fit in repeats if fit is not None and same(level, fit[1])]
+        spectra = [fit[1] for fit in repeats if fit is not None and same(level, fit[0])]
         if len(spectra) == len(others):
             moved = torch.stack([eigenvalue_errors(values, eigenvalues) for values in spectra])
-            estimates.append(FixedPointEstimate(level, eigenvalues, moved.amax(0), model))
+            estimates.append(FixedPointEstimate(level, eigenvalues, moved.amax(0)))
     return estimates

@@ -43,9 +43,12 @@ class Loop(ABC):
 
     def forecast(self, history: Any, dt: float, duration: float) -> Tensor:
         """The samples that follow `history`, `(time,)` or `(time, *batch, inputs)`, in its form."""
-        history, count = tensor(history, "the history", gaps=True), len(time_grid(duration, dt)) - 1
-        _, future = self.trace(self.synchronise(history, dt), dt, count)
+        history = tensor(history, "the history", gaps=True)
+        _, future = self._run(history, dt, duration)
         return future.squeeze(-1) if history.ndim == 1 else future
+
+    def _run(self, history: Any, dt: float, duration: float) -> tuple[Tensor, Tensor]:
+        return self.trace(self.synchronise(history, dt), dt, len(time_grid(duration, dt)) - 1)
 
 
 def valid_time(forecast: Any, truth: Any, dt: float, tolerance: float) -> Tensor:

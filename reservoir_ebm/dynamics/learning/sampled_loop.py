@@ -18,7 +18,7 @@ from reservoir_ebm.dynamics.learning.kalman import Filter
 from reservoir_ebm.dynamics.learning.loop import FreeRun, Loop
 from reservoir_ebm.dynamics.learning.readouts import Readout
 from reservoir_ebm.dynamics.learning.series import Joined
-from reservoir_ebm.dynamics.solvers.integrate import BlowUpError, time_grid
+from reservoir_ebm.dynamics.solvers.integrate import BlowUpError
 from reservoir_ebm.dynamics.solvers.sampled import as_series, drive_held, held_operators, held_step
 from reservoir_ebm.dynamics.systems.reservoirs import LeakyReservoir, LinearReservoir
 from reservoir_ebm.errors import InputError
@@ -166,16 +166,13 @@ class SampledLoop(Loop):
 
     def _run_free(self, history: Any, dt: float, duration: float) -> tuple[Tensor, Tensor, Tensor]:
         """The path, the exponents, and their standard error."""
-        count = len(time_grid(duration, dt)) - 1
-        states, path = self.trace(self.synchronise(history, dt), dt, count)
+        states, path = self._run(history, dt, duration)
         if out_of_bounds(path, self.bounds).any():
             raise BlowUpError(
                 "the free run left the training data's range, so its exponents would mean nothing; "
                 "fit again with more jitter"
             )
-        pieces = torch.split(
-            states, 1 + _SLOPES_AT_ONCE // (states[0].numel() * self.reservoir.units)
-        )
+        pieces = states.split(1 + _SLOPES_AT_ONCE // (states[0].numel() * self.reservoir.units))
         return path, *growth_rates(map(self._tangent_maps, pieces), self.block * dt)
 
     def _start(self, history: Joined) -> tuple[Tensor, Tensor]:

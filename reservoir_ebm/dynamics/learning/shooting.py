@@ -17,7 +17,7 @@ from reservoir_ebm.dynamics.learning.closed_loop import ClosedLoop
 from reservoir_ebm.dynamics.learning.features import PolynomialFeatures, count_of
 from reservoir_ebm.dynamics.learning.readouts import fit_readout
 from reservoir_ebm.dynamics.solvers.integrate import Solver, solve
-from reservoir_ebm.dynamics.systems.reservoirs import require_linear
+from reservoir_ebm.dynamics.systems.reservoirs import LinearReservoir, require_linear
 from reservoir_ebm.errors import InputError
 
 _SHORTER = 4
@@ -33,7 +33,7 @@ def fit_free_runs(
     model: ClosedLoop, states: list[Tensor], samples: list[Tensor], dt: float, length: int
 ) -> ClosedLoop:
     """Refine `model` on pieces of `length` samples, cut from batches `(time, runs, width)`."""
-    require_linear(model.reservoir, "fitting over a span")
+    reservoir = require_linear(model.reservoir, "fitting over a span")
     length = min(length, max(map(len, samples)))
     if length < (least := 2 * _SHORTER * model.reservoir.units):
         raise InputError(f"span covers {length} samples, and must cover {least} or more")
@@ -45,8 +45,8 @@ def fit_free_runs(
         )
     part = length // _SHORTER
     driven, pieces = (_pieces(each, _SHORTER * part) for each in (states, samples))
-    short = _Shooting(_pieces([pieces], part), dt)
-    whole, starts = _Shooting(pieces, dt), _pieces([driven], part)[0]
+    short = _Shooting(reservoir, _pieces([pieces], part), dt)
+    whole, starts = _Shooting(reservoir, pieces, dt), _pieces([driven], part)[0]
 
     def lengthen(guess: ClosedLoop) -> tuple[ClosedLoop, Tensor, Tensor]:
         guess, path, _ = short.fit(guess, starts, _SHORTER * _ITERATIONS)
@@ -74,8 +74,8 @@ def _pieces(batches: list[Tensor], length: int) -> Tensor:
 class _Shooting:
     """Levenberg-Marquardt on the misfit of free runs to `samples`, `(time, pieces, inputs)`."""
 
-    def __init__(self, samples: Tensor, dt: float) -> None:
-        self.samples, self.dt = samples, dt
+    def __init__(self, reservoir: LinearReservoir, samples: Tensor, dt: float) -> None:
+        self.reservoir, self.samples, self.dt = reservoir, samples, dt
         self.low, self.high = bounds_of(samples)
 
     def fit(
@@ -104,10 +104,9 @@ class _Shooting:
         def read(x: Tensor) -> Tensor:  # Bounded, so that a poor trial cannot blow up.
             return model.readout(x).clamp(self.low, self.high)
 
-        reservoir = require_linear(model.reservoir, "fitting over a span")
-        step = min(self.dt, 2 / reservoir.A.abs().sum(-1).max().item())
+        step = min(self.dt, 2 / self.reservoir.A.abs().sum(-1).max().item())
         times = self.dt * torch.arange(len(self.samples), dtype=torch.float64)
-        path = solve(lambda x: reservoir(x, read(x)), starts, times, Solver("rk4", step=step))
+        path = solve(lambda x: self.reservoir(x, read(x)), starts, times, Solver("rk4", step=step))
         return path, (self.samples - read(path)).transpose(0, 1).flatten(1)
 
     def _slopes(self, model: ClosedLoop, path: Tensor) -> tuple[Tensor, Tensor]:
@@ -115,7 +114,7 @@ class _Shooting:
 
         The states' derivatives follow dS/dt = (C Dh - A) S + C ∂h/∂w, here by the trapezoid rule.
         """
-        reservoir, readout = require_linear(model.reservoir, "fitting over a span"), model.readout
+        reservoir, readout = self.reservoir, model.readout
         units, identity = reservoir.units, torch.eye(reservoir.units, dtype=torch.float64)
         by_state = value_and_jacobian(readout, path)[1]
         half = self.dt / 2 * (reservoir.C @ by_state - reservoir.A)

@@ -12,7 +12,7 @@ from torchdiffeq import odeint
 from reservoir_ebm.core.validation import check_choice, check_float, check_int
 from reservoir_ebm.dynamics.systems.reservoirs import Reservoir
 from reservoir_ebm.dynamics.systems.sources import Source
-from reservoir_ebm.dynamics.tensors import Field, batch_shape, evaluate, tensor
+from reservoir_ebm.dynamics.tensors import Field, evaluate, tensor
 from reservoir_ebm.errors import InputError
 
 METHODS = ("dopri8", "dopri5", "rk4")
@@ -115,17 +115,13 @@ def drive(
     """Eq. 3: integrate a source from `start` together with its reservoir from `state`."""
     point = source.start if start is None else tensor(start, "start", width=source.dim)
     seen = tensor(source.observe(point), "the source's observation", width=reservoir.inputs)
-    batch_shape(start=point.shape[:-1], reservoir=reservoir.batch)
-    state = reservoir.initial_state(seen) if state is None else state
-    state = tensor(state, "state", width=reservoir.units)
-    batch = batch_shape(start=point.shape[:-1], state=state.shape[:-1], reservoir=reservoir.batch)
-    widths = [source.dim, reservoir.units]
+    state, widths = reservoir.start(seen, state), [source.dim, reservoir.units]
 
     def field(joint: Tensor) -> Tensor:
         m, x = torch.split(joint, widths, -1)
         return torch.cat([source.field(m), reservoir(x, source.observe(m))], -1)
 
-    joint = torch.cat([point.expand(*batch, -1), state.expand(*batch, -1)], -1)
+    joint = torch.cat([point.expand(*state.shape[:-1], -1), state], -1)
     points, states = torch.split(solve(field, joint, times, solver), widths, -1)
     return Trajectory(tensor(times, "times"), points, source.observe(points), states)
 
@@ -150,13 +146,9 @@ class _Guard:
     """The field as torchdiffeq calls it, with a check before each step."""
 
     def __init__(self, field: Field, bound: float, times: Tensor, solver: Solver) -> None:
-        self.field = field
-        self.bound = bound
-        self.mark, self.end = times[0].item(), times[-1].item()
-        self.steps = 0
-        self.adaptive = solver.method != "rk4"
-        self.allowed = solver.max_steps
-        self.times = times.tolist()
+        self.field, self.bound, self.solver = field, bound, solver
+        self.times: list[float] = times.tolist()
+        self.steps, self.mark = 0, self.times[0]
 
     def __call__(self, time: Tensor, y: Tensor) -> Tensor:
         return self.field(y)
@@ -170,7 +162,7 @@ class _Guard:
 
     def callback_step(self, time: Tensor, y: Tensor, dt: Tensor) -> None:
         self.check_size(time, y)
-        if not self.adaptive:
+        if self.solver.method == "rk4":
             return
         now = time.item()
         if not now + dt.item() > now:
@@ -189,10 +181,10 @@ class _Guard:
     def _check_pace(self, now: float) -> None:
         """Give up as soon as the present pace would need too many steps, not when it has."""
         landings = bisect(self.times, now) - bisect(self.times, self.mark)
-        extra = max(_PACE_WINDOW - landings, 0)
-        if extra * (self.end - self.mark) > self.allowed * (now - self.mark):
+        extra, allowed = max(_PACE_WINDOW - landings, 0), self.solver.max_steps
+        if extra * (self.times[-1] - self.mark) > allowed * (now - self.mark):
             raise BlowUpError(
                 f"the trajectory blows up or is stiff near t = {now:.4g}: at this pace it needs "
-                f"over {self.allowed:,} steps; check the equations, or raise Solver's max_steps"
+                f"over {allowed:,} steps; check the equations, or raise Solver's max_steps"
             )
         self.mark = now

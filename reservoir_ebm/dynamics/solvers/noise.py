@@ -36,7 +36,7 @@ def drive_noisy(
     reservoir: LinearReservoir,
     series: Any,
     dt: float,
-    sigma: Any,
+    sigma: float,
     *,
     paths: int = 1,
     stride: int = 1,
@@ -44,27 +44,21 @@ def drive_noisy(
 ) -> Tensor:
     """Eq. 16, dX = -AX dt + C (ω dt + σ dW): every `stride`-th state, `(time, paths, units)`.
 
-    `series` is ω without noise, `(time,)` or `(time, inputs)`; `sigma` is one number, or one for
-    each sample. The step is the exponential midpoint rule, whose error is of order (rate · dt)².
+    `series` is ω without noise, `(time,)` or `(time, inputs)`. The step is the exponential
+    midpoint rule, whose error is of order (rate · dt)².
     """
     reservoir = require_linear(reservoir, "a noisy drive")
     series, dt = as_series(series, reservoir.inputs), check_float("dt", dt, positive=True)
-    sigma = tensor(sigma, "sigma")
-    if reservoir.batch or series.ndim > 2 or sigma.shape not in {(), (len(series),)}:
-        raise InputError(
-            f"give one reservoir, one series, and one sigma or one for each sample; got shapes "
-            f"{reservoir.shape}, {tuple(series.shape)} and {tuple(sigma.shape)}"
-        )
+    if reservoir.batch or series.ndim > 2:
+        raise InputError("give one reservoir and one series, with no batch axes")
     shape, stride = (check_int("paths", paths, 1), reservoir.inputs), check_int("stride", stride, 1)
-    random = random_stream(seed, "white noise")
+    sigma, random = check_float("sigma", sigma), random_stream(seed, "white noise")
     half = torch.linalg.matrix_exp(-reservoir.A * dt / 2)
     decay, gain = half @ half, half @ reservoir.C
-    levels, spreads = ((x[1:] + x[:-1]) / 2 for x in (series, sigma.expand(len(series))))
-    state = reservoir.initial_state(series[0]).expand(paths, -1)
-    states = [state]
-    for step, (level, spread) in enumerate(zip(levels, spreads, strict=True), 1):
+    states = [state := reservoir.initial_state(series[0]).expand(paths, -1)]
+    for step, level in enumerate((series[1:] + series[:-1]) / 2, 1):
         wiener = torch.from_numpy(random.normal(0, math.sqrt(dt), shape))
-        state = matvec(decay, state) + matvec(gain, level * dt + spread * wiener)
+        state = matvec(decay, state) + matvec(gain, level * dt + sigma * wiener)
         if step % stride == 0:
             states.append(state)
     return torch.stack(states)

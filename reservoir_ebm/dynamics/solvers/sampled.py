@@ -11,7 +11,7 @@ from numpy.polynomial import polynomial
 from scipy.special import factorial
 from torch import Tensor
 
-from reservoir_ebm.core.validation import check_float, check_int
+from reservoir_ebm.core.validation import check_float
 from reservoir_ebm.dynamics.solvers.integrate import Solver, solve
 from reservoir_ebm.dynamics.systems.reservoirs import (
     LeakyReservoir,
@@ -19,11 +19,10 @@ from reservoir_ebm.dynamics.systems.reservoirs import (
     Reservoir,
     require_linear,
 )
-from reservoir_ebm.dynamics.tensors import batch_shape, matvec, tensor
+from reservoir_ebm.dynamics.tensors import matvec, tensor
 from reservoir_ebm.errors import InputError
 
-DEGREE = 7
-_MAX_DEGREE = 11  # Beyond it, interpolation at the ends of a series magnifies noise 50-fold.
+DEGREE = 7  # A far higher one would magnify noise at the ends of a series.
 _SOLVER = Solver(rtol=1e-10, atol=1e-12)
 _SETTLED = 1e-12
 
@@ -40,40 +39,30 @@ def as_series(values: Any, inputs: int | None, *, gaps: bool = False) -> Tensor:
     return series
 
 
-def drive_samples(
-    reservoir: Reservoir, series: Any, dt: float, *, state: Any = None, degree: int = DEGREE
-) -> Tensor:
+def drive_samples(reservoir: Reservoir, series: Any, dt: float, *, state: Any = None) -> Tensor:
     """The states, `(time, *batch, units)`, that `series` drives the reservoir through.
 
     x[k+1] = exp(-A dt) x[k] + ∫ exp(-A (dt - s)) C p(s) ds, exactly, where p is the polynomial of
-    `degree` through the samples nearest to the step. A state thus depends on up to `degree // 2`
-    later samples (`degree - 1` at the very start); to forecast, pass only the past.
+    degree 7 through the samples nearest to the step. A state thus depends on up to three later
+    samples (six at the very start); to forecast, pass only the past.
     A non-linear reservoir is driven by the same p, on torchdiffeq.
     """
     series, dt = as_series(series, reservoir.inputs), check_float("dt", dt, positive=True)
-    check_int("the interpolation degree", degree, 1, _MAX_DEGREE)
-    if len(series) <= degree:
+    if len(series) <= DEGREE:
         raise InputError(
             f"the series has {len(series)} sample(s) along its first axis, which is time; "
-            f"interpolation of degree {degree} needs {degree + 1}"
+            f"interpolation of degree {DEGREE} needs {DEGREE + 1}"
         )
-    batch_shape(series=series.shape[1:-1], reservoir=reservoir.batch)
-    state = reservoir.initial_state(series[0]) if state is None else state
-    state = tensor(state, "state", width=reservoir.units)
-    batch = batch_shape(
-        series=series.shape[1:-1], state=state.shape[:-1], reservoir=reservoir.batch
-    )
-    series = series.movedim(0, -2).expand(*batch, -1, -1).movedim(-2, 0)
+    state = reservoir.start(series[0], state)
+    series = series.movedim(0, -2).expand(*state.shape[:-1], -1, -1).movedim(-2, 0)
 
-    windows = series.unfold(0, degree + 1, 1)
-    middle = (degree - 1) // 2
+    windows, ends = series.unfold(0, DEGREE + 1, 1), DEGREE // 2
     # The steps at each place in their window: off-centre only at the ends.
-    placed = [windows[:1]] * middle + [windows] + [windows[-1:]] * (degree - 1 - middle)
-    steps = [(used, _derivatives(place, degree)) for place, used in enumerate(placed)]
-    state = state.expand(*batch, -1)
+    placed = [windows[:1]] * ends + [windows] + [windows[-1:]] * ends
+    steps = [(used, _derivatives(place)) for place, used in enumerate(placed)]
     if not isinstance(reservoir, LinearReservoir):
         return _integrate(reservoir, torch.cat([used @ D.T for used, D in steps]), dt, state)
-    decay, moments = _step_operators(reservoir, dt, degree)
+    decay, moments = _step_operators(reservoir, dt, DEGREE)
     kicks = [matvec((moments @ D).flatten(-2), used.flatten(-2)) for used, D in steps]
     return _accumulate(decay, torch.cat([state[None], *kicks]))
 
@@ -146,14 +135,12 @@ def _step_operators(reservoir: LinearReservoir, dt: float, degree: int) -> tuple
     return top[..., :units], dt * scale * top[..., units:].unflatten(-1, (inputs, terms))
 
 
-def _derivatives(place: int, degree: int) -> Tensor:
+def _derivatives(place: int) -> Tensor:
     """Entry (j, i) is the j-th derivative, at node `place`, of node i's Lagrange polynomial."""
-    nodes = np.arange(degree + 1.0) - place
-    others = [np.delete(nodes, i) for i in range(degree + 1)]
-    basis = [
-        polynomial.polyfromroots(o) / np.prod(n - o) for n, o in zip(nodes, others, strict=True)
-    ]
-    return torch.from_numpy((np.array(basis) * factorial(np.arange(degree + 1))).T)
+    orders = np.arange(DEGREE + 1)
+    products = [polynomial.polyfromroots(np.delete(orders, i) - place) for i in orders]
+    basis = [p / polynomial.polyval(i - place, p) for i, p in enumerate(products)]
+    return torch.from_numpy((np.array(basis) * factorial(orders)).T)
 
 
 def _accumulate(decay: Tensor, kicks: Tensor) -> Tensor:

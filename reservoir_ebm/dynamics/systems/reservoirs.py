@@ -48,6 +48,12 @@ class Reservoir(ABC):
         """Where to start when the first observation is `z`."""
         return z.new_zeros(*z.shape[:-1], self.units)
 
+    def start(self, z: Tensor, state: Any) -> Tensor:
+        """`state`, by default the initial one, for every member of the batches."""
+        batch = batch_shape(drive=z.shape[:-1], reservoir=self.batch)
+        first = self.initial_state(z) if state is None else tensor(state, "state", width=self.units)
+        return first.expand(*batch_shape(state=first.shape[:-1], others=batch), -1)
+
     def guaranteed_contraction(self) -> Tensor | None:
         """A δ for Theorem 2.9 that holds for every drive, if one is known in closed form."""
         return None
@@ -104,14 +110,9 @@ class LinearReservoir(_MatrixReservoir):
         super().__post_init__()
         round_off = self.units * torch.finfo(torch.float64).eps * self.A.abs().amax((-2, -1))
         if (self.guaranteed_contraction() <= round_off).any():
-            cause = (
-                "mind the sign in dx/dt = -Ax + Cz"
-                if self.slowest_rate < -round_off.max()
-                else "that is zero to round-off, so the reservoir would never forget"
-            )
             raise InputError(
-                "A must be positive definite, but its symmetric part has the eigenvalue "
-                f"{self.slowest_rate:.4g}; {cause}"
+                "A must be positive definite beyond round-off, or dx/dt = -Ax + Cz never forgets; "
+                f"its symmetric part has the eigenvalue {self.slowest_rate:.4g}, so mind the sign"
             )
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,8 +13,9 @@ POINTS = torch.tensor([[0.0, 1.0], [0.3, -2.0]], dtype=torch.float64)
 LORENZ = dyn.lorenz()
 
 
-def at_m_star(reservoir, source=LORENZ):
-    return dyn.check_conditions(source, reservoir, fixed_points=[8.485, 8.485, 27], duration=0)
+def at_m_star(reservoir):
+    source = replace(LORENZ, fixed_points=[8.485, 8.485, 27])
+    return dyn.check_conditions(source, reservoir, duration=0)
 
 
 def test_the_integral_gives_the_circles_closed_form(reservoir, circle_sync):
@@ -65,8 +67,8 @@ def test_contraction_is_judged_on_the_symmetric_part():
 
 def test_a_good_reservoir_meets_every_condition_at_m_star():
     report = at_m_star(dyn.geometric_reservoir(3, 100, 300))
-    assert report.ok
-    assert [c.name for c in report.conditions] == ["contraction", "smoothness", "rank", "immersion"]
+    assert report
+    assert [c.name for c in report] == ["contraction", "smoothness", "rank", "immersion"]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,7 @@ def test_the_report_names_what_fails(rates, failed):
 def test_xi_does_not_embed_the_origin_and_zeta_cannot_tell_the_lobes_apart():
     medium = dyn.geometric_reservoir(4, 30, 120)
     report = dyn.check_conditions(LORENZ, medium, duration=0)
-    (failure,) = [c for c in report.conditions if not c.holds]
+    (failure,) = [c for c in report if not c.holds]
     assert failure.name == "immersion" and "(0, 0, 0)" in failure.detail
     zeta = dyn.Source(LORENZ.field, LORENZ.start, lambda m: m[..., 2], LORENZ.fixed_points)
     assert "injective" in dyn.check_conditions(zeta, medium, duration=0).failed
@@ -97,7 +99,7 @@ def test_an_orbit_shows_contraction_that_no_listed_fixed_point_does():
     source = dyn.Source(lambda m: -5 * m, [1.0])
     report = dyn.check_conditions(source, dyn.LinearReservoir([[3]], [1]), duration=1)
     assert report.failed == ["smoothness"]
-    assert report.conditions[1].value == pytest.approx(-2, abs=1e-4)
+    assert report[1].value == pytest.approx(-2, abs=1e-4)
     assert "rank: not checked" in str(report)
 
 
@@ -107,12 +109,12 @@ def test_non_linear_reservoirs_are_checked_too():
         == "contraction"
     )
     leaky = dyn.LeakyReservoir(np.diag([0.5, -0.5]), [1, 1], bias=0.1, leak=2)
-    assert dyn.check_conditions(dyn.circle(), leaky, duration=0).ok
+    assert dyn.check_conditions(dyn.circle(), leaky, duration=0)
 
 
 def test_a_point_that_is_not_fixed_is_refused():
     with pytest.raises(InputError, match="not a fixed point"):
-        dyn.check_conditions(LORENZ, dyn.paper_reservoir(), fixed_points=[8, 8, 20])
+        dyn.check_conditions(replace(LORENZ, fixed_points=[8, 8, 20]), dyn.paper_reservoir())
 
 
 def test_the_papers_draws_have_independent_vectors_but_are_rarely_smooth(lorenz_eigenvalues):

@@ -16,11 +16,11 @@ def test_samples_of_the_circle_give_the_closed_form_up_to_both_ends(reservoir, c
 
 @pytest.mark.parametrize("rate", [1e-3, 2.0, 1e4])
 @pytest.mark.parametrize("degree", [1, 2, 4, 7])
-def test_the_step_is_exact_for_a_polynomial_of_its_degree(rate, degree):
+def test_the_step_is_exact_for_a_polynomial_up_to_its_degree(rate, degree):
     times = dyn.time_grid(2, 0.1)
     series = degree * times ** (degree - 1) + rate * times**degree
     medium = dyn.LinearReservoir([[rate]], [1])
-    states = dyn.drive_samples(medium, series, 0.1, state=[0], degree=degree)
+    states = dyn.drive_samples(medium, series, 0.1, state=[0])
     assert_close(states[:, 0], times**degree, rtol=1e-10, atol=1e-11)
 
 
