@@ -3,7 +3,8 @@
 import datetime as dt
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -88,7 +89,7 @@ class AdcScale(NamedTuple):
         return (np.asarray(digital, dtype=np.float64) - self.baseline) / self.gain
 
 
-@dataclass
+@dataclass(eq=False)
 class Channel:
     """One signal, ECG or not, in physical values with NaN where the file has no sample."""
 
@@ -102,7 +103,8 @@ class Channel:
     stated_kind: KindName | None = None  # by our mark or by the user, which outweigh the name
     heading: str = ""  # of a table's column, as it was typed
     alias: str = ""  # another name that the file gives it, such as CH2
-    edf_fields: dict[str, str] = field(default_factory=dict)
+    transducer: str = ""  # EDF
+    prefiltering: str = ""  # EDF
 
     @property
     def sure_kind(self) -> KindName | None:
@@ -113,12 +115,13 @@ class Channel:
         """None if neither the file's marks nor the channel's name and unit say."""
         return self.sure_kind or (DEFAULT.name if self.is_lead else None)
 
-    def stretches(self) -> list[tuple[slice, AdcScale | None]]:
-        """The parts that have one scale each."""
-        if not self.scales:
-            return [(slice(0, len(self.values)), None)]
-        stops = [scale.start for scale in self.scales[1:]] + [len(self.values)]
-        return [(slice(s.start, stop), s) for s, stop in zip(self.scales, stops, strict=True)]
+    def scaled(self, *scales: AdcScale) -> "Channel":
+        return replace(self, scales=list(scales))
+
+    def stretches(self) -> list[tuple[slice, AdcScale]]:
+        """Each scale, with the part that it holds for."""
+        edges = pairwise([*(scale.start for scale in self.scales), len(self.values)])
+        return [(slice(*edge), scale) for edge, scale in zip(edges, self.scales, strict=True)]
 
     def marks_in(self, chunk: slice) -> list[tuple[Mark, slice, slice]]:
         """Each mark that meets `chunk`, and where they meet: within the chunk, within the mark."""
@@ -216,24 +219,19 @@ class FileContents:
     by_row: bool = False  # .npy: shaped (leads, samples)
     leads: list[int] = field(default_factory=list)  # the channels in `Recording.signal`
     asked: tuple[str, ...] = ()  # the names that the user gave for them
-    left_out: list[str] = field(default_factory=list)  # what the reader could not keep
+    left_out: list[str] = field(default_factory=list)  # by the reader, and then by the writer
     lacking: list[Spans] = field(default_factory=list)  # each lead's runs of NaN when it was read
     notes: list[str] = field(default_factory=list)  # what the user should hear about the reading
 
     def rate(self, channel: Channel) -> float:
         return self.frame_rate * channel.per_frame
 
-    def lead_texts(self) -> dict[int, str]:
-        """What to write of each lead that its name and marks would not show for what it is."""
-        texts = {}
-        for n, channel in enumerate(self.channels):
-            stands_out = not self.channels[1:] or any(
-                m.status != "left_open" for m in channel.marks
-            )
-            shown = kind_of(channel.name, channel.unit) or (stands_out and DEFAULT.name)
-            if channel.is_lead and channel.kind and not channel.kind == shown == DEFAULT.name:
-                texts[n] = LEAD_TEXTS[channel.kind]
-        return texts
+    def lead_text(self, channel: Channel) -> str:
+        """What to write of a lead that its name and marks would not show for what it is."""
+        stands_out = not self.channels[1:] or any(m.status != "left_open" for m in channel.marks)
+        shown = kind_of(channel.name, channel.unit) or (stands_out and DEFAULT.name)
+        is_plain = channel.kind == shown == DEFAULT.name
+        return LEAD_TEXTS[channel.kind] if channel.is_lead and channel.kind and not is_plain else ""
 
     @property
     def frames(self) -> int:

@@ -16,7 +16,8 @@ OPENING_BYTES = 600
 
 @dataclass(frozen=True)
 class Format:
-    """`reader(path, request)` gives a `FileContents`; `writer(path, contents)`, what it left out.
+    """`reader(path, request)` gives a `FileContents`; `writer(path, contents)` adds to its
+    `left_out`.
 
     Both are named as `module:function`, so that a format's library is imported only for its files.
     A format with no reader is only recognised, so that it can be refused by its name.
@@ -68,7 +69,7 @@ FORMATS = (
     Format("NumPy", (".npy",), rb"\x93NUMPY", "npy:read_npy", "npy:write_npy"),
     TABLE,
     Format("NIfTI", (".nii", ".nii.gz")),
-    Format("gzipped table", (".gz",), rb"\x1f\x8b", "read_only.gzipped:read_gzipped"),
+    Format("gzipped table", (".gz",), rb"\x1f\x8b", "table.read:read_gzipped"),
     Format(
         "spreadsheet",
         (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"),

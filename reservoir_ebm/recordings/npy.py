@@ -3,7 +3,6 @@
 import json
 import zlib
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.placing import Clock
 from reservoir_ebm.recordings.contents import MARK_TEXTS, Channel, FileContents, Mark, Request
 from reservoir_ebm.recordings.leads import is_counter, is_flag, rises
-from reservoir_ebm.recordings.limits import check_size, float_type
+from reservoir_ebm.recordings.limits import check_size, float_type, refusing
 from reservoir_ebm.recordings.text import decode
 from reservoir_ebm.signals.kinds import DEFAULT, kinds_named, says_ecg, says_wave
 from reservoir_ebm.signals.units import SECONDS
@@ -28,12 +27,8 @@ def sidecar(path: Path) -> Path:
 
 def read_npy(path: Path, request: Request) -> FileContents:
     """`(samples,)`, `(samples, leads)` or `(leads, samples)`, with or without a column of time."""
-    try:
+    with refusing(path, ".npy array of numbers"):
         array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, SyntaxError, OverflowError, TokenError) as error:
-        raise InputError(
-            f"{path} is truncated, or is no .npy array of numbers ({error})."
-        ) from error
     shape = array.shape
     if array.dtype.kind not in "fiu" or array.ndim not in (1, 2) or not array.size:
         raise InputError(
@@ -52,7 +47,7 @@ def read_npy(path: Path, request: Request) -> FileContents:
         return contents
     times = place_columns(path, contents, request)
     for channel in channels:
-        aside = any(channel is time for time in times) or is_counter(channel.values)
+        aside = channel in times or is_counter(channel.values)
         flag = is_flag(channel.values) and not np.isnan(channel.values).all()
         channel.is_lead = not channels[1:] or not (aside or flag)
     return contents
@@ -64,7 +59,7 @@ def place_columns(
     """Give bare columns their rate and their lost samples. Returns those that are time."""
     channels = contents.channels
     times = [c for c in channels if channels[1:] and rises(c.values) and not is_counter(c.values)]
-    signals = [c for c in channels if not any(c is time for time in times)]
+    signals = [c for c in channels if c not in times]
     clock = Clock(path, request.fs, stated_fs, width=len(channels), notes=contents.notes)
     waves = [c for c in signals if says_wave(c.name, c.unit) or not signals[1:]]
     waves.sort(key=lambda channel: not says_ecg(channel.name))
@@ -135,18 +130,16 @@ def _checksum(channel: Channel) -> str:
     return f"{total:08x}"
 
 
-def write_npy(path: Path, contents: FileContents) -> list[str]:
-    """Write the array and its marks, and return what they could not hold."""
+def write_npy(path: Path, contents: FileContents) -> None:
     first = contents.channels[contents.leads[0]]
     size = len(first.values)
-    held = [
-        (n, channel)
+    channels = [
+        channel
         for n, channel in enumerate(contents.channels)
         if n in contents.leads
         or contents.format == "NumPy"
         or (channel.is_lead and channel.per_frame == first.per_frame)
     ]
-    channels = [channel for _, channel in held]
     shape = (size,) if len(channels) == 1 and not contents.by_row else (size, len(channels))
     header = {
         "descr": first.values.dtype.str,
@@ -173,9 +166,7 @@ def write_npy(path: Path, contents: FileContents) -> list[str]:
     ]
     saved = {"format_version": FORMAT_VERSION, "fs": contents.rate(first), "samples": size}
     sidecar(path).write_text(to_json(saved | {"channels": about}), "utf-8")
-    kept = {n for n, _ in held}
-    left_out = [f"the channel {c.name}" for n, c in enumerate(contents.channels) if n not in kept]
-    if contents.annotations:
-        count = len(contents.annotations)
-        left_out.append(f"{count:,} annotation{'s' * (count > 1)}")
-    return left_out + ["the start time"] * (contents.time is not None)
+    contents.left_out += [f"the channel {c.name}" for c in contents.channels if c not in channels]
+    if count := len(contents.annotations):
+        contents.left_out.append(f"{count:,} annotation{'s' * (count > 1)}")
+    contents.left_out += ["the start time"] * (contents.time is not None)

@@ -1,5 +1,7 @@
 """Finding integer codes that hold a channel's measured values exactly, or as nearly as can be."""
 
+import sys
+
 import numpy as np
 
 from reservoir_ebm.core.arrays import Signal
@@ -7,6 +9,7 @@ from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.recordings.contents import AdcScale, Channel
 from reservoir_ebm.recordings.limits import extremes
 
+WHOLE = slice(0, sys.maxsize)
 MAX_DECIMALS = 9
 MIN_STEPS = 50  # over the range of a lead that holds nothing but fills
 
@@ -16,7 +19,7 @@ def decimals_of(channel: Channel) -> int | None:
     places = 0
     for chunk in chunks(len(channel.values)):
         values = channel.measured(chunk)
-        while not _same(_rounded(values, places), values):
+        while not _survive_rounding(values, places):
             places += 1
             if places > MAX_DECIMALS:
                 return None
@@ -28,7 +31,7 @@ def holds_fills(channel: Channel, gain: float) -> bool:
     least, most = extremes(channel.values)
     if least < most or all(mark.values is None for mark in channel.marks):
         return True
-    low, high = value_range(channel, slice(0, len(channel.values)))
+    low, high = value_range(channel)
     return low == high or (high - low) * abs(gain) >= MIN_STEPS
 
 
@@ -40,28 +43,26 @@ def decimals_with_fills(channel: Channel) -> int | None:
     return places
 
 
-def _rounded(values: Signal, places: int) -> Signal:
+def _survive_rounding(values: Signal, places: int) -> bool:
     with np.errstate(over="ignore"):
-        return np.round(values.astype(np.float64), places)
+        rounded = np.round(values.astype(np.float64), places).astype(values.dtype)
+    return bool(np.all((rounded == values) | np.isnan(values)))
 
 
-def _same(rounded: Signal, values: Signal) -> bool:
-    return bool(np.all((rounded.astype(values.dtype) == values) | np.isnan(values)))
-
-
-def rounding_error(channel: Channel, stretch: slice, scale: AdcScale) -> float:
-    """How far `scale` would move a measured value; 0 if only by the precision of the floats."""
+def rounding_error(channel: Channel) -> float:
+    """How far its scales would move a measured value; 0 if only by the precision of the floats."""
     worst = largest = 0.0
-    for chunk in chunks(stretch.stop, start=stretch.start):
-        values = channel.measured(chunk)
-        moved = np.abs(scale.physical(scale.digital(values)) - values)
-        worst = float(np.fmax.reduce(moved, initial=worst))
-        largest = float(np.fmax.reduce(np.abs(values), initial=largest))
+    for stretch, scale in channel.stretches():
+        for chunk in chunks(stretch.stop, start=stretch.start):
+            values = channel.measured(chunk)
+            moved = np.abs(scale.physical(scale.digital(values)) - values)
+            worst = float(np.fmax.reduce(moved, initial=worst))
+            largest = float(np.fmax.reduce(np.abs(values), initial=largest))
     noise = 2e-7 if channel.values.dtype == np.float32 else 1e-11
     return worst if worst > noise * largest else 0.0
 
 
-def value_range(channel: Channel, stretch: slice) -> tuple[float, float]:
+def value_range(channel: Channel, stretch: slice = WHOLE) -> tuple[float, float]:
     """The least and greatest value, fills included; zeros if there is none."""
     ends = [extremes(channel.values[stretch])]
     ends += [
@@ -77,8 +78,7 @@ def fit_scale(channel: Channel, bits: int) -> AdcScale:
     It is the channel's own where that is exact and fits, else a power of ten if that does, and
     else the finest that fits.
     """
-    whole = slice(0, len(channel.values))
-    low, high = value_range(channel, whole)
+    low, high = value_range(channel)
     top = 2 ** (bits - 1) - 1
     gains = [abs(scale.gain) for scale in channel.scales[:1] if holds_fills(channel, scale.gain)]
     if (places := decimals_with_fills(channel)) is not None:
@@ -87,14 +87,13 @@ def fit_scale(channel: Channel, bits: int) -> AdcScale:
         if (high - low) * gain < 2 * top - 2 and max(-low, high) * gain < 2**31:
             centred = max(-low, high) * gain > top
             scale = AdcScale(gain, -round((low + high) / 2 * gain) * centred, -top - 1, top)
-            if not rounding_error(channel, whole, scale):
+            if not rounding_error(channel.scaled(scale)):
                 return scale
     gain = min((2 * top - 4) / ((high - low) or 1), 2**30 / (max(-low, high) or 1))
     return AdcScale(gain, -round((low + high) / 2 * gain), -top - 1, top)
 
 
 def rounding_note(channel: Channel, error: float, remedy: str) -> list[str]:
-    if not error:
-        return []
     amount = f"{error:.2g} {channel.unit}".strip()
-    return [f"the last digits of {channel.name}, which moves by up to {amount}; {remedy}"]
+    note = f"the last digits of {channel.name}, which moves by up to {amount}; {remedy}"
+    return [note] if error else []

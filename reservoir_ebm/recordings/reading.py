@@ -122,7 +122,7 @@ def _recording(path: Path, contents: FileContents, fs: float) -> Recording:
         for lead, channel in enumerate(channels):
             signal[:, lead] = channel.values[:size]
             channel.values = signal[:, lead]
-    filled, suspect = (np.zeros(signal.shape, dtype=bool, order="F") for _ in range(2))
+    filled = np.zeros(signal.shape, dtype=bool, order="F")
     for lead, channel in enumerate(channels):
         # In a record that we wrote, the marks already say which invalid samples are clipping.
         from_an_adc = contents.format == "WFDB" and not channel.is_lead
@@ -134,8 +134,7 @@ def _recording(path: Path, contents: FileContents, fs: float) -> Recording:
             )
         contents.lacking.append(nan_spans(channel.values))
         for mark in channel.marks:
-            mask = filled if mark.status in FILL_STATUSES else suspect
-            mask[mark.start : mark.stop, lead] = True
+            filled[mark.start : mark.stop, lead] = mark.status in FILL_STATUSES
     units = tuple(standard_unit(channel.unit) for channel in channels)
     names, kinds = tuple(c.name for c in channels), tuple(c.kind or DEFAULT.name for c in channels)
-    return Recording(signal, fs, names, units, filled, suspect, contents, kinds)
+    return Recording(signal, fs, names, units, filled, source=contents, kinds=kinds)

@@ -157,23 +157,17 @@ class Staging:
         gone = {p for p in self._removed if p.exists()} - {place for _, place in moves}
         for path in gone:
             self.check(path)
-        asides = {path: _set_aside(self._stages[0][0] / path.name) for path in gone}
+        renames = [(path, _set_aside(self._stages[0][0] / path.name)) for path in gone]
+        for new, place in moves:
+            renames += [(place, _set_aside(new)), (new, place)]
         try:
-            for path, aside in asides.items():
-                path.replace(aside)
-            for new, place in moves:
-                if place.exists():
-                    place.replace(_set_aside(new))
-                new.replace(place)
+            for source, target in renames:
+                if os.path.lexists(source):
+                    source.replace(target)
         except BaseException:
-            for new, place in moves:
-                if _set_aside(new).exists():
-                    _set_aside(new).replace(place)
-                elif not new.exists():
-                    place.unlink()
-            for path, aside in asides.items():
-                if aside.exists():
-                    aside.replace(path)
+            for source, target in reversed(renames):
+                if os.path.lexists(target) and not os.path.lexists(source):
+                    target.replace(source)
             raise
         self.written = [place for _, place in moves]
 

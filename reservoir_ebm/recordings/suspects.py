@@ -31,7 +31,8 @@ def mark_suspects(channel: Channel, fs: float, *, invalid_at_rail: bool = False)
     """
     kind = KINDS[channel.kind or DEFAULT.name]
     rest, fs = round(kind.rest_s * fs), fs * kind.slowness
-    for stretch, scale in channel.stretches():
+    whole: list[tuple[slice, AdcScale | None]] = [(slice(0, len(channel.values)), None)]
+    for stretch, scale in channel.stretches() or whole:
         shifted = [Mark(h.start, h.stop, m.status) for m, h, _ in channel.marks_in(stretch)]
         part = Channel("", "", channel.values[stretch], marks=shifted)
         found = [*_at_the_ends(part, scale, fs), ("flat", _flat(part, fs, rest))]

@@ -78,13 +78,14 @@ def write_staged(staging: Staging, path: str | Path, by_rate: Sequence[Filled]) 
         for n in each.leads:
             contents.channels[n] = each.channels[n]
     recording = by_rate[0].recording
-    left_out = _convert(contents, kind.name)
+    _convert(contents, kind.name)
+    left_out = contents.left_out
     if recording.source and not recording.intact_source():
         left_out.append("all of the original file but its leads, since the signal was reshaped")
     if kind is WFDB:
         staging.remove(_rest_of_record(path, staging))
     staging.keep_private_as(contents.files)
-    left_out += kind.load(kind.writer)(staging.stage(path), contents)
+    kind.load(kind.writer)(staging.stage(path), contents)
     return left_out
 
 
@@ -123,7 +124,7 @@ def _with_fills(
             raise InputError(f"damage in lead {span.lead} at {span.start} is not of this recording")
         if span.cause in SUSPECT_STATUSES:
             kept[span.lead].append(Mark(span.start, span.stop, span.cause))
-    contents = replace(original, channels=list(original.channels))
+    contents = replace(original, channels=list(original.channels), left_out=list(original.left_out))
     for lead, n in enumerate(contents.leads):
         old, values = contents.channels[n], recording.signal[:, lead]
         if any(np.isinf(values[chunk]).any() for chunk in chunks(size)):
@@ -145,9 +146,9 @@ def _with_fills(
     return contents
 
 
-def _convert(contents: FileContents, kind: str) -> list[str]:
-    """Recast what only the contents's own format holds, and return what has to be left out."""
-    left_out = list(contents.left_out)
+def _convert(contents: FileContents, kind: str) -> None:
+    """Recast what only the contents's own format holds, or leave it out."""
+    left_out = contents.left_out
     if contents.counter and kind != "WFDB":
         left_out.append("the counter frequency and base counter")
     if contents.details and (kind != contents.format or kind == "table"):
@@ -157,8 +158,7 @@ def _convert(contents: FileContents, kind: str) -> list[str]:
     if contents.annotation_files and kind != "WFDB":
         from reservoir_ebm.recordings.wfdb.annotations import decode_annotation_files
 
-        contents.annotations, failed = decode_annotation_files(contents)
-        left_out += failed
+        contents.annotations = decode_annotation_files(contents)
     for column in contents.columns[contents.timed :] if kind != "table" else ():
         import polars as pl
 
@@ -173,4 +173,3 @@ def _convert(contents: FileContents, kind: str) -> list[str]:
         else:
             notes = [Annotation(row / contents.frame_rate, None, cells[row]) for row in changes]
             contents.annotations = contents.annotations + notes
-    return left_out

@@ -14,21 +14,8 @@ from numpy.typing import NDArray
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.placing import MAX_STEP_BACK_S
-from reservoir_ebm.recordings.contents import (
-    DEAD_LEAD,
-    FILL_STATUSES,
-    KEPT_DAMAGE,
-    LEAD_KINDS,
-    MARK_STATUSES,
-    NO_SIGNAL,
-    AdcScale,
-    Annotation,
-    Channel,
-    FileContents,
-    Mark,
-    Request,
-)
-from reservoir_ebm.recordings.edf.annotations import channel_keys
+from reservoir_ebm.recordings.contents import AdcScale, Annotation, Channel, FileContents, Request
+from reservoir_ebm.recordings.edf.annotations import take_marks
 from reservoir_ebm.recordings.edf.header import read_header
 from reservoir_ebm.recordings.limits import check_size, float_type, refusing
 from reservoir_ebm.recordings.text import decode, encoding_of
@@ -83,7 +70,8 @@ def _read(path: Path) -> FileContents:
             _values(signal, record_s, delays, dtype),
             signal.samples_per_data_record // frames,
             [scale],
-            edf_fields=_fields(signal),
+            transducer=_text(signal.transducer_type),
+            prefiltering=_text(signal.prefiltering),
         )
         for n, (signal, scale) in enumerate(zip(edf.signals, scales, strict=True))
     ]
@@ -96,7 +84,7 @@ def _read(path: Path) -> FileContents:
     ]
     annotations, offset_s = _annotations(edf)
     _set_start(edf, header[_START], offset_s, contents)
-    _sort_annotations(edf, annotations, contents)
+    take_marks(annotations, contents, frames / record_s)
     return contents
 
 
@@ -163,10 +151,7 @@ def _delays(path: Path, edf: _File, sample_s: float) -> NDArray[np.float64]:
 
 
 def _values(
-    signal: _Signal,
-    record_s: float,
-    delays: NDArray[np.float64],
-    dtype: type[np.floating],
+    signal: _Signal, record_s: float, delays: NDArray[np.float64], dtype: type[np.floating]
 ) -> NDArray[np.floating]:
     count = signal.samples_per_data_record
     shifts = np.rint(delays * signal.sampling_frequency).astype(np.int64)
@@ -186,41 +171,3 @@ def _scale(signal: _Signal) -> AdcScale:
         return AdcScale(1.0, 0.0, -(2**15), 2**15 - 1)
     gain = (high - low) / (most - least)
     return AdcScale(gain, high - most * gain, low, high)
-
-
-def _fields(signal: _Signal) -> dict[str, str]:
-    return {"transducer": _text(signal.transducer_type), "prefiltering": _text(signal.prefiltering)}
-
-
-def _sort_annotations(edf: _File, annotations: list[Annotation], contents: FileContents) -> None:
-    """Part our marks from the file's own annotations."""
-    keys = channel_keys([channel.name for channel in contents.channels])
-    marks: dict[str, list[Mark]] = {key: [] for key in keys}
-    rates = {key: s.sampling_frequency for key, s in zip(keys, edf.signals, strict=True)}
-    leads, renamed = {}, set()
-    for onset, duration, text in annotations:
-        words, _, key = text.partition("@@")
-        if words in LEAD_KINDS:
-            leads[key] = LEAD_KINDS[words]
-            continue
-        if not (
-            status := "left_open" if words in (NO_SIGNAL, DEAD_LEAD) else MARK_STATUSES.get(words)
-        ):
-            contents.annotations += [Annotation(onset, duration, text)] * (words != KEPT_DAMAGE)
-            continue
-        if key not in keys and status in FILL_STATUSES:
-            renamed.add(key)
-        for named in [key] if key in keys else keys * (status in FILL_STATUSES):
-            start, stop = (round(at * rates[named]) for at in (onset, onset + (duration or 0)))
-            marks[named].append(Mark(start, stop, status))
-    contents.notes += [
-        f"a fill is marked on {key!r}, which is gone; taken for every channel"
-        for key in sorted(renamed)
-    ]
-    for key, channel in zip(keys, contents.channels, strict=True):
-        for mark in marks[key]:
-            if mark.status == "left_open":  # EDF has no missing sample
-                channel.values[max(mark.start, 0) : max(mark.stop, 0)] = np.nan
-        channel.restore_marks(marks[key])
-        channel.is_lead = key in leads or (bool(channel.marks) and not renamed)
-        channel.stated_kind = leads.get(key)

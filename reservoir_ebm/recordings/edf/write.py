@@ -11,25 +11,13 @@ import re
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from reservoir_ebm.core.spans import CHUNK, chunks, find_spans
+from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.contents import (
-    DEAD_LEAD,
-    KEPT_DAMAGE,
-    MARK_TEXTS,
-    NO_SIGNAL,
-    SUSPECT_STATUSES,
-    AdcScale,
-    Annotation,
-    Channel,
-    FileContents,
-    Mark,
-)
-from reservoir_ebm.recordings.edf.annotations import channel_keys, pack
+from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents
+from reservoir_ebm.recordings.edf.annotations import missing_spans, pack, with_marks
 from reservoir_ebm.recordings.edf.header import SIGNAL_FIELDS
 from reservoir_ebm.recordings.limits import extremes
 from reservoir_ebm.recordings.quantise import (
@@ -48,71 +36,47 @@ _RECORDING = re.compile(rf"Startdate (?:X|{_DATE}) (\S+ \S+ \S.*)")
 YEARS = range(1985, 2085)  # that the header's two digits can stand for
 
 
-class _Signal(NamedTuple):
-    channel: Channel
-    label: str
-    scale: AdcScale
-    limits: tuple[str, str]  # physical minimum and maximum, as the header gives them
-    missing: list[Mark]
-
-    @property
-    def is_dead(self) -> bool:
-        kept = [mark for mark in self.channel.marks if mark.status in SUSPECT_STATUSES]
-        lost = sum(mark.stop - mark.start for mark in kept + self.missing)
-        return 2 * lost > len(self.channel.values)
-
-
-def write_edf(path: Path, contents: FileContents) -> list[str]:
-    """Write the file, and return what it could not hold."""
+def write_edf(path: Path, contents: FileContents) -> None:
     kind, width = ("BDF", 3) if path.suffix.lower() == ".bdf" else ("EDF", 2)
-    left_out: list[str] = []
-    signals = []
+    left_out, channels = contents.left_out, []  # as the header will state them
+    most_gaps = max(100, contents.frames / contents.frame_rate / 2)
     for channel in contents.channels:
-        missing = _missing(channel)
-        if not channel.is_lead and len(missing) > max(
-            100, contents.frames / contents.frame_rate / 2
-        ):
+        if not channel.is_lead and len(missing_spans(channel)) > most_gaps:
             left_out.append(f"the channel {channel.name}, which has too many empty cells to mark")
             continue
         label, unit = to_ascii(channel.name)[:16].strip(), to_ascii(channel.unit)[:8]
         left_out += respelling_notes(channel, label, unit)
-        signals.append(_Signal(channel, label, *_calibrate(channel, 8 * width, left_out), missing))
+        scale = _calibrate(channel, 8 * width, left_out)
+        channels.append(replace(channel, name=label, unit=unit, scales=[scale]))
+    contents.channels = channels
     frames, record_s = _record_size(contents)
     records = -(-contents.frames // frames)
     offset = Decimal(contents.time.microsecond if contents.time else 0) / 10**6
-    annotations = _annotations(
-        contents, signals, records * frames, frames / float(record_s), left_out
-    )
+    annotations = with_marks(contents, records * frames, frames / float(record_s))
     texts = pack(annotations, float(offset), float(record_s), records)
     longest = (
         len(f"+{offset + records * record_s:f}") + 3 + max(map(len, texts.values()), default=0)
     )
     room = -(-longest // width)
     with path.open("wb") as file:
-        file.write(_header(contents, kind, signals, frames, records, record_s, room, left_out))
-        size = CHUNK // (frames * sum(s.channel.per_frame for s in signals) + room) + 1
+        file.write(_header(contents, kind, frames, records, record_s, room))
+        size = CHUNK // (frames * sum(channel.per_frame for channel in channels) + room) + 1
         for chunk in chunks(records, size=size):
-            block = [_bytes(signal, chunk, frames, width) for signal in signals]
+            block = [_bytes(channel, chunk, frames, width) for channel in channels]
             lists = [
                 f"+{offset + n * record_s:f}\x14\x14\0".encode() + texts.get(n, b"")
                 for n in range(chunk.start, chunk.stop)
             ]
             block.append(np.array(lists, f"S{room * width}").view(np.uint8).reshape(len(lists), -1))
             file.write(np.hstack(block).data)
-    return left_out
 
 
-def _missing(channel: Channel) -> list[Mark]:
-    spans = find_spans(lambda chunk: np.isnan(channel.complete(chunk)), len(channel.values))
-    return [Mark(start, stop, "left_open") for start, stop in spans.tolist()]
-
-
-def _bytes(signal: _Signal, records: slice, frames: int, width: int) -> np.ndarray:
+def _bytes(channel: Channel, records: slice, frames: int, width: int) -> np.ndarray:
     """(records, bytes). EDF has no missing sample, so one is the lowest code, and is marked."""
-    count, scale = frames * signal.channel.per_frame, signal.scale
+    count, scale = frames * channel.per_frame, channel.scales[0]
     chunk = slice(records.start * count, records.stop * count)
-    digital = scale.digital(signal.channel.complete(chunk))
-    for mark, here, _ in signal.channel.marks_in(chunk):
+    digital = scale.digital(channel.complete(chunk))
+    for mark, here, _ in channel.marks_in(chunk):
         if mark.values is not None:
             digital[here] = digital[here].clip(scale.low, scale.high)
     digital[np.isnan(digital)] = scale.low
@@ -132,39 +96,34 @@ def _eight(value: float) -> str:
     raise InputError(f"{value:g} is too large for an EDF header; write .csv instead.")
 
 
-def _calibrate(
-    channel: Channel, bits: int, left_out: list[str]
-) -> tuple[AdcScale, tuple[str, str]]:
+def _calibrate(channel: Channel, bits: int, left_out: list[str]) -> AdcScale:
     """The scale that the header will state.
 
     It moves the measured values least, then has room for the fills, and then is the channel's own.
     """
-    whole, top = slice(0, len(channel.values)), 2 ** (bits - 1)
-    measured, ends = np.array(extremes(channel.values)), np.array(value_range(channel, whole))
+    top = 2 ** (bits - 1)
+    measured, ends = np.array(extremes(channel.values)), np.array(value_range(channel))
 
     def cost(stated: AdcScale) -> tuple[float, bool]:
         filled = [extremes(mark.values) for mark in channel.marks if mark.values is not None]
         digital = stated.digital(np.ravel(filled))
         cut_off = np.any((digital < stated.low) | (digital > stated.high))
         flattened = not holds_fills(channel, stated.gain)
-        return rounding_error(channel, whole, stated), bool(cut_off or flattened)
+        return rounding_error(channel.scaled(stated)), bool(cut_off or flattened)
 
     own = [s for s in channel.scales if not channel.scales[1:] and -top <= s.low < s.high < top]
-    choices = [
-        (cost(stated), stated, limits)
-        for stated, limits in map(_stated, own)
-        if not np.any(np.abs(stated.digital(measured) + 0.5) >= top)
-    ]
-    if not choices or any(choices[0][0]):
-        for scale in [*(_widened(s, ends, top) for s in own), fit_scale(channel, bits)]:
-            stated, limits = _restated(scale, ends)
-            choices.append((cost(stated), stated, limits))
-    (error, cramped), stated, limits = min(choices, key=lambda choice: choice[0])
+    costs = {
+        s: cost(s) for s in map(_stated, own) if not any(abs(s.digital(measured) + 0.5) >= top)
+    }
+    if all(map(any, costs.values())):
+        others = [*(_widened(scale, ends, top) for scale in own), fit_scale(channel, bits)]
+        costs |= {s: cost(s) for s in (_restated(scale, ends) for scale in others)}
+    stated, (error, cramped) = min(costs.items(), key=lambda choice: choice[1])
     if cramped:
         left_out.append(f"what fills of {channel.name} hold beyond its scale; .csv keeps it")
     remedy = ".bdf keeps more, and .csv all" if bits == 16 else ".csv keeps them"
     left_out += rounding_note(channel, error, remedy)
-    return stated, limits
+    return stated
 
 
 def _widened(scale: AdcScale, ends: np.ndarray, top: int) -> AdcScale:
@@ -173,7 +132,7 @@ def _widened(scale: AdcScale, ends: np.ndarray, top: int) -> AdcScale:
     return AdcScale(scale.gain, scale.baseline - middle, -top, top - 1)
 
 
-def _restated(scale: AdcScale, ends: np.ndarray) -> tuple[AdcScale, tuple[str, str]]:
+def _restated(scale: AdcScale, ends: np.ndarray) -> AdcScale:
     # Any codes beyond the data may serve as limits: take those whose values are shortest to write.
     used = np.sort(scale.digital(ends))
     margin = (used[1] - used[0]) // 2 + 1  # room for fills that overshoot
@@ -191,7 +150,7 @@ def _roundest(scale: AdcScale, digital: np.ndarray) -> int:
     return int(digital[np.argmin(error.round(7))])
 
 
-def _stated(scale: AdcScale, *, outwards: bool = False) -> tuple[AdcScale, tuple[str, str]]:
+def _stated(scale: AdcScale, *, outwards: bool = False) -> AdcScale:
     """A scale as it is once its limits have been cut to eight characters."""
     limits = []
     for code, away in ((scale.low, -1), (scale.high, 1)):
@@ -202,7 +161,7 @@ def _stated(scale: AdcScale, *, outwards: bool = False) -> tuple[AdcScale, tuple
         limits.append(text)
     least, most = map(float, limits)
     gain = (scale.high - scale.low) / ((most - least) or math.inf) or scale.gain / 2
-    return AdcScale(gain, scale.high - most * gain, scale.low, scale.high), (limits[0], limits[1])
+    return AdcScale(gain, scale.high - most * gain, scale.low, scale.high)
 
 
 def _record_size(contents: FileContents) -> tuple[int, Decimal]:
@@ -219,48 +178,9 @@ def _record_size(contents: FileContents) -> tuple[int, Decimal]:
     return frames, Decimal(_eight(frames / contents.frame_rate))
 
 
-def _annotations(
-    contents: FileContents,
-    signals: list[_Signal],
-    all_frames: int,
-    frame_rate: float,
-    left_out: list[str],
-) -> list[Annotation]:
-    """The file's own, and our marks, each of which names its channel after @@."""
-    annotations = list(contents.annotations)
-    for key, signal in zip(channel_keys([s.label for s in signals]), signals, strict=True):
-        channel = signal.channel
-        annotations += [
-            Annotation(0, None, f"{text}@@{key}")
-            for n, text in contents.lead_texts().items()
-            if channel is contents.channels[n]
-        ]
-        padding = Mark(len(channel.values), all_frames * channel.per_frame, "padding")
-        (marked := replace(channel)).add_marks(signal.missing)
-        marks = marked.marks
-        texts = [(mark, MARK_TEXTS[mark.status]) for mark in (*marks, padding)]
-        texts.append((padding, NO_SIGNAL))
-        if signal.is_dead and not all(s.is_dead for s in signals if s.channel.is_lead):
-            texts += [(mark, DEAD_LEAD) for mark in signal.missing]
-            left_out.append(
-                f"BAD_ annotations for {channel.name}, which is mostly lost or damaged, since MNE "
-                "would reject every channel by them; list it among MNE's bads"
-            )
-        else:
-            texts += [(mark, NO_SIGNAL) for mark in signal.missing]
-            texts += [(mark, KEPT_DAMAGE) for mark in marks if mark.status in SUSPECT_STATUSES]
-        fs = frame_rate * channel.per_frame
-        annotations += [
-            Annotation(mark.start / fs, (mark.stop - mark.start) / fs, f"{text}@@{key}")
-            for mark, text in texts
-            if mark.start < mark.stop
-        ]
-    return annotations
-
-
-def _identification(contents: FileContents, left_out: list[str]) -> tuple[str, str, dt.date]:
+def _identification(contents: FileContents) -> tuple[str, str, dt.date]:
     """The patient and recording fields in EDF+'s form, with any free text last; and the date."""
-    date, given = contents.date, contents.details or ["", ""]
+    date, given, left_out = contents.date, contents.details or ["", ""], contents.left_out
     if date and date.year not in YEARS:
         left_out.append(f"the start date, since EDF has only {YEARS[0]} to {YEARS[-1]}")
         date = None
@@ -277,41 +197,36 @@ def _identification(contents: FileContents, left_out: list[str]) -> tuple[str, s
 
 
 def _header(
-    contents: FileContents,
-    kind: str,
-    signals: list[_Signal],
-    frames: int,
-    records: int,
-    record_s: Decimal,
-    room: int,
-    left_out: list[str],
+    contents: FileContents, kind: str, frames: int, records: int, record_s: Decimal, room: int
 ) -> bytes:
-    patient, recording, date = _identification(contents, left_out)
+    patient, recording, date = _identification(contents)
     fields = [
         ("0" if kind == "EDF" else "\xffBIOSEMI", 8),
         (patient, 80),
         (recording, 80),
         (f"{date:%d.%m.%y}", 8),
         (f"{contents.time or dt.time():%H.%M.%S}", 8),
-        (256 * (len(signals) + 2), 8),
+        (256 * (len(contents.channels) + 2), 8),
         (f"{kind}+C", 44),
         (records, 8),
         (_eight(float(record_s)), 8),
-        (len(signals) + 1, 4),
+        (len(contents.channels) + 1, 4),
     ]
-    rows = [
+    rows: list[tuple[str | int, ...]] = [
         (
-            label,
-            to_ascii(channel.edf_fields.get("transducer", "")),
-            to_ascii(channel.unit),
-            *limits,
+            channel.name,
+            to_ascii(channel.transducer),
+            channel.unit,
+            # Adding 0 turns -0 into 0.
+            *map(_eight, scale.physical(np.array([scale.low, scale.high])).round(7) + 0.0),
             scale.low,
             scale.high,
-            to_ascii(channel.edf_fields.get("prefiltering", "")),
+            to_ascii(channel.prefiltering),
             frames * channel.per_frame,
             "",
         )
-        for channel, label, scale, limits, _ in signals
+        for channel in contents.channels
+        for scale in channel.scales
     ]
     top = 2**15 if kind == "EDF" else 2**23
     rows.append((f"{kind} Annotations", "", "", "-1", "1", -top, top - 1, "", room, ""))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from pydicom.valuerep import DT
-from pydicom.waveforms import multiplex_array
+from pydicom.waveforms.numpy_handler import multiplex_array
 
 from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents, Request
 from reservoir_ebm.recordings.leads import NothingToFillError

@@ -70,7 +70,7 @@ def read_matlab(path: Path, request: Request) -> FileContents:
     if kept == ["val"] and path.with_suffix(".info").is_file():
         fs = _read_info(path.with_suffix(".info"), contents)
     times = place_columns(path, contents, request, fs)
-    contents.channels = [c for c in channels if not any(c is time for time in times)]
+    contents.channels = [c for c in channels if c not in times]
     contents.columns = [Column(time.name, time.values, True) for time in times]
     return contents
 

@@ -74,11 +74,7 @@ class Layout:
 
 def plain_digits(cell: str) -> str:
     """With a typographic minus or full-width digits as their ASCII twins."""
-    return (
-        cell
-        if cell.isascii()
-        else unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
-    )
+    return unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
 
 
 def is_value(cell: str) -> bool:

@@ -1,7 +1,9 @@
 """Delimited text, as devices and spreadsheets write it: one sample a row, in any layout."""
 
+import gzip
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -12,9 +14,10 @@ from reservoir_ebm.recordings.clock.line import mean_period
 from reservoir_ebm.recordings.clock.placing import Clock, TooCoarseError
 from reservoir_ebm.recordings.contents import Channel, Column, FileContents, Request
 from reservoir_ebm.recordings.leads import left_for_its_rate, pick_leads, steps
+from reservoir_ebm.recordings.limits import refusing
 from reservoir_ebm.recordings.table.cells import Cells, read_columns
 from reservoir_ebm.recordings.table.header import GUARDED, Header, find_header, named_by
-from reservoir_ebm.recordings.table.layout import find_layout
+from reservoir_ebm.recordings.table.layout import Layout, find_layout
 from reservoir_ebm.recordings.table.marks import find_companions, read_kind, read_marks
 from reservoir_ebm.recordings.table.rates import at_own_rate, own_rows
 from reservoir_ebm.recordings.table.rows import (
@@ -44,6 +47,7 @@ class _Table:
     columns: list[Cells]
     times: list[TimeColumn]
     lines: Indices
+    contents: FileContents
 
     @property
     def time(self) -> TimeColumn | None:
@@ -54,6 +58,11 @@ class _Table:
             self.lines = self.lines[rows]
             for cells in self.columns:
                 cells.keep(rows)
+
+
+def read_gzipped(path: Path, request: Request) -> FileContents:
+    with refusing(path, "gzipped table"):
+        return read_table(path, request, TableText(path, lambda: cast(BinaryIO, gzip.open(path))))
 
 
 def read_table(path: Path, request: Request, text: TableText | None = None) -> FileContents:
@@ -72,8 +81,8 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     aside |= {time.cells.position for time in times}
     others = [cells for cells in columns if cells.position not in aside]
     top = len(layout.above) + 1
-    table = _Table(path, columns, times, np.arange(top, top + len(columns[0].numbers)))
-    _keep_samples(table, others, header, [layout.split(line) for line in layout.above], contents)
+    table = _Table(path, columns, times, np.arange(top, top + len(columns[0].numbers)), contents)
+    _keep_samples(table, others, header, layout)
     zeroed = [line for line in text.zeroed_lines if line < table.lines[-1]]  # else unused space
 
     numeric = [c for c in others if c.count > len(c.words) / 20 or says_ecg(c.name)]
@@ -87,8 +96,8 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
         position: {kind: by_position[n] for kind, n in some.items()}
         for position, some in companions.items()
     }
-    channels = {cells.position: _channel(cells, beside.get(cells.position)) for cells in numeric}
-    leads = _leads(path, numeric, channels, request, contents)
+    channels = {cells: _channel(cells, beside.get(cells.position)) for cells in numeric}
+    leads = _leads(table, channels, request)
     if table.time:
         timing = [] if table.time.is_text else [table.time.cells]
     else:  # a time that cannot be read hides the gaps that it would show
@@ -98,11 +107,9 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     if not any(cells.count for cells in leads):
         raise InputError(f"{path}: the column {leads[0].name!r} holds no numbers.")
 
-    kinds = [channels[cells.position].kind or DEFAULT.name for cells in leads]
+    kinds = [channels[cells].kind or DEFAULT.name for cells in leads]
     in_step = [
-        c
-        for c in numeric
-        if c in leads or c.position in companions or channels[c.position].kind in kinds
+        c for c in numeric if c in leads or c.position in companions or channels[c].kind in kinds
     ]
     signals = [cells for cells in numeric if cells in in_step or not cells.real_words().any()]
     stated_fs = stated_rate(header.rest, kinds) or stated_rate(text.settings, kinds)
@@ -110,7 +117,7 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     clock = Clock(path, request.fs, stated_fs, width=len(columns), notes=contents.notes)
     clock.kind = max((KINDS[kind] for kind in kinds), key=lambda kind: kind.least_fs)
     clock.where = lambda row: f"line {table.lines[row]}"
-    grid, at_other_rates = _place(table, clock, leads, signals, in_step, bool(companions), contents)
+    grid, at_other_rates = _place(table, clock, leads, signals, in_step, bool(companions))
     if zeroed and not (times and len(grid.before)):
         raise InputError(
             f"{path}, line {zeroed[0]}: the file is damaged by a block of NUL bytes, and no time "
@@ -122,9 +129,9 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     contents.frame_rate, contents.overruled = grid.fs, grid.overruled
     add_times(contents, times, grid, header.rest)
     for cells in signals:
-        channel = channels[cells.position]
-        if cells.position in at_other_rates:
-            channel.values, channel.per_frame = at_other_rates[cells.position]
+        channel = channels[cells]
+        if cells in at_other_rates:
+            channel.values, channel.per_frame = at_other_rates[cells]
         else:
             channel.values = cells.numbers = grid.spread(cells.numbers)
         if channel.is_lead:
@@ -141,18 +148,12 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     return contents
 
 
-def _keep_samples(
-    table: _Table,
-    others: list[Cells],
-    header: Header,
-    above: list[list[str]],
-    contents: FileContents,
-) -> None:
+def _keep_samples(table: _Table, others: list[Cells], header: Header, layout: Layout) -> None:
     """Drop the rows that are no samples, or that came twice."""
-    path, time = table.path, table.time
+    path, time, contents = table.path, table.time, table.contents
     timestamps = time.cells.numbers if time else None
     rows = sample_rows(path, table.columns, table.times)
-    again = repeated_headers(path, table.columns[0], above, timestamps, table.lines)
+    again = repeated_headers(path, table.columns[0], layout, timestamps, table.lines)
     if not time and rows[again].any():
         contents.notes.append(
             f"the header comes again at line {table.lines[again[0]]}; if the recording was "
@@ -185,19 +186,13 @@ def _channel(cells: Cells, companions: dict[str, Cells] | None) -> Channel:
     return channel
 
 
-def _leads(
-    path: Path,
-    numeric: list[Cells],
-    by_position: dict[int, Channel],
-    request: Request,
-    contents: FileContents,
-) -> list[Cells]:
+def _leads(table: _Table, by_column: dict[Cells, Channel], request: Request) -> list[Cells]:
     """Those to fill. Blanks between the samples of a slower column are no gaps."""
-    channels = list(by_position.values())
+    path, numeric, channels = table.path, list(by_column), list(by_column.values())
     if not (request.leads or request.all_leads or any(c.kind == DEFAULT.name for c in channels)):
         request = request._replace(leads=[c.name for c in channels if c.name.lower() == CARDIAC])
     leads = [numeric[n] for n in pick_leads(path, channels, request)]
-    most = max(c.count for c in numeric if c in leads or by_position[c.position].is_lead)
+    most = max(c.count for c in numeric if c in leads or by_column[c].is_lead)
     slower = [
         cells
         for cells in leads
@@ -208,7 +203,7 @@ def _leads(
             f"{path}: {slower[0].name!r} is slower than a column that was filled before, and a "
             "table holds marks at one rate. Fill it in the original file."
         )
-    contents.notes += [left_for_its_rate([cells.name for cells in slower])] if slower else []
+    table.contents.notes += [left_for_its_rate([c.name for c in slower])] if slower else []
     return [cells for cells in leads if cells not in slower]
 
 
@@ -219,18 +214,12 @@ def _place(
     signals: list[Cells],
     in_step: list[Cells],
     is_ours: bool,
-    contents: FileContents,
-) -> tuple[SampleGrid, dict[int, tuple[Signal, int]]]:
-    """The leads' grid, and by position the channels that have rows of their own."""
+) -> tuple[SampleGrid, dict[Cells, tuple[Signal, int]]]:
+    """The leads' grid, and the channels that have rows of their own."""
     time = table.time
-    rest = {
-        cells.position: cells.numbers for cells in signals if cells not in in_step and cells.count
-    }
-    own = own_rows(
-        [cells.numbers for cells in in_step],
-        list(rest.values()),
-        time.cells.numbers if time else None,
-    )
+    stamps = time.cells.numbers if time else None
+    rest = {cells: cells.numbers for cells in signals if cells not in in_step and cells.count}
+    own = own_rows([cells.numbers for cells in in_step], list(rest.values()), stamps)
     if own is None:
         clock.signal = max(leads, key=lambda cells: cells.count).numbers
         if not is_ours:  # which has a row for every sample
@@ -240,7 +229,7 @@ def _place(
         return _grid(time, clock, len(table.lines)), {}
     texts = [c for c in table.columns if len(c.words) and not (c.count or is_ours)]
     if [cells for cells in texts if not cells.lift_words(own)]:
-        contents.left_out.append("some of the text on rows that hold no sample of the leads")
+        table.contents.left_out.append("some of the text on rows that hold no sample of the leads")
     row_fs, clock.stated_fs = clock.stated_fs, None
     timestamps = time.cells.numbers if time else np.arange(len(own), dtype=float)
     table.keep(own)
@@ -253,7 +242,7 @@ def _place(
     else:
         grid = clock.place_unstamped(len(table.lines))
     times = timestamps * grid.unit_s * grid.fs
-    return grid, {n: at_own_rate(values, times, own, grid) for n, values in rest.items()}
+    return grid, {c: at_own_rate(values, times, own, grid) for c, values in rest.items()}
 
 
 def _grid(time: TimeColumn | None, clock: Clock, size: int) -> SampleGrid:

@@ -13,6 +13,7 @@ from reservoir_ebm.recordings.leads import steps
 from reservoir_ebm.recordings.limits import extremes
 from reservoir_ebm.recordings.table.cells import Cells
 from reservoir_ebm.recordings.table.headings import says_channel
+from reservoir_ebm.recordings.table.layout import Layout
 from reservoir_ebm.recordings.table.time import TimeColumn
 from reservoir_ebm.signals.kinds import says_ecg
 
@@ -73,10 +74,14 @@ def _without_counts(rows: Mask, columns: list[Cells], *, unstamped: bool) -> Mas
 
 
 def repeated_headers(
-    path: Path, first: Cells, above: list[list[str]], timestamps: Signal | None, lines: Indices
+    path: Path, first: Cells, layout: Layout, timestamps: Signal | None, lines: Indices
 ) -> Indices:
     """The rows that begin as a line above the table does. Refuses a second recording."""
-    keys = {row[0] for row in above if row and re.search(r"[^\W\d]{2}", row[0])}
+    keys = {
+        row[0]
+        for row in map(layout.split, layout.above)
+        if row and re.search(r"[^\W\d]{2}", row[0])
+    }
     found = first.words.is_in(keys).to_numpy()
     rows: Indices = first.word_rows[found]
     for row in rows[:MAX_LABELS].tolist():

@@ -26,15 +26,14 @@ _STATUSES = [MEASURED_WORD, *MARK_TEXTS]
 Maker = Callable[[slice], list[pl.Series]]  # the cells of one or more columns, for some rows
 
 
-def write_table(path: Path, contents: FileContents) -> list[str]:
-    """Write the file, and return what it could not hold."""
+def write_table(path: Path, contents: FileContents) -> None:
     lead = contents.channels[contents.leads[0]]
     fs, size = contents.rate(lead), len(lead.values)
     # A table that had rows between the lead's gets them back. No other recording gains any.
     fastest = max(c.per_frame for c in contents.channels) if contents.format == "table" else 0
     per_frame = fastest or lead.per_frame
     spacing = per_frame // lead.per_frame
-    left_out, headings, makers = [], [], []
+    left_out, headings, makers = contents.left_out, [], []
 
     def add(names: list[str], make: Maker, every: int = spacing) -> None:
         headings.extend(names)
@@ -44,7 +43,7 @@ def write_table(path: Path, contents: FileContents) -> list[str]:
         add(["time [s]"], partial(_seconds, fs * spacing), 1)
     for column in (column for column in contents.columns if column.is_time):
         add([column.heading], partial(_column, pl.Series(column.cells)))
-    for channel in contents.channels:
+    for channel in map(_with_exact_scales, contents.channels):
         heading = channel.heading or join_heading(channel.name, channel.unit)
         every, uneven = divmod(per_frame, channel.per_frame)
         if uneven or (every != spacing and channel.marks):
@@ -52,11 +51,11 @@ def write_table(path: Path, contents: FileContents) -> list[str]:
         elif channel.is_lead and every == spacing:
             stem = split_heading(heading)[0]
             names = [heading, *(f"{stem}_{kind}" for kind in COMPANIONS)]
-            add(names, partial(_lead, channel, _places(channel), _on_grid(channel)))
+            add(names, partial(_lead, channel, _places(channel)))
             if channel.kind != (kind_of(*split_heading(heading)) or DEFAULT.name):
                 add([f"{stem}_{KIND}"], partial(_sparse, {0: str(channel.kind)}))
         else:
-            add([heading], partial(_other, channel, _on_grid(channel)), every)
+            add([heading], partial(_other, channel), every)
     for column in (column for column in contents.columns if not column.is_time):
         add([column.heading], partial(_column, pl.Series(column.cells)))
     notes = defaultdict(list)
@@ -77,7 +76,6 @@ def write_table(path: Path, contents: FileContents) -> list[str]:
                 text := BytesIO(), include_header=False, separator=separator, quote_style="never"
             )
             file.write(text.getbuffer())  # so that a full disk is Python's error
-    return left_out
 
 
 def _texts(cells: pl.Series) -> pl.Series:
@@ -109,34 +107,30 @@ def _sparse(texts: dict[int, str], rows: slice) -> list[pl.Series]:
     return [_texts(pl.Series(list(map(texts.get, range(rows.start, rows.stop))), dtype=pl.String))]
 
 
-def _on_grid(channel: Channel) -> bool:
-    """Whether the channel is float32 only to save memory, and its codes give the full values."""
-    if channel.values.dtype != np.float32 or not channel.scales:
-        return False
-    return not any(
-        scale and rounding_error(channel, part, scale) for part, scale in channel.stretches()
-    )
+def _with_exact_scales(channel: Channel) -> Channel:
+    """It keeps them if it is float32 only to save memory, and its codes give the full values."""
+    on_grid = channel.values.dtype == np.float32 and not rounding_error(channel)
+    return channel if on_grid else channel.scaled()
 
 
-def _values(channel: Channel, on_grid: bool, chunk: slice) -> Array:
+def _values(channel: Channel, chunk: slice) -> Array:
     values = channel.complete(chunk)
-    for part, scale in channel.stretches() if on_grid else []:
+    for part, scale in channel.stretches():
         here = slice(max(part.start - chunk.start, 0), max(part.stop - chunk.start, 0))
-        if scale:
-            values[here] = scale.physical(scale.digital(values[here]))
+        values[here] = scale.physical(scale.digital(values[here]))
     return values
 
 
 def _places(channel: Channel) -> int:
     """Decimal places for a fill: those of the measured values, so that they stay on one grid."""
-    low, high = value_range(channel, slice(0, len(channel.values)))
+    low, high = value_range(channel)
     fine = 5 - int(np.floor(np.log10((high - low) or 1)))
     measured = decimals_with_fills(channel)
     return fine if measured is None else measured
 
 
-def _lead(channel: Channel, places: int, on_grid: bool, rows: slice) -> list[pl.Series]:
-    values = _values(channel, on_grid, rows)
+def _lead(channel: Channel, places: int, rows: slice) -> list[pl.Series]:
+    values = _values(channel, rows)
     statuses = np.isnan(values) * _STATUSES.index("left_open")
     lower, upper = np.full((2, len(values)), np.nan)
     for mark, here, there in channel.marks_in(rows):
@@ -152,8 +146,8 @@ def _lead(channel: Channel, places: int, on_grid: bool, rows: slice) -> list[pl.
     ]
 
 
-def _other(channel: Channel, on_grid: bool, rows: slice) -> list[pl.Series]:
-    return [_numbers(_values(channel, on_grid, rows))]
+def _other(channel: Channel, rows: slice) -> list[pl.Series]:
+    return [_numbers(_values(channel, rows))]
 
 
 def _spaced(make: Maker, every: int, rows: slice) -> list[pl.Series]:

@@ -90,12 +90,12 @@ def read_annotations(path: Path, fs: float) -> tuple[wfdb.Annotation, float]:
     return found, found.fs or (read_header(header).fs if header.is_file() else fs)
 
 
-def decode_annotation_files(contents: FileContents) -> tuple[list[Annotation], list[str]]:
-    """The annotations as text, for another format, and the files that could not be decoded."""
-    annotations, failed = [], []
+def decode_annotation_files(contents: FileContents) -> list[Annotation]:
+    """The annotations as text, for another format."""
+    annotations = []
     for extension, content in contents.annotation_files.items():
         if (found := decode_annotations(content)) is None:
-            failed.append(f"the annotation file .{extension}, which cannot be decoded")
+            contents.left_out.append(f"the annotation file .{extension}, which cannot be decoded")
             continue
         for sample, symbol, note in zip(found.sample, found.symbol, found.aux_note, strict=True):
             note = note and decode(note.rstrip("\0").encode("latin-1"))
@@ -103,21 +103,18 @@ def decode_annotation_files(contents: FileContents) -> tuple[list[Annotation], l
             annotations.append(
                 Annotation(int(sample) / (found.fs or contents.frame_rate), None, text)
             )
-    return annotations, failed
+    return annotations
 
 
-def write_annotation_files(
-    header: Path, contents: FileContents, marks: list[list[Mark]], fingerprint: str
-) -> None:
+def write_annotation_files(header: Path, contents: FileContents, fingerprint: str) -> None:
     """Write the record's own annotations, and `(` and `)` on each mark's first and last sample."""
     for extension, content in contents.annotation_files.items():
         header.with_suffix(f".{extension}").write_bytes(content)
-    marked = [c.per_frame for c, some in zip(contents.channels, marks, strict=True) if some]
-    per_frame = math.lcm(*marked)
+    per_frame = math.lcm(*(channel.per_frame for channel in contents.channels if channel.marks))
     events = [(0, '"', 0, _PROOF + fingerprint)]
-    for n, (channel, some) in enumerate(zip(contents.channels, marks, strict=True)):
+    for n, channel in enumerate(contents.channels):
         timestamps = per_frame // channel.per_frame
-        for mark in some:
+        for mark in channel.marks:
             events.append((mark.start * timestamps, "(", n, MARK_TEXTS[mark.status]))
             events.append(((mark.stop - 1) * timestamps, ")", n, MARK_TEXTS[mark.status]))
     _write(header, "fill", events, contents.frame_rate * per_frame)

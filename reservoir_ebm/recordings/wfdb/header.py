@@ -18,7 +18,7 @@ from reservoir_ebm.recordings.text import decode
 DEFAULT_FS, DEFAULT_GAIN = 250.0, 200.0
 _FORMAT = re.compile(r"(\d+)(?:x(\d+))?(?::(\d+))?(?:\+(\d+))?")
 _GAIN = re.compile(r"([^(/]*)(?:\((.+)\))?(?:/(.*))?")
-_TIME = re.compile(r"(?:(\d\d?):)?(\d\d?):(\d\d?(?:\.\d*)?)")
+_TIMES = ("%H:%M:%S.%f", "%H:%M:%S", "%M:%S.%f", "%M:%S")
 _DATES = ("%d/%m/%Y", "%Y-%m-%d", "%d-%b-%Y", "%d.%m.%Y", "%Y/%m/%d")
 
 
@@ -76,9 +76,11 @@ def read_header(path: Path) -> Header:
         raise InputError(f"{path} gives a rate of 0 Hz. Correct the header.")
     header.comments = [line.strip(" \t#") for line in lines if line.startswith("#")]
     for word in start:  # the CinC challenges put the date first
-        time, date = _time(word), _date(word)
-        header.time, header.date = time or header.time, date or header.date
-        if not (time or date or word == "0/0/0"):
+        if time := _parsed(word, _TIMES):
+            header.time = time.time()
+        elif date := _parsed(word, _DATES):
+            header.date = date.date()
+        elif word != "0/0/0":
             header.notes.append(f"{word[:20]!r} in the header is no date or time, and was not read")
     return header
 
@@ -143,15 +145,8 @@ def _plain(number: float) -> str:
     return np.format_float_positional(number, trim="-")
 
 
-def _time(word: str) -> dt.time | None:
-    if not (found := _TIME.fullmatch(word)):
-        return None
-    hours, minutes, seconds = (float(part or 0) for part in found.groups())
-    return (dt.datetime.min + dt.timedelta(hours=hours, minutes=minutes, seconds=seconds)).time()
-
-
-def _date(word: str) -> dt.date | None:
-    for form in _DATES:
+def _parsed(word: str, forms: tuple[str, ...]) -> dt.datetime | None:
+    for form in forms:
         with suppress(ValueError):
-            return dt.datetime.strptime(word, form).date()
+            return dt.datetime.strptime(word, form)
     return None

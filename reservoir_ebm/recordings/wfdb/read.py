@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 # The public readers take the header only from a file, by their own narrow patterns.
-from wfdb.io._signal import _rd_segment
+from wfdb.io._signal import BIT_RES, BYTES_PER_SAMPLE, _rd_segment
 
 from reservoir_ebm.core.spans import CHUNK, chunks
 from reservoir_ebm.errors import InputError
@@ -19,22 +19,7 @@ from reservoir_ebm.recordings.wfdb.header import Header, SignalLine, fingerprint
 MAX_MISCOUNT_S = 0.1  # by which a header may overstate the length of a whole signal file
 # Goes into the result's header, whose own checksums are right.
 DAMAGE_COMMENT = "reservoir-ebm: the original failed its checksum, so may be damaged: "
-# Bits of a sample, and bytes that it takes in the file (0 if compressed), by signal format.
-_FORMATS = {
-    "8": (32, 1),
-    "16": (16, 2),
-    "24": (24, 3),
-    "32": (32, 4),
-    "61": (16, 2),
-    "80": (8, 1),
-    "160": (16, 2),
-    "212": (12, 3 / 2),
-    "310": (10, 4 / 3),
-    "311": (10, 4 / 3),
-    "508": (8, 0),
-    "516": (16, 0),
-    "524": (24, 0),
-}
+_BITS = BIT_RES | {"8": 32}  # of a sample, by signal format; 8 holds differences, which add up
 
 
 class _Segment(NamedTuple):
@@ -58,10 +43,9 @@ def read_wfdb(path: Path, _: Request) -> FileContents:
         raise InputError(f"{path} lists no signals, or has a segment that lists none.")
     by_name = bool(header.segments) and not header.segments[0][1]  # the first is a layout
     width = sum(line.per_frame for line in segments[0].header.signals)
-    claimed = sum(segment.header.frames for segment in segments)
-    check_size(
-        path, max(frames, claimed) / header.fs, max(frames, claimed) * width, claimed * width
-    )
+    held = sum(segment.header.frames for segment in segments)
+    claimed = max(frames, held)
+    check_size(path, claimed / header.fs, claimed * width, held * width)
     for segment in segments[by_name:]:
         contents.files += _find_signal_files(segment, contents.notes)
         _settle_length(segment, contents.notes)
@@ -116,10 +100,12 @@ def _settle_length(segment: _Segment, notes: list[str]) -> None:
     header, rooms = segment.header, []
     for name in {line.file for line in header.signals} - {"~"}:
         inside = [line for line in header.signals if line.file == name]
-        if unknown := {line.format for line in inside} - set(_FORMATS):
+        if unknown := {line.format for line in inside} - set(_BITS):
             raise InputError(f"{segment.path}: {unknown.pop()} is not a WFDB signal format.")
         size = (segment.path.parent / name).stat().st_size - inside[0].offset
-        if frame_bytes := _FORMATS[inside[0].format][1] * sum(line.per_frame for line in inside):
+        if frame_bytes := BYTES_PER_SAMPLE[inside[0].format] * sum(
+            line.per_frame for line in inside
+        ):
             rooms.append(max(0, int(size / frame_bytes + 1e-6)))
     held = min(rooms, default=header.frames)  # a compressed file does not show it
     if header.frames - held > MAX_MISCOUNT_S * header.fs:
@@ -134,16 +120,14 @@ def _settle_length(segment: _Segment, notes: list[str]) -> None:
             f"{min(header.frames, held):,} were read"
         )
     header.frames = min(header.frames or held, held)
-    width = sum(line.per_frame for line in header.signals)
-    check_size(
-        segment.path, header.frames / header.fs, header.frames * width, header.frames * width
-    )
+    samples = header.frames * sum(line.per_frame for line in header.signals)
+    check_size(segment.path, header.frames / header.fs, samples, samples)
 
 
 def _empty_channels(segments: list[_Segment], frames: int) -> list[Channel]:
     layout = segments[0].header.signals
     largest = max(
-        2 ** _FORMATS.get(line.format, (0,))[0] + abs(line.baseline)
+        2 ** _BITS.get(line.format, 0) + abs(line.baseline)
         for segment in segments
         for line in segment.header.signals
     )
@@ -176,7 +160,7 @@ def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> list[str
                 line, channel = pairs[n]
                 sums[n] += digital.sum(dtype=np.int64)
                 values = scales[n].physical(digital)
-                values[digital == -(2 ** (_FORMATS[line.format][0] - 1))] = np.nan
+                values[digital == -(2 ** (_BITS[line.format] - 1))] = np.nan
                 at = (segment.first_frame + chunk.start) * channel.per_frame
                 channel.values[at : at + len(values)] = values
     return [
@@ -211,7 +195,7 @@ def _add_scale(channel: Channel, line: SignalLine, first_frame: int) -> AdcScale
         raise ValueError(f"a gain of {line.gain} is impossible")
     if line.per_frame != channel.per_frame or (channel.scales and channel.unit != line.unit):
         raise ValueError(f"the unit or rate of {channel.name} changes between segments")
-    channel.unit, bits = line.unit, _FORMATS[line.format][0]
+    channel.unit, bits = line.unit, _BITS[line.format]
     half, top = 2 ** (min(line.bits or bits, bits) - 1), 2 ** (bits - 1)
     low, high = max(line.zero - half, -top), min(line.zero + half, top) - 1
     scale = AdcScale(line.gain, line.baseline, low, high)

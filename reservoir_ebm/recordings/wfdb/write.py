@@ -28,68 +28,59 @@ MIN_GAIN = 1e-29
 MAX_CHANNELS = 256  # an annotation names its channel in one byte
 
 
-def write_wfdb(path: Path, contents: FileContents) -> list[str]:
-    """Write the record whose header is `path`, and return what it could not hold."""
+def write_wfdb(path: Path, contents: FileContents) -> None:
+    """Write the record whose header is `path`."""
     if len(contents.channels) > MAX_CHANNELS:
         raise InputError(f"WFDB can mark at most {MAX_CHANNELS} channels; write .edf or .csv.")
-    left_out: list[str] = []
-    scales = [_scales(channel, left_out) for channel in contents.channels]
-    bits = max(_bits(c, some) for c, some in zip(contents.channels, scales, strict=True))
-    if contents.format == "WFDB" and any(
+    # So that the header can still state the ADC's resolution.
+    wide = contents.format == "WFDB" and any(
         s.high - s.low >= 2**16 for c in contents.channels for s in c.scales
-    ):
-        bits = 32  # so that the header can still state the ADC's resolution
-    cuts = {
-        s.start // c.per_frame
-        for c, some in zip(contents.channels, scales, strict=True)
-        for s in some
-    }
+    )
+    left_out = contents.left_out
+    channels = contents.channels = [_quantised(channel, left_out) for channel in contents.channels]
+    bits = 32 if wide or any(map(_needs_32_bits, channels)) else 16
+    cuts = {scale.start // channel.per_frame for channel in channels for scale in channel.scales}
     bounds = list(pairwise([*sorted(cuts), contents.frames]))
-    comments = [*contents.details, *(f"{text} {n}" for n, text in contents.lead_texts().items())]
+    kinds = [f"{text} {n}" for n, text in enumerate(map(contents.lead_text, channels)) if text]
     header = Header(
         contents.frame_rate, contents.frames, contents.counter, contents.date, contents.time
     )
-    header.comments = [*comments, FILL_COMMENT]
+    header.comments = [*contents.details, *kinds, FILL_COMMENT]
     if contents.date and not contents.time:
         left_out.append("the start date, which has no time of day")
     if len(bounds) == 1:
-        header.signals = _write_signals(path, contents, scales, bits, bounds[0])
+        header.signals = _write_signals(path, channels, bits, bounds[0])
         headers = [header]
     else:  # the gain changes on the way, which only a multi-segment record can say
         parts = {f"{path.stem}_layout": (0, 0)}
         parts |= {f"{path.stem}_{n + 1:04d}": frames for n, frames in enumerate(bounds)}
         headers = []
         for name, (start, stop) in parts.items():
-            signals = _write_signals(path.with_stem(name), contents, scales, bits, (start, stop))
+            signals = _write_signals(path.with_stem(name), channels, bits, (start, stop))
             headers.append(Header(contents.frame_rate, stop - start, signals=signals))
             write_header(path.with_stem(name), headers[-1])
             header.segments.append((name, stop - start))
         header.signals = headers[0].signals
     write_header(path, header)
-    for channel, line in zip(contents.channels, header.signals, strict=True):
+    for channel, line in zip(channels, header.signals, strict=True):
         left_out += respelling_notes(channel, line.name, line.unit)
-    marks = []
-    for channel in contents.channels:
         padding = Mark(len(channel.values), contents.frames * channel.per_frame, "padding")
-        marks.append(channel.marks + [padding] * (padding.start < padding.stop))
-    write_annotation_files(path, contents, marks, fingerprint(headers))
-    if len({channel.name for channel in contents.channels}) < len(contents.channels) and bounds[1:]:
+        channel.add_marks([padding] * (padding.start < padding.stop))
+    write_annotation_files(path, contents, fingerprint(headers))
+    if len({channel.name for channel in channels}) < len(channels) and bounds[1:]:
         left_out.append("which of two channels with one name is which; write .edf or .csv")
-    return left_out
 
 
-def _scales(channel: Channel, left_out: list[str]) -> list[AdcScale]:
-    """The channel's own scales, if WFDB can state them and they still hold its values."""
-    own = [(part, _with_whole_baseline(scale)) for part, scale in channel.stretches() if scale]
-    fine = all(holds_fills(channel, scale.gain) for _, scale in own[:1])
-    if own and fine and not any(rounding_error(channel, part, scale) for part, scale in own):
-        return [scale for _, scale in own]
-    scale = fit_scale(channel, 32)
+def _quantised(channel: Channel, left_out: list[str]) -> Channel:
+    """A copy, with the channel's own scales if WFDB can state them and they hold its values."""
+    kept = channel.scaled(*map(_with_whole_baseline, channel.scales))
+    if kept.scales and holds_fills(kept, kept.scales[0].gain) and not rounding_error(kept):
+        return kept
+    fitted = channel.scaled(scale := fit_scale(channel, 32))
     if scale.gain < MIN_GAIN:
         raise InputError(f"{channel.name} is too large for a WFDB header; write .csv instead.")
-    error = rounding_error(channel, slice(0, len(channel.values)), scale)
-    left_out += rounding_note(channel, error, ".csv keeps them")
-    return [scale]
+    left_out += rounding_note(channel, rounding_error(fitted), ".csv keeps them")
+    return fitted
 
 
 def _with_whole_baseline(scale: AdcScale) -> AdcScale:
@@ -101,27 +92,21 @@ def _with_whole_baseline(scale: AdcScale) -> AdcScale:
     return AdcScale(scale.gain * split, round(scale.baseline * split), low, high, scale.start)
 
 
-def _bits(channel: Channel, scales: list[AdcScale]) -> int:
-    stops = [scale.start for scale in scales[1:]] + [len(channel.values)]
-    for scale, stop in zip(scales, stops, strict=True):
-        codes = scale.digital(np.array(value_range(channel, slice(scale.start, stop))))
-        if np.abs(codes).max() >= 2**15:
-            return 32
-    return 16
+def _needs_32_bits(channel: Channel) -> bool:
+    ends = (scale.digital(np.array(value_range(channel, at))) for at, scale in channel.stretches())
+    return any(np.abs(codes).max() >= 2**15 for codes in ends)
 
 
 def _write_signals(
-    path: Path,
-    contents: FileContents,
-    all_scales: list[list[AdcScale]],
-    bits: int,
-    frames: tuple[int, int],
+    path: Path, channels: list[Channel], bits: int, frames: tuple[int, int]
 ) -> list[SignalLine]:
     """Write one segment's signal file, and return what its header is to say of it."""
-    channels, (start, stop) = contents.channels, frames
+    start, stop = frames
     scales = [
-        next(scale for scale in reversed(some) if scale.start <= start * channel.per_frame)
-        for channel, some in zip(channels, all_scales, strict=True)
+        next(
+            scale for scale in reversed(channel.scales) if scale.start <= start * channel.per_frame
+        )
+        for channel in channels
     ]
     top = 2 ** (bits - 1) - 1
     firsts, sums = [0] * len(channels), [0] * len(channels)
