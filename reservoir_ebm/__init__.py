@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reservoir_ebm.analysis.hrv import hrv
     from reservoir_ebm.evaluation.held_out import evaluate
     from reservoir_ebm.recordings import Recording, read, write
     from reservoir_ebm.zoo import load
 
-__all__ = ["Recording", "evaluate", "load", "read", "write"]
+__all__ = ["Recording", "evaluate", "hrv", "load", "read", "write"]
 
 # Imported on first use, so that `--help` and reading a file do not wait for PyTorch.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "write": "recordings",
     "load": "zoo",
     "evaluate": "evaluation.held_out",
+    "hrv": "analysis.hrv",
 }
 
 

@@ -1,62 +1,123 @@
-"""Score `result.hrv()` against cardiologists' beat labels. docs/hrv.md has the figures.
+"""Score HRV on five-minute excerpts, or fit its calibration. docs/hrv.md has the figures.
 
-python scripts/score_hrv.py LISTING NSTDB [--held-out] [--fit]
+python scripts/score_hrv.py LISTING... NSTDB [--held-out] [--fit]
 
-Five-minute excerpts of each record's first lead lose 10-15% to gaps and to bursts of recorded
-noise. NeuroKit2 is scored beside it, if it is installed.
+A record with cardiologists' labels is scored on its first lead, and as a strap's list of beats. A
+record with a pulse is scored on that, against its ECG. Signals lose 10-15% to gaps and to bursts of
+recorded noise. NeuroKit2 is scored beside them, if it is installed.
 """
 
 import argparse
+import json
+import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import wfdb
+from numpy.random import Generator
+from scipy.optimize import minimize
 from scipy.signal import resample_poly
 
 import reservoir_ebm
-from reservoir_ebm.analysis.figures import in_frequency, in_time
-from reservoir_ebm.analysis.hrv import FIGURES, LEAST, OFFSETS, WIDER
+from reservoir_ebm.analysis.beats import Beats, Source
+from reservoir_ebm.analysis.calibration import STORED, Calibration, excess
+from reservoir_ebm.analysis.figures import FIGURES, OFFSETS, SIGNS, Estimate
+from reservoir_ebm.analysis.hrv import ENDS, FIBRILLATING, rows_of
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.resampling import interpolate_linear
-from reservoir_ebm.evaluation.ectopy import BEAT_CODES, NORMAL
+from reservoir_ebm.recordings.beat_lists import read_beat_list
+from reservoir_ebm.recordings.events import Event
+from reservoir_ebm.signals.kinds import kind_of
 
-EXCERPT_S, STARTS_S = 300, (0, 300, 600, 900, 1200, 1500)
+EXCERPT_S, SHORTEST_S = 300, 200
 LOST, LENGTHS_S, LOUDNESS = (0.1, 0.15), (0.5, 4.0), (0.3, 1.0)
+ANY_LOST, LONG_S = (0.0, 0.3), (0.5, 15.0)  # the fit sees more kinds of damage,
+FIT_WINDOWS = ((0, 300), (0, 120), (120, 300), (40, 100), (200, 260), (270, 300))  # and of length
 NOISE_FS, TRAINING_NOISE = 360, 432_000
+SOUND_ECG = 0.95  # the share that is measured, of one that a pulse is held against
+# The fit asks for more than is promised, since the detector has seen most of its patients.
+HELD, RIGHT = 0.94, 0.98
+PLAUSIBLE_S, PLAUSIBLE_CHANGE = (0.3, 2.0), 0.2  # of the peer's intervals
+MODEL = reservoir_ebm.load()
 
 
-def cases(listing: Path, nstdb: Path, held_out: bool) -> Iterator[tuple[Array, float, Array]]:
-    """A damaged excerpt, its rate, and the figures of the labelled beats."""
+class Case(NamedTuple):
+    record: str
+    source: Source
+    given: Array  # a signal, or for a list the times of beats
+    fs: float
+    truth: Beats
+    seconds: float
+    fibrillates: bool
+
+
+def cases(records: list[Path], nstdb: Path, held_out: bool, varied: bool) -> Iterator[Case]:
     part = slice(TRAINING_NOISE, None) if held_out else slice(TRAINING_NOISE)
     noises = [wfdb.rdrecord(nstdb / name).p_signal[part, 0] for name in ("em", "ma")]
-    rng = np.random.default_rng(0)
-    for name in listing.read_text().split():
-        record = wfdb.rdrecord(listing.parent / name, channels=[0])
-        labels, fs = wfdb.rdann(str(listing.parent / name), "atr"), record.fs
-        is_beat = np.isin(labels.symbol, list(BEAT_CODES))
-        times = labels.sample[is_beat] / fs
-        normal = np.isin(labels.symbol, list(NORMAL))[is_beat]
-        intervals = np.where(normal & np.roll(normal, 1), np.diff(times, prepend=np.nan), np.nan)
-        for start in STARTS_S:
-            own = (times - intervals >= start) & (times < start + EXCERPT_S)
-            inside = np.where(own, intervals, np.nan)
-            truth = np.r_[in_time(inside), in_frequency(times, inside)]
-            signal = record.p_signal[start * fs : (start + EXCERPT_S) * fs, 0]
-            if len(signal) == EXCERPT_S * fs:
-                yield damaged(signal, fs, noises, rng), fs, truth
+    rng, others = np.random.default_rng(0), np.random.default_rng(1)
+    for path in records:
+        record = wfdb.rdrecord(path)
+        fs, kinds = record.fs, [kind_of(name.strip(", ")) for name in record.sig_name]
+        is_labelled, is_pulse = Path(f"{path}.atr").exists(), "ppg" in kinds
+        if not (is_labelled or (is_pulse and "ecg" in kinds)):
+            continue
+        signal = record.p_signal[:, kinds.index("ppg") if is_pulse else 0]
+        if is_labelled:
+            table = pd.DataFrame(read_beat_list(Path(f"{path}.atr")).columns)
+            table["p_af"] = fibrillating(path, table["time_s"].to_numpy())
+        else:
+            table = MODEL.find_beats(record.p_signal[:, kinds.index("ecg")], fs)
+        for start in range(0, len(signal) // fs - SHORTEST_S, EXCERPT_S):
+            excerpt = signal[start * fs : (start + EXCERPT_S) * fs]
+            seconds, shifted = len(excerpt) / fs, table.assign(time_s=table["time_s"] - start)
+            truth = Beats.of(shifted[shifted["time_s"].between(0, seconds)])
+            if (
+                truth.seen.sum() < SOUND_ECG * len(truth.seen)
+                or np.nansum(truth.intervals) < SOUND_ECG * seconds
+            ):
+                continue
+            facts = fs, truth, seconds, bool(np.mean(truth.atrial_fibrillation) >= FIBRILLATING)
+            versions = [damaged(excerpt, fs, noises, rng, LOST, LENGTHS_S)]
+            if varied:
+                versions += [excerpt] * (is_pulse or not start % (2 * EXCERPT_S))
+                versions += [damaged(excerpt, fs, noises, rng, ANY_LOST, LONG_S)] * (
+                    is_pulse or len(versions) == 1
+                )
+            for version in versions:
+                yield Case(path.name, "pulse" if is_pulse else "ecg", version, *facts)
+            if not is_pulse:
+                yield Case(path.name, "list", as_listed(truth.times, others), *facts)
 
 
-def damaged(signal: Array, fs: int, noises: list[Array], rng: np.random.Generator) -> Array:
-    signal, lengths = signal.copy(), rng.uniform(*LENGTHS_S, 100)
-    lengths = lengths[np.cumsum(lengths) < rng.uniform(*LOST) * EXCERPT_S + np.mean(LENGTHS_S) / 2]
-    rests = rng.dirichlet(np.ones(len(lengths) + 1))[:-1] * (EXCERPT_S - lengths.sum())
-    height = np.median(np.ptp(signal.reshape(-1, 2 * fs), axis=1))
+def fibrillating(path: Path, times: Array) -> Array:
+    """1 for each beat that the labels put in atrial fibrillation."""
+    labels = wfdb.rdann(str(path), "atr")
+    changes = [n for n, note in enumerate(labels.aux_note) if note.startswith("(")]
+    states = np.array([0, *(labels.aux_note[n].startswith("(AFIB") for n in changes)], np.float64)
+    return states[np.searchsorted(labels.sample[changes] / labels.fs, times)]
+
+
+def damaged(
+    signal: Array,
+    fs: int,
+    noises: list[Array],
+    rng: Generator,
+    lost: tuple[float, float],
+    lengths_s: tuple[float, float],
+) -> Array:
+    signal, seconds, lengths = signal.copy(), len(signal) / fs, rng.uniform(*lengths_s, 100)
+    lengths = lengths[np.cumsum(lengths) < rng.uniform(*lost) * seconds + np.mean(lengths_s) / 2]
+    rests = rng.dirichlet(np.ones(len(lengths) + 1))[:-1] * (seconds - lengths.sum())
+    blocks = np.nan_to_num(signal[: len(signal) // (2 * fs) * 2 * fs]).reshape(-1, 2 * fs)
+    height = np.median(np.ptp(blocks, axis=1))
     for stop, length in zip(np.cumsum(rests + lengths), lengths, strict=True):
         part, at = signal[round((stop - length) * fs) : round(stop * fs)], rng.integers(210_000)
-        noise = noises[rng.integers(2)][at : at + 5 * NOISE_FS]
+        noise = noises[rng.integers(2)][at : at + round(lengths_s[1] + 1) * NOISE_FS]
         noise = resample_poly(noise, fs, NOISE_FS, padtype="line")[: len(part)]
         noise = noise - np.linspace(noise[0], noise[-1], len(noise))
         loudness = rng.uniform(*LOUDNESS) if rng.random() < 0.5 else np.nan
@@ -64,59 +125,167 @@ def damaged(signal: Array, fs: int, noises: list[Array], rng: np.random.Generato
     return signal
 
 
-def peer_rmssd(signal: Array, fs: float) -> float:
-    """NeuroKit2's defaults with its Kubios correction, on straight lines across the gaps."""
+def as_listed(times: Array, rng: Generator) -> Array:
+    """Half the lists are whole. In the others up to 5% of the beats are missed, and 2% added."""
+    missed, added = rng.random(2) * [0.05, 0.02] * (rng.random() < 0.5)
+    extra = rng.uniform(times[0], times[-1], rng.binomial(len(times), added))
+    return np.sort(np.r_[times[rng.random(len(times)) > missed], extra])
+
+
+def beats_of(case: Case) -> Beats:
+    if case.source == "list":
+        return Beats.of(case.given)
+    kind = "ppg" if case.source == "pulse" else "ecg"
+    return Beats.of(MODEL.find_beats(case.given, case.fs, kind))
+
+
+def peer(case: Case) -> Array:
+    """NeuroKit2's beats, less those intervals that touch a gap or are implausible.
+
+    Its figures are held against its own of the true intervals, so that only the beats are judged.
+    """
     import neurokit2 as nk
 
-    clean = nk.ecg_clean(interpolate_linear(signal), sampling_rate=fs)
-    peaks = nk.ecg_peaks(clean, sampling_rate=fs, correct_artifacts=True)[1]["ECG_R_Peaks"]
-    return float(in_time(np.diff(peaks) / fs)[FIGURES.index("rmssd_ms")])
+    def figures(times: Array, intervals: Array) -> Array:
+        given = {"RRI": 1000 * intervals, "RRI_Time": times}
+        try:
+            row = pd.concat([nk.hrv_time(given), nk.hrv_frequency(given, normalize=False)], axis=1)
+        except (ValueError, IndexError):
+            return np.full(len(FIGURES), np.nan)
+        names = ["MeanNN", "MeanNN", "SDNN", "RMSSD", "pNN50", "", "", "LF", "HF", "LFHF"]
+        return np.array(row.reindex(columns=[f"HRV_{name}" for name in names]).iloc[0], np.float64)
+
+    clean, peaks = (
+        (nk.ppg_clean, nk.ppg_peaks) if case.source == "pulse" else (nk.ecg_clean, nk.ecg_peaks)
+    )
+    found = peaks(clean(interpolate_linear(case.given), case.fs), case.fs)[1]
+    beats = next(np.asarray(places) for name, places in found.items() if name.endswith("_Peaks"))
+    intervals, gaps = np.diff(beats) / case.fs, np.diff(np.isnan(case.given).cumsum()[beats])
+    usual = pd.Series(intervals).rolling(11, center=True, min_periods=1).median().to_numpy()
+    kept = (gaps == 0) & (intervals > PLAUSIBLE_S[0]) & (intervals < PLAUSIBLE_S[1])
+    kept &= np.abs(intervals / usual - 1) < PLAUSIBLE_CHANGE
+    truth = case.truth
+    theirs = figures(beats[1:][kept] / case.fs, intervals[kept])
+    true = figures(truth.times[truth.nn], truth.intervals[truth.nn])
+    theirs[0], true[0] = 60_000 / theirs[0], 60 / np.nanmean(truth.intervals)
+    return errors(theirs, true)
 
 
-def fitted(errors: Array, spreads: Array) -> tuple[float, float]:
-    """The factor and the floor with the best interval score, of those that hold 90%."""
-    wider, least = np.meshgrid(np.arange(1, 3.01, 0.1), np.geomspace(0.001, 1, 150))
-    reach = np.hypot(wider[..., None] * spreads, least[..., None])
-    scores = (reach + 10 * np.maximum(errors - reach, 0)).mean(-1)
-    best = np.where((errors <= reach).mean(-1) >= 0.9, scores, np.inf).argmin()
-    return float(wider.flat[best]), float(least.flat[best])
+def errors(values: Array, truths: Array) -> Array:
+    """In percent, but for pNN50 in points."""
+    return np.abs(values - truths) / _scales(truths)
 
 
-def report(table: pd.DataFrame, truths: Array, fit: bool) -> None:
-    for index, name in enumerate(FIGURES):
-        value, lower, upper = (table[name + end].to_numpy() for end in ("", "_lower", "_upper"))
-        truth, offset = truths[:, index], OFFSETS[index]
-        both = ~np.isnan(value + truth)
-        value, lower, upper, truth = value[both], lower[both], upper[both], truth[both]
-        scale, unit = (1, "points") if name == "pnn50_percent" else (truth / 100, "%")
-        print(
-            f"{name:15} {both.sum()} of {np.isfinite(truths[:, index]).sum()} excerpts: "
-            f"median error {np.median(np.abs(value - truth) / scale):.2f} {unit}, "
-            f"interval ±{np.median((upper - lower) / scale) / 2:.1f}, "
-            f"holds {np.mean((lower <= truth) & (truth <= upper)):.0%}"
-        )
-        if fit:
-            errors, reach = np.abs(np.log((np.array([truth, upper]) + offset) / (value + offset)))
-            spreads = np.sqrt(np.maximum(reach**2 - LEAST[index] ** 2, 0)) / WIDER[index]
-            print("  WIDER {:.1f}, LEAST {:.3f}".format(*fitted(errors, spreads)))
+def _scales(truths: Array) -> Array:
+    return np.where(np.array(FIGURES) == "pnn50_percent", 1, truths / 100)
+
+
+def report(found: list[tuple[Case, Beats]], peers: list[Array]) -> None:
+    rows = pd.DataFrame(rows_of(beats, None, [Event(0, case.seconds)])[0] for case, beats in found)
+    truths = np.array([Estimate.of(case.truth, 0, case.seconds).values for case, _ in found])
+    values, lower, upper = (rows[[name + end for name in FIGURES]].to_numpy() for end in ENDS)
+    both = ~np.isnan(values + truths)
+    table = {
+        "given": both.sum(0),
+        "of": np.isfinite(truths).sum(0),
+        "median error": np.nanmedian(errors(values, truths), 0),
+        "median interval ±": np.nanmedian((upper - lower) / _scales(truths), 0) / 2,
+        "holds %": 100 * ((lower <= truths) & (truths <= upper)).sum(0) / both.sum(0),
+    }
+    if peers:
+        table["NeuroKit2"] = np.nanmedian(np.where(both, peers, np.nan), 0)
+    print(pd.DataFrame(table, FIGURES).round(2).to_string())
+    reliable, right = rows["verdict"] == "reliable", excess(values, truths).max(1) <= 1
+    fibrillates = np.array([case.fibrillates for case, _ in found])
+    named = rows["reason"].str.contains("atrial")
+    print(
+        f"reliable: {reliable[~fibrillates].sum()} of {(~fibrillates).sum()} without atrial "
+        f"fibrillation, and {reliable[fibrillates].sum()} of {fibrillates.sum()} with it; "
+        f"{right[reliable].sum()} of those are right\natrial fibrillation is named in "
+        f"{named[fibrillates].sum()} with it, and {named[~fibrillates].sum()} without\n"
+    )
+
+
+def fitted(found: list[tuple[Case, Beats]]) -> dict[str, object]:
+    """The weights of each side of each interval, and the widest that leaves a row `reliable`."""
+    pairs = [
+        (Estimate.of(beats, *window), Estimate.of(case.truth, *window).values, case.fibrillates)
+        for case, beats in found
+        for window in FIT_WINDOWS
+        if window[0] < case.seconds
+    ]
+    values, signs = (
+        np.array([getattr(pair[0], name) for pair in pairs]) for name in ("values", "signs")
+    )
+    truths, organised = (
+        np.array([pair[1] for pair in pairs]),
+        ~np.array([pair[2] for pair in pairs]),
+    )
+    misses = np.log((truths + OFFSETS) / (values + OFFSETS))
+    weights = np.array(
+        [
+            [_weights(side * misses[:, n], signs[:, n]) for n in range(len(FIGURES))]
+            for side in (-1, 1)
+        ]
+    )
+    widths = excess(values, Calibration(weights, 0).bounds(values, signs)).max((0, 2))
+    order = np.flatnonzero(organised & ~np.isnan(widths))
+    order = order[widths[order].argsort()]
+    right = np.cumsum(excess(values, truths).max(1)[order] <= 1) / np.arange(1, len(order) + 1)
+    allowed = widths[order][right >= RIGHT].max(initial=0)
+    by_figure = dict(zip(FIGURES, weights.swapaxes(0, 1).round(4).tolist(), strict=True))
+    return {"allowed": round(float(allowed), 3), **by_figure}
+
+
+def _weights(misses: Array, signs: Array) -> Array:
+    """Quantile regression on the log of the reach, so that small and large errors weigh alike."""
+    logs, signs = np.log(misses[~np.isnan(misses)].clip(1e-9)), signs[~np.isnan(misses)]
+    scales = np.sqrt(np.mean(signs**2, 0)) + 1e-6
+    squares, softness = (signs / scales) ** 2, 0.05
+
+    def loss(log_weights: Array) -> tuple[float, Array]:
+        parts = squares * np.exp(2 * log_weights)
+        reach = np.log(parts.sum(1)) / 2
+        beyond = (logs - reach) / softness
+        total = (1 - HELD) / 2 * reach + softness * np.logaddexp(0, beyond)
+        slopes = (1 - HELD) / 2 - (1 + np.tanh(beyond / 2)) / 2
+        return float(total.sum()), slopes @ (parts / parts.sum(1, keepdims=True))
+
+    start = np.full(len(SIGNS), np.quantile(logs, 0.9).clip(-7) - 1)
+    bounds = [(-8.0, 3.0)] + [(-15.0, 3.0)] * (len(SIGNS) - 1)
+    weights: Array = np.exp(minimize(loss, start, jac=True, bounds=bounds).x) / scales
+    return weights * (scales > 1e-5)
+
+
+def store(calibrations: dict[str, dict[str, object]]) -> None:
+    """A line for each figure."""
+    stored = json.loads(STORED.read_text("utf-8")) | calibrations
+    blocks = (
+        f' "{source}": {{\n' + ",\n".join(f'  "{k}": {json.dumps(v)}' for k, v in entries.items())
+        for source, entries in stored.items()
+    )
+    STORED.write_text("{\n" + "\n },\n".join(blocks) + "\n }\n}\n", "utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("listing", type=Path)
+    parser.add_argument("listings", type=Path, nargs="+")
     parser.add_argument("nstdb", type=Path)
     parser.add_argument("--held-out", action="store_true", help="use the noise's last third")
-    parser.add_argument("--fit", action="store_true", help="print the intervals' constants")
+    parser.add_argument("--fit", action="store_true", help=f"rewrite {STORED.name}")
     args = parser.parse_args()
-    model, rows, truths, peers = reservoir_ebm.load(), [], [], []
-    for signal, fs, truth in cases(args.listing, args.nstdb, args.held_out):
-        rows.append(model.impute(signal, fs, fill_artefacts=True).hrv())
-        truths.append(truth)
-        if find_spec("neurokit2") and not args.fit:
-            peers.append(peer_rmssd(signal, fs) / truth[FIGURES.index("rmssd_ms")])
-    report(pd.concat(rows), np.array(truths), args.fit)
-    if peers:
-        print(f"NeuroKit2's rmssd_ms: median error {np.nanmedian(np.abs(np.add(peers, -1))):.1%}")
+    warnings.simplefilter("ignore")  # of figures that no excerpt gives, and the peer's
+    records = [path.parent / name for path in args.listings for name in path.read_text().split()]
+    found, peers = defaultdict(list), defaultdict(list)
+    for case in cases(records, args.nstdb, args.held_out, args.fit):
+        found[case.source].append((case._replace(given=np.empty(0)), beats_of(case)))
+        if find_spec("neurokit2") and not args.fit and case.source != "list":
+            peers[case.source].append(peer(case))
+    if args.fit:
+        store({source: fitted(some) for source, some in found.items()})
+    for source, some in found.items():
+        print(source)
+        report(some, peers[source])
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Beats and heart rate variability, from plain arrays. A result's methods call it."""
+"""Heart rate and its variability, from a table of beats."""

@@ -1,71 +1,167 @@
-"""The Task Force's measures of heart rate variability (Circulation 93(5), 1996).
-
-Each takes beat times and the interval that ends in each beat, in seconds, with NaN for every
-interval that is not normal-to-normal. A figure that too little supports is NaN.
+"""The Task Force's measures of heart rate variability (Circulation 93(5), 1996), with the signs of
+how far each may be off. A figure that too little supports is NaN.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.analysis import spectrum
+from reservoir_ebm.analysis.beats import Beats
+from reservoir_ebm.beats.counting import FASTEST_HUMAN_S, both_ends
+from reservoir_ebm.core.arrays import Array, Mask
+from reservoir_ebm.core.spans import overlapping
 
-IN_TIME = ("heart_rate_bpm", "sdnn_ms", "rmssd_ms", "pnn50_percent")
-IN_FREQUENCY = ("lf_ms2", "hf_ms2", "lf_hf")
-LEAST_FOR_RATE, LEAST = 4, 20  # intervals, or pairs of them
-LF, HF = (0.04, 0.15, 120.0), (0.15, 0.4, 60.0)  # Hz, and the shortest run that shows the band
-SERIES_FS, SEGMENT_S = 4.0, 128.0
-SPLINED_S, BRIDGED_S, LEAST_SHARE = 0.5, 10.0, 0.6
+IN_TIME = ("mean_nn_ms", "sdnn_ms", "rmssd_ms", "pnn50_percent", "sd1_ms", "sd2_ms")
+FIGURES = ("heart_rate_bpm", *IN_TIME, "lf_ms2", "hf_ms2", "lf_hf")
+RATE, RMSSD = FIGURES.index("heart_rate_bpm"), FIGURES.index("rmssd_ms")
+OFFSETS = np.array(
+    [0, 0, 0.1, 0.1, 5, 0.1, 0.1, 0.1, 0.1, 0.01]
+)  # errors are of log(figure + this)
+SIGNS = (
+    "floor",
+    "missing",
+    "fewer",
+    "more",
+    "few",
+    "jitter",
+    "distrust",
+    "left_out",
+    "lost",
+    "odd",
+)
+LEAST_FOR_MEAN, LEAST = 4, 20  # intervals, or pairs of them
+RELABELLED, TAIL = 40, 0.1  # times that the beats are labelled anew; and the share on each side
 NEEDS = {
-    "heart_rate_bpm": f"{LEAST_FOR_RATE} measured normal intervals",
-    "sdnn_ms": f"{LEAST} measured normal intervals",
-    "rmssd_ms": f"{LEAST} pairs of measured normal intervals",
-    "lf_ms2": f"{LF[2]:g} s of mostly normal intervals with no break over {BRIDGED_S:g} s",
-    "hf_ms2": f"{HF[2]:g} s of the same",
+    "heart_rate_bpm": f"{LEAST_FOR_MEAN} intervals",
+    "mean_nn_ms": f"{LEAST_FOR_MEAN} normal intervals",
+    "sdnn_ms": f"{LEAST} normal intervals",
+    "rmssd_ms": f"{LEAST} pairs of normal intervals",
+    "hf_ms2": f"{spectrum.HF[2]:g} s of mostly normal intervals at a human's rate, with no break "
+    f"over {spectrum.BRIDGED_S:g} s",
+    "lf_ms2": f"{spectrum.LF[2]:g} s of such a run",
 }
 
 
-def in_time(intervals: Array) -> Array:
-    """The figures `IN_TIME`. Only intervals that share a beat make a successive difference."""
-    normal, steps = (1000 * each[~np.isnan(each)] for each in (intervals, np.diff(intervals)))
-    figures = np.full(len(IN_TIME), np.nan)
-    if len(normal) >= LEAST_FOR_RATE:
-        figures[0] = 60_000 / normal.mean()
-    if len(normal) >= LEAST:
-        figures[1] = normal.std(ddof=1)
-    if len(steps) >= LEAST:
-        figures[2:] = np.sqrt(np.mean(steps**2)), 100 * np.mean(np.abs(steps) > 50)
-    return figures
+@dataclass(frozen=True)
+class Estimate:
+    """`values` are the `FIGURES`. For each of them, `signs` has the `SIGNS` that it may be off."""
+
+    values: Array
+    signs: Array
+    nn_share: float
+
+    @classmethod
+    def of(cls, whole: Beats, start_s: float, stop_s: float) -> "Estimate":
+        beats = whole.between(start_s, stop_s)
+        rate, readable_s = _rate(whole, start_s, stop_s)
+        known = np.count_nonzero(~np.isnan(beats.intervals))
+        if known < LEAST_FOR_MEAN:
+            return cls(np.full(len(FIGURES), np.nan), np.zeros((len(FIGURES), len(SIGNS))), 0.0)
+        drawn = spectrum.powers(beats) + (0 if 60 / rate > FASTEST_HUMAN_S else np.nan)
+        lf, hf = drawn.mean(0)
+        values = np.r_[rate, in_time(beats.intervals, beats.nn), lf, hf, _ratio(lf, hf)]
+        lost = max(stop_s - start_s - readable_s - 2 * 60 / rate, 0) * rate / 60
+        nn_share = beats.nn.sum() / (known + lost)
+        signs = _signs(beats, values, drawn, lost / (known + lost))
+        return cls(values, np.nan_to_num(signs), float(nn_share))
 
 
-def in_frequency(times: Array, intervals: Array) -> Array:
-    """The figures `IN_FREQUENCY`, by Welch's method on each unbroken run, weighted by length."""
-    from scipy.signal import welch  # slow to import, and filling has no use for it
+def in_time(intervals: Array, counted: Mask) -> Array:
+    """The figures `IN_TIME`, along a new last axis, of each row of `counted` intervals.
 
-    times, intervals = times[~np.isnan(intervals)], intervals[~np.isnan(intervals)]
-    lost = np.diff(times, prepend=np.nan) - intervals
-    powers, weights = np.zeros((2, 2))
-    for run in np.split(np.arange(len(times)), np.flatnonzero(lost > BRIDGED_S)):
-        seconds = np.ptp(times[run]) if len(run) else 0.0
-        if seconds < HF[2] or intervals[run].sum() < LEAST_SHARE * seconds:
-            continue
-        series = 1000 * _evenly(times[run], intervals[run], lost[run])
-        size = min(len(series), round(SEGMENT_S * SERIES_FS))
-        count = int(np.ceil(2 * (len(series) - size) / size))  # of steps, to reach the run's end
-        step = (len(series) - size) // count if count else size
-        hz, density = welch(
-            series, SERIES_FS, "hann", size, size - max(step, 1), 4 * size, "linear"
+    Only intervals that share a beat make a pair.
+    """
+    ms, pairs = 1000 * np.nan_to_num(intervals), both_ends(counted)
+    steps, sums = ms - np.roll(ms, 1), ms + np.roll(ms, 1)
+    figures = [
+        _mean(ms, counted, LEAST_FOR_MEAN),
+        _deviation(ms, counted),
+        np.sqrt(_mean(steps**2, pairs)),
+        100 * _mean(np.abs(steps).round(6) > 50, pairs),
+        _deviation(steps, pairs) / np.sqrt(2),
+        _deviation(sums, pairs) / np.sqrt(2),
+    ]
+    return np.stack(figures, -1)
+
+
+def seconds_in(spans: Array, start_s: float, stop_s: float) -> float:
+    return float(np.diff(spans[overlapping(spans, start_s, stop_s)].clip(start_s, stop_s)).sum())
+
+
+def _rate(beats: Beats, start_s: float, stop_s: float) -> tuple[float, float]:
+    """Beats a minute, and the seconds that were readable. An interval counts as far as it is inside.
+
+    So does the silence before the first beat, after the last or beside a break, where it is longer
+    than any interval's usual share of it.
+    """
+    first, last = beats.times.searchsorted([start_s, stop_s])
+    ends, intervals = beats.times[first : last + 1], beats.intervals[first : last + 1]
+    inside = np.nan_to_num(ends.clip(start_s, stop_s) - (ends - intervals).clip(start_s, stop_s))
+    count, seconds = np.nansum(inside / intervals), inside.sum()
+    if not count:
+        return np.nan, 0.0
+    recorded = min(stop_s, beats.stop_s) - max(start_s, beats.start_s)
+    silent = recorded - seconds - seconds_in(beats.breaks, start_s, stop_s)
+    edges = 2 + 2 * len(beats.breaks[overlapping(beats.breaks, start_s, stop_s)])
+    seconds += max(silent - edges * seconds / count, 0)
+    return float(60 * count / seconds), float(seconds)
+
+
+def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
+    """(FIGURES, SIGNS). Each grows as an error on the log of the figure would."""
+    nn, known = beats.nn, ~np.isnan(beats.intervals)
+    organised = known & both_ends(~beats.ectopic)
+    left_out = 1 - (1 - lost) * nn.sum() / max(organised.sum(), 1)
+    _, mean, sdnn, rmssd, pnn50, *_ = values
+
+    # What the intervals that are missing could change: as of a sample from a finite population.
+    ms, pairs = 1000 * np.nan_to_num(beats.intervals), both_ends(nn)
+    scatter = [
+        _deviation(squares, among) / (2 * size**2 + 1e-9)
+        for squares, among, size in (
+            ((ms - mean) ** 2, nn, sdnn),
+            (np.diff(ms, prepend=0) ** 2, pairs, rmssd),
         )
-        for band, (low, high, shortest) in enumerate((LF, HF)):
-            if seconds >= shortest:
-                powers[band] += seconds * density[(hz >= low) & (hz < high)].sum() * hz[1]
-                weights[band] += seconds
-    lf, hf = powers / np.where(weights > 0, weights, np.nan)
-    return np.array([lf, hf, lf / hf if hf > 0 else np.nan])
+    ]
+    shares = np.sqrt(pnn50 * (100 - pnn50)) / (pnn50 + 5)
+    sampling = np.array([sdnn / mean, *scatter, shares, *scatter[::-1]])
+    sampling *= np.sqrt(left_out / max(pairs.sum(), 1))
+    miscount = np.linalg.norm(beats.count_doubts[1:]) / known.sum()
+    logs = np.log(np.c_[drawn, _ratio(*drawn.T)] + OFFSETS[-3:])
+    missing = np.r_[miscount, sampling, logs.std(0)]
+
+    # What other labels could change. The powers go as the squares of SD2 and RMSSD do.
+    luck = np.random.default_rng(0).random((2, RELABELLED, len(nn)), np.float32)
+    true = luck[1] < beats.trusted
+    counted = both_ends(beats.seen & (luck[0] < beats.normal)) & true & known
+    rates = 60_000 / _mean(ms, known & (true | ~both_ends(beats.seen)), 1)
+    others = np.c_[rates, in_time(beats.intervals, counted)]
+    moves = np.log((others + OFFSETS[:-3]) / (values + OFFSETS)[:-3])
+    moves = np.c_[moves, 2 * moves[:, [-1, RMSSD]], 2 * (moves[:, -1] - moves[:, RMSSD])]
+    low, high = np.quantile(np.nan_to_num(moves), [TAIL, 1 - TAIL], 0)
+
+    # An error in the beats' times weighs the more, the less the heart varies.
+    steady, smooth = 1 / (rmssd + 1), 1 / (sdnn + 1)
+    jitter = np.array([0, 0, smooth, steady, steady, steady, smooth, smooth, steady, steady])
+    distrust = np.sqrt(_mean(1 - beats.trusted, nn, 1))
+    odd = np.mean(beats.ectopic)
+    signs = 1, missing, -low.clip(max=0), high.clip(0), 1 / np.sqrt(nn.sum() + 1), jitter
+    return np.transpose(np.broadcast_arrays(*signs, distrust, left_out, lost, odd))
 
 
-def _evenly(times: Array, intervals: Array, lost: Array) -> Array:
-    """A spline, which keeps the fast waves; but a line where it would swing through a hole."""
-    from scipy.interpolate import CubicSpline
+def _ratio(lf: Array, hf: Array) -> Array:
+    return lf / np.where(hf > 1e-6, hf, np.nan)
 
-    grid = np.arange(times[0], times[-1], 1 / SERIES_FS)
-    in_hole = lost[times.searchsorted(grid)] > SPLINED_S
-    return np.where(in_hole, np.interp(grid, times, intervals), CubicSpline(times, intervals)(grid))
+
+def _mean(values: Array | Mask, among: Mask, least: int = LEAST) -> Array:
+    count = among.sum(-1)
+    mean: Array = among @ values.astype(np.float64) / np.where(count >= least, count, np.nan)
+    return mean
+
+
+def _deviation(values: Array, among: Mask) -> Array:
+    centred, count = values - np.median(values), among.sum(-1)
+    variance = _mean(centred**2, among) - _mean(centred, among) ** 2
+    deviation: Array = np.sqrt(variance.clip(0) * count / np.maximum(count - 1, 1))
+    return deviation

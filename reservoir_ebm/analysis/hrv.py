@@ -1,75 +1,107 @@
-"""Heart rate and its variability, each with an interval that holds the truth nine times in ten.
+"""A row of heart rate and its variability for each period, with intervals and a verdict."""
 
-Each repeat of the analysis leaves out as many intervals again, elsewhere.
-"""
-
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from reservoir_ebm.analysis.figures import IN_FREQUENCY, IN_TIME, NEEDS, in_frequency, in_time
-from reservoir_ebm.beats.series import BeatSeries
-from reservoir_ebm.core.arrays import Array, Mask
-from reservoir_ebm.core.validation import check_float
-from reservoir_ebm.errors import InputError
+from reservoir_ebm.analysis.beats import Beats
+from reservoir_ebm.analysis.calibration import excess, shipped
+from reservoir_ebm.analysis.figures import FIGURES, NEEDS, OFFSETS, Estimate, seconds_in
+from reservoir_ebm.analysis.periods import Events, check_window, given_conditions, windows
+from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.recordings.events import Event
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-FIGURES = IN_TIME + IN_FREQUENCY
-SHORTEST_WINDOW_S = 10.0
-# On the log of each figure plus its offset, the interval reaches hypot(WIDER * spread, LEAST) each
-# way. These are a little above what `scripts/score_hrv.py --fit` gives on training records.
-OFFSETS = np.array([0, 0.1, 0.1, 5, 0.1, 0.1, 0.01])
-WIDER = np.array([3.0, 1.6, 1.6, 1.8, 2.0, 1.7, 1.7])
-LEAST = np.array([0.002, 0.045, 0.035, 0.05, 0.13, 0.14, 0.17])
+ENDS = ("", "_lower", "_upper")
+FIBRILLATING = 0.1  # the share of beats from which atrial fibrillation is named
+WIDEST = np.array([1.5, 1.5, 9, 9, np.inf, 9, 9, 81, 81, 81])  # upper over lower; it says nothing
+NOTABLE = 0.02  # the share of a period that a reason mentions
 
 
-def hrv_table(series: BeatSeries, window_s: float | None = None) -> "pd.DataFrame":
-    """One row, or one for each window. `reason` says why any figure is empty."""
-    import pandas as pd
+def hrv(
+    beats: pd.DataFrame | ArrayLike, window_s: float | None = None, events: Events = None
+) -> pd.DataFrame:
+    """Heart rate and its variability with 90% intervals, and a `verdict` with its `reason`.
 
-    if window_s is not None and check_float("window_s", window_s) < SHORTEST_WINDOW_S:
-        raise InputError(f"a window must last {SHORTEST_WINDOW_S:g} s or more, not {window_s:g}")
-    starts = np.arange(0, series.seconds - 1e-6, window_s or series.seconds).tolist()
-    stops = [*starts[1:], series.seconds]
-    return pd.DataFrame([_row(series, *window) for window in zip(starts, stops, strict=True)])
-
-
-def estimate(series: BeatSeries, start_s: float, stop_s: float) -> tuple[Array, Array]:
-    """The `FIGURES`, and the spread of the repeats about them."""
-    own = slice(*series.times.searchsorted([start_s, stop_s]))
-    times, nn, intervals = series.times[own], series.nn[own], series.intervals[own]
-
-    def figures_of(counted: Mask) -> Array:
-        normal = np.where(counted, intervals, np.nan)
-        return np.r_[in_time(normal), in_frequency(times, normal)]
-
-    rng, figures = np.random.default_rng(0), figures_of(nn)
-    repeats = [figures_of(nn & np.roll(nn, rng.integers(len(nn) + 1))) for _ in series.drawn]
-    apart = np.ma.masked_invalid(np.log((np.array(repeats) + OFFSETS) / (figures + OFFSETS)))
-    spread = np.sqrt((apart**2).mean(0).filled(np.nan))
-    return np.where(np.isnan(spread), np.nan, figures), spread
+    `beats` is the table of `find_beats`, edited or not, or the beats' times in seconds. There is
+    one row, or one for each of the `events` that last, or one for each window of those.
+    `events` is a file that `--events` takes, such a table, or rows `(start_s, stop_s, condition)`.
+    """
+    conditions = [] if events is None else given_conditions(events)
+    return pd.DataFrame(rows_of(Beats.of(beats), window_s, conditions))
 
 
-def _row(series: BeatSeries, start_s: float, stop_s: float) -> dict[str, float | str]:
-    figures, spread = estimate(series, start_s, stop_s)
-    factor = np.exp(np.hypot(WIDER * spread, LEAST))
-    lower = np.maximum((figures + OFFSETS) / factor - OFFSETS, 0)
-    upper = (figures + OFFSETS) * factor - OFFSETS
-    upper[FIGURES.index("pnn50_percent")] = upper[FIGURES.index("pnn50_percent")].clip(max=100)
-    own = slice(*series.times.searchsorted([start_s, stop_s]))
-    row: dict[str, float | str] = {
+def rows_of(
+    beats: Beats, window_s: float | None, conditions: Sequence[Event]
+) -> list[dict[str, Any]]:
+    check_window(window_s)
+    periods = conditions or [Event(beats.start_s, beats.stop_s, "")]
+    return [_row(beats, window) for period in periods for window in windows(period, window_s)]
+
+
+def _row(whole: Beats, period: Event) -> dict[str, Any]:
+    start_s, stop_s, condition = period
+    beats, calibration = whole.between(start_s, stop_s), shipped(whole.source)
+    estimate = Estimate.of(whole, start_s, stop_s)
+    bounds = calibration.bounds(estimate.values, estimate.signs)
+    vague = bounds[1] + OFFSETS > WIDEST * (bounds[0] + OFFSETS)
+    figures = np.where(vague, np.nan, [estimate.values, *bounds])
+    sure = excess(figures[0], figures[1:]).max(0) <= calibration.allowed
+    recorded_s = max(min(stop_s, whole.stop_s) - max(start_s, whole.start_s), 0)
+    measured_s = max(recorded_s - seconds_in(whole.unmeasured, start_s, stop_s), 0)
+    fibrillating = float(np.mean(beats.atrial_fibrillation > 0.5)) if len(beats.times) else 0.0
+    arrest_s = seconds_in(whole.fibrillating, start_s, stop_s)
+    row: dict[str, Any] = {
+        "lead": whole.lead,
+        "condition": condition,
         "start_s": start_s,
         "stop_s": stop_s,
-        "measured_share": series.measured_share(start_s, stop_s),
-        "beats": len(series.times[own]),
-        "filled_beats": int((~series.seen[own]).sum()),
-        "ectopic_beats": int(series.ectopic[own].sum()),
+        "verdict": "uncertain",
+        "measured_share": measured_s / (stop_s - start_s or 1),
+        "nn_share": estimate.nn_share,
+        "beats": len(beats.times),
+        "filled_beats": int((~beats.seen).sum()),
+        "ectopic_beats": int(beats.ectopic.sum()),
     }
-    for name, *values in zip(FIGURES, figures, lower, upper, strict=True):
-        row |= dict(zip((name, f"{name}_lower", f"{name}_upper"), values, strict=True))
-    empty = {name for name, value in zip(FIGURES, figures, strict=True) if np.isnan(value)}
-    needs = "; ".join(f"{name} needs {NEEDS[name]}" for name in NEEDS if name in empty)
-    row["reason"] = needs
-    return row
+    for name, values in _with_derived(figures):
+        row |= {name + end: float(value) for end, value in zip(ENDS, values, strict=True)}
+
+    reasons = [f"atrial fibrillation in {fibrillating:.0%} of the beats"] * (
+        fibrillating >= FIBRILLATING
+    )
+    reasons += [f"ventricular fibrillation or flutter for {arrest_s:.0f} s"] * (arrest_s >= 1)
+    if recorded_s < (1 - NOTABLE) * (stop_s - start_s):
+        reasons.append(f"only {recorded_s:.0f} s of it lie within the recording")
+    if not sure.all():
+        reasons += _doubts(row, sure, whole.source == "pulse")
+    row["verdict"] = "uncertain" if reasons or not sure.all() else "reliable"
+    empty = [name for name, value in zip(FIGURES, estimate.values, strict=True) if np.isnan(value)]
+    reasons += [f"{name} needs {needs}" for name, needs in NEEDS.items() if name in empty]
+    reasons += [f"too unsure to give: {', '.join(np.array(FIGURES)[vague])}"] * bool(vague.any())
+    return row | {"reason": "; ".join(reasons)}
+
+
+def _with_derived(figures: Array) -> Iterator[tuple[str, Array]]:
+    """Each figure with its bounds, and after it those that follow from it."""
+    for name, values in zip(FIGURES, figures.T, strict=True):
+        yield name, values
+        if name == "rmssd_ms":
+            yield "ln_rmssd", np.log(np.where(values > 0, values, np.nan))
+        if name == "lf_hf":
+            yield "lf_nu", 100 * values / (1 + values)
+            yield "hf_nu", 100 / (1 + values[[0, 2, 1]])
+
+
+def _doubts(row: dict[str, Any], sure: Array, is_pulse: bool) -> list[str]:
+    """Which of the rate and RMSSD are given but may be off, and what is amiss."""
+    given = ~np.isnan([row["heart_rate_bpm"], row["rmssd_ms"]])
+    off = np.array(["the rate may be over 2% off", "RMSSD may be over 10% off"])[given & ~sure]
+    shares = {
+        "of the time is not measured": 1 - row["measured_share"],
+        "of the beats are ectopic": row["ectopic_beats"] / max(row["beats"], 1),
+        "of the intervals are left out": (1 - row["nn_share"]) * bool(row["beats"]),
+    }
+    causes = [f"{share:.0%} {what}" for what, share in shares.items() if share >= NOTABLE]
+    return [*off.tolist(), *causes, *["a pulse times a beat less well than an ECG"] * is_pulse]

@@ -1,5 +1,6 @@
 """The beats of a whole recording, as plain arrays in seconds."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -7,19 +8,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from reservoir_ebm.beats.detector import STEP, BeatClass, State
+from reservoir_ebm.beats.counting import FASTEST_HUMAN_S, is_ectopic, is_nn
+from reservoir_ebm.beats.detection import SPEEDS
+from reservoir_ebm.beats.detector import FS, STEP, BeatClass, State
 from reservoir_ebm.beats.rhythm import BEAT_FEATURES, Rhythm
-from reservoir_ebm.beats.tracking import Track
+from reservoir_ebm.beats.tracking import Track, rhythm_features
 from reservoir_ebm.beats.trained import shipped
 from reservoir_ebm.core.arrays import Array, Array32, Mask
-from reservoir_ebm.core.spans import overlapping, spans_of
+from reservoir_ebm.core.spans import spans_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DRAWS = 20
-NORMAL, TRUSTED = 0.6, 0.97  # the chances from which a beat and its interval count for HRV
+SPANS = ("unmeasured", "breaks", "fibrillating")
+SAME_S = 0.01  # a drawn beat this near to one that was seen is that beat
 LONGEST_NN = 350  # frames
+HUMAN_S = 0.8  # a usual interval
 ROUNDING = 12**-0.5  # the deviation of a time that is known to the nearest sample
 
 
@@ -75,22 +80,25 @@ class BeatSeries:
 
     @property
     def ectopic(self) -> Mask:
-        return self.seen & (self.normal < 0.5)
+        return is_ectopic(self.seen, self.normal)
 
     @property
     def nn(self) -> Mask:
-        """The intervals that are true ones, between two normal beats that were seen."""
-        counts = self.seen & (self.normal > NORMAL)
-        return counts & np.roll(counts, 1) & (self.trusted > TRUSTED)
+        return is_nn(self.seen, self.normal, self.trusted)
 
-    def measured_share(self, start_s: float, stop_s: float) -> float:
-        own = self.unmeasured[overlapping(self.unmeasured, start_s, stop_s)].clip(start_s, stop_s)
-        return max(1 - float(np.diff(own).sum()) / (stop_s - start_s), 0.0)
+    @property
+    def count_doubts(self) -> Array:
+        """For a beat that was seen: how the draws differ in the count of beats since the last."""
+        seen, doubts = np.flatnonzero(self.seen), np.zeros(len(self.times))
+        excess = [times.searchsorted(self.times[seen] + SAME_S) - seen - 1 for times in self.drawn]
+        doubts[seen] = np.sqrt(np.mean(np.diff(excess, prepend=0) ** 2, 0))
+        return doubts
 
     def table(self) -> "pd.DataFrame":
+        """Its `attrs` hold what is true of the whole recording, as text that is cheap to copy."""
         import pandas as pd
 
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {
                 "time_s": self.times,
                 "filled": ~self.seen,
@@ -98,8 +106,18 @@ class BeatSeries:
                 "doubt_s": self.doubts,
                 "rr_ms": 1000 * self.intervals,
                 "nn": self.nn,
+                "doubt_beats": self.count_doubts,
+                "p_normal": self.normal,
+                "p_interval": np.where(np.isnan(self.intervals), 0, self.trusted),
+                "p_af": self.atrial_fibrillation,
+                "pulse": self.is_pulse,
             }
         )
+        spans = {name: getattr(self, name).tolist() for name in SPANS}
+        ends = [*self.times[:1], *self.times[-1:]]
+        whole = {"lead": self.lead, "seconds": self.seconds, "ends": ends, **spans}
+        table.attrs["recording"] = json.dumps(whole)
+        return table
 
 
 @torch.inference_mode()
@@ -112,6 +130,17 @@ def labelled(features: Array32) -> tuple[Array, Array]:
         found[0, : len(features)].double() for found in (labels.classes.softmax(-1), chances)
     )
     return classes.numpy(), both.numpy()
+
+
+def judged(intervals_s: Array) -> Array:
+    """(3, beats): the chances `normal`, `trusted` and `atrial_fibrillation`, from intervals alone."""
+    known = intervals_s[~np.isnan(intervals_s)]
+    usual_s = np.median(known) if len(known) else HUMAN_S
+    speeds = SPEEDS[:1] if usual_s > FASTEST_HUMAN_S else SPEEDS
+    played = intervals_s * min(speeds, key=lambda speed: abs(np.log(speed * usual_s / HUMAN_S)))
+    classes, chances = labelled(rhythm_features(played))
+    trusted = chances[:, 0] * (played <= LONGEST_NN / FS)
+    return np.array([classes[:, BeatClass.NORMAL], trusted, chances[:, 1]])
 
 
 def _part(track: Track, start: float, stop: float) -> dict[str, Any]:

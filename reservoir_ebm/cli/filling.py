@@ -1,5 +1,6 @@
 """The work of `impute`: read, fill, write, and say what was done."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,7 +91,11 @@ class Filler:
         said += [(f"  left out: {thing}", "yellow") for thing in left_out]
         said += [(f"  report: {path}", "") for path in pages.values()]
         files = [*source.files, *self.marks.files]
-        return Done([account_of(*reports)], files, said, listed * (self.json == STDOUT))
+        row = account_of(*reports)
+        if ".html" in pages:  # as a link from the cohort's page
+            link = os.path.relpath(pages[".html"].resolve(), Path(self.out).expanduser().resolve())
+            row["report"] = Path(link).as_posix()
+        return Done([row], files, said, listed * (self.json == STDOUT))
 
     def _pages(self, job: Job) -> dict[str, Path]:
         """In a cohort, `reports` -> `reports/a.edf.json`, and `gaps.json` -> `gaps.a.edf.json`."""

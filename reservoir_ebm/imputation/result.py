@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from reservoir_ebm.analysis.hrv import hrv_table
 from reservoir_ebm.beats.finder import Neighbours
 from reservoir_ebm.beats.series import BeatSeries
 from reservoir_ebm.core.arrays import Array, Signal
@@ -23,6 +22,8 @@ from reservoir_ebm.imputation.request import Request
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+    from reservoir_ebm.analysis.periods import Events
 
 DRAWS_AT_ONCE = 16
 
@@ -118,11 +119,13 @@ class Imputation:
         """
         return self._beats(lead).table()
 
-    def hrv(self, window_s: float | None = None, lead: int | None = None) -> "pd.DataFrame":
-        """Heart rate and its variability with 90% intervals: one row, or one for each window."""
-        table = hrv_table(self._beats(lead), window_s)
-        table.insert(0, "lead", self._beats(lead).lead)
-        return table
+    def hrv(
+        self, window_s: float | None = None, lead: int | None = None, events: "Events" = None
+    ) -> "pd.DataFrame":
+        """`reservoir_ebm.hrv` of the `beats`."""
+        from reservoir_ebm.analysis.hrv import hrv  # it brings pandas and SciPy
+
+        return hrv(self.beats(lead), window_s, events)
 
     def plot(self, **options: Any) -> "Figure":
         """The least trusted gaps, each with its context and interval: see `plot.plot_fills`."""

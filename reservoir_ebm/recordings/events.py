@@ -52,6 +52,35 @@ def events_of(path: Path, recording: Path, source: FileContents | None) -> list[
     return [Event(start - shift, stop - shift, label) for start, stop, label in found]
 
 
+def events_file(given: Path, recording: Path, *, alone: bool) -> Path | None:
+    """The file with a recording's events: the one `given`, or its own in that folder.
+
+    Among several recordings, a BIDS events file or an EDF file speaks only of its own.
+    """
+    parts = set(recording.name.partition(".")[0].split("_"))
+
+    def fits(path: Path) -> bool:
+        return {part for part in path.stem.split("_") if "-" in part} <= parts
+
+    if not given.is_dir():
+        if alone or not given.is_file():
+            return given
+        if recognise(given) is EDF:
+            return given if given.resolve() == recording.resolve() else None
+        is_bids = given.name.endswith("_events.tsv") and recording.name.startswith("sub-")
+        return given if fits(given) or not is_bids else None
+    root, home = given.resolve(), recording.resolve().parent
+    subject = [
+        folder for part in parts if part.startswith("sub-") for folder in root.glob(f"{part}/**")
+    ]
+    for folder in [f for f in (home, *home.parents) if f.is_relative_to(root)] or [*subject, root]:
+        named = sorted(filter(fits, folder.glob("*_events.tsv")), key=lambda path: len(path.name))
+        own = folder / f"{recording.name.partition('.')[0]}_events.tsv"
+        if found := [path for path in named if path == own or "-" in path.name]:
+            return own if own in found else found[-1]
+    return recording if recognise(recording) is EDF else None
+
+
 def check_names(path: Path, recordings: Iterable[Path]) -> None:
     """Refuse a file that names a recording which is not among these, or is there twice."""
     counts = Counter(name for recording in recordings for name in _names(recording))

@@ -13,6 +13,7 @@ from reservoir_ebm.signals.scaling import BLOCK_S
 KindName = Literal["ecg", "ppg", "pressure", "respiration", "eeg", "other"]
 
 BEAT_TOLERANCE_S = 0.05
+USUAL_INTERVAL_S = (0.04, 10.0)  # no heart's median interval lies outside these
 
 
 def usual_range(signal: Array, fs: float) -> float:

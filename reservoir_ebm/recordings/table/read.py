@@ -17,6 +17,7 @@ from reservoir_ebm.recordings.leads import left_for_its_rate, pick_leads, steps
 from reservoir_ebm.recordings.limits import refusing
 from reservoir_ebm.recordings.table.cells import Cells, read_columns
 from reservoir_ebm.recordings.table.header import GUARDED, Header, find_header, named_by
+from reservoir_ebm.recordings.table.intervals import refuse_intervals
 from reservoir_ebm.recordings.table.layout import Layout, find_layout
 from reservoir_ebm.recordings.table.marks import find_companions, read_kind, read_marks
 from reservoir_ebm.recordings.table.rates import at_own_rate, own_rows
@@ -77,6 +78,8 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
     companions = find_companions(header.headings, layout.columns)
     aside = {position for some in companions.values() for position in some.values()}
     columns = read_columns(text, layout, header, aside)
+    if not request.leads:
+        refuse_intervals(path, columns)
     times = find_times(path, [cells for cells in columns if cells.position not in aside])
     aside |= {time.cells.position for time in times}
     others = [cells for cells in columns if cells.position not in aside]

@@ -1,0 +1,82 @@
+"""The rows of `hrv` as a table, and as one offline page with the least sure recordings first."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from reservoir_ebm.analysis import spectrum
+from reservoir_ebm.reports.cohort import table
+from reservoir_ebm.reports.cohort.page import environment, undone
+from reservoir_ebm.reports.cohort.table import Row
+from reservoir_ebm.reports.hrv import pictures
+
+PICTURES = "pictures"  # the key under which a recording's first row carries them
+MOST_ROWS = 100  # of one recording; the rest are left to the table
+SHOWN = {
+    "heart_rate_bpm": "Heart rate (bpm)",
+    "mean_nn_ms": "Mean NN (ms)",
+    "sdnn_ms": "SDNN (ms)",
+    "rmssd_ms": "RMSSD (ms)",
+    "pnn50_percent": "pNN50 (%)",
+    "lf_ms2": "LF (ms²)",
+    "hf_ms2": "HF (ms²)",
+    "lf_hf": "LF/HF",
+}
+
+
+class Settings(NamedTuple):
+    """What the paragraph of methods says of the command."""
+
+    version: str
+    window_s: float | None
+    has_events: bool
+    has_marks: bool
+    from_lists: bool
+
+
+def render_table(rows: Sequence[Row]) -> str:
+    return table.render_table([{k: v for k, v in row.items() if k != PICTURES} for row in rows])
+
+
+def render_page(rows: Sequence[Row], settings: Settings) -> str:
+    done = [row for row in rows if not row["failure"]]
+    recordings = [list(group) for _, group in groupby(done, lambda row: row["recording"])]
+    recordings.sort(key=lambda some: (_reliable(some) / len(some), _counted(some)))
+    drawn = [some[0][PICTURES] for some in recordings]
+    functions = {"figure": _figure, "reliable": _reliable, "counted": _counted}
+    return (
+        environment()
+        .get_template("hrv/templates/hrv.html.jinja")
+        .render(
+            functions | settings._asdict(),
+            recordings=recordings,
+            rows=done,
+            undone=undone(rows),
+            shown=SHOWN,
+            most_rows=MOST_ROWS,
+            sources={picture["source"] for picture in drawn},
+            rates=sorted({round(picture["fs"]) for picture in drawn if "fs" in picture}),
+            sizes=pictures,
+            spectrum=spectrum,
+        )
+    )
+
+
+def _reliable(rows: Sequence[Row]) -> int:
+    return sum(row["verdict"] == "reliable" for row in rows)
+
+
+def _counted(rows: Sequence[Row]) -> float:
+    """The median percentage of the intervals."""
+    return 100 * float(np.median([row["nn_share"] for row in rows]))
+
+
+def _figure(row: Row, key: str) -> list[str]:
+    """The value and its bounds, or nothing."""
+    value = row[key]
+    digits = 0 if value >= 100 else 2 if key == "lf_hf" else 1
+    ends = () if math.isnan(value) else ("", "_lower", "_upper")
+    return [f"{row[key + end]:,.{digits}f}" for end in ends]
