@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from reservoir_ebm.beats.counting import both_ends, is_ectopic, is_nn
-from reservoir_ebm.signals.kind import USUAL_INTERVAL_S
 from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.signals.kind import USUAL_INTERVAL_S
 
 Source = Literal["ecg", "pulse", "list"]
 
@@ -61,27 +61,22 @@ class Beats:
         """
         columns = _columns(given)
         times = columns["time_s"]
-        intervals, changed, placed = _edits(columns)
-        flags = {name: np.where(placed, np.nan, columns[name]) for name in ("filled", "ectopic")}
-        seen, stored = flags["filled"] != 1, np.array([columns[name] for name in CHANCES])
-        stale = np.array([changed, changed, placed]) | np.isnan(stored)
+        intervals, changed, added, moved = _edits(columns)
+        seen = (columns["filled"] != 1) | moved
+        stored = np.array([columns[name] for name in CHANCES])
+        stale = np.array([changed, changed, moved]) | np.isnan(stored)
         normal, trusted, fibrillation = np.where(stale, _judged(intervals, stale), stored)
-
-        # A flag is the user's if it differs from what the stored chances, or else the model, say.
-        was_seen, was = (
-            columns["filled"] != 1,
-            np.where(np.isnan(stored[:2]), [normal, trusted], stored[:2]),
-        )
-        says_ectopic = columns["ectopic"] == ~is_ectopic(was_seen, was[0])
-        says_nn = (columns["nn"] == ~is_nn(was_seen, *was)) & ~changed
-        normal = np.where(says_ectopic, 1 - columns["ectopic"], normal)
-        trusted = np.where(says_nn, columns["nn"], trusted)
-        nn = is_nn(seen, normal, trusted) | (says_nn & (columns["nn"] == 1))
+        before = np.where(np.isnan(stored[:2]), [normal, trusted], stored[:2])
+        ectopic, counts = _overrulings(columns, *before)
+        ectopic[moved & np.isnan(stored[0])], counts[changed] = np.nan, np.nan
+        normal = np.where(np.isnan(ectopic), normal, 1 - ectopic)
+        trusted = np.where(np.isnan(counts), trusted, counts)
+        nn = is_nn(seen, normal, trusted) | (counts == 1)
         nn &= both_ends(~is_ectopic(seen, normal)) & ~np.isnan(intervals)
 
         listed = np.isnan(columns["doubt_s"]).sum() > len(times) / 2
         source: Source = "pulse" if (columns["pulse"] == 1).any() else "list" if listed else "ecg"
-        doubts = np.where(placed, np.nan, columns["doubt_s"])
+        doubts = np.where(added | moved, np.nan, columns["doubt_s"])
         count_doubts = np.where(changed, 0, np.nan_to_num(columns["doubt_beats"]))
         whole = _of_the_recording(given, times) or _of_the_list(times, intervals, seen)
         chances = normal, trusted, fibrillation
@@ -143,16 +138,14 @@ def _columns(given: pd.DataFrame | ArrayLike) -> dict[str, Array]:
         raise InputError(
             "most times of beats are the same; if they are intervals, give their cumsum"
         )
-    if (
-        len(times) > 2
-        and not USUAL_INTERVAL_S[0] < (usual := np.median(np.diff(times))) < USUAL_INTERVAL_S[1]
-    ):
+    usual = np.median(np.diff(times)) if len(times) > 2 and "rr_ms" not in given else 1
+    if not USUAL_INTERVAL_S[0] < usual < USUAL_INTERVAL_S[1]:
         raise InputError(f"beats are timed in seconds, but these are {usual:g} apart")
     return dict(zip(COLUMNS, values[first].T, strict=True))
 
 
-def _edits(columns: dict[str, Array]) -> tuple[Array, Mask, Mask]:
-    """The intervals; those that are not as the table states; and the beats that a user placed.
+def _edits(columns: dict[str, Array]) -> tuple[Array, Mask, Mask, Mask]:
+    """The intervals; those that are not as the table states; and the beats that were added, and moved.
 
     An empty `rr_ms` is a break, unless one of its two rows was added.
     """
@@ -163,7 +156,17 @@ def _edits(columns: dict[str, Array]) -> tuple[Array, Mask, Mask]:
     changed = ~broken & ~(np.abs(apart - stated) < UNCHANGED_S) & ~np.isnan(apart)
     moved = changed & np.roll(changed, -1) & (2 * changed.sum() < len(changed))
     broken |= changed & (apart > LONGEST_PAUSE_S)
-    return np.where(broken, np.nan, apart), changed, added | moved
+    return np.where(broken, np.nan, apart), changed, added, moved
+
+
+def _overrulings(columns: dict[str, Array], normal: Array, trusted: Array) -> tuple[Array, Array]:
+    """The flags `ectopic` and `nn` where these chances would not have given them; else NaN."""
+    seen, ectopic, nn = columns["filled"] != 1, columns["ectopic"], columns["nn"]
+    would_count = is_nn(seen | (nn == 1) | np.roll(nn == 1, -1), normal, trusted)
+    return (
+        np.where(ectopic == is_ectopic(seen, normal), np.nan, ectopic),
+        np.where(nn == would_count, np.nan, nn),
+    )
 
 
 def _judged(intervals: Array, needed: Mask) -> Array:

@@ -32,14 +32,13 @@ SIGNS = (
 )
 LEAST_FOR_MEAN, LEAST = 4, 20  # intervals, or pairs of them
 RELABELLED, TAIL = 40, 0.1  # times that the beats are labelled anew; and the share on each side
-NEEDS = {
+NEEDS = {  # each takes more than the one before
     "heart_rate_bpm": f"{LEAST_FOR_MEAN} intervals",
     "mean_nn_ms": f"{LEAST_FOR_MEAN} normal intervals",
     "sdnn_ms": f"{LEAST} normal intervals",
     "rmssd_ms": f"{LEAST} pairs of normal intervals",
-    "hf_ms2": f"{spectrum.HF[2]:g} s of mostly normal intervals at a human's rate, with no break "
-    f"over {spectrum.BRIDGED_S:g} s",
-    "lf_ms2": f"{spectrum.LF[2]:g} s of such a run",
+    "hf_ms2": f"an unbroken {spectrum.HF[2]:g} s of mostly normal intervals, at a human's rate",
+    "lf_ms2": f"an unbroken {spectrum.LF[2]:g} s of mostly normal intervals",
 }
 
 
@@ -90,10 +89,10 @@ def seconds_in(spans: Array, start_s: float, stop_s: float) -> float:
 
 
 def _rate(beats: Beats, start_s: float, stop_s: float) -> tuple[float, float]:
-    """Beats a minute, and the seconds that were readable. An interval counts as far as it is inside.
+    """Beats a minute, and the seconds that were readable.
 
-    So does the silence before the first beat, after the last or beside a break, where it is longer
-    than any interval's usual share of it.
+    An interval counts as far as it lies inside. A silence at an end of the recording, or beside a
+    break, counts as far as it is longer than an interval.
     """
     first, last = beats.times.searchsorted([start_s, stop_s])
     ends, intervals = beats.times[first : last + 1], beats.intervals[first : last + 1]
@@ -112,7 +111,7 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
     """(FIGURES, SIGNS). Each grows as an error on the log of the figure would."""
     nn, known = beats.nn, ~np.isnan(beats.intervals)
     organised = known & both_ends(~beats.ectopic)
-    left_out = 1 - (1 - lost) * nn.sum() / max(organised.sum(), 1)
+    left_out = lost + (1 - lost) * np.sum(organised & ~nn) / max(organised.sum(), 1)
     _, mean, sdnn, rmssd, pnn50, *_ = values
 
     # What the intervals that are missing could change: as of a sample from a finite population.
@@ -144,7 +143,8 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
     # An error in the beats' times weighs the more, the less the heart varies.
     steady, smooth = 1 / (rmssd + 1), 1 / (sdnn + 1)
     jitter = np.array([0, 0, smooth, steady, steady, steady, smooth, smooth, steady, steady])
-    distrust = np.sqrt(_mean(1 - beats.trusted, nn, 1))
+    distrust = np.full(len(FIGURES), np.sqrt(_mean(1 - beats.trusted, nn, 1)))
+    distrust[RATE] = _mean(1 - beats.trusted, known, 1) ** 2
     odd = np.mean(beats.ectopic)
     signs = 1, missing, -low.clip(max=0), high.clip(0), 1 / np.sqrt(nn.sum() + 1), jitter
     return np.transpose(np.broadcast_arrays(*signs, distrust, left_out, lost, odd))

@@ -51,7 +51,8 @@ def _row(whole: Beats, period: Event) -> dict[str, Any]:
     sure = excess(figures[0], figures[1:]).max(0) <= calibration.allowed
     recorded_s = max(min(stop_s, whole.stop_s) - max(start_s, whole.start_s), 0)
     measured_s = max(recorded_s - seconds_in(whole.unmeasured, start_s, stop_s), 0)
-    fibrillating = float(np.mean(beats.atrial_fibrillation > 0.5)) if len(beats.times) else 0.0
+    judged = beats.trusted > 0.5  # noise is irregular too
+    fibrillating = np.sum(beats.atrial_fibrillation[judged] > 0.5) / max(len(judged), 1)
     arrest_s = seconds_in(whole.fibrillating, start_s, stop_s)
     row: dict[str, Any] = {
         "lead": whole.lead,
@@ -78,7 +79,7 @@ def _row(whole: Beats, period: Event) -> dict[str, Any]:
         reasons += _doubts(row, sure, whole.source == "pulse")
     row["verdict"] = "uncertain" if reasons or not sure.all() else "reliable"
     empty = [name for name, value in zip(FIGURES, estimate.values, strict=True) if np.isnan(value)]
-    reasons += [f"{name} needs {needs}" for name, needs in NEEDS.items() if name in empty]
+    reasons += [f"{name} needs {needs}" for name, needs in NEEDS.items() if name in empty][:1]
     reasons += [f"too unsure to give: {', '.join(np.array(FIGURES)[vague])}"] * bool(vague.any())
     return row | {"reason": "; ".join(reasons)}
 

@@ -47,7 +47,7 @@ def conditions(events: Iterable[Event]) -> list[Event]:
 
 
 def given_conditions(events: Events) -> list[Event]:
-    """From a file, a table with a file's columns, `{name: (start, stop)}` or `(start, stop, name)`."""
+    """From a file or its table, `{name: (start, stop)}` or `(start, stop, name)`."""
     if isinstance(events, pd.DataFrame):
         with TemporaryDirectory() as folder:
             events.to_csv(path := Path(folder, "events"), sep="\t", index=False)

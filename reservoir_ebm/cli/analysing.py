@@ -113,7 +113,7 @@ class Analyst:
         """Of a file with leads at several rates, those that show beats best."""
 
         def precision(recording: Recording) -> float:
-            return max(KINDS[kind].precision * bool(KINDS[kind].beats) for kind in recording.kinds)
+            return max(KINDS[kind].precision for kind in recording.kinds)
 
         try:
             recording = max(self.loader.recordings(job.path, job.alone), key=precision)

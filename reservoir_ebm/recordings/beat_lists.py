@@ -203,8 +203,8 @@ def _stamps(path: Path, clocks: list[Cells], given: np.ndarray, intervals: Array
             times = times + intervals * (after < before / 2)  # some give each interval's start
             ends: Array = times - (times[0] - intervals[0]) * (times[0] >= EPOCH_S)
             return ends
-    if timed := [cells.name for cells in clocks if says_time(cells.name)]:
-        raise InputError(f"{path}: the column {timed[0]!r} does not time the intervals beside it.")
+    if clocks and len(intervals) > 1:
+        raise InputError(f"{path}: {clocks[0].name!r} does not time the intervals beside it.")
     return None
 
 

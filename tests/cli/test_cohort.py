@@ -270,3 +270,10 @@ def test_an_artefact_is_kept_and_marked_unless_it_is_to_be_filled(run, steady):
     assert kept.suspect[9200:9700].all()
     assert "--fill-artefacts replaced" in run("impute kept.npy -o out.npy --fill-artefacts").err
     assert read("out.npy").filled[9200:9700].all()
+
+
+def test_the_cohorts_page_links_to_each_report(run, damaged):
+    damaged("ward/bed/a.csv")
+    assert run("impute ward -o out --html reports").code == 0
+    assert 'href="../reports/bed/a.csv.html"' in Path("out/cohort.html").read_text("utf-8")
+    assert Path("reports/bed/a.csv.html").is_file()

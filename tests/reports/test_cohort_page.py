@@ -21,9 +21,8 @@ def test_a_name_breaks_only_between_its_parts_and_stays_text():
     assert headings(page) == ["length (s)", "kept (s)"]
 
 
-def test_an_interval_and_a_reason_take_no_column():
-    figure = {"pnn50_percent": 0.0, "pnn50_percent_lower": 0.0, "pnn50_percent_upper": 1.5}
-    page = render_page([ROW | figure | {"reason": "too short"}])
-    assert headings(page) == ["length (s)", "pNN50 (%)"]
-    assert "0.0<small>0.0\N{EN DASH}1.5</small>" in page
-    assert 'colspan="4">too short' in page
+def test_a_name_links_to_its_report():
+    page = render_page([ROW | {"report": '../reports/a #1".csv.html'}])
+    assert '<a href="../reports/a%20%231%22.csv.html"><span>a-1/' in page
+    assert headings(page) == ["length (s)", "kept (s)"]
+    assert "<a " not in render_page([ROW])

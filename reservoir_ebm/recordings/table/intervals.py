@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from reservoir_ebm.recordings.leads import NothingToFillError
+from reservoir_ebm.recordings.leads import NothingToFillError, is_flag
 from reservoir_ebm.recordings.table.cells import Cells
 from reservoir_ebm.signals.kind import USUAL_INTERVAL_S
-from reservoir_ebm.signals.kinds import says_time, says_wave
+from reservoir_ebm.signals.kinds import says_about_a_signal, says_time, says_wave
+from reservoir_ebm.signals.units import SECONDS
 from reservoir_ebm.signals.words import has_word
 
 _INTERVALS = r"rr[is]?|r r|nni?|ibis?|ppi?|rrintervals?|inter ?beat|intervall?[se]?|heart period"
@@ -22,7 +23,7 @@ def refuse_intervals(path: Path, columns: list[Cells]) -> None:
     """Known by a heading, or else by values that are the steps of the time beside them."""
     numeric = [cells for cells in columns if cells.count]
     named = any(says_intervals(cells.name) for cells in numeric)
-    others = [c for c in numeric if not (says_intervals(c.name) or says_time(c.name))]
+    others = [cells for cells in numeric if not _is_of_a_list(cells)]
     if any(says_wave(cells.name, cells.unit) for cells in numeric):
         return
     if (named and (not others or _is_ours(columns))) or (
@@ -32,6 +33,11 @@ def refuse_intervals(path: Path, columns: list[Cells]) -> None:
             f"{path} is a list of beats or of the intervals between them, not a waveform. "
             "`hrv --intervals` reads it."
         )
+
+
+def _is_of_a_list(cells: Cells) -> bool:
+    name, is_time = cells.name, says_time(cells.name) or cells.unit in SECONDS
+    return is_time or says_intervals(name) or says_about_a_signal(name) or is_flag(cells.numbers)
 
 
 def _is_ours(columns: list[Cells]) -> bool:

@@ -49,6 +49,8 @@ def _tachogram(beats: Beats, conditions: Sequence[Event], strips: Array) -> Pict
     limits = counted.max(initial=high) + margin, max(counted.min(initial=low) - margin, 0)
     xs, ys = _placed(beats.times, span, WIDTH), _placed(ms, limits, HEIGHT)
     at, line = envelope(np.where(beats.nn, ys, np.nan), WIDTH // 2)
+    runs = np.isnan(ms).cumsum()[at.astype(np.int64)]
+    line = np.where(np.diff(runs, prepend=0) > 0, np.nan, line) if len(at) < len(ms) else line
     ectopic = beats.ectopic | np.roll(beats.ectopic, 1)
     alone = beats.nn & ~np.roll(beats.nn, 1) & ~np.roll(beats.nn, -1)
     kinds = {"counted": alone, "ectopic": ~beats.nn & ectopic, "left": ~beats.nn & ~ectopic}
