@@ -28,7 +28,7 @@ from reservoir_ebm.analysis.beats import Beats, Source
 from reservoir_ebm.analysis.calibration import STORED, Calibration, excess
 from reservoir_ebm.analysis.figures import FIGURES, OFFSETS, SIGNS, Estimate
 from reservoir_ebm.analysis.hrv import ENDS, FIBRILLATING, rows_of
-from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.recordings.beat_lists import read_beat_list
 from reservoir_ebm.recordings.events import Event
@@ -37,7 +37,7 @@ from reservoir_ebm.signals.kinds import kind_of
 EXCERPT_S, SHORTEST_S = 300, 200
 LOST, LENGTHS_S, LOUDNESS = (0.1, 0.15), (0.5, 4.0), (0.3, 1.0)
 ANY_LOST, LONG_S = (0.0, 0.3), (0.5, 15.0)  # the fit sees more kinds of damage,
-FIT_WINDOWS = ((0, 300), (0, 120), (120, 300), (40, 100), (200, 260), (270, 300))  # and of length
+FIT_WINDOWS = ((0, 300), (0, 120), (200, 260), (270, 300))  # and of length
 NOISE_FS, TRAINING_NOISE = 360, 432_000
 SOUND_ECG = 0.95  # the share that is measured, of one that a pulse is held against
 # The fit asks for more than is promised, since the detector has seen most of its patients.
@@ -206,21 +206,22 @@ def report(found: list[tuple[Case, Beats]], peers: list[Array]) -> None:
     )
 
 
-def fitted(found: list[tuple[Case, Beats]]) -> dict[str, object]:
+def measured(found: list[tuple[Case, Beats]]) -> tuple[Array, Array, Array, Mask]:
+    """For each window: the figures, their signs, their truths, and whether the rhythm is organised."""
+    truths: dict[tuple[int, tuple[int, int]], Array] = {}
+    rows = []
+    for case, beats in found:
+        for window in (window for window in FIT_WINDOWS if window[0] < case.seconds):
+            if (key := (id(case.truth), window)) not in truths:
+                truths[key] = Estimate.of(case.truth, *window).values
+            estimate = Estimate.of(beats, *window)
+            rows.append((estimate.values, estimate.signs, truths[key], not case.fibrillates))
+    values, signs, true, organised = map(np.array, zip(*rows, strict=True))
+    return values, signs, true, organised
+
+
+def fitted(values: Array, signs: Array, truths: Array, organised: Mask) -> dict[str, object]:
     """The weights of each side of each interval, and the widest that leaves a row `reliable`."""
-    pairs = [
-        (Estimate.of(beats, *window), Estimate.of(case.truth, *window).values, case.fibrillates)
-        for case, beats in found
-        for window in FIT_WINDOWS
-        if window[0] < case.seconds
-    ]
-    values, signs = (
-        np.array([getattr(pair[0], name) for pair in pairs]) for name in ("values", "signs")
-    )
-    truths, organised = (
-        np.array([pair[1] for pair in pairs]),
-        ~np.array([pair[2] for pair in pairs]),
-    )
     misses = np.log((truths + OFFSETS) / (values + OFFSETS))
     weights = np.array(
         [
@@ -254,7 +255,7 @@ def _weights(misses: Array, signs: Array) -> Array:
     start = np.full(len(SIGNS), np.quantile(logs, 0.9).clip(-7) - 1)
     bounds = [(-8.0, 3.0)] + [(-15.0, 3.0)] * (len(SIGNS) - 1)
     weights: Array = np.exp(minimize(loss, start, jac=True, bounds=bounds).x) / scales
-    return weights * (scales > 1e-5)
+    return np.where(scales > 1e-5, weights, 0)
 
 
 def store(calibrations: dict[str, dict[str, object]]) -> None:
@@ -276,13 +277,14 @@ def main() -> None:
     args = parser.parse_args()
     warnings.simplefilter("ignore")  # of figures that no excerpt gives, and the peer's
     records = [path.parent / name for path in args.listings for name in path.read_text().split()]
-    found, peers = defaultdict(list), defaultdict(list)
+    found: dict[str, list[tuple[Case, Beats]]] = defaultdict(list)
+    peers: dict[str, list[Array]] = defaultdict(list)
     for case in cases(records, args.nstdb, args.held_out, args.fit):
         found[case.source].append((case._replace(given=np.empty(0)), beats_of(case)))
         if find_spec("neurokit2") and not args.fit and case.source != "list":
             peers[case.source].append(peer(case))
     if args.fit:
-        store({source: fitted(some) for source, some in found.items()})
+        store({source: fitted(*measured(some)) for source, some in found.items()})
     for source, some in found.items():
         print(source)
         report(some, peers[source])

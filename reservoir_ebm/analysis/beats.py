@@ -30,6 +30,7 @@ COLUMNS = (
 )
 UNCHANGED_S = 0.0011  # an interval may differ so much from its `rr_ms`, if times were rounded to ms
 LONGEST_PAUSE_S = 6.0  # where no signal shows it, a longer interval is taken for lost beats
+LATE = 0.1  # the share of a list, counted from 0, after which its first beat is its start
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ class Beats:
         kept = replace(self, intervals=intervals, nn=self.nn & ~cut, trusted=self.trusted * ~cut)
         kept = kept._taking(starts.searchsorted(self.times, "right") == ended)
         whole = _of_the_list(kept.times, kept.intervals, kept.seen)
-        return replace(kept, **whole | {"start_s": self.start_s, "stop_s": self.stop_s})
+        whole.update(start_s=self.start_s, stop_s=self.stop_s)
+        return replace(kept, **whole)
 
     def table(self) -> pd.DataFrame:
         """As `BeatSeries.table`."""
@@ -187,8 +189,9 @@ def _of_the_recording(given: pd.DataFrame | ArrayLike, times: Array) -> dict[str
 
 
 def _of_the_list(times: Array, intervals: Array, seen: Mask) -> dict[str, Any]:
-    """The same, from the beats alone. The clock starts at 0, or before it with the first beat."""
-    start_s, stop_s = times.min(initial=0), times.max(initial=0)
+    """The same, from the beats alone. It starts at 0 if they begin about then."""
+    first_s, stop_s = times[[0, -1]] if len(times) else (0, 0)
+    start_s = 0 if 0 <= first_s <= max(LONGEST_PAUSE_S, LATE * stop_s) else first_s
     spans = np.c_[np.r_[start_s, times[:-1]][: len(times)], times]
     broken = np.isnan(intervals)
     return {

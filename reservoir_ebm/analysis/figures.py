@@ -18,20 +18,13 @@ RATE, RMSSD = FIGURES.index("heart_rate_bpm"), FIGURES.index("rmssd_ms")
 OFFSETS = np.array(
     [0, 0, 0.1, 0.1, 5, 0.1, 0.1, 0.1, 0.1, 0.01]
 )  # errors are of log(figure + this)
+# Other ways to choose the intervals that count: by their least chances of normal beats, and of truth.
+CHOICES = {"strict": (0.98, 0.9), "lax": (0.4, 0.3), "with_pauses": (0.85, -1.0)}
 SIGNS = (
-    "floor",
-    "missing",
-    "fewer",
-    "more",
-    "few",
-    "jitter",
-    "distrust",
-    "left_out",
-    "lost",
-    "odd",
+    *("floor", "missing", "few", "jitter", "distrust", "unsure", "peaked", "left_out", "lost", "ectopy"),
+    *(f"{way} if {choice}" for way in ("less", "more") for choice in CHOICES),
 )
 LEAST_FOR_MEAN, LEAST = 4, 20  # intervals, or pairs of them
-RELABELLED, TAIL = 40, 0.1  # times that the beats are labelled anew; and the share on each side
 NEEDS = {  # each takes more than the one before
     "heart_rate_bpm": f"{LEAST_FOR_MEAN} intervals",
     "mean_nn_ms": f"{LEAST_FOR_MEAN} normal intervals",
@@ -131,23 +124,24 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
     missing = np.r_[miscount, sampling, logs.std(0)]
 
     # What other labels could change. The powers go as the squares of SD2 and RMSSD do.
-    luck = np.random.default_rng(0).random((2, RELABELLED, len(nn)), np.float32)
-    true = luck[1] < beats.trusted
-    counted = both_ends(beats.seen & (luck[0] < beats.normal)) & true & known
-    rates = 60_000 / _mean(ms, known & (true | ~both_ends(beats.seen)), 1)
-    others = np.c_[rates, in_time(beats.intervals, counted)]
+    normal, trusted = np.transpose(list(CHOICES.values()))[..., None]
+    true = known & (beats.trusted > trusted) & (beats.count_doubts == 0)
+    rates = 60_000 / _mean(ms, true, 1)
+    others = np.c_[rates, in_time(beats.intervals, true & both_ends(beats.seen & (beats.normal > normal)))]
     moves = np.log((others + OFFSETS[:-3]) / (values + OFFSETS)[:-3])
     moves = np.c_[moves, 2 * moves[:, [-1, RMSSD]], 2 * (moves[:, -1] - moves[:, RMSSD])]
-    low, high = np.quantile(np.nan_to_num(moves), [TAIL, 1 - TAIL], 0)
 
     # An error in the beats' times weighs the more, the less the heart varies.
     steady, smooth = 1 / (rmssd + 1), 1 / (sdnn + 1)
     jitter = np.array([0, 0, smooth, steady, steady, steady, smooth, smooth, steady, steady])
     distrust = np.full(len(FIGURES), np.sqrt(_mean(1 - beats.trusted, nn, 1)))
     distrust[RATE] = _mean(1 - beats.trusted, known, 1) ** 2
-    odd = np.mean(beats.ectopic)
-    signs = 1, missing, -low.clip(max=0), high.clip(0), 1 / np.sqrt(nn.sum() + 1), jitter
-    return np.transpose(np.broadcast_arrays(*signs, distrust, left_out, lost, odd))
+    unsure = np.sqrt(_mean(1 - beats.normal, nn, 1))
+    squares = np.diff(ms, prepend=0)[pairs] ** 2
+    peaked = squares.max(initial=0) / (squares.sum() + 1e-9)
+    few, ectopy = 1 / np.sqrt(nn.sum() + 1), np.sqrt(np.mean(beats.ectopic))
+    signs = 1, missing, few, jitter, distrust, unsure, peaked, left_out, lost, ectopy
+    return np.transpose(np.broadcast_arrays(*signs, *-moves.clip(max=0), *moves.clip(0)))
 
 
 def _ratio(lf: Array, hf: Array) -> Array:

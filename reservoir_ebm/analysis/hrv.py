@@ -11,7 +11,7 @@ from reservoir_ebm.analysis.beats import Beats
 from reservoir_ebm.analysis.calibration import excess, shipped
 from reservoir_ebm.analysis.figures import FIGURES, NEEDS, OFFSETS, Estimate, seconds_in
 from reservoir_ebm.analysis.periods import Events, check_window, given_conditions, windows
-from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.recordings.events import Event
 
 ENDS = ("", "_lower", "_upper")
@@ -52,7 +52,7 @@ def _row(whole: Beats, period: Event) -> dict[str, Any]:
     recorded_s = max(min(stop_s, whole.stop_s) - max(start_s, whole.start_s), 0)
     measured_s = max(recorded_s - seconds_in(whole.unmeasured, start_s, stop_s), 0)
     judged = beats.trusted > 0.5  # noise is irregular too
-    fibrillating = np.sum(beats.atrial_fibrillation[judged] > 0.5) / max(len(judged), 1)
+    fibrillating = int(np.sum(beats.atrial_fibrillation[judged] > 0.5)) / max(len(judged), 1)
     arrest_s = seconds_in(whole.fibrillating, start_s, stop_s)
     row: dict[str, Any] = {
         "lead": whole.lead,
@@ -95,7 +95,7 @@ def _with_derived(figures: Array) -> Iterator[tuple[str, Array]]:
             yield "hf_nu", 100 / (1 + values[[0, 2, 1]])
 
 
-def _doubts(row: dict[str, Any], sure: Array, is_pulse: bool) -> list[str]:
+def _doubts(row: dict[str, Any], sure: Mask, is_pulse: bool) -> list[str]:
     """Which of the rate and RMSSD are given but may be off, and what is amiss."""
     given = ~np.isnan([row["heart_rate_bpm"], row["rmssd_ms"]])
     off = np.array(["the rate may be over 2% off", "RMSSD may be over 10% off"])[given & ~sure]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,9 @@ from reservoir_ebm.recordings.contents import OWN_TEXTS
 from reservoir_ebm.recordings.events import Event, read_events
 from reservoir_ebm.recordings.marked import says_damage
 
-Events = str | Path | pd.DataFrame | Mapping[str, Sequence[float]] | Iterable[Sequence[Any]] | None
+Events: TypeAlias = (
+    str | Path | pd.DataFrame | Mapping[str, Sequence[float]] | Iterable[Sequence[Any]] | None
+)
 
 SHORTEST_WINDOW_S = 10.0
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array
+from reservoir_ebm.core.arrays import Array, Indices, Mask
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.folders import namesakes
 from reservoir_ebm.recordings.formats import TABLE, WFDB, locate, readable_format
@@ -23,7 +23,7 @@ from reservoir_ebm.recordings.table.text import TableText
 from reservoir_ebm.signals.kind import USUAL_INTERVAL_S
 from reservoir_ebm.signals.kinds import says_time, says_wave
 from reservoir_ebm.signals.units import SECONDS
-from reservoir_ebm.signals.words import has_word
+from reservoir_ebm.signals.words import has_word, words
 
 NORMAL_SYMBOLS, LONGEST_LABELLED_S = "NLRB/", 3.0
 FLAGS = {"true|wahr|vrai|verdadero|vero|waar|yes": 1.0, "false|falsch|faux|falso|onwaar|no": 0.0}
@@ -31,6 +31,7 @@ RISING, SAME_PACE = (
     0.95,
     3.0,
 )  # of times, the share that rise; and how far off a clock's unit may be
+_EMPATICA = re.compile(r"\W*\d[^,;\n]+[,;\t]\W*IBI\W*\n")  # its start, where a heading would be
 EPOCH_S = 1e8  # a later time is a date
 _BEATS, _PULSES, _RATES = (
     r"peaks?|beats?|r|qrs|samples?|onsets?",
@@ -93,7 +94,11 @@ def _from_table(path: Path, fs: float | None) -> BeatList:
     layout = find_layout(text)
     columns = read_columns(text, layout, find_header(layout, path), ())
     lines = np.arange(len(columns[0].numbers)) + len(layout.above) + 1
-    headings = {(cells.heading or cells.name).lower(): cells for cells in columns}
+    if is_empatica := bool(_EMPATICA.match(text.head)):
+        for cells in columns:
+            cells.keep(lines > 1)
+        lines = lines[lines > 1]
+    headings = {"_".join(words(cells.heading or cells.name).split()): cells for cells in columns}
     if "time_s" in headings and headings.keys() & {"nn", "ectopic", "filled"}:
         times = _numbers(path, headings["time_s"], lines)
         flags = {name: _flags(cells) for name, cells in headings.items()}
@@ -106,6 +111,8 @@ def _from_table(path: Path, fs: float | None) -> BeatList:
             stamps = parse_stamps(cells.text())
             cells.recode(stamps.times * (stamps.unit_s or SECONDS["ns"]) + EPOCH_S)
             cells.name, cells.unit = "time", "s"
+        if says_intervals(cells.name) or says_time(cells.name):
+            _numbers(path, cells, lines)
     clock, listed = _roles(path, [cells for cells in columns if cells.count])
     check_spelling(path, layout, listed or clock[0], lines)
     if not listed:
@@ -113,15 +120,9 @@ def _from_table(path: Path, fs: float | None) -> BeatList:
         times = times[~np.isnan(times)]
         times = times * _unit_s(path, clock[0], np.diff(times), fs, are_times=True)
         return BeatList({"time_s": times - times[0] * (times[0] >= EPOCH_S)}, [path])
-    is_empatica = listed.words.head(1).to_list() == ["IBI"] or _is_wristband(layout.above)
     found, notes = _from_intervals(path, listed, clock, lines, fs)
     is_pulse = is_empatica or has_word(_PULSES, listed.name)
     return BeatList(found | {"pulse": np.full(len(found["time_s"]), is_pulse)}, [path], notes)
-
-
-def _is_wristband(above: list[str]) -> bool:
-    """Empatica's list opens with its start and the word IBI."""
-    return any(re.fullmatch(r"\W*\d[^,;]+[,;\t]\W*IBI\W*", line) for line in above)
 
 
 def _roles(path: Path, columns: list[Cells]) -> tuple[list[Cells], Cells | None]:
@@ -154,10 +155,10 @@ def _roles(path: Path, columns: list[Cells]) -> tuple[list[Cells], Cells | None]
 
 
 def _from_intervals(
-    path: Path, listed: Cells, clocks: list[Cells], lines: np.ndarray, fs: float | None
+    path: Path, listed: Cells, clocks: list[Cells], lines: Indices, fs: float | None
 ) -> tuple[dict[str, Array], list[str]]:
     """The intervals give the times. A clock beside them shows where beats were lost."""
-    values = _numbers(path, listed, lines, first_word_is_title=True)
+    values = _numbers(path, listed, lines)
     given, lost = values > 0, values <= 0
     lost[listed.word_rows[~listed.real_words()]] = True
     if (values < 0).sum() > given.sum() / 10:
@@ -186,12 +187,14 @@ def _from_intervals(
     return columns, notes
 
 
-def _stamps(path: Path, clocks: list[Cells], given: np.ndarray, intervals: Array) -> Array | None:
+def _stamps(path: Path, clocks: list[Cells], given: Mask, intervals: Array) -> Array | None:
     """The end of each interval in seconds, by the first clock that keeps pace with them."""
+    elapsed = intervals.cumsum()
     for cells in clocks:
-        ticks = cells.numbers[given]
-        if np.isnan(ticks).any() or len(ticks) < 2:
+        stamped = ~np.isnan(cells.numbers[given])
+        if stamped.sum() < 2:
             continue
+        ticks = np.interp(elapsed, elapsed[stamped], cells.numbers[given][stamped])
         span = min(len(ticks) - 1, 4)  # rows that come in packets share a time
         pace = np.quantile((ticks[span:] - ticks[:-span]) / span, 0.6) / np.median(intervals)
         units = [SECONDS[cells.unit]] if cells.unit in SECONDS else SECONDS.values()
@@ -201,7 +204,8 @@ def _stamps(path: Path, clocks: list[Cells], given: np.ndarray, intervals: Array
                 np.median(np.abs(np.diff(times) - part)) for part in (intervals[1:], intervals[:-1])
             )
             times = times + intervals * (after < before / 2)  # some give each interval's start
-            ends: Array = times - (times[0] - intervals[0]) * (times[0] >= EPOCH_S)
+            ends = elapsed + np.interp(elapsed, elapsed[stamped], (times - elapsed)[stamped])
+            ends -= (ends[0] - intervals[0]) * (ends[0] >= EPOCH_S)
             return ends
     if clocks and len(intervals) > 1:
         raise InputError(f"{path}: {clocks[0].name!r} does not time the intervals beside it.")
@@ -237,12 +241,8 @@ def _unit_s(path: Path, cells: Cells, steps: Array, fs: float | None, *, are_tim
     )
 
 
-def _numbers(
-    path: Path, cells: Cells, lines: np.ndarray, first_word_is_title: bool = False
-) -> Array:
-    odd = np.isnan(cells.numbers)
-    odd[:1] &= not first_word_is_title
-    _refuse_words(path, cells, lines, odd, "a number")
+def _numbers(path: Path, cells: Cells, lines: Indices) -> Array:
+    _refuse_words(path, cells, lines, np.isnan(cells.numbers), "a number")
     return np.asarray(cells.numbers, np.float64)
 
 
@@ -253,9 +253,7 @@ def _flags(cells: Cells) -> Array:
     return values
 
 
-def _refuse_words(
-    path: Path, cells: Cells, lines: np.ndarray, odd: np.ndarray, wanted: str
-) -> None:
+def _refuse_words(path: Path, cells: Cells, lines: Indices, odd: Mask, wanted: str) -> None:
     if len(at := np.flatnonzero(cells.real_words() & odd[cells.word_rows])):
         line, word = lines[cells.word_rows[at[0]]], cells.words[int(at[0])]
         raise InputError(f"{path}, line {line}: {word[:40]!r} in {cells.name!r} is not {wanted}.")
