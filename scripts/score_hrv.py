@@ -42,6 +42,7 @@ NOISE_FS, TRAINING_NOISE = 360, 432_000
 SOUND_ECG = 0.95  # the share that is measured, of one that a pulse is held against
 # The fit asks for more than is promised, since the detector has seen most of its patients.
 HELD, RIGHT = 0.94, 0.98
+SHRINK = 1e-4  # of the log weights towards their mean, so that no sign counts for nothing
 PLAUSIBLE_S, PLAUSIBLE_CHANGE = (0.3, 2.0), 0.2  # of the peer's intervals
 MODEL = reservoir_ebm.load()
 
@@ -84,10 +85,7 @@ def cases(records: list[Path], nstdb: Path, held_out: bool, varied: bool) -> Ite
             facts = fs, truth, seconds, bool(np.mean(truth.atrial_fibrillation) >= FIBRILLATING)
             versions = [damaged(excerpt, fs, noises, rng, LOST, LENGTHS_S)]
             if varied:
-                versions += [excerpt] * (is_pulse or not start % (2 * EXCERPT_S))
-                versions += [damaged(excerpt, fs, noises, rng, ANY_LOST, LONG_S)] * (
-                    is_pulse or len(versions) == 1
-                )
+                versions += [excerpt, damaged(excerpt, fs, noises, rng, ANY_LOST, LONG_S)]
             for version in versions:
                 yield Case(path.name, "pulse" if is_pulse else "ecg", version, *facts)
             if not is_pulse:
@@ -250,7 +248,9 @@ def _weights(misses: Array, signs: Array) -> Array:
         beyond = (logs - reach) / softness
         total = (1 - HELD) / 2 * reach + softness * np.logaddexp(0, beyond)
         slopes = (1 - HELD) / 2 - (1 + np.tanh(beyond / 2)) / 2
-        return float(total.sum()), slopes @ (parts / parts.sum(1, keepdims=True))
+        gradient = slopes @ (parts / parts.sum(1, keepdims=True)) / len(logs)
+        apart = log_weights - log_weights.mean()
+        return float(total.mean() + SHRINK * apart @ apart), gradient + 2 * SHRINK * apart
 
     start = np.full(len(SIGNS), np.quantile(logs, 0.9).clip(-7) - 1)
     bounds = [(-8.0, 3.0)] + [(-15.0, 3.0)] * (len(SIGNS) - 1)

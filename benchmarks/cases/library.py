@@ -117,7 +117,7 @@ def hrv(scale: int) -> Works:
         neurokit.hrv_time(peaks, given.fs)
         neurokit.hrv_frequency(peaks, given.fs)
 
-    return {"ours": lambda: model.impute(given).hrv(), "NeuroKit2": peer}
+    return {"ours": lambda: reservoir_ebm.hrv(model.find_beats(given)), "NeuroKit2": peer}
 
 
 def _lorenz(duration: float) -> np.ndarray:
@@ -195,7 +195,7 @@ CASES = [
     Case("analyse/sample", "`sample`: 20 draws, 20 gaps in 2 min", sample),
     Case("analyse/energy", "`energy`: 20 completions, 20 gaps in 2 min", energy),
     Case("analyse/damage", "`find_damage`, 30 min", damage),
-    Case("analyse/hrv", "`impute` and `hrv`, 10 min", hrv),
+    Case("analyse/hrv", "`find_beats` and `hrv`, 10 min", hrv),
     Case("dynamics/solve", "`solve` the Lorenz system, 200 samples", solve),
     Case("dynamics/fit", "`embed` in a given reservoir, 3,000 samples", fit),
     Case("dynamics/embed", "`embed` with no settings, 3,000 samples", embed, ONCE),

@@ -20,8 +20,8 @@ LF, HF = (0.04, 0.15, 120.0), (0.15, 0.4, 60.0)  # Hz, and the shortest run that
 NEARLY = 0.9  # of that will do, since a run lacks the intervals at its ends
 SERIES_FS, SEGMENT_S, BLOCK_S = 4.0, 128.0, 300.0
 BRIDGED_S, LEAST_SHARE = 10.0, 0.6  # the longest hole in a run, and how much of a run is measured
-DRAWS, ROUNDS, ORDER = 24, 6, 12
-OUTLYING = 3.0  # deviations by which a hole's length may differ from what the process expects
+DRAWS, ROUNDS, ORDER = 24, 5, 20
+OUTLYING = 5.0  # deviations by which a hole's length may differ from what the process expects
 NEAR = np.arange(-2, 4)  # the intervals around a hole, which say how many it holds
 
 
@@ -47,7 +47,8 @@ def _blocks(beats: Beats) -> Iterator[Indices]:
             run, np.clip(round(np.ptp(beats.times[run]) / BLOCK_S), 1, len(run))
         ):
             seconds = np.ptp(beats.times[block]) + beats.intervals[block[0]]
-            if seconds >= NEARLY * HF[2] and beats.intervals[block].sum() >= LEAST_SHARE * seconds:
+            long_enough = seconds >= NEARLY * HF[2] and len(block) > ORDER
+            if long_enough and beats.intervals[block].sum() >= LEAST_SHARE * seconds:
                 yield block
 
 
