@@ -41,8 +41,9 @@ FIT_WINDOWS = ((0, 300), (0, 120), (200, 260), (270, 300))  # and of length
 NOISE_FS, TRAINING_NOISE = 360, 432_000
 SOUND_ECG = 0.95  # the share that is measured, of one that a pulse is held against
 # The fit asks for more than is promised, since the detector has seen most of its patients.
-HELD, RIGHT = 0.94, 0.98
+HELD, RIGHT = 0.96, 0.965
 SHRINK = 1e-4  # of the log weights towards their mean, so that no sign counts for nothing
+HEAVIEST = 4.0  # more would be fitted to a few patients
 PLAUSIBLE_S, PLAUSIBLE_CHANGE = (0.3, 2.0), 0.2  # of the peer's intervals
 MODEL = reservoir_ebm.load()
 
@@ -252,8 +253,9 @@ def _weights(misses: Array, signs: Array) -> Array:
         apart = log_weights - log_weights.mean()
         return float(total.mean() + SHRINK * apart @ apart), gradient + 2 * SHRINK * apart
 
-    start = np.full(len(SIGNS), np.quantile(logs, 0.9).clip(-7) - 1)
-    bounds = [(-8.0, 3.0)] + [(-15.0, 3.0)] * (len(SIGNS) - 1)
+    most = np.log(HEAVIEST * scales)
+    start = np.minimum(np.quantile(logs, 0.9).clip(-7) - 1, most)
+    bounds = np.c_[[-8.0] + [-20.0] * (len(SIGNS) - 1), most]
     weights: Array = np.exp(minimize(loss, start, jac=True, bounds=bounds).x) / scales
     return np.where(scales > 1e-5, weights, 0)
 

@@ -35,6 +35,7 @@ SIGNS = (
     ),
     *(f"{way} if {choice}" for way in ("less", "more") for choice in CHOICES),
 )
+JITTER_MS = 5.0
 LEAST_FOR_MEAN, LEAST = 4, 20  # intervals, or pairs of them
 NEEDS = {  # each takes more than the one before
     "heart_rate_bpm": f"{LEAST_FOR_MEAN} intervals",
@@ -132,7 +133,7 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
     sampling *= np.sqrt(left_out / max(pairs.sum(), 1))
     miscount = np.linalg.norm(beats.count_doubts[1:]) / known.sum()
     logs = np.log(np.c_[drawn, _ratio(*drawn.T)] + OFFSETS[-3:])
-    missing = np.r_[miscount, sampling, logs.std(0)]
+    missing = 2 * np.r_[miscount, sampling, logs.std(0)]  # deviations
 
     # What other labels could change. The powers go as the squares of SD2 and RMSSD do.
     normal, trusted = np.transpose(list(CHOICES.values()))[..., None]
@@ -147,7 +148,7 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
     moves = np.c_[moves, 2 * moves[:, [-1, RMSSD]], 2 * (moves[:, -1] - moves[:, RMSSD])]
 
     # An error in the beats' times weighs the more, the less the heart varies.
-    steady, smooth = 1 / (rmssd + 1), 1 / (sdnn + 1)
+    steady, smooth = JITTER_MS / (rmssd + 1), JITTER_MS / (sdnn + 1)
     jitter = np.array([0, 0, smooth, steady, steady, steady, smooth, smooth, steady, steady])
     distrust = np.full(len(FIGURES), np.sqrt(_mean(1 - beats.trusted, nn, 1)))
     distrust[RATE] = _mean(1 - beats.trusted, known, 1) ** 2

@@ -1,6 +1,7 @@
 """The work of `hrv`: find or read the beats, give each period its row, and say what was found."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -58,23 +59,10 @@ class Analyst:
             raise InputError("a list of intervals has no leads; give --lead or --intervals.")
         cohort = Cohort.gather(inputs, self.beats)
         if not cohort.alone:
-            paths = {job.path for job in cohort.jobs}
-            given = {path.resolve() for path in (self.events, self.marks.path) if path}
-            copies = {  # of the intervals of a table of beats, which may have been edited since
-                Path(str(path).removesuffix(BEAT_FILES[0]) + end)
-                for path in paths
-                for end in BEAT_FILES[1:] * path.name.endswith(BEAT_FILES[0])
-            }
-            given -= {path.resolve() for path in inputs}
-            jobs = [
-                j for j in cohort.jobs if j.path not in copies and j.path.resolve() not in given
-            ]
-            if not jobs:
-                raise InputError(f"{inputs[0]} holds no recording in a format that can be read.")
-            cohort = replace(cohort, jobs=jobs)
-            self.marks.check([job.path for job in jobs])
+            cohort = replace(cohort, jobs=self._to_analyse(cohort))
+            self.marks.check(paths := [job.path for job in cohort.jobs])
             if self.events and not self.events.is_dir():
-                check_names(self.events, [job.path for job in jobs])
+                check_names(self.events, paths)
         marked = bool(self.marks.typed or self.marks.path)
         settings = Settings(VERSION, self.window_s, bool(self.events), marked, self.intervals)
         page = partial(render_page, settings=settings)
@@ -91,23 +79,29 @@ class Analyst:
         )
         periods = self._conditions(job, source) if self.events else []
         rows = rows_of(beats, self.window_s, periods)
-        if self.events and not periods:
-            rows = [
-                row | {"reason": f"no condition was found for it; {row['reason']}".strip("; ")}
-                for row in rows
-            ]
+        for row in rows if self.events and not periods else ():
+            row["reason"] = f"no condition was found for it; {row['reason']}".strip("; ")
         lead = lead_labels(recording)[beats.lead or 0] if recording else ""
         account.pop("measured_share", None)
         rows = [_rounded(row | account | {"lead": lead}) for row in rows]
-        for path, text in zip(
-            self.outputs(job), _beat_files(beats) if self.beats else (), strict=True
-        ):
+        for path, text in zip(self.outputs(job), _beat_files(beats), strict=False):
             staging.stage(path).write_text(text, "utf-8")
         said = [(f"{job.path}: {_summary(rows)}", ""), (f"  {description}", "")]
         notes = source.notes + [row["reason"] for row in rows if row["reason"] and not rows[1:]]
         said += [(f"  note: {note}", "yellow") for note in notes]
         rows[0][PICTURES] = pictures_of(beats, periods, recording)
         return Done(rows, [*source.files, *self.marks.files], said)
+
+    def _to_analyse(self, cohort: Cohort) -> list[Job]:
+        """Not a folder's file of events or marks, nor the RR files beside a table of beats."""
+        named = {path.resolve() for path in cohort.inputs}
+        aside = {path.resolve() for path in (self.events, self.marks.path) if path} - named
+        for path in (str(job.path.resolve()) for job in cohort.jobs):
+            if (stem := path.removesuffix(BEAT_FILES[0])) != path:
+                aside |= {Path(stem + end) for end in BEAT_FILES[1:]} - named
+        if not (jobs := [job for job in cohort.jobs if job.path.resolve() not in aside]):
+            raise InputError(f"{cohort.inputs[0]} holds no recording in a format that can be read.")
+        return jobs
 
     def _measured(self, job: Job) -> Found:
         """Of a file with leads at several rates, those that show beats best."""
@@ -184,15 +178,13 @@ def _rounded(row: Row) -> Row:
     }
 
 
-def _beat_files(beats: Beats) -> list[str]:
+def _beat_files(beats: Beats) -> Iterator[str]:
     """The `BEAT_FILES`. RR files cannot mark a fill, so they hold no guessed interval."""
     normal = beats.intervals[beats.nn]
     timed = zip(beats.times[beats.nn], normal, strict=True)
-    return [
-        beats.table().round(DECIMALS).to_csv(index=False, lineterminator="\n"),
-        "".join(f"{ms:.1f}\n" for ms in (1000 * normal).round(1)),
-        "".join(f"{time:.4f}\t{seconds:.4f}\n" for time, seconds in timed),
-    ]
+    yield beats.table().round(DECIMALS).to_csv(index=False, lineterminator="\n")
+    yield "".join(f"{ms:.1f}\n" for ms in (1000 * normal).round(1))
+    yield "".join(f"{time:.4f}\t{seconds:.4f}\n" for time, seconds in timed)
 
 
 def _summary(rows: list[Row]) -> str:

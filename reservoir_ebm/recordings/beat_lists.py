@@ -26,6 +26,7 @@ from reservoir_ebm.signals.units import SECONDS
 from reservoir_ebm.signals.words import has_word, words
 
 NORMAL_SYMBOLS, LONGEST_LABELLED_S = "NLRB/", 3.0
+NO_BEAT_SYMBOLS = "x!"  # a P wave that was not conducted, and ventricular flutter
 FLAGS = {"true|wahr|vrai|verdadero|vero|waar|yes": 1.0, "false|falsch|faux|falso|onwaar|no": 0.0}
 RISING, SAME_PACE = (
     0.95,
@@ -76,13 +77,15 @@ def _from_annotations(path: Path, fs: float | None) -> BeatList:
     symbols = np.array(found.symbol, dtype=str)
     is_beat = np.isin(symbols, list(BEAT_SYMBOLS))
     samples, first = np.unique(found.sample[is_beat], return_index=True)
+    dropped = np.sort(found.sample[np.isin(symbols, list(NO_BEAT_SYMBOLS))])
     columns, symbols = {"time_s": samples / rate}, symbols[is_beat][first]
     if path.suffix == ".atr" or len(set(symbols)) > 1:
         intervals = np.diff(columns["time_s"], prepend=np.nan)
+        whole = np.diff(dropped.searchsorted(samples), prepend=0) == 0
         columns |= {
             "rr_ms": np.where(intervals < USUAL_INTERVAL_S[1], 1000 * intervals, np.nan),
             "p_normal": np.isin(symbols, list(NORMAL_SYMBOLS)) * 1.0,
-            "p_interval": (intervals <= LONGEST_LABELLED_S) * 1.0,
+            "p_interval": (intervals <= LONGEST_LABELLED_S) * whole * 1.0,
         }
     return BeatList(columns, [path, *filter(Path.is_file, [path.with_suffix(".hea")])])
 

@@ -146,7 +146,7 @@ def test_a_browser_draws_the_page(run, study, tmp_path):
         *options.split(),
         f"--user-data-dir={tmp_path}/c",
         "--dump-dom",
-        "hrv.html",
+        (tmp_path / "hrv.html").as_uri(),
     ]
     shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     assert "<title>2,6,4,true</title>" in shown

@@ -98,8 +98,9 @@ def test_a_list_is_not_taken_for_a_waveform(tmp_path, form):
 
 
 def test_annotations_keep_their_labels(tmp_path):
-    samples, symbols = np.arange(1, 7) * 200, ["+", "N", "N", "V", "L", "N"]
+    samples, symbols = np.arange(1, 8) * 200, ["+", "N", "N", "V", "L", "x", "N"]
     wfdb.wrann("a", "atr", samples, symbols, fs=250, write_dir=str(tmp_path))
     columns = read_beat_list(tmp_path / "a.atr").columns
-    assert columns["time_s"] == pytest.approx(samples[1:] / 250)
+    assert columns["time_s"] == pytest.approx(samples[[1, 2, 3, 4, 6]] / 250)
     assert columns["p_normal"].tolist() == [1, 1, 0, 1, 1]
+    assert columns["p_interval"].tolist() == [0, 1, 1, 1, 0]

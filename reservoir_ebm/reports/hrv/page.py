@@ -77,6 +77,6 @@ def _counted(rows: Sequence[Row]) -> float:
 def _figure(row: Row, key: str) -> list[str]:
     """The value and its bounds, or nothing."""
     value = row[key]
-    digits = 0 if value >= 100 else 2 if key == "lf_hf" else 1
+    digits = {"heart_rate_bpm": 1, "lf_hf": 2}.get(key, int(value < 100))
     ends = () if math.isnan(value) else ("", "_lower", "_upper")
     return [f"{row[key + end]:,.{digits}f}" for end in ends]
