@@ -22,10 +22,11 @@ import wfdb
 from numpy.random import Generator
 from scipy.optimize import minimize
 from scipy.signal import resample_poly
+from scipy.special import expit
 
 import reservoir_ebm
 from reservoir_ebm.analysis.beats import Beats, Source
-from reservoir_ebm.analysis.calibration import STORED, Calibration, excess
+from reservoir_ebm.analysis.calibration import JUDGED, STORED, Calibration, predictors, room
 from reservoir_ebm.analysis.figures import FIGURES, OFFSETS, SIGNS, Estimate
 from reservoir_ebm.analysis.hrv import ENDS, FIBRILLATING, rows_of
 from reservoir_ebm.core.arrays import Array, Mask
@@ -43,6 +44,7 @@ SOUND_ECG = 0.95  # the share that is measured, of one that a pulse is held agai
 # The fit asks for more than is promised, since the detector has seen most of its patients.
 HELD, RIGHT = 0.96, 0.965
 SHRINK = 1e-4  # of the log weights towards their mean, so that no sign counts for nothing
+RIDGE = 3.0
 HEAVIEST = 4.0  # more would be fitted to a few patients
 PLAUSIBLE_S, PLAUSIBLE_CHANGE = (0.3, 2.0), 0.2  # of the peer's intervals
 MODEL = reservoir_ebm.load()
@@ -194,7 +196,7 @@ def report(found: list[tuple[Case, Beats]], peers: list[Array]) -> None:
     if peers:
         table["NeuroKit2"] = np.nanmedian(np.where(both, peers, np.nan), 0)
     print(pd.DataFrame(table, FIGURES).round(2).to_string())
-    reliable, right = rows["verdict"] == "reliable", excess(values, truths).max(1) <= 1
+    reliable, right = rows["verdict"] == "reliable", ~is_off(values, truths).any(1)
     fibrillates = np.array([case.fibrillates for case, _ in found])
     named = rows["reason"].str.contains("atrial")
     print(
@@ -220,7 +222,7 @@ def measured(found: list[tuple[Case, Beats]]) -> tuple[Array, Array, Array, Mask
 
 
 def fitted(values: Array, signs: Array, truths: Array, organised: Mask) -> dict[str, object]:
-    """The weights of each side of each interval, and the widest that leaves a row `reliable`."""
+    """The weights of each side of each interval, and what the verdict goes by."""
     misses = np.log((truths + OFFSETS) / (values + OFFSETS))
     weights = np.array(
         [
@@ -228,13 +230,37 @@ def fitted(values: Array, signs: Array, truths: Array, organised: Mask) -> dict[
             for side in (-1, 1)
         ]
     )
-    widths = excess(values, Calibration(weights, 0).bounds(values, signs)).max((0, 2))
-    order = np.flatnonzero(organised & ~np.isnan(widths))
-    order = order[widths[order].argsort()]
-    right = np.cumsum(excess(values, truths).max(1)[order] <= 1) / np.arange(1, len(order) + 1)
-    allowed = widths[order][right >= RIGHT].max(initial=0)
+    wrong, given = (
+        is_off(values, truths),
+        organised & ~np.isnan((values + truths)[:, JUDGED].sum(1)),
+    )
+    known = predictors(values, signs)
+    slopes = np.array([_slopes(wrong[given, n], known[given, n]) for n in range(len(JUDGED))])
+    risks = Calibration(weights, slopes, 0).risks(values, signs)[given].sum(1)
+    order = risks.argsort()
+    right = np.cumsum(~wrong[given].any(1)[order]) / np.arange(1, len(order) + 1)
+    allowed = risks[order][right >= RIGHT].max(initial=0)
     by_figure = dict(zip(FIGURES, weights.swapaxes(0, 1).round(4).tolist(), strict=True))
-    return {"allowed": round(float(allowed), 3), **by_figure}
+    return {"allowed": round(float(allowed), 4), "slopes": slopes.round(3).tolist(), **by_figure}
+
+
+def is_off(values: Array, truths: Array) -> Mask:
+    """(rows, 2): the rate and RMSSD are further from the truth than `reliable` allows."""
+    return ~(np.abs(values - truths)[:, JUDGED] <= room(truths) * truths[:, JUDGED])
+
+
+def _slopes(wrong: Mask, known: Array) -> Array:
+    """Logistic regression with a ridge, in which no sign can lower the risk."""
+    ridge = RIDGE * (np.arange(known.shape[1]) > 0)
+
+    def loss(slopes: Array) -> tuple[float, Array]:
+        logits = known @ slopes
+        total = np.sum(np.logaddexp(0, logits) - wrong * logits) + ridge @ slopes**2
+        return float(total), (expit(logits) - wrong) @ known + 2 * ridge * slopes
+
+    bounds = [(None, None)] + [(0, None)] * len(SIGNS)
+    slopes: Array = minimize(loss, np.zeros(len(ridge)), jac=True, bounds=bounds).x
+    return slopes
 
 
 def _weights(misses: Array, signs: Array) -> Array:

@@ -1,7 +1,8 @@
 """From the signs of a figure's error to its 90% interval and a verdict.
 
-On the log of the figure, each side of the interval reaches sqrt(sum((weight * sign)²)).
-`scripts/score_hrv.py --fit` learns the weights, for each source of beats.
+On the log of the figure, each side of the interval reaches sqrt(sum((weight * sign)²)). The risks
+that the rate and RMSSD are further off than `reliable` allows are logistic in the signs' logs.
+`scripts/score_hrv.py --fit` learns both, for each source of beats.
 """
 
 import json
@@ -17,17 +18,19 @@ from reservoir_ebm.core.arrays import Array
 
 STORED = Path(__file__).with_name("calibration.json")
 RATE_WITHIN, RMSSD_WITHIN, RMSSD_WITHIN_MS = 0.02, 0.1, 3.0  # what `reliable` promises
+JUDGED, NEGLIGIBLE = [RATE, RMSSD], 0.1
 MOST = np.where(np.array(FIGURES) == "pnn50_percent", 100, np.inf)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """`weights` are (2, FIGURES, SIGNS), for below and above.
+    """`weights` are (2, FIGURES, SIGNS), for below and above, and `slopes` (2, 1 + SIGNS).
 
-    A row is `reliable` if its `excess` is at most `allowed`.
+    A row is `reliable` if its `risks` sum to no more than `allowed`.
     """
 
     weights: Array
+    slopes: Array
     allowed: float
 
     def bounds(self, values: Array, signs: Array) -> Array:
@@ -36,16 +39,26 @@ class Calibration:
         bounds: Array = ((values + OFFSETS) * np.exp([-down, up]) - OFFSETS).clip(0, MOST)
         return bounds
 
+    def risks(self, values: Array, signs: Array) -> Array:
+        """(..., 2), of the rate and RMSSD; NaN for a figure that is."""
+        risks: Array = 1 / (1 + np.exp(-np.vecdot(predictors(values, signs), self.slopes)))
+        return risks
 
-def excess(values: Array, others: Array) -> Array:
-    """(..., 2): how far the rate and RMSSD are from `others`, over what `reliable` allows."""
-    rate, rmssd = np.abs(values - others)[..., RATE], np.abs(values - others)[..., RMSSD]
-    room = np.maximum(RMSSD_WITHIN * others[..., RMSSD], RMSSD_WITHIN_MS)
-    return np.stack([rate / (RATE_WITHIN * others[..., RATE] + 1e-9), rmssd / room], -1)
+
+def room(values: Array) -> Array:
+    """(..., 2): the share by which a `reliable` row's rate and RMSSD may be off."""
+    rmssd = np.maximum(RMSSD_WITHIN, RMSSD_WITHIN_MS / (values[..., RMSSD] + OFFSETS[RMSSD]))
+    return np.stack([RATE_WITHIN + 0 * values[..., RATE], rmssd], -1)
+
+
+def predictors(values: Array, signs: Array) -> Array:
+    """(..., 2, 1 + SIGNS): a constant, and the log of each sign over the `room`."""
+    logs = np.log(signs[..., JUDGED, :] / room(values)[..., None] + NEGLIGIBLE)
+    return np.insert(logs, 0, 1, -1)
 
 
 @cache
 def shipped(source: Source) -> Calibration:
     stored = json.loads(STORED.read_text("utf-8"))[source]
     weights = np.array([stored[name] for name in FIGURES]).swapaxes(0, 1)
-    return Calibration(weights, stored["allowed"])
+    return Calibration(weights, np.array(stored["slopes"]), stored["allowed"])

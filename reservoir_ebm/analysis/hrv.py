@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from reservoir_ebm.analysis.beats import Beats
-from reservoir_ebm.analysis.calibration import excess, shipped
+from reservoir_ebm.analysis.calibration import shipped
 from reservoir_ebm.analysis.figures import FIGURES, NEEDS, OFFSETS, Estimate, seconds_in
 from reservoir_ebm.analysis.periods import Events, check_window, given_conditions, windows
 from reservoir_ebm.core.arrays import Array, Mask
@@ -48,7 +48,8 @@ def _row(whole: Beats, period: Event) -> dict[str, Any]:
     bounds = calibration.bounds(estimate.values, estimate.signs)
     vague = bounds[1] + OFFSETS > WIDEST * (bounds[0] + OFFSETS)
     figures = np.where(vague, np.nan, [estimate.values, *bounds])
-    sure = excess(figures[0], figures[1:]).max(0) <= calibration.allowed
+    risks = calibration.risks(figures[0], estimate.signs)
+    sure = risks.sum() <= calibration.allowed
     recorded_s = max(min(stop_s, whole.stop_s) - max(start_s, whole.start_s), 0)
     measured_s = max(recorded_s - seconds_in(whole.unmeasured, start_s, stop_s), 0)
     judged = beats.trusted > 0.5  # noise is irregular too
@@ -75,9 +76,9 @@ def _row(whole: Beats, period: Event) -> dict[str, Any]:
     reasons += [f"ventricular fibrillation or flutter for {arrest_s:.0f} s"] * (arrest_s >= 1)
     if recorded_s < (1 - NOTABLE) * (stop_s - start_s):
         reasons.append(f"only {recorded_s:.0f} s of it lie within the recording")
-    if not sure.all():
-        reasons += _doubts(row, sure, whole.source == "pulse")
-    row["verdict"] = "uncertain" if reasons or not sure.all() else "reliable"
+    if not sure:
+        reasons += _doubts(row, risks > calibration.allowed / 2, whole.source == "pulse")
+    row["verdict"] = "uncertain" if reasons or not sure else "reliable"
     empty = [name for name, value in zip(FIGURES, estimate.values, strict=True) if np.isnan(value)]
     reasons += [f"{name} needs {needs}" for name, needs in NEEDS.items() if name in empty][:1]
     reasons += [f"too unsure to give: {', '.join(np.array(FIGURES)[vague])}"] * bool(vague.any())
@@ -95,10 +96,9 @@ def _with_derived(figures: Array) -> Iterator[tuple[str, Array]]:
             yield "hf_nu", 100 / (1 + values[[0, 2, 1]])
 
 
-def _doubts(row: dict[str, Any], sure: Mask, is_pulse: bool) -> list[str]:
+def _doubts(row: dict[str, Any], risky: Mask, is_pulse: bool) -> list[str]:
     """Which of the rate and RMSSD are given but may be off, and what is amiss."""
-    given = ~np.isnan([row["heart_rate_bpm"], row["rmssd_ms"]])
-    off = np.array(["the rate may be over 2% off", "RMSSD may be over 10% off"])[given & ~sure]
+    off = np.array(["the rate may be over 2% off", "RMSSD may be over 10% off"])[risky]
     shares = {
         "of the time is not measured": 1 - row["measured_share"],
         "of the beats are ectopic": row["ectopic_beats"] / max(row["beats"], 1),
