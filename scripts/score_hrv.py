@@ -42,7 +42,8 @@ FIT_WINDOWS = ((0, 300), (0, 120), (200, 260), (270, 300))  # and of length
 NOISE_FS, TRAINING_NOISE = 360, 432_000
 SOUND_ECG = 0.95  # the share that is measured, of one that a pulse is held against
 # The fit asks for more than is promised, since the detector has seen most of its patients.
-HELD, RIGHT = 0.96, 0.965
+HELD, RIGHT, FOLDS = 0.96, 0.955, 7
+MOST_RISK = 0.1  # of any row that is `reliable`
 SHRINK = 1e-4  # of the log weights towards their mean, so that no sign counts for nothing
 RIDGE = 3.0
 HEAVIEST = 4.0  # more would be fitted to a few patients
@@ -207,22 +208,33 @@ def report(found: list[tuple[Case, Beats]], peers: list[Array]) -> None:
     )
 
 
-def measured(found: list[tuple[Case, Beats]]) -> tuple[Array, Array, Array, Mask]:
-    """For each window: the figures, their signs, their truths, and whether the rhythm is organised."""
-    truths: dict[tuple[int, tuple[int, int]], Array] = {}
-    rows = []
-    for case, beats in found:
-        for window in (window for window in FIT_WINDOWS if window[0] < case.seconds):
-            if (key := (id(case.truth), window)) not in truths:
-                truths[key] = Estimate.of(case.truth, *window).values
-            estimate = Estimate.of(beats, *window)
-            rows.append((estimate.values, estimate.signs, truths[key], not case.fibrillates))
-    values, signs, true, organised = map(np.array, zip(*rows, strict=True))
-    return values, signs, true, organised
+class Windows(NamedTuple):
+    """A row for each of the `FIT_WINDOWS` of each excerpt."""
+
+    values: Array
+    signs: Array
+    truths: Array
+    organised: Mask
+    records: Array
+
+    @classmethod
+    def of(cls, found: list[tuple[Case, Beats]]) -> "Windows":
+        truths: dict[tuple[int, tuple[int, int]], Array] = {}
+        rows = []
+        for case, beats in found:
+            for window in (window for window in FIT_WINDOWS if window[0] < case.seconds):
+                if (key := (id(case.truth), window)) not in truths:
+                    truths[key] = Estimate.of(case.truth, *window).values
+                ours = Estimate.of(beats, *window)
+                rows.append(
+                    (ours.values, ours.signs, truths[key], not case.fibrillates, case.record)
+                )
+        return cls(*map(np.array, zip(*rows, strict=True)))
 
 
-def fitted(values: Array, signs: Array, truths: Array, organised: Mask) -> dict[str, object]:
-    """The weights of each side of each interval, and what the verdict goes by."""
+def fitted(windows: Windows) -> dict[str, object]:
+    """The risk that is `allowed` is set on patients that were left out, a fold at a time."""
+    values, signs, truths, organised, records = windows
     misses = np.log((truths + OFFSETS) / (values + OFFSETS))
     weights = np.array(
         [
@@ -235,11 +247,18 @@ def fitted(values: Array, signs: Array, truths: Array, organised: Mask) -> dict[
         organised & ~np.isnan((values + truths)[:, JUDGED].sum(1)),
     )
     known = predictors(values, signs)
-    slopes = np.array([_slopes(wrong[given, n], known[given, n]) for n in range(len(JUDGED))])
-    risks = Calibration(weights, slopes, 0).risks(values, signs)[given].sum(1)
+    folds, risks = np.unique(records, return_inverse=True)[1] % FOLDS, np.zeros(len(values))
+
+    def slopes_on(rows: Mask) -> Array:
+        return np.array([_slopes(wrong[rows, n], known[rows, n]) for n in range(len(JUDGED))])
+
+    for fold in (folds == number for number in range(FOLDS)):
+        unseen = Calibration(weights, slopes_on(given & ~fold), 0)
+        risks[fold] = unseen.risks(values[fold], signs[fold]).sum(1)
+    slopes, risks = slopes_on(given), risks[given]
     order = risks.argsort()
     right = np.cumsum(~wrong[given].any(1)[order]) / np.arange(1, len(order) + 1)
-    allowed = risks[order][right >= RIGHT].max(initial=0)
+    allowed = risks[order][right >= RIGHT].max(initial=0).clip(max=MOST_RISK)
     by_figure = dict(zip(FIGURES, weights.swapaxes(0, 1).round(4).tolist(), strict=True))
     return {"allowed": round(float(allowed), 4), "slopes": slopes.round(3).tolist(), **by_figure}
 
@@ -312,7 +331,7 @@ def main() -> None:
         if find_spec("neurokit2") and not args.fit and case.source != "list":
             peers[case.source].append(peer(case))
     if args.fit:
-        store({source: fitted(*measured(some)) for source, some in found.items()})
+        store({source: fitted(Windows.of(some)) for source, some in found.items()})
     for source, some in found.items():
         print(source)
         report(some, peers[source])

@@ -47,7 +47,7 @@ class Calibration:
 
 def room(values: Array) -> Array:
     """(..., 2): the share by which a `reliable` row's rate and RMSSD may be off."""
-    rmssd = np.maximum(RMSSD_WITHIN, RMSSD_WITHIN_MS / (values[..., RMSSD] + OFFSETS[RMSSD]))
+    rmssd = np.maximum(RMSSD_WITHIN, RMSSD_WITHIN_MS / (values[..., RMSSD] + 1e-9))
     return np.stack([RATE_WITHIN + 0 * values[..., RATE], rmssd], -1)
 
 

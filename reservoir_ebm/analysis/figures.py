@@ -16,7 +16,7 @@ IN_TIME = ("mean_nn_ms", "sdnn_ms", "rmssd_ms", "pnn50_percent", "sd1_ms", "sd2_
 FIGURES = ("heart_rate_bpm", *IN_TIME, "lf_ms2", "hf_ms2", "lf_hf")
 RATE, RMSSD = FIGURES.index("heart_rate_bpm"), FIGURES.index("rmssd_ms")
 OFFSETS = np.array(
-    [0, 0, 0.1, 0.1, 5, 0.1, 0.1, 0.1, 0.1, 0.01]
+    [0, 0, 5, 5, 5, 3.5, 5, 5, 5, 0.05]
 )  # errors are of log(figure + this)
 # Other ways to choose the intervals that count: by their least chances of normal beats, and of truth.
 CHOICES = {"strict": (0.98, 0.9), "lax": (0.4, 0.3), "with_pauses": (0.85, -1.0)}
@@ -26,6 +26,7 @@ SIGNS = (
         "missing",
         "few",
         "jitter",
+        "rough",
         "distrust",
         "unsure",
         "peaked",
@@ -35,7 +36,10 @@ SIGNS = (
     ),
     *(f"{way} if {choice}" for way in ("less", "more") for choice in CHOICES),
 )
-JITTER_MS = 5.0
+JITTER_MS, LEAST_LEFT = (
+    15.0,
+    0.1,
+)  # a usual noise in a pulse's RMSSD; and what any leaves of its square
 LEAST_FOR_MEAN, LEAST = 4, 20  # intervals, or pairs of them
 NEEDS = {  # each takes more than the one before
     "heart_rate_bpm": f"{LEAST_FOR_MEAN} intervals",
@@ -147,17 +151,28 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
     moves = np.log((others + OFFSETS[:-3]) / (values + OFFSETS)[:-3])
     moves = np.c_[moves, 2 * moves[:, [-1, RMSSD]], 2 * (moves[:, -1] - moves[:, RMSSD])]
 
-    # An error in the beats' times weighs the more, the less the heart varies.
-    steady, smooth = JITTER_MS / (rmssd + 1), JITTER_MS / (sdnn + 1)
-    jitter = np.array([0, 0, smooth, steady, steady, steady, smooth, smooth, steady, steady])
+    steps = np.diff(ms, prepend=0)
+    zigzag = -1.5 * _mean(steps * np.roll(steps, 1), both_ends(pairs), 1)
+    jitter, rough = (_inflation(values, noise) for noise in (JITTER_MS**2, zigzag))
     distrust = np.full(len(FIGURES), np.sqrt(_mean(1 - beats.trusted, nn, 1)))
     distrust[RATE] = _mean(1 - beats.trusted, known, 1) ** 2
     unsure = np.sqrt(_mean(1 - beats.normal, nn, 1))
-    squares = np.diff(ms, prepend=0)[pairs] ** 2
+    squares = steps[pairs] ** 2
     peaked = squares.max(initial=0) / (squares.sum() + 1e-9)
     few, ectopy = 1 / np.sqrt(nn.sum() + 1), np.sqrt(np.mean(beats.ectopic))
-    signs = 1, missing, few, jitter, distrust, unsure, peaked, left_out, lost, ectopy
+    signs = 1, missing, few, jitter, rough, distrust, unsure, peaked, left_out, lost, ectopy
     return np.transpose(np.broadcast_arrays(*signs, *-moves.clip(max=0), *moves.clip(0)))
+
+
+def _inflation(values: Array, noise: Array | float) -> Array:
+    """On the log of each figure: what it owes to errors in the beats' times, if those add `noise` to
+    the square of RMSSD. They add a third of that to SDNN's and a sixth to SD2's, and make the
+    differences zigzag, with an autocovariance of -2/3 of it.
+    """
+    sizes = values[[FIGURES.index(name) for name in ("sdnn_ms", "rmssd_ms", "sd2_ms")]]
+    shares = noise / (np.array([3, 1, 6]) * sizes**2 + 1e-9)
+    sdnn, fast, slow = -np.log(np.clip(1 - shares, LEAST_LEFT, 1)) / 2
+    return np.array([0, 0, sdnn, fast, fast, fast, slow, slow, fast, fast])
 
 
 def _ratio(lf: Array, hf: Array) -> Array:

@@ -17,7 +17,7 @@ from reservoir_ebm.recordings.events import Event
 ENDS = ("", "_lower", "_upper")
 FIBRILLATING = 0.1  # the share of beats from which atrial fibrillation is named
 WIDEST = np.array([1.5, 1.5, 9, 9, np.inf, 9, 9, 81, 81, 81])  # upper over lower; it says nothing
-NOTABLE = 0.02  # the share of a period that a reason mentions
+NOTABLE = 0.02  # the share of a period, or the risk, that a reason mentions
 
 
 def hrv(
@@ -77,7 +77,9 @@ def _row(whole: Beats, period: Event) -> dict[str, Any]:
     if recorded_s < (1 - NOTABLE) * (stop_s - start_s):
         reasons.append(f"only {recorded_s:.0f} s of it lie within the recording")
     if not sure:
-        reasons += _doubts(row, risks > calibration.allowed / 2, whole.source == "pulse")
+        reasons += _doubts(
+            row, risks > max(calibration.allowed / 2, NOTABLE), whole.source == "pulse"
+        )
     row["verdict"] = "uncertain" if reasons or not sure else "reliable"
     empty = [name for name, value in zip(FIGURES, estimate.values, strict=True) if np.isnan(value)]
     reasons += [f"{name} needs {needs}" for name, needs in NEEDS.items() if name in empty][:1]
