@@ -37,7 +37,7 @@ from reservoir_ebm.signals.kinds import kind_of
 
 EXCERPT_S, SHORTEST_S = 300, 200
 LOST, LENGTHS_S, LOUDNESS = (0.1, 0.15), (0.5, 4.0), (0.3, 1.0)
-ANY_LOST, LONG_S = (0.0, 0.3), (0.5, 15.0)  # the fit sees more kinds of damage,
+ANY_LOST, ANY_LENGTHS_S = (0.0, 0.35), ((0.2, 1.5), (0.5, 15.0))  # the fit sees more damage,
 FIT_WINDOWS = ((0, 300), (0, 120), (200, 260), (270, 300))  # and of length
 NOISE_FS, TRAINING_NOISE = 360, 432_000
 SOUND_ECG = 0.95  # the share that is measured, of one that a pulse is held against
@@ -47,7 +47,7 @@ MOST_RISK = 0.1  # of any row that is `reliable`
 SHRINK = 1e-4  # of the log weights towards their mean, so that no sign counts for nothing
 RIDGE = 3.0
 HEAVIEST = 4.0  # more would be fitted to a few patients
-PLAUSIBLE_S, PLAUSIBLE_CHANGE = (0.3, 2.0), 0.2  # of the peer's intervals
+PLAUSIBLE_S, PLAUSIBLE_CHANGE = (0.3, 2.0), 0.1  # served the peer best on training records
 MODEL = reservoir_ebm.load()
 
 
@@ -89,7 +89,8 @@ def cases(records: list[Path], nstdb: Path, held_out: bool, varied: bool) -> Ite
             facts = fs, truth, seconds, bool(np.mean(truth.atrial_fibrillation) >= FIBRILLATING)
             versions = [damaged(excerpt, fs, noises, rng, LOST, LENGTHS_S)]
             if varied:
-                versions += [excerpt, damaged(excerpt, fs, noises, rng, ANY_LOST, LONG_S)]
+                lengths_s = ANY_LENGTHS_S[rng.integers(len(ANY_LENGTHS_S))]
+                versions += [excerpt, damaged(excerpt, fs, noises, rng, ANY_LOST, lengths_s)]
             for version in versions:
                 yield Case(path.name, "pulse" if is_pulse else "ecg", version, *facts)
             if not is_pulse:
@@ -112,7 +113,8 @@ def damaged(
     lost: tuple[float, float],
     lengths_s: tuple[float, float],
 ) -> Array:
-    signal, seconds, lengths = signal.copy(), len(signal) / fs, rng.uniform(*lengths_s, 100)
+    count = round(0.75 * EXCERPT_S / np.mean(lengths_s))
+    signal, seconds, lengths = signal.copy(), len(signal) / fs, rng.uniform(*lengths_s, count)
     lengths = lengths[np.cumsum(lengths) < rng.uniform(*lost) * seconds + np.mean(lengths_s) / 2]
     rests = rng.dirichlet(np.ones(len(lengths) + 1))[:-1] * (seconds - lengths.sum())
     blocks = np.nan_to_num(signal[: len(signal) // (2 * fs) * 2 * fs]).reshape(-1, 2 * fs)
@@ -142,35 +144,23 @@ def beats_of(case: Case) -> Beats:
 
 
 def peer(case: Case) -> Array:
-    """NeuroKit2's beats, less those intervals that touch a gap or are implausible.
-
-    Its figures are held against its own of the true intervals, so that only the beats are judged.
-    """
+    """From NeuroKit2's beats, less the intervals at a gap or beside an implausible one."""
     import neurokit2 as nk
-
-    def figures(times: Array, intervals: Array) -> Array:
-        given = {"RRI": 1000 * intervals, "RRI_Time": times}
-        try:
-            row = pd.concat([nk.hrv_time(given), nk.hrv_frequency(given, normalize=False)], axis=1)
-        except (ValueError, IndexError):
-            return np.full(len(FIGURES), np.nan)
-        names = ["MeanNN", "MeanNN", "SDNN", "RMSSD", "pNN50", "", "", "LF", "HF", "LFHF"]
-        return np.array(row.reindex(columns=[f"HRV_{name}" for name in names]).iloc[0], np.float64)
 
     clean, peaks = (
         (nk.ppg_clean, nk.ppg_peaks) if case.source == "pulse" else (nk.ecg_clean, nk.ecg_peaks)
     )
     found = peaks(clean(interpolate_linear(case.given), case.fs), case.fs)[1]
     beats = next(np.asarray(places) for name, places in found.items() if name.endswith("_Peaks"))
-    intervals, gaps = np.diff(beats) / case.fs, np.diff(np.isnan(case.given).cumsum()[beats])
+    intervals = np.diff(beats, prepend=np.nan) / case.fs
+    gaps = np.diff(np.isnan(case.given).cumsum()[beats], prepend=0)
     usual = pd.Series(intervals).rolling(11, center=True, min_periods=1).median().to_numpy()
     kept = (gaps == 0) & (intervals > PLAUSIBLE_S[0]) & (intervals < PLAUSIBLE_S[1])
     kept &= np.abs(intervals / usual - 1) < PLAUSIBLE_CHANGE
-    truth = case.truth
-    theirs = figures(beats[1:][kept] / case.fs, intervals[kept])
-    true = figures(truth.times[truth.nn], truth.intervals[truth.nn])
-    theirs[0], true[0] = 60_000 / theirs[0], 60 / np.nanmean(truth.intervals)
-    return errors(theirs, true)
+    kept &= np.roll(kept, 1) & np.roll(kept, -1)
+    table = {"time_s": beats / case.fs, "rr_ms": np.where(gaps, np.nan, 1000 * intervals)}
+    labelled = pd.DataFrame(table).assign(p_normal=1, p_interval=kept, p_af=0)
+    return Estimate.of(Beats.of(labelled), 0, case.seconds).values
 
 
 def errors(values: Array, truths: Array) -> Array:
@@ -195,7 +185,9 @@ def report(found: list[tuple[Case, Beats]], peers: list[Array]) -> None:
         "holds %": 100 * ((lower <= truths) & (truths <= upper)).sum(0) / both.sum(0),
     }
     if peers:
-        table["NeuroKit2"] = np.nanmedian(np.where(both, peers, np.nan), 0)
+        table["NeuroKit2"] = np.nanmedian(
+            np.where(both, errors(np.array(peers), truths), np.nan), 0
+        )
     print(pd.DataFrame(table, FIGURES).round(2).to_string())
     reliable, right = rows["verdict"] == "reliable", ~is_off(values, truths).any(1)
     fibrillates = np.array([case.fibrillates for case, _ in found])
@@ -203,7 +195,7 @@ def report(found: list[tuple[Case, Beats]], peers: list[Array]) -> None:
     print(
         f"reliable: {reliable[~fibrillates].sum()} of {(~fibrillates).sum()} without atrial "
         f"fibrillation, and {reliable[fibrillates].sum()} of {fibrillates.sum()} with it; "
-        f"{right[reliable].sum()} of those are right\natrial fibrillation is named in "
+        f"{(right & reliable).sum()} of those are right\natrial fibrillation is named in "
         f"{named[fibrillates].sum()} with it, and {named[~fibrillates].sum()} without\n"
     )
 

@@ -147,7 +147,7 @@ def _columns(given: pd.DataFrame | ArrayLike) -> dict[str, Array]:
 
 
 def _edits(columns: dict[str, Array]) -> tuple[Array, Mask, Mask, Mask]:
-    """The intervals; those that are not as the table states; and the beats that were added, and moved.
+    """The intervals, and those not as the table states; the beats that were added, and moved.
 
     An empty `rr_ms` is a break, unless one of its two rows was added.
     """

@@ -15,10 +15,8 @@ from reservoir_ebm.core.spans import covered, overlapping
 IN_TIME = ("mean_nn_ms", "sdnn_ms", "rmssd_ms", "pnn50_percent", "sd1_ms", "sd2_ms")
 FIGURES = ("heart_rate_bpm", *IN_TIME, "lf_ms2", "hf_ms2", "lf_hf")
 RATE, RMSSD = FIGURES.index("heart_rate_bpm"), FIGURES.index("rmssd_ms")
-OFFSETS = np.array(
-    [0, 0, 5, 5, 5, 3.5, 5, 5, 5, 0.05]
-)  # errors are of log(figure + this)
-# Other ways to choose the intervals that count: by their least chances of normal beats, and of truth.
+OFFSETS = np.array([0, 0, 5, 5, 5, 3.5, 5, 5, 5, 0.05])  # errors are of log(figure + this)
+# Other ways to choose the intervals that count: their least `normal` and `trusted`.
 CHOICES = {"strict": (0.98, 0.9), "lax": (0.4, 0.3), "with_pauses": (0.85, -1.0)}
 SIGNS = (
     *(
@@ -165,9 +163,10 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
 
 
 def _inflation(values: Array, noise: Array | float) -> Array:
-    """On the log of each figure: what it owes to errors in the beats' times, if those add `noise` to
-    the square of RMSSD. They add a third of that to SDNN's and a sixth to SD2's, and make the
-    differences zigzag, with an autocovariance of -2/3 of it.
+    """What the log of each figure owes to errors in the beats' times that add `noise` to RMSSD².
+
+    They add a third of that to SDNN² and a sixth to SD2², and make the differences zigzag, with an
+    autocovariance of -2/3 of it.
     """
     sizes = values[[FIGURES.index(name) for name in ("sdnn_ms", "rmssd_ms", "sd2_ms")]]
     shares = noise / (np.array([3, 1, 6]) * sizes**2 + 1e-9)

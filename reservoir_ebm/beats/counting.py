@@ -4,7 +4,10 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Mask
 
-ECTOPIC, NORMAL = 0.5, 0.85  # chances of a normal beat: below one it is ectopic, above one it counts
+ECTOPIC, NORMAL = (
+    0.5,
+    0.85,
+)  # chances of a normal beat: below one it is ectopic, above one it counts
 TRUSTED = 0.7  # the chance of a true interval, from which it counts
 FASTEST_HUMAN_S = 0.26  # a heart whose usual interval is shorter is a small animal's
 

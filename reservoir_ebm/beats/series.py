@@ -133,7 +133,7 @@ def labelled(features: Array32) -> tuple[Array, Array]:
 
 
 def judged(intervals_s: Array) -> Array:
-    """(3, beats): the chances `normal`, `trusted` and `atrial_fibrillation`, from intervals alone."""
+    """(3, beats): `normal`, `trusted` and `atrial_fibrillation`, from intervals alone."""
     known = intervals_s[~np.isnan(intervals_s)]
     usual_s = np.median(known) if len(known) else HUMAN_S
     speeds = SPEEDS[:1] if usual_s > FASTEST_HUMAN_S else SPEEDS

@@ -157,7 +157,7 @@ class Analyst:
         source.files += [path] if path else []
         if skipped := len(set(events)) - len(found):
             source.notes.append(
-                f"from {path}, skipped {skipped:,} events that last no time or mark damage; --marks takes the latter"
+                f"from {path}, skipped {skipped:,} events that last no time or mark damage"
             )
         if job.alone and not found:
             raise InputError(

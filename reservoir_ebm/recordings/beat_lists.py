@@ -28,10 +28,8 @@ from reservoir_ebm.signals.words import has_word, words
 NORMAL_SYMBOLS, LONGEST_LABELLED_S = "NLRB/", 3.0
 NO_BEAT_SYMBOLS = "x!"  # a P wave that was not conducted, and ventricular flutter
 FLAGS = {"true|wahr|vrai|verdadero|vero|waar|yes": 1.0, "false|falsch|faux|falso|onwaar|no": 0.0}
-RISING, SAME_PACE = (
-    0.95,
-    3.0,
-)  # of times, the share that rise; and how far off a clock's unit may be
+FEW = 0.05  # the share of a clock's steps that may go back
+SAME_PACE = 3.0  # by so much a clock may seem slower than the intervals beside it
 _EMPATICA = re.compile(r"\W*\d[^,;\n]+[,;\t]\W*IBI\W*\n")  # its start, where a heading would be
 EPOCH_S = 1e8  # a later time is a date
 _BEATS, _PULSES, _RATES = (
@@ -133,7 +131,8 @@ def _roles(path: Path, columns: list[Cells]) -> tuple[list[Cells], Cells | None]
 
     def rises(cells: Cells) -> bool:
         steps = np.diff(cells.numbers[~np.isnan(cells.numbers)])
-        return len(steps) > 0 and np.mean(steps >= 0) >= RISING and np.mean(steps > 0) > 1 - RISING
+        falls, grows = np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)
+        return bool(falls <= FEW * len(steps) < grows)
 
     named = [cells for cells in columns if says_intervals(cells.name)]
     if not named and (waves := [c.name for c in columns if says_wave(c.name) and not rises(c)]):
@@ -240,7 +239,7 @@ def _unit_s(path: Path, cells: Cells, steps: Array, fs: float | None, *, are_tim
             return unit
     raise InputError(
         f"{path}: {cells.name!r} gives beats that are {usual:g} {cells.unit or 'units'} apart. End "
-        "its heading in _s or _ms, or for sample numbers give --fs. A waveform needs no --intervals."
+        "its heading in _s or _ms, or give --fs for samples. A waveform needs no --intervals."
     )
 
 

@@ -273,6 +273,7 @@ def test_an_artefact_is_kept_and_marked_unless_it_is_to_be_filled(run, steady):
 
 
 def test_the_cohorts_page_links_to_each_report(run, damaged):
+    Path("ward").mkdir()
     damaged("ward/bed/a.csv")
     assert run("impute ward -o out --html reports").code == 0
     assert 'href="../reports/bed/a.csv.html"' in Path("out/cohort.html").read_text("utf-8")

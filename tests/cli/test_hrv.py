@@ -127,7 +127,7 @@ def test_the_page_does_not_grow_with_a_recordings_length(run):
 
 
 PROBE = """<script>
-const sized = (q) => [...document.querySelectorAll(q)].filter((e) => e.getBBox().width > 100).length;
+const sized = q => [...document.querySelectorAll(q)].filter(e => e.getBBox().width > 100).length;
 const fits = document.documentElement.scrollWidth <= innerWidth;
 document.title = [sized(".tachogram .line"), sized(".strip .line"), sized(".condition"), fits];
 </script>"""

@@ -75,7 +75,7 @@ def _least_sure(beats: Beats, strip_s: float) -> list[float]:
     doubts = (4 * chances * (1 - chances)).sum(0) * beats.seen + 0.1 * ~beats.nn * (
         beats.times > beats.times[:1].sum()
     )
-    totals, starts = np.r_[0, doubts.cumsum()], []
+    totals, starts = np.r_[0, doubts.cumsum()], list[float]()
     lefts = (beats.times - strip_s / 2).clip(0, max(beats.stop_s - strip_s, 0))
     scores = doubts + np.diff(totals[beats.times.searchsorted([lefts, lefts + strip_s])], axis=0)[0]
     while len(starts) < STRIPS and scores.max(initial=-1) >= 0:
