@@ -26,6 +26,7 @@ COLUMNS = (
     "nn",
     "doubt_beats",
     *CHANCES,
+    "clean",
     "pulse",
 )
 UNCHANGED_S = 0.0011  # an interval may differ so much from its `rr_ms`, if times were rounded to ms
@@ -41,6 +42,7 @@ class Beats:
     intervals: Array
     seen: Mask
     nn: Mask
+    clean: Mask
     doubts: Array
     count_doubts: Array
     normal: Array
@@ -64,6 +66,7 @@ class Beats:
         times = columns["time_s"]
         intervals, changed, added, moved = _edits(columns)
         seen = (columns["filled"] != 1) | moved
+        clean = (columns["clean"] != 0) | changed
         stored = np.array([columns[name] for name in CHANCES])
         stale = np.array([changed, changed, moved]) | np.isnan(stored)
         normal, trusted, fibrillation = np.where(stale, _judged(intervals, stale), stored)
@@ -72,7 +75,7 @@ class Beats:
         ectopic[moved & np.isnan(stored[0])], counts[changed] = np.nan, np.nan
         normal = np.where(np.isnan(ectopic), normal, 1 - ectopic)
         trusted = np.where(np.isnan(counts), trusted, counts)
-        nn = is_nn(seen, normal, trusted) | (counts == 1)
+        nn = is_nn(seen, normal, trusted, clean) | (counts == 1)
         nn &= both_ends(~is_ectopic(seen, normal)) & ~np.isnan(intervals)
 
         listed = np.isnan(columns["doubt_s"]).sum() > len(times) / 2
@@ -81,7 +84,9 @@ class Beats:
         count_doubts = np.where(changed, 0, np.nan_to_num(columns["doubt_beats"]))
         whole = _of_the_recording(given, times) or _of_the_list(times, intervals, seen)
         chances = normal, trusted, fibrillation
-        return cls(times, intervals, seen, nn, doubts, count_doubts, *chances, source, **whole)
+        return cls(
+            times, intervals, seen, nn, clean, doubts, count_doubts, *chances, source, **whole
+        )
 
     @cached_property
     def ectopic(self) -> Mask:
@@ -111,7 +116,9 @@ class Beats:
         """As `BeatSeries.table`."""
         values = [self.times, ~self.seen, self.ectopic, self.doubts, 1000 * self.intervals, self.nn]
         values += [self.count_doubts, self.normal, self.trusted, self.atrial_fibrillation]
-        return pd.DataFrame(dict(zip(COLUMNS, [*values, self.source == "pulse"], strict=True)))
+        return pd.DataFrame(
+            dict(zip(COLUMNS, [*values, self.clean, self.source == "pulse"], strict=True))
+        )
 
     def _taking(self, rows: slice | Mask) -> "Beats":
         given = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -164,7 +171,9 @@ def _edits(columns: dict[str, Array]) -> tuple[Array, Mask, Mask, Mask]:
 def _overrulings(columns: dict[str, Array], normal: Array, trusted: Array) -> tuple[Array, Array]:
     """The flags `ectopic` and `nn` where these chances would not have given them; else NaN."""
     seen, ectopic, nn = columns["filled"] != 1, columns["ectopic"], columns["nn"]
-    would_count = is_nn(seen | (nn == 1) | np.roll(nn == 1, -1), normal, trusted)
+    would_count = is_nn(
+        seen | (nn == 1) | np.roll(nn == 1, -1), normal, trusted, columns["clean"] != 0
+    )
     return (
         np.where(ectopic == is_ectopic(seen, normal), np.nan, ectopic),
         np.where(nn == would_count, np.nan, nn),

@@ -10,7 +10,7 @@ from reservoir_ebm.analysis import spectrum
 from reservoir_ebm.analysis.beats import Beats
 from reservoir_ebm.beats.counting import FASTEST_HUMAN_S, both_ends
 from reservoir_ebm.core.arrays import Array, Mask
-from reservoir_ebm.core.spans import covered, overlapping
+from reservoir_ebm.core.spans import overlapping
 
 IN_TIME = ("mean_nn_ms", "sdnn_ms", "rmssd_ms", "pnn50_percent", "sd1_ms", "sd2_ms")
 FIGURES = ("heart_rate_bpm", *IN_TIME, "lf_ms2", "hf_ms2", "lf_hf")
@@ -140,8 +140,7 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
     # What other labels could change. The powers go as the squares of SD2 and RMSSD do.
     normal, trusted = np.transpose(list(CHOICES.values()))[..., None]
     true = known & (beats.trusted > trusted) & (beats.count_doubts == 0)
-    noise = beats.unmeasured[overlapping(beats.unmeasured, beats.times[0], beats.times[-1])]
-    true[0] &= both_ends(~covered(noise, beats.times))  # the strict choice shuns that too
+    true[0] &= beats.clean | (beats.source == "pulse")  # the strict choice shuns noise too
     rates = 60_000 / _mean(ms, true, 1)
     others = np.c_[
         rates, in_time(beats.intervals, true & both_ends(beats.seen & (beats.normal > normal)))

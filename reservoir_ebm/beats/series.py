@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 DRAWS = 20
 SPANS = ("unmeasured", "breaks", "fibrillating")
+MARGIN_S = 0.1  # around an interval, which times its beats
 SAME_S = 0.01  # a drawn beat this near to one that was seen is that beat
 LONGEST_NN = 350  # frames
 HUMAN_S = 0.8  # a usual interval
@@ -84,7 +85,16 @@ class BeatSeries:
 
     @property
     def nn(self) -> Mask:
-        return is_nn(self.seen, self.normal, self.trusted)
+        return is_nn(self.seen, self.normal, self.trusted, self.clean)
+
+    @property
+    def clean(self) -> Mask:
+        """The intervals that lie in an ECG which is readable throughout."""
+        starts, stops = self.unmeasured.T
+        reached = starts.searchsorted(self.times + MARGIN_S)
+        passed = stops.searchsorted(self.times - np.nan_to_num(self.intervals) - MARGIN_S)
+        clean: Mask = (reached == passed) & (not self.is_pulse)
+        return clean
 
     @property
     def count_doubts(self) -> Array:
@@ -110,6 +120,7 @@ class BeatSeries:
                 "p_normal": self.normal,
                 "p_interval": np.where(np.isnan(self.intervals), 0, self.trusted),
                 "p_af": self.atrial_fibrillation,
+                "clean": self.clean,
                 "pulse": self.is_pulse,
             }
         )
