@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from reservoir_ebm.analysis.beats import Source
-from reservoir_ebm.analysis.figures import FIGURES, OFFSETS, RATE, RMSSD
+from reservoir_ebm.analysis.figures import FIGURES, OFFSETS, RATE, RMSSD, SIGNS
 from reservoir_ebm.core.arrays import Array
 
 STORED = Path(__file__).with_name("calibration.json")
@@ -40,9 +40,12 @@ class Calibration:
         return bounds
 
     def risks(self, values: Array, signs: Array) -> Array:
-        """(..., 2), of the rate and RMSSD; NaN for a figure that is."""
-        risks: Array = 1 / (1 + np.exp(-np.vecdot(predictors(values, signs), self.slopes)))
-        return risks
+        """(..., 2), of the rate and RMSSD; NaN for a figure that is.
+
+        What is missing may break the promise by itself, which few rows of the fit show.
+        """
+        risks = 1 / (1 + np.exp(-np.vecdot(predictors(values, signs), self.slopes)))
+        return np.where(signs[..., JUDGED, SIGNS.index("missing")] > room(values), 1, risks)
 
 
 def room(values: Array) -> Array:

@@ -38,6 +38,7 @@ JITTER_MS, LEAST_LEFT = (
     15.0,
     0.1,
 )  # a usual noise in a pulse's RMSSD; and what any leaves of its square
+PAUSE_S = 2.0
 LEAST_FOR_MEAN, LEAST = 4, 20  # intervals, or pairs of them
 NEEDS = {  # each takes more than the one before
     "heart_rate_bpm": f"{LEAST_FOR_MEAN} intervals",
@@ -99,7 +100,7 @@ def _rate(beats: Beats, start_s: float, stop_s: float) -> tuple[float, float]:
     """Beats a minute, and the seconds that were readable.
 
     An interval counts as far as it lies inside. A silence at an end of the recording, or beside a
-    break, counts as far as it is longer than an interval.
+    break, counts if it is a pause longer than an interval.
     """
     first, last = beats.times.searchsorted([start_s, stop_s])
     ends, intervals = beats.times[first : last + 1], beats.intervals[first : last + 1]
@@ -110,7 +111,8 @@ def _rate(beats: Beats, start_s: float, stop_s: float) -> tuple[float, float]:
     recorded = min(stop_s, beats.stop_s) - max(start_s, beats.start_s)
     silent = recorded - seconds - seconds_in(beats.breaks, start_s, stop_s)
     edges = 2 + 2 * len(beats.breaks[overlapping(beats.breaks, start_s, stop_s)])
-    seconds += max(silent - edges * seconds / count, 0)
+    silent -= edges * seconds / count
+    seconds += silent if silent > PAUSE_S else 0
     return float(60 * count / seconds), float(seconds)
 
 

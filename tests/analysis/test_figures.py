@@ -102,12 +102,12 @@ def test_atrial_fibrillation_keeps_its_figures_and_is_never_reliable(rhythm):
     assert found["reason"].startswith("atrial fibrillation in 100%")
 
 
-def test_an_interval_widens_with_what_is_missing(rhythm):
-    filled = np.arange(375) % 20 < 9
-    whole, holed = row(rhythm()[:60]), row(rhythm()[:60], filled=filled[:60])
+def test_an_interval_widens_with_what_is_missing():
+    intervals = np.random.default_rng(0).normal(0.8, 0.03, 100)
+    whole, holed = row(intervals), row(intervals, filled=np.arange(100) % 20 < 12)
     widths = [found["rmssd_ms_upper"] - found["rmssd_ms_lower"] for found in (whole, holed)]
     assert widths[1] > 1.5 * widths[0]
-    assert holed["verdict"] == "uncertain"
+    assert (whole["verdict"], holed["verdict"]) == ("reliable", "uncertain")
 
 
 def test_events_give_a_row_each_in_any_form(rhythm, tmp_path):

@@ -157,9 +157,8 @@ def test_finding_beats_gives_the_results_table_and_fills_nothing(default_model, 
     filled = default_model.impute(signal, FS).beats()
     monkeypatch.setattr(default_model.model.head, "fill", None)
     found = default_model.find_beats(signal, FS)
-    assert found.drop(columns=["time_s", "rr_ms", "doubt_s"]).equals(
-        filled[["filled", "ectopic", "nn"]]
-    )
+    flags = ["filled", "ectopic", "nn"]
+    assert found.columns.equals(filled.columns) and found[flags].equals(filled[flags])
     assert found["time_s"].to_numpy() == pytest.approx(filled["time_s"].to_numpy(), abs=0.05)
     assert found["time_s"][~found["filled"]].equals(filled["time_s"][~found["filled"]])
 
