@@ -4,7 +4,7 @@ import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Mask
 
-ECTOPIC, NORMAL = 0.5, 0.75  # chances of a normal beat: below one it is ectopic; above, it counts
+ECTOPIC, NORMAL = 0.5, 0.6  # chances of a normal beat: below one it is ectopic; above, it counts
 # The chance of a true interval, from which it counts. In a clean ECG the doubt is only whether a
 # beat was dropped, and a high bar would leave out the largest swings of a healthy heart.
 TRUSTED, TRUSTED_IF_CLEAN = 0.97, 0.7
