@@ -32,11 +32,8 @@ FEW = 0.05  # the share of a clock's steps that may go back
 SAME_PACE = 3.0  # by so much a clock may seem slower than the intervals beside it
 _EMPATICA = re.compile(r"\W*\d[^,;\n]+[,;\t]\W*IBI\W*\n")  # its start, where a heading would be
 EPOCH_S = 1e8  # a later time is a date
-_BEATS, _PULSES, _RATES = (
-    r"peaks?|beats?|r|qrs|samples?|onsets?",
-    r"ppi?|pulse|ppg|bvp",
-    "hr|bpm|rate",
-)
+_BEATS, _RATES = r"peaks?|beats?|r|qrs|samples?|onsets?", "hr|bpm|rate"
+_PULSES = r"ppi?|pulse|ppg|bvp"
 
 
 @dataclass(frozen=True)
