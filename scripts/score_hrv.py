@@ -195,7 +195,7 @@ def report(found: list[tuple[Case, Beats]], peers: list[Array]) -> None:
     print(
         f"reliable: {reliable[~fibrillates].sum()} of {(~fibrillates).sum()} without atrial "
         f"fibrillation, and {reliable[fibrillates].sum()} of {fibrillates.sum()} with it; "
-        f"{(right & reliable).sum()} of those are right\natrial fibrillation is named in "
+        f"{reliable[np.asarray(right)].sum()} of those are right\natrial fibrillation is named in "
         f"{named[fibrillates].sum()} with it, and {named[~fibrillates].sum()} without\n"
     )
 

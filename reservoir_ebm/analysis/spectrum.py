@@ -113,7 +113,8 @@ def _welch(times: Array, intervals: Array) -> Array:
     size = min(length, round(SEGMENT_S * SERIES_FS))
     steps = int(np.ceil(2 * (length - size) / size))  # so that the last segment reaches the end
     step = max((length - size) // steps, 1) if steps else size
-    hz, density = welch(series, SERIES_FS, "hann", size, size - step, 4 * size, "linear")
+    # SciPy's stubs misspell "linear".
+    hz, density = welch(series, SERIES_FS, "hann", size, size - step, 4 * size, "linear")  # type: ignore[call-overload]
     bands = [(hz >= low) & (hz < high) for low, high, _ in (LF, HF)]
     power: Array = density @ np.transpose(bands) * hz[1]
     return power

@@ -203,7 +203,7 @@ def _stamps(path: Path, clocks: list[Cells], given: Mask, intervals: Array) -> A
                 np.median(np.abs(np.diff(times) - part)) for part in (intervals[1:], intervals[:-1])
             )
             times = times + intervals * (after < before / 2)  # some give each interval's start
-            ends = elapsed + np.interp(elapsed, elapsed[stamped], (times - elapsed)[stamped])
+            ends: Array = elapsed + np.interp(elapsed, elapsed[stamped], (times - elapsed)[stamped])
             ends -= (ends[0] - intervals[0]) * (ends[0] >= EPOCH_S)
             return ends
     if clocks and len(intervals) > 1:
