@@ -59,6 +59,13 @@ class Evidence:
         return ~self.seen | (self.drowned > 0.5)
 
     @cached_property
+    def clear(self) -> Mask:
+        """(frames,): where some lead is readable or still, so that it would show any beat."""
+        chance = self.states[:, State.READABLE] + self.states[:, State.STILL]
+        clear: Mask = self.seen & (chance > 0.5).repeat(STEP)
+        return clear
+
+    @cached_property
     def drowned(self) -> Array32:
         """(frames,): the chance that no lead could show a beat, though one was measured."""
         return (self.states[:, State.UNREADABLE] + self.states[:, State.LEAD_OFF]).repeat(STEP)

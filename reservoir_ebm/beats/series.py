@@ -162,7 +162,6 @@ def _part(track: Track, start: float, stop: float) -> dict[str, Any]:
     chances[:, 0] *= track.intervals <= LONGEST_NN
     sure = times[np.isin(track.frames, track.doubts.sure), None].repeat(DRAWS, 1)
     drawn = np.r_[sure, track.drawn(DRAWS, 0).T]
-    readable = evidence.states[:, [State.READABLE, State.STILL]].sum(1).repeat(STEP) > 0.5
 
     def within(frames: np.ndarray) -> Array:
         spans = track.samples(frames).clip(start, stop)
@@ -176,7 +175,7 @@ def _part(track: Track, start: float, stop: float) -> dict[str, Any]:
         "classes": classes[own],
         "chances": chances[own],
         "drawn": np.where((drawn >= start) & (drawn < stop), drawn, np.nan),
-        "unmeasured": within(spans_of(~(readable & evidence.seen))),
+        "unmeasured": within(spans_of(~evidence.clear)),
         "breaks": within(track.doubts.voids),
         "fibrillating": within(STEP * spans_of(evidence.states[:, State.FIBRILLATING] > 0.5)),
     }

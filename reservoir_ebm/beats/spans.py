@@ -11,7 +11,8 @@ from reservoir_ebm.core.arrays import Array, Array32, Mask, Spans
 from reservoir_ebm.core.running import running_total
 from reservoir_ebm.core.spans import covered, lengths_of, mask_of, samples_in, spans_of, union
 
-SURE, LIKELY = 0.93, 0.5  # masses of a peak
+SURE, PLAIN, LIKELY = 0.93, 0.65, 0.5  # masses of a peak; in clear signal the second is sure
+UNLIKELY = 0.1  # in clear signal, no rhythm puts a beat where its chance is less
 LONGEST_SPAN = 4000  # frames; with no sure beat for so long, nothing is known
 NEAR, AROUND = 6, 24  # intervals on each side
 QUANTILES = np.array([0.05, 0.3, 0.5, 0.7, 0.95])
@@ -39,7 +40,8 @@ class Doubts:
         stretches = spans_of(evidence.blind)
         arrest = STEP * spans_of(evidence.states[:, State.FIBRILLATING] > 0.5)
         voids = union(stretches[lengths_of(stretches) > longest_blind], arrest)
-        sure = times[(masses > SURE) & ~evidence.blind[at] & ~covered(voids, at)]
+        enough = np.where(evidence.clear[at], PLAIN, SURE)
+        sure = times[(masses > enough) & ~evidence.blind[at] & ~covered(voids, at)]
         beats = np.rint(sure).astype(np.int64)
         ends = np.sort(np.r_[0, beats, voids.ravel(), size - 1].clip(max=size - 1))
         spans = np.c_[ends[:-1], ends[1:]]
@@ -56,7 +58,8 @@ class Doubts:
         """(frames,): those at which a beat may lie that is not among the sure ones."""
         near = np.rint(self.sure).astype(np.int64)[:, None] + np.array([1 - SHORTEST, SHORTEST])
         chance, seen = self.evidence.chance, self.evidence.seen
-        return ((chance > FAINT / 10) | ~seen) & ~mask_of(near, len(seen))
+        least = np.where(self.evidence.clear, UNLIKELY, FAINT / 10)
+        return ((chance > least) | ~seen) & ~mask_of(near, len(seen))
 
     def context(self) -> tuple[Array32, Array32, Array32]:
         """For each span: its FEATURES, its CANDIDATES for a log interval, and their spread.

@@ -1,11 +1,13 @@
 """The usual size of a signal around each moment, by which every model's input is scaled."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from reservoir_ebm.core.arrays import Array, Indices, Signal
 from reservoir_ebm.core.running import running_median
 
 BLOCK_S, BLOCKS_AROUND = 2.0, 15  # a block holds a beat at any usual heart rate
+FEW_BLOCKS, FLOOR_SHARE = 5, 0.25
 LEAST_SHARE = 0.25  # of a block that must be there, for it to count
 
 
@@ -31,6 +33,14 @@ def usual_at(by_block: Signal, block: int, places: Indices, otherwise: float) ->
 
 
 def usual_heights(values: Signal, block: int) -> Signal:
-    """The usual range around each sample, of values that have NaN where they are missing."""
-    ranges = ranges_of(blocks_of(values, block))
-    return usual_at(ranges, block, np.arange(len(values)), 1.0).astype(values.dtype)
+    """The usual range around each sample, of values that have NaN where they are missing.
+
+    Where most blocks hold no beat, as around an asystole, the few tall ones set a floor.
+    """
+    ranges, places = ranges_of(blocks_of(values, block)), np.arange(len(values))
+    around = sliding_window_view(
+        np.pad(np.nan_to_num(ranges), BLOCKS_AROUND), 2 * BLOCKS_AROUND + 1
+    )
+    floor = FLOOR_SHARE * np.sort(around)[:, -FEW_BLOCKS]
+    heights = np.maximum(usual_at(ranges, block, places, 1.0), floor[places // block])
+    return heights.astype(values.dtype)

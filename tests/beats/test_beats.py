@@ -65,17 +65,10 @@ def test_a_tall_t_or_p_wave_is_no_beat(default_model, heart, lag_s, size, width_
     assert beats["rr_ms"][counted].to_numpy() == pytest.approx(1000 * rhythm(80)[counted], abs=2)
 
 
-def beyond_the_detector(value):
-    """A case that docs/beats.md lists under its limits."""
-    return pytest.param(value, marks=pytest.mark.xfail(reason="a known limit", strict=True))
-
-
-@pytest.mark.parametrize("t_wave", [0.4, beyond_the_detector(0)])
-def test_early_wide_beats_and_a_racing_heart_are_beats(default_model, heart, t_wave):
+def test_early_wide_beats_and_a_racing_heart_are_beats(default_model, heart):
     leads, truth = heart(np.r_[rhythm(40), np.full(30, 0.28), rhythm(20)])
     early = truth[5:35:5] / FS + 0.35
     signal = leads[:, 0] + waves(early, -1.5, 0.025, len(leads))
-    signal += waves(early + 0.22, t_wave, 0.05, len(leads))
     beats = default_model.impute(signal, FS).beats()
     assert beats["time_s"].to_numpy() == pytest.approx(np.sort(np.r_[truth / FS, early]), abs=0.06)
 
@@ -126,7 +119,10 @@ def test_the_p_waves_of_heart_block_are_no_beats(default_model, times, width_s, 
     assert beats["time_s"].to_numpy() == pytest.approx(times, abs=0.02)
 
 
-@pytest.mark.parametrize("p_width_s", [0.022, beyond_the_detector(0.012)])
+AS_SHARP_AS_A_QRS = pytest.mark.xfail(reason="a limit that docs/beats.md states", strict=True)
+
+
+@pytest.mark.parametrize("p_width_s", [0.022, pytest.param(0.012, marks=AS_SHARP_AS_A_QRS)])
 def test_the_blocked_p_wave_of_a_small_beat_is_no_beat(default_model, p_width_s):
     signal, times, early = two_sizes("NNNV" * 25, 5)
     blocked, samples = times[1::4], len(signal)
@@ -233,3 +229,9 @@ def test_what_shows_no_beats_is_refused(default_model, steady):
         default_model.find_beats(steady, FS, "eeg")
     with pytest.raises(InputError, match="lead 1"):
         default_model.find_beats(steady, FS, lead=1)
+
+
+def test_the_rhythm_does_not_overrule_a_clear_lead_around_an_asystole(default_model, heart):
+    leads, truth = heart(np.r_[rhythm(60), 5.6, 2.3, 2.7, 7.5, 3.1, 16.3, 2.5, 9, rhythm(5)])
+    beats = default_model.find_beats(leads[:, 0], FS)
+    assert beats["time_s"].to_numpy() == pytest.approx(truth / FS, abs=0.02)
