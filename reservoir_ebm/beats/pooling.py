@@ -20,7 +20,7 @@ HEARSAY = 1e-4  # and where it was not seen
 SHORTEST = 14  # frames between two beats
 MASS = BUMP * np.sqrt(2 * np.pi)  # of the bump on a sure beat
 MISSED = {False: 1.5, True: 8.0}  # beats that a dead ECG or pulse wave has not shown
-ASYSTOLE = 3000  # frames
+ALIVE, ASYSTOLE = 0.55, 3000  # the chance from which a silence is a pause; its most frames
 FAINT = 0.02  # the least height of a peak
 LAG_FRAMES, LAG_PRIOR = 80, 0.002  # how far a pulse may be from its usual lag; the cost of a frame
 SAME_HEART, LEAST_BEATS = 0.35, 3  # the mean chance in one lead at so many beats of the other
@@ -104,7 +104,7 @@ def with_silence_judged(readings: Sequence[Reading], kinds: Sequence[Kind]) -> l
         if not len(silences := spans_of(lifeless.sum(1) > 0.5)):
             continue
         still, off = np.diff(running_total(lifeless.T)[:, silences])[..., 0]
-        dead = (off > still) | (STEP * lengths_of(silences) > ASYSTOLE)
+        dead = (still < ALIVE * (still + off)) | (STEP * lengths_of(silences) > ASYSTOLE)
         for other, kind in zip(readings, kinds, strict=True):
             shown = other.chance * other.seen * other.states[:, State.READABLE].repeat(STEP)
             beats = np.diff(running_total(shown)[STEP * silences])[:, 0] / MASS

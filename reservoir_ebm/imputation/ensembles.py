@@ -16,6 +16,7 @@ SLOPE_S, LOCAL_S, BEAT_S, SLOW_S = 0.012, 0.025, 0.12, 0.08  # on each side of a
 Z_95 = 1.645
 LEAST_WIDTH = 1e-3  # in QRS heights
 SAME = 0.25  # the share by which an estimate's steepness may differ from whole beats', and stand
+FAR_SURER = 2.5  # a fill that is this much narrower than the copies draws their members closer
 QUIET = 1.0  # QRS heights a second: a gentler slope is noise
 
 
@@ -124,8 +125,14 @@ def _pooled(head: Ensembles, copies: Ensembles, fs: float) -> Ensembles:
     differs = lacking / (power + QUIET**2) / SAME**2
     whole += np.exp(-(differs**4)) * (estimate - whole)
     sides = copies.sides + share * (head.sides - copies.sides + 2 * (1 - share) * np.abs(apart))
-    moves = head.rows.split((whole - copies.whole).astype(np.float32))
-    members = [own + move for own, move in zip(copies.members, moves, strict=True)]
+    narrowing = FAR_SURER * head.rows.means(sides.sum(0)) / head.rows.means(np.sqrt(theirs))
+    pooled, copied = (head.rows.split(curve.astype(np.float32)) for curve in (whole, copies.whole))
+    members = [
+        new + min(kept, 1.0) * (drawn - old)
+        for new, old, drawn, kept in zip(
+            pooled, copied, copies.members, narrowing.tolist(), strict=True
+        )
+    ]
     distance = {"distance from the head": np.log(head.rows.means(np.abs(apart)) + LEAST_WIDTH)}
     features = head.features | copies.features | distance
     return Ensembles(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from reservoir_ebm.core.arrays import Array, Mask
-from reservoir_ebm.core.gaps import Fill, Gap, Verdict, insert_fills
+from reservoir_ebm.core.gaps import MAX_GAP_S, Fill, Gap, Verdict, insert_fills
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads import Head
 from reservoir_ebm.heads.energy import Mixture
@@ -113,7 +113,8 @@ class Model(nn.Module):
     def _scores(self, raw: RawFills) -> tuple[Array, Mask]:
         """Those of `Calibration`, and which fills are reliable.
 
-        Validation data hold only signal of the right kind, so they vouch for nothing else.
+        Validation data vouch only for gaps like their own: in signal of the right kind, and blind
+        for no longer than the default limit.
         """
         features, guided = raw.features(), raw.guided & self.guided.fitted
         scores = self.alone.scores(features)
@@ -121,4 +122,5 @@ class Model(nn.Module):
         if guided.any():
             scores[guided] = self.guided.scores(features[guided])
             reliable[guided] = self.guided.reliable(scores[guided], raw.kinds[guided])
-        return scores, reliable & (raw.ensembles.feature("unreadable beside") < UNREADABLE)
+        reliable &= raw.ensembles.feature("unreadable beside") < UNREADABLE
+        return scores, reliable & (raw.seconds * raw.ensembles.feature("blind") <= MAX_GAP_S)

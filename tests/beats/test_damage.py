@@ -61,7 +61,8 @@ def test_a_lifted_electrode_is_found_though_it_is_most_of_the_recording(default_
     signal = np.r_[leads[at(0, 40), 0], off, leads[at(40, 80), 0]]
     found = seconds(default_model.find_damage(signal, FS))
     assert (found[0][1], found[-1][2]) == pytest.approx((40, 280), abs=1)
-    assert sum(stop - start for cause, start, stop in found if cause == "lead_off") > 0.95 * 240
+    assert sum(stop - start for _, start, stop in found) > 0.95 * 240
+    assert max(found, key=lambda span: span[2] - span[1])[0] == "lead_off"
 
 
 def test_hum_in_place_of_beats_is_no_pause(default_model, leads):

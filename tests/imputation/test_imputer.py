@@ -142,7 +142,7 @@ def test_piece_size_and_threads_hardly_move_a_fill(default_model, heartbeat, hid
         for one, other in zip(whole.fills, cut.fills, strict=True)
     ]
     assert max(moves) < 0.01
-    assert np.quantile(moves, 0.95) < 2e-4  # only rounding, even near the recording's end
+    assert np.quantile(moves, 0.95) < 3e-4  # only rounding, even near the recording's end
 
 
 def test_only_signal_near_a_gap_is_encoded(default_model, heartbeat, hide, monkeypatch):

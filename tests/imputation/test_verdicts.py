@@ -58,12 +58,12 @@ def test_reliable_fills_are_right_more_often_than_the_rest(default_model, heartb
 
 
 def test_half_of_a_short_strip_is_not_reliable(default_model, heart, hide):
-    signal = hide(heart(np.full(75, 0.8))[0][: 10 * FS, 0], (900, 2600))
+    signal = hide(heart(0.8 + 0.02 * WHITE[:75])[0][: 10 * FS, 0], (900, 2600))
     assert [gap.verdict for gap in default_model.impute(signal, FS).gaps] == ["uncertain"]
 
 
 def test_only_reliable_leaves_the_other_gaps_open(default_model, heartbeat, hide):
-    damaged = hide(heartbeat, *[(at, at + 10 + at % 700) for at in range(1000, 60000, 3013)])
+    damaged = hide(heartbeat, *[(at, at + 2 ** (at % 10)) for at in range(1000, 60000, 3013)])
     every, some = (default_model.impute(damaged, FS, only_reliable=only) for only in (False, True))
     assert {gap.verdict for gap in every.gaps} == {"reliable", "uncertain"}
     for fill, chosen in zip(every.fills, some.fills, strict=True):

@@ -13,8 +13,8 @@ from reservoir_ebm.signals.kind import Kind
 from reservoir_ebm.signals.kinds import KINDS
 
 COVERAGE = 0.9
-RISK = 0.025  # of the reliable fills that hide a beat, the share that may be wrong in validation
-LEAST_CHANCE, DEFAULT_CHANCE = 0.9, 0.97  # for a reliable fill; the second until one is chosen
+RISK = 0.01  # of the reliable fills that hide a beat, the share that may be wrong in validation
+LEAST_CHANCE, DEFAULT_CHANCE = 0.95, 0.97  # for a reliable fill; the second until one is chosen
 MIN_GAPS = 50  # with fewer to go by, no fill is called reliable
 POINTS = 16  # samples of each gap on which the interval is fitted
 HIDDEN = 24
