@@ -15,12 +15,13 @@ import numpy as np
 from reservoir_ebm.beats.pooling import SHORTEST
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Spans
 from reservoir_ebm.core.compiled import kernel
-from reservoir_ebm.core.spans import lengths_of
+from reservoir_ebm.core.spans import lengths_of, mask_of
 
 FIRST, MIDDLE, LAST, DIRECT = range(4)
 DRAWS = 64
 SPREAD = 16  # the first so many draws are spread evenly too
 KEYS = 1021
+MOST = 1e280  # a total weight, short of where float64 ends
 
 
 def _even_luck() -> Array:
@@ -54,9 +55,10 @@ def draw(spans: Spans, odds: Array32, weights: Array32) -> tuple[Array32, Indice
     draws = np.full((DRAWS, (lengths // SHORTEST + 2).sum()), np.nan, np.float32)
     edges, totals = np.zeros(len(spans) + 1, np.int64), np.empty(len(spans))
     reached = np.empty(lengths.max(initial=0) + 1)
-    _draw(
-        spans, odds, np.ascontiguousarray(weights[..., ::-1]), _LUCK, reached, draws, edges, totals
-    )
+    backward = np.ascontiguousarray(weights[..., ::-1])
+    _draw(spans, odds, backward, _LUCK, reached, draws, edges, totals)
+    if (overflowed := totals >= MOST).any():  # so many beats are so sure that less will do
+        return draw(spans, np.where(mask_of(spans[overflowed], len(odds)), odds / 2, odds), weights)
     return draws[:, : edges[-1]], edges, np.log(totals)
 
 
@@ -75,6 +77,7 @@ def _draw(
     longest = backward.shape[2] - 1
     for span in range(len(spans)):
         start, size, own = spans[span, 0], spans[span, 1] - spans[span, 0], backward[span]
+        overflowed = False
         far = 0.0  # the ways that reach any frame over `longest` ago
         for at in range(size + 1):
             if at > longest:
@@ -88,9 +91,10 @@ def _draw(
                 steps = own[role, max(longest - at, 0) :]
                 for by in range(len(before)):
                     total += before[by] * steps[by]
-            reached[at] = total * gain
-        totals[span], most = reached[size], 0
-        for row in range(len(draws)):
+            reached[at] = min(total * gain, MOST)
+            overflowed |= reached[at] == MOST
+        totals[span], most = MOST if overflowed else reached[size], 0
+        for row in range(0 if overflowed else len(draws)):
             at, count = size, 0
             while at > 0:
                 role, gain = (LAST, 1.0) if at == size else (MIDDLE, odds[start + at])

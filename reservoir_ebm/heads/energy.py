@@ -121,3 +121,16 @@ class Mixture:
 
     def __call__(self, values: Tensor) -> Tensor:
         return self.residual.energy(values, self.members, self.weights, self.fs)
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """The plainest `EnergyOf`: a Laplace likelihood, of a fill and its mean absolute error."""
+
+    centre: Signal
+    spread: Signal
+
+    def __call__(self, values: Tensor) -> Tensor:
+        centre, spread = values.new_tensor(self.centre), values.new_tensor(self.spread)
+        scale = spread + LEAST_SPREAD
+        return ((values - centre).abs() / scale + (scale / LEAST_SPREAD).log()).mean(-1)

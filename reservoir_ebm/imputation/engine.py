@@ -145,7 +145,7 @@ class Engine:
             for number, own in enumerate(self._for_the_head(gaps, ()))
         ]
         by_head += filler.fill(left, guesses)[0]  # such as those with no other beat to copy
-        if found := merged(by_head, by_others, leads[0].fs):
+        if found := merged(by_head, by_others, leads[0].fs / max(lead.speed for lead in leads)):
             ensembles = Ensembles.joined(found)
             starts, stop = ensembles.gaps[:, 0], rows[:, 1].max()
             ensembles = ensembles[np.flatnonzero((starts >= rows[0, 0]) & (starts < stop))]

@@ -93,7 +93,10 @@ class Imputation:
     @property
     def damage(self) -> list[Damage]:
         """The measured stretches that are no use, whether they were kept or replaced."""
-        return (self._checked.damage or []) if self._origin else []
+        if not self._origin:
+            return []
+        known = self._origin.request.damage
+        return (self._checked.damage or []) if known is None else known
 
     @property
     def findings(self) -> list[Finding]:
@@ -151,13 +154,11 @@ class Imputation:
 
     @cached_property
     def _checked(self) -> Request:
-        request = self._made.request
-        return self._request.with_damage() if request.damage is None else request
+        return self._request.with_damage()
 
     def _beats(self, lead: int | None) -> BeatSeries:
         if lead not in self._series:
-            finder = self._request.with_damage().finder
-            self._series[lead] = finder.series(lead, self._made.neighbours)
+            self._series[lead] = self._checked.finder.series(lead, self._made.neighbours)
         return self._series[lead]
 
     def _draws(self, count: int, seed: int) -> Iterator[tuple[Gap, Array]]:

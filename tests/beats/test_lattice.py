@@ -35,3 +35,12 @@ def test_the_total_and_the_draws_are_those_of_all_ways(seed):
     for frame in POSSIBLE:
         chance = each[[frame in way for way in ways]].sum() / each.sum()
         assert (first == frame).any(1).mean() == pytest.approx(chance, abs=0.12)
+
+
+def test_hundreds_of_sure_beats_in_one_span_overflow_nothing():
+    odds = np.where(np.arange(4001) % 16, 0, 1e6).astype(np.float32)
+    weights = np.ones((1, 4, 40), np.float32)
+    draws, _, totals = lattice.draw(np.array([[0, 4000]]), odds, weights)
+    assert np.isfinite(totals).all()
+    assert np.isfinite(draws).sum(1).min() > 180
+    assert not (draws[np.isfinite(draws)] % 16).any()

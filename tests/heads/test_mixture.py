@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads import MemoryHead
-from reservoir_ebm.heads.energy import START, STEPS_S, ResidualModel
+from reservoir_ebm.heads.energy import START, STEPS_S, Misfit, ResidualModel
 from reservoir_ebm.heads.negatives import KINDS, Negatives
 
 
@@ -75,6 +75,13 @@ def test_a_wider_ensemble_has_more_energy(residual):
     best = torch.tensor(members[0])
     assert residual.energy(best, narrow, weights, 360) + 1 < residual.energy(
         best, members, weights, 360
+    )
+
+
+def test_the_plain_misfit_is_lowest_at_its_centre():
+    energy = Misfit(np.array([1.0, 2]), np.full(2, 0.003))
+    assert energy(torch.tensor([[1.0, 2], [1, 2.012]])).tolist() == pytest.approx(
+        np.log(2) + np.r_[0, 1], 1e-4
     )
 
 
