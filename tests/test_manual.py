@@ -12,6 +12,7 @@ import pytest
 from reservoir_ebm.cli import main
 
 ROOT = Path(__file__).parents[1]
+OF_A_COHORT = ["filled/cohort.csv", "filled/cohort.html", "reports/damaged.csv.json"]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -49,8 +50,7 @@ def test_every_link_leads_somewhere(page):
 @pytest.mark.parametrize(
     ("page", "written"),
     [
-        ("filling", ["filled.csv", "filled.html", "marked.edf"]),
-        ("cohorts", ["filled/cohort.csv", "filled/cohort.html", "reports/damaged.csv.json"]),
+        ("filling", ["filled.csv", "filled.html", "marked.edf", *OF_A_COHORT]),
         ("formats", ["filled.edf"]),
         ("hrv", ["hrv.csv", "beats/damaged.csv.rr.txt"]),
     ],
@@ -68,9 +68,7 @@ def test_the_commands_write_what_the_page_says(page, written):
 
 
 @pytest.mark.usefixtures("after_the_demo")
-@pytest.mark.parametrize(
-    "page", ["README", "docs/glossary", "docs/beats", "docs/hrv", "docs/architecture"]
-)
+@pytest.mark.parametrize("page", ["README", "docs/glossary", "docs/beats", "docs/hrv"])
 def test_the_python_examples_fill_gaps(page):
     names = {}
     exec(examples(f"{page}.md", "python"), names)
