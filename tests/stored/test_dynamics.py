@@ -65,3 +65,10 @@ def test_a_ridge_readout_predicts_and_generates_as_before():
     assert readout(esn(wave)).numpy() == pytest.approx(EXPECTED_2["ridge_readout"], abs=1e-4)
     generated = readout.generate(esn, wave, 20)
     assert generated.numpy() == pytest.approx(EXPECTED_2["generated"], abs=1e-3)
+
+
+def test_a_tanh_loop_of_format_3_forecasts_as_before():
+    folder = FOLDER.parents[1] / "format3" / "dynamics"
+    expected, model = np.load(folder / "expected.npz"), dyn.load(folder / "noisy_loop.pt")
+    forecast = model.forecast(expected["series"], expected["dt"].item(), 0.5)
+    assert forecast.numpy() == pytest.approx(expected["noisy_loop"], abs=1e-6)

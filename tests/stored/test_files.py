@@ -51,7 +51,7 @@ def test_a_filled_file_opens_with_its_samples_and_marks_and_keeps_them(path, tmp
             np.testing.assert_array_equal(recording.filled[:, lead], filled)
 
 
-@pytest.mark.parametrize("release", ["format1", "format2"])
+@pytest.mark.parametrize("release", ["format1", "format2", "format3"])
 def test_a_new_list_holds_every_key_of_a_stored_one(default_model, release):
     folder = STORED / release / "filled"
     recording = Recording(np.load(folder / "measured.npy"), 100, ("II", "chest"), ("mV", "mV"))
@@ -73,3 +73,12 @@ def test_a_cohorts_table_keeps_the_columns_of_a_stored_one(tmp_path):
         main(["impute", str(tmp_path / "ward"), "-o", str(out), "--force"])
     assert not stop.value.code
     assert set(pd.read_csv(out / "cohort.csv")) >= set(before)
+
+
+def test_a_stored_table_of_beats_gives_the_figures_that_it_gave(tmp_path):
+    table = STORED / "format3" / "beats" / "night.csv.beats.csv"
+    with pytest.raises(SystemExit) as stop:
+        main(["hrv", str(table), "--intervals", "-o", str(tmp_path / "hrv.csv")])
+    assert not stop.value.code
+    figures = pd.read_csv(tmp_path / "hrv.csv")[["heart_rate_bpm", "rmssd_ms"]]
+    assert figures.to_numpy()[0] == pytest.approx([74.8, 7.5], abs=0.1)

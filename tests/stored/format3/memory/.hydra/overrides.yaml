@@ -1,0 +1,13 @@
+- data=wfdb
+- data.records=synthetic.npy
+- data.fs=100
+- reservoir.units=16
+- trainer.enable_progress_bar=false
+- logger=none
+- model=default
+- reservoir.density=0.3
+- head.rank=8
+- head.hidden=8
+- sampler.batches=[6,2,2]
+- trainer.max_epochs=1
+- calibration.gaps=60

@@ -1,0 +1,12 @@
+- data=wfdb
+- data.records=synthetic.npy
+- data.fs=100
+- reservoir.units=16
+- trainer.enable_progress_bar=false
+- logger=none
+- window=64
+- sampler.stride=256
+- head=observers
+- model=lsm_rates
+- trainer.max_epochs=1
+- calibration.gaps=60
