@@ -113,8 +113,8 @@ class Model(nn.Module):
     def _scores(self, raw: RawFills) -> tuple[Array, Mask]:
         """Those of `Calibration`, and which fills are reliable.
 
-        Validation data vouch only for gaps like their own: in signal of the right kind, and blind
-        for no longer than the default limit.
+        Validation data vouch only for gaps like their own: in signal of the right kind, and no
+        longer than the default limit.
         """
         features, guided = raw.features(), raw.guided & self.guided.fitted
         scores = self.alone.scores(features)
@@ -123,4 +123,4 @@ class Model(nn.Module):
             scores[guided] = self.guided.scores(features[guided])
             reliable[guided] = self.guided.reliable(scores[guided], raw.kinds[guided])
         reliable &= raw.ensembles.feature("unreadable beside") < UNREADABLE
-        return scores, reliable & (raw.seconds * raw.ensembles.feature("blind") <= MAX_GAP_S)
+        return scores, reliable & (raw.seconds <= MAX_GAP_S)

@@ -104,13 +104,13 @@ def test_a_long_gap_is_filled_only_as_far_as_a_lead_carries_it(default_model, he
     truth = heart(IRREGULAR)[0]
     damaged = np.c_[hide(truth[:, 0], (6000, 24000)), truth[:, 1]]
     result = default_model.impute(damaged, FS)
-    assert [gap.verdict == "left_open" for gap in result.gaps] == [False]
+    assert [gap.verdict for gap in result.gaps] == ["uncertain"]
     assert np.corrcoef(result.signal[6000:24000, 0], truth[6000:24000, 0])[0, 1] > 0.93
     assert default_model.impute(damaged, FS, max_gap_s=20).gaps[0].verdict == "left_open"
 
     damaged[13000:16000, 1] = np.random.default_rng(0).normal(0, 0.002, 3000)
     result = default_model.impute(damaged, FS)
-    assert [gap.verdict == "left_open" for gap in result.gaps] == [False, True, False]
+    assert [gap.verdict for gap in result.gaps] == ["uncertain", "left_open", "uncertain"]
     assert np.isnan(result.signal[13050:15950, 0]).all()
 
 

@@ -76,7 +76,7 @@ def test_a_cohorts_table_keeps_the_columns_of_a_stored_one(tmp_path):
 
 
 def test_a_stored_table_of_beats_gives_the_figures_that_it_gave(tmp_path):
-    table = STORED / "format3" / "beats" / "night.csv.beats.csv"
+    table = STORED / "format3" / "beats" / "beats.csv"
     with pytest.raises(SystemExit) as stop:
         main(["hrv", str(table), "--intervals", "-o", str(tmp_path / "hrv.csv")])
     assert not stop.value.code

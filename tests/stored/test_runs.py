@@ -23,10 +23,12 @@ def test_a_stored_run_still_fills_and_reports(run, tmp_path):
     result = model.impute(signal, 100)
     estimate, lower, upper = np.load(run / "fill.npy")
     truth, gap = np.load(run.parent / "synthetic.npy")[1000:1040], slice(1000, 1040)
-    if isinstance(model.module.head, ObserverHead):  # the others' fills: zoo/test_migrations
+    if isinstance(model.module.head, ObserverHead):
         np.testing.assert_allclose(result.estimate[gap], estimate, atol=2e-3)
-    held = (result.lower[gap] <= truth) & (truth <= result.upper[gap])
-    assert held.mean() >= min(np.mean((lower <= truth) & (truth <= upper)), 0.8)
+        width = np.mean((result.upper - result.lower)[gap])
+        assert width == pytest.approx(np.mean(upper - lower), rel=0.1)
+    elif run.parts[-2:] != ("format2", "state_space"):  # zoo/test_migrations judges it on real ECG
+        assert np.abs(result.estimate[gap] - truth).mean() < 1.03 * np.abs(estimate - truth).mean()
 
     copy = shutil.copytree(run, tmp_path / "run")
     with pytest.raises(SystemExit) as stop:
