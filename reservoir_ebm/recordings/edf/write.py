@@ -54,10 +54,8 @@ def write_edf(path: Path, contents: FileContents) -> None:
     offset = Decimal(contents.time.microsecond if contents.time else 0) / 10**6
     annotations = with_marks(contents, records * frames, frames / float(record_s))
     texts = pack(annotations, float(offset), float(record_s), records)
-    longest = (
-        len(f"+{offset + records * record_s:f}") + 3 + max(map(len, texts.values()), default=0)
-    )
-    room = -(-longest // width)
+    fullest = max(map(len, texts.values()), default=0)
+    room = math.ceil((len(f"+{offset + records * record_s:f}") + 3 + fullest) / width)
     with path.open("wb") as file:
         file.write(_header(contents, kind, frames, records, record_s, room))
         size = CHUNK // (frames * sum(channel.per_frame for channel in channels) + room) + 1

@@ -1,14 +1,16 @@
 """What the lines above a table say of its columns: their names and units."""
 
 import datetime as dt
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.contents import FileContents
 from reservoir_ebm.recordings.table.headings import split_heading
 from reservoir_ebm.recordings.table.layout import Layout, is_empatica, is_value
-from reservoir_ebm.recordings.table.settings import Sidecar, stated_rate
+from reservoir_ebm.recordings.table.settings import stated_rate
 from reservoir_ebm.recordings.table.text import ONE_COLUMN, SPACES
 from reservoir_ebm.signals.kinds import is_impersonal, says_ecg, says_time, says_wave
 from reservoir_ebm.signals.units import VOLTS, is_unit, standard_unit
@@ -34,6 +36,7 @@ class Header:
     units: list[str]  # from a row of their own, or from the text above
     rest: list[str]  # the other lines that hold anything
     aliases: tuple[str, ...] = ()  # the headings, where the lines above give better names
+    fs: float | None = None  # by a sidecar
 
 
 def find_header(layout: Layout, path: Path) -> Header:
@@ -69,16 +72,30 @@ def find_header(layout: Layout, path: Path) -> Header:
     return Header([re.sub(GUARDED, r"\1", heading) for heading in headings], units, rest)
 
 
-def named_by(sidecar: Sidecar, header: Header, layout: Layout) -> Header:
-    """The header, with the sidecar's names if the table has none."""
-    if header.headings or not sidecar.headings:
-        return header
-    if (width := len(layout.columns)) != len(sidecar.headings):
+def named_by(
+    sidecars: dict[Path, str], header: Header, layout: Layout, contents: FileContents
+) -> Header:
+    """The header, with the sidecars' rate, and their names if the table has none."""
+    contents.files += sidecars
+    try:
+        fields = {key: value for t in sidecars.values() for key, value in json.loads(t).items()}
+        headings = [str(name) for name in fields.get("Columns", [])]
+        units = [standard_unit(str(fields.get(name, {}).get("Units", ""))) for name in headings]
+        fs = float(fields["SamplingFrequency"]) if "SamplingFrequency" in fields else None
+        contents.task_start_s = start_s = float(fields.get("StartTime") or 0)
+        if fs is not None and not 0 < fs < float("inf"):
+            raise ValueError(f"a rate of {fs:g} Hz")
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{[*sidecars][-1]} is no BIDS sidecar ({error}). Correct it.") from error
+    contents.left_out += [f"the sidecar's StartTime, {start_s:g} s"] * bool(start_s)
+    if header.headings or not headings:
+        return replace(header, fs=fs)
+    if (width := len(layout.columns)) != len(headings):
         raise InputError(
-            f"{sidecar.files[-1]} names {len(sidecar.headings)} columns, but its table has "
-            f"{width}. Correct it."
+            f"{[*sidecars][-1]} names {len(headings)} columns, but its table has {width}. "
+            "Correct it."
         )
-    return Header(sidecar.headings, [standard_unit(unit) for unit in sidecar.units], header.rest)
+    return Header(headings, units, header.rest, fs=fs)
 
 
 def _heading_rows(

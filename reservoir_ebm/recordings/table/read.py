@@ -29,7 +29,7 @@ from reservoir_ebm.recordings.table.rows import (
     repeated_headers,
     sample_rows,
 )
-from reservoir_ebm.recordings.table.settings import read_sidecar, stated_rate
+from reservoir_ebm.recordings.table.settings import find_sidecars, stated_rate
 from reservoir_ebm.recordings.table.spelling import check_spelling
 from reservoir_ebm.recordings.table.stamps import spread
 from reservoir_ebm.recordings.table.text import TableText
@@ -69,12 +69,8 @@ def read_gzipped(path: Path, request: Request) -> FileContents:
 def read_table(path: Path, request: Request, text: TableText | None = None) -> FileContents:
     text = text or TableText(path, lambda: path.open("rb"))
     layout = find_layout(text)
-    header, contents = find_header(layout, path), FileContents("table", 0.0, [], [path])
-    if sidecar := read_sidecar(path):
-        header, contents.task_start_s = named_by(sidecar, header, layout), sidecar.start_s
-        if sidecar.start_s:
-            contents.left_out.append(f"the sidecar's StartTime, {sidecar.start_s:g} s")
-        contents.files += sidecar.files
+    contents = FileContents("table", 0.0, [], [path])
+    header = named_by(find_sidecars(path), find_header(layout, path), layout, contents)
     companions = find_companions(header.headings, layout.columns)
     aside = {position for some in companions.values() for position in some.values()}
     columns = read_columns(text, layout, header, aside)
@@ -115,8 +111,7 @@ def read_table(path: Path, request: Request, text: TableText | None = None) -> F
         c for c in numeric if c in leads or c.position in companions or channels[c].kind in kinds
     ]
     signals = [cells for cells in numeric if cells in in_step or not cells.real_words().any()]
-    stated_fs = stated_rate(header.rest, kinds) or stated_rate(text.settings, kinds)
-    stated_fs = (sidecar.fs if sidecar else None) or stated_fs
+    stated_fs = header.fs or stated_rate(header.rest, kinds) or stated_rate(text.settings, kinds)
     clock = Clock(path, request.fs, stated_fs, width=len(columns), notes=contents.notes)
     clock.kind = max((KINDS[kind] for kind in kinds), key=lambda kind: kind.least_fs)
     clock.where = lambda row: f"line {table.lines[row]}"

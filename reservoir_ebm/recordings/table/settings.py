@@ -1,14 +1,11 @@
 """What is stated of a table: in the lines above it, or in a BIDS sidecar."""
 
-import json
 import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.table.layout import DATE, TIME_OF_DAY
 from reservoir_ebm.recordings.text import decode
 from reservoir_ebm.signals.kinds import KINDS, kind_of
@@ -27,15 +24,8 @@ LEAST_BARE_HZ = 99  # a lower figure that nothing names may be a filter's
 INHERITED_FROM = 4  # folders: a table's own, its session's, its subject's and the data set's
 
 
-class Sidecar(NamedTuple):
-    files: list[Path]
-    fs: float | None
-    headings: list[str]
-    units: list[str]
-    start_s: float
-
-
-def read_sidecar(table: Path) -> Sidecar | None:
+def find_sidecars(table: Path) -> dict[Path, str]:
+    """Each with its text, from the most general to the table's own."""
     stem = table.name.removesuffix(".gz").rpartition(".")[0]
     files = [table.with_name(f"{stem}.json")]
     if stem.startswith("sub-"):  # one with fewer parts in its name holds for every table with them
@@ -46,22 +36,8 @@ def read_sidecar(table: Path) -> Sidecar | None:
             for path in sorted(folder.glob(f"*{parts[-1]}.json"), key=lambda p: len(p.name))
             if set(path.stem.split("_")) <= set(parts)
         ]
-    files = [path for path in files if path.is_file()]
-    texts = {path: decode(path.read_bytes()) for path in files}
-    texts = {p: t for p, t in texts.items() if '"SamplingFrequency"' in t or '"Columns"' in t}
-    if not texts:
-        return None
-    try:
-        fields = {key: value for text in texts.values() for key, value in json.loads(text).items()}
-        headings = [str(name) for name in fields.get("Columns", [])]
-        units = [str(fields.get(name, {}).get("Units", "")) for name in headings]
-        fs = float(fields["SamplingFrequency"]) if "SamplingFrequency" in fields else None
-        start_s = float(fields.get("StartTime") or 0)
-        if fs is not None and not 0 < fs < float("inf"):
-            raise ValueError(f"a rate of {fs:g} Hz")
-    except (ValueError, TypeError, AttributeError) as error:
-        raise InputError(f"{[*texts][-1]} is no BIDS sidecar ({error}). Correct it.") from error
-    return Sidecar(list(texts), fs, headings, units, start_s)
+    texts = {path: decode(path.read_bytes()) for path in files if path.is_file()}
+    return {p: t for p, t in texts.items() if '"SamplingFrequency"' in t or '"Columns"' in t}
 
 
 def stated_rate(lines: list[str], kinds: Collection[str] = KINDS) -> float | None:
