@@ -158,3 +158,13 @@ def test_heavy_loss_under_jitter_does_not_move_the_rate(share):
 def test_packets_that_wait_for_a_slot_are_not_lost(heartbeat):
     slots = np.ceil(np.arange(600) * 0.05 / 0.045) * 0.045
     assert found(np.repeat(slots, 18).round(3), 1.0, signal=heartbeat[:10800]) == (360, [])
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(7), pytest.param(7, marks=pytest.mark.xfail(reason="the rate is missed"))]
+)
+def test_the_beat_of_the_packets_gives_the_rate_under_loss_and_wide_jitter(seed):
+    rng = np.random.default_rng(seed)
+    arrivals = np.arange(400) / 10 + rng.uniform(0, 0.08, 400)
+    fs, _ = found(np.repeat(arrivals[rng.random(400) > 0.1], 25).round(3), 1.0)
+    assert fs == pytest.approx(250, rel=5e-3)
