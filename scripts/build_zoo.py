@@ -38,7 +38,7 @@ from reservoir_ebm.zoo.checkpoint import FORMAT_KEY, load_model, read_checkpoint
 DETECTOR_STAGES = (
     ["trainer.max_steps=8000", "data.batch_size=16", "optimizer.lr=2e-3"],
     ["trainer.max_steps=30000", "optimizer.lr=1.5e-3", "seed=1"],
-    ["trainer.max_steps=12000", "optimizer.lr=8e-4", "seed=2"],
+    ["trainer.max_steps=25000", "optimizer.lr=8e-4", "seed=2"],
 )
 # The default model learns from Holter ECG first. Trained on all kinds from the start, it filled
 # QRS complexes 7% worse.
@@ -65,7 +65,7 @@ VARIANT = [
     "trainer.max_epochs=1",
 ]
 UNCALIBRATED = ["calibration.gaps=0", "calibration.guided_gaps=0"]
-GAPS, VARIANT_GAPS = (30000, 12000), (4000, 800)  # to calibrate on: alone, and with other leads
+GAPS, VARIANT_GAPS = (30000, 12000), (11000, 2000)  # to calibrate on: alone, and with other leads
 FIRST = ("mitdb", "qtdb")
 KEPT = (FORMAT_KEY, "state_dict", "hyper_parameters", "pytorch-lightning_version")
 
@@ -95,16 +95,19 @@ class Recipe:
 
     def model(self, name: str) -> None:
         """Train and calibrate one, and save it without the optimiser's state."""
+        losses = f"noise.losses='{self.physionet / 'loss-patterns' / 'ecg.txt'}'"
+        everything = [*self._data(f"all-{name}", TRAINING), losses, *ALL_KINDS]
+        with initialize_config_module("reservoir_ebm.conf", version_base="1.3"):
+            settings: Any = OmegaConf.to_container(compose("train", everything), resolve=True)
+        segments, noise, _ = load_data(with_architecture(settings, ()))
+        validation = Split(**settings["split"]).segments(segments)["val"]
         if name == "default":
-            losses = f"noise.losses='{self.physionet / 'loss-patterns' / 'ecg.txt'}'"
-            overrides, gaps = [*self._data(name, TRAINING), losses, *ALL_KINDS], GAPS
+            overrides, gaps = everything, GAPS
         else:
             overrides, gaps = [*self._data(name, FIRST), f"model={name}", *VARIANT], VARIANT_GAPS
+            validation = [segment for segment in validation if segment.kind.name == "ecg"]
         path = WEIGHTS / f"{name}.ckpt" if self.calibrate_only else self._trained(name, overrides)
-        with initialize_config_module("reservoir_ebm.conf", version_base="1.3"):
-            settings: Any = OmegaConf.to_container(compose("train", overrides), resolve=True)
-        segments, noise, _ = load_data(with_architecture(settings, ()))
-        validation, model = Split(**settings["split"]).segments(segments)["val"], load_model(path)
+        model = load_model(path)
         torch.set_num_threads(1)
         calibrate(
             model, validation, noise, gaps=gaps[0], guided_gaps=gaps[1], seconds=130, per_strip=20

@@ -12,4 +12,4 @@ data:
   batch_size: 8
   train_batches: 1500
   val_batches: 60
-trainer: {max_epochs: -1, max_steps: 4500, num_sanity_val_steps: 0}
+trainer: {max_epochs: -1, max_steps: 6500, num_sanity_val_steps: 0}
