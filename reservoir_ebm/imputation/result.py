@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from reservoir_ebm.analysis.periods import Events
 
-DRAWS_AT_ONCE = 16
+DRAWS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)

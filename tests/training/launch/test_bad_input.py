@@ -17,7 +17,7 @@ def records(tmp_path_factory, save_record, heartbeat):
     ("line", "cause"),
     [
         ("data=wfdb", "data.records has no value"),
-        ("data=wfdb data.records=bare.npy", "give it with data.fs"),
+        ("data=wfdb data.records=bare.npy", "give the rate with data.fs"),
         ("data=wfdb data.records=100", "the record 100 does not exist"),
         ("data=wfdb data.records=good data.lead=V5", "has no lead 'V5'; its leads are II"),
         ("data=wfdb data.records=short", "record short is too short to split"),

@@ -18,17 +18,18 @@ def last(folder):
     ("line", "steps"),
     [
         ("+trainer.fast_dev_run=true", 1),
-        ("+trainer.check_val_every_n_epoch=2", 2),
-        ("+trainer.check_val_every_n_epoch=2 trainer.max_epochs=3", 6),
+        ("+trainer.check_val_every_n_epoch=2", 3),
+        ("+trainer.check_val_every_n_epoch=2 trainer.max_epochs=3", 9),
         ("+trainer.max_steps=3 trainer.max_epochs=5 +trainer.num_sanity_val_steps=1", 3),
-        ("+trainer.val_check_interval=1 +trainer.logger=false", 2),
-        ("+trainer.limit_val_batches=0 logger=none", 2),
-        ("+trainer.precision=bf16-mixed", 2),
-        ("+trainer.precision=16-mixed", 2),
-        (f"+trainer.callbacks=[{{_target_:{STOP},monitor:val/mae,patience:1}}] {NEVER_BETTER}", 4),
+        ("+trainer.val_check_interval=1 +trainer.logger=false", 3),
+        ("+trainer.limit_val_batches=0 logger=none", 3),
+        ("+trainer.precision=bf16-mixed", 3),
+        ("+trainer.precision=16-mixed", 3),
+        (f"+trainer.callbacks=[{{_target_:{STOP},monitor:val/mae,patience:1}}] {NEVER_BETTER}", 6),
     ],
 )
 def test_the_trainers_arguments_give_a_model_that_loads(train, tmp_path, line, steps):
+    """An epoch has two batches of windows and one of episodes."""
     assert train(tmp_path, line).status is None
     assert last(tmp_path)["global_step"] == steps
     assert (tmp_path / "tensorboard").exists() != ("logger" in line or "fast_dev" in line)
