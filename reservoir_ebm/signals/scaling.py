@@ -42,5 +42,5 @@ def usual_heights(values: Signal, block: int) -> Signal:
         np.pad(np.nan_to_num(ranges), BLOCKS_AROUND), 2 * BLOCKS_AROUND + 1
     )
     floor = FLOOR_SHARE * np.sort(around)[:, -FEW_BLOCKS]
-    heights = np.maximum(usual_at(ranges, block, places, 1.0), floor[places // block])
+    heights: Array = np.maximum(usual_at(ranges, block, places, 1.0), floor[places // block])
     return heights.astype(values.dtype)
