@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from lightning import LightningModule
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,7 +13,7 @@ from reservoir_ebm.core.spans import nearest
 from reservoir_ebm.training.beats import labels
 from reservoir_ebm.training.beats.chance import Dice
 from reservoir_ebm.training.beats.labels import Example
-from reservoir_ebm.training.optimizers import optimization
+from reservoir_ebm.training.beats.learner import Learner, among
 
 AROUND_STEPS = 12  # on each side, over which the detector's own beats are found right or wrong
 RIGHT = 0.6  # the Dice coefficient from which they are
@@ -50,30 +49,18 @@ def targets_of(example: Example, dice: Dice) -> Targets:
     )
 
 
-def among(logits: Tensor, bits: Tensor) -> Tensor:
-    """Minus the log of the chance that the answer is one of those that the `bits` allow."""
-    allowed = (bits[..., None].long() >> torch.arange(logits.shape[-1], device=bits.device)) & 1
-    return logits.logsumexp(-1) - logits.masked_fill(allowed == 0, -1e4).logsumexp(-1)
-
-
-class DetectorModule(LightningModule):
-    """`network` holds the options of `Detector`, and `weights` those of the terms of the loss."""
-
+class DetectorModule(Learner):
     def __init__(
         self, network: dict[str, Any], optimizer: dict[str, Any], weights: dict[str, float]
     ) -> None:
-        super().__init__()
-        self.save_hyperparameters(logger=False)
-        self.network, self.settings, self.weights = Detector(**network), optimizer, weights
+        super().__init__(network, optimizer, weights)
+        self.network = Detector(**network)
 
     def training_step(self, batch: Targets, index: int) -> Tensor:
         return self._loss(batch, "train")
 
     def validation_step(self, batch: Targets, index: int) -> None:
         self._loss(batch, "val")
-
-    def configure_optimizers(self) -> Any:
-        return optimization(self.settings, self.parameters(), self.trainer.max_steps, fused=False)
 
     def _loss(self, batch: Targets, stage: str) -> Tensor:
         found = Logits(*(logits.float() for logits in self.network(batch.inputs)))
@@ -88,10 +75,7 @@ class DetectorModule(LightningModule):
             "states": among(found.states, states).mean(),
             "suited": _cross_entropy(found.suited, batch.suited[:, None].expand_as(found.suited)),
         }
-        loss = torch.stack([self.weights[name] * term for name, term in terms.items()]).sum()
-        logged = terms | {"loss": loss, "agreement": agreement.nanmean()}
-        self.log_dict({f"{stage}/{name}": value for name, value in logged.items()}, batch_size=1)
-        return loss
+        return self.logged_loss(stage, terms, agreement=agreement.nanmean())
 
 
 def _cross_entropy(logits: Tensor, wanted: Tensor) -> Tensor:

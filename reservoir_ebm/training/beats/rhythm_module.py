@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from lightning import LightningModule
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
@@ -24,9 +23,8 @@ from reservoir_ebm.core.spans import NO_SPANS, nearest, samples_in, spans_of
 from reservoir_ebm.signals.kinds import KINDS
 from reservoir_ebm.training.beats import labels
 from reservoir_ebm.training.beats.chance import Dice
-from reservoir_ebm.training.beats.detector_module import among
 from reservoir_ebm.training.beats.labels import Example
-from reservoir_ebm.training.optimizers import optimization
+from reservoir_ebm.training.beats.learner import Learner, among
 
 SAME_BEAT = {False: 7.5, True: 15.0}  # frames, in an ECG and in a pulse
 SAME_INTERVAL = {False: 2.8, True: 4.5}
@@ -48,7 +46,7 @@ def case_of(example: Example, detector: Detector) -> Case:
     return Case(replace(example, values=np.empty(0)), replace(reader, cache={}), doubts)
 
 
-class RhythmModule(LightningModule):
+class RhythmModule(Learner):
     """The field learns to weigh the true beats above its own draws: maximum likelihood.
 
     The labeller learns from the beats that the field settles, and from lists of the true beats in
@@ -58,9 +56,8 @@ class RhythmModule(LightningModule):
     def __init__(
         self, network: dict[str, Any], optimizer: dict[str, Any], weights: dict[str, float]
     ) -> None:
-        super().__init__()
-        self.save_hyperparameters(logger=False)
-        self.network, self.settings, self.weights = Rhythm(**network), optimizer, weights
+        super().__init__(network, optimizer, weights)
+        self.network = Rhythm(**network)
 
     def training_step(self, batch: Sequence[Case], index: int) -> Tensor:
         return self._loss(batch, "train", Dice(self.global_step))
@@ -70,9 +67,6 @@ class RhythmModule(LightningModule):
 
     def transfer_batch_to_device(self, batch: Any, *_: Any, **__: Any) -> Any:
         return batch
-
-    def configure_optimizers(self) -> Any:
-        return optimization(self.settings, self.parameters(), self.trainer.max_steps, fused=False)
 
     def _loss(self, batch: Sequence[Case], stage: str, dice: Dice) -> Tensor:
         contrasts, series = [torch.zeros(1)], []
@@ -100,10 +94,7 @@ class RhythmModule(LightningModule):
                 found.trusted[known], trusted[known].float()
             ),
         }
-        loss = torch.stack([self.weights[name] * term for name, term in terms.items()]).sum()
-        logged = terms | {"loss": loss}
-        self.log_dict({f"{stage}/{name}": value for name, value in logged.items()}, batch_size=1)
-        return loss
+        return self.logged_loss(stage, terms)
 
 
 def _contrast(potentials: Potentials, track: Track, example: Example) -> Tensor:

@@ -14,8 +14,8 @@ from reservoir_ebm.beats.detector import Detector
 from reservoir_ebm.beats.rhythm import Rhythm
 from reservoir_ebm.training.beats import app, corpus, labels
 from reservoir_ebm.training.beats.chance import Dice
-from reservoir_ebm.training.beats.detector_module import among
 from reservoir_ebm.training.beats.examples import Examples
+from reservoir_ebm.training.beats.learner import among
 from reservoir_ebm.training.beats.teaching import taught
 
 FS = 360
