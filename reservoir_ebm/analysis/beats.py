@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from reservoir_ebm.beats.counting import both_ends, is_ectopic, is_nn
 from reservoir_ebm.core.arrays import Array, Mask
+from reservoir_ebm.core.spans import covered
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.signals.kind import USUAL_INTERVAL_S
 
@@ -103,11 +104,10 @@ class Beats:
         """With no beat or interval in any of some `(start, stop)`."""
         before = np.r_[-np.inf, self.times[:-1]][: len(self.times)]
         starts, stops = np.sort(spans, 0).T
-        ended = stops.searchsorted(self.times, "right")
         cut = starts.searchsorted(self.times, "right") > stops.searchsorted(before, "right")
         intervals = np.where(cut, np.nan, self.intervals)
         kept = replace(self, intervals=intervals, nn=self.nn & ~cut, trusted=self.trusted * ~cut)
-        kept = kept._taking(starts.searchsorted(self.times, "right") == ended)
+        kept = kept._taking(~covered(spans, self.times))
         whole = _of_the_list(kept.times, kept.intervals, kept.seen)
         whole.update(start_s=self.start_s, stop_s=self.stop_s)
         return replace(kept, **whole)

@@ -15,6 +15,7 @@ from scipy.signal import welch
 
 from reservoir_ebm.analysis.beats import Beats
 from reservoir_ebm.core.arrays import Array, Indices, Mask
+from reservoir_ebm.core.ragged import Ragged
 
 LF, HF = (0.04, 0.15, 120.0), (0.15, 0.4, 60.0)  # Hz, and the shortest run that shows the band
 NEARLY = 0.9  # of that will do, since a run lacks the intervals at its ends
@@ -62,7 +63,7 @@ def _completed(beats: Beats, block: Indices, rng: Generator) -> tuple[Array, Arr
     usual = intervals.take(before[:, None] + NEAR, mode="clip").mean(1)
     counts = np.maximum(np.rint(lengths / usual), 1).astype(np.int64)
     hole = np.arange(len(before)).repeat(counts)
-    within = (np.arange(len(hole)) - (counts.cumsum() - counts)[hole] + 1) / counts[hole]
+    within = (Ragged(counts).places + 1) / counts[hole]
     added = times[before][hole] + within * lengths[hole]
     # An ectopic beat resets the heart's clock, so its hole's length says nothing of the rhythm.
     ectopics = beats.ectopic.cumsum()[block]

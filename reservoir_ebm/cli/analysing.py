@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from reservoir_ebm.analysis.beats import Beats
-from reservoir_ebm.analysis.hrv import rows_of
+from reservoir_ebm.analysis.hrv import ENDS, rows_of
 from reservoir_ebm.analysis.periods import check_window, conditions
 from reservoir_ebm.cli.cohort import Cohort, Summary
 from reservoir_ebm.cli.jobs import VERSION, Begin, Done, Job
@@ -193,6 +193,6 @@ def _summary(rows: list[Row]) -> str:
     (row,) = rows
     parts = [row["verdict"], f"{row['nn_share']:.0%} of the intervals count"]
     for key, name, unit in (("heart_rate_bpm", "heart rate", "bpm"), ("rmssd_ms", "RMSSD", "ms")):
-        value, lower, upper = (row[key + end] for end in ("", "_lower", "_upper"))
+        value, lower, upper = (row[key + end] for end in ENDS)
         parts += [f"{name} {value:.1f} {unit} ({lower:.1f} to {upper:.1f})"] * (value >= 0)
     return ", ".join(parts)

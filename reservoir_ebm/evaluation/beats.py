@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from reservoir_ebm.core.arrays import Array, Indices, Mask
+from reservoir_ebm.core.gaps import MAX_FS
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.running import running_median
 from reservoir_ebm.core.spans import covered, mask_of, nearest
@@ -26,7 +27,6 @@ BEAT_S, INTERVAL_S = {False: 0.075, True: 0.15}, {False: 0.03, True: 0.05}  # fo
 LAGS_S = np.arange(-1, 1.5, 0.01)
 EDGE_S, BURSTS_APART_S, BURST_S, LOUDNESS = 1.0, 15.0, (1, 4), (0.3, 1.0)
 PEER_TOLERANCE, PEER_AROUND = 0.2, 5  # a peer's interval counts if it is this near to the median
-FASTEST_FS = 2000
 
 Finder = Callable[[Segment], tuple[Array, Mask]]  # the beats' times, and which end an `nn` interval
 
@@ -74,7 +74,7 @@ class Reference:
         if name == "rate":
             return replace(self, segment=segment.resampled(amount))
         if name == "speed":
-            slow = segment.resampled(min(fs, FASTEST_FS / amount))
+            slow = segment.resampled(min(fs, MAX_FS / amount))
             fast = replace(slow, fs=slow.fs * amount)
             return Reference(fast, self.times / amount, self.normal, self.scored / amount, amount)
         scored = self.scored

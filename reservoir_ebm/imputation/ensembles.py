@@ -94,7 +94,7 @@ def merged(
     twins = np.array([rows.get(key, -1) for key in others.keys])
     both = np.flatnonzero(twins >= 0)
     alone = [head[np.setdiff1d(np.arange(len(rows)), twins)], others[np.flatnonzero(twins < 0)]]
-    return [*alone, *[_pooled(head[twins[both]], others[both], fs) for _ in both[:1]]]
+    return [*alone, _pooled(head[twins[both]], others[both], fs)] if len(both) else alone
 
 
 def _pooled(head: Ensembles, copies: Ensembles, fs: float) -> Ensembles:

@@ -79,6 +79,10 @@ class Model(nn.Module):
 
     def calibrated(self, piece: Piece) -> list[Landscape]:
         """Each gap's fill in its lead's unit, with its interval, energy and verdict."""
+        return with_energies(self.landscapes(piece))
+
+    def landscapes(self, piece: Piece) -> list[Landscape]:
+        """The same, before each fill's own energy is worked out."""
         ensembles, rows = piece.ensembles, piece.ensembles.rows
         raw, (level, gain) = RawFills(ensembles, piece.leads), scale_of(piece.leads, ensembles.gaps)
         scores, reliable = self._scores(raw)
@@ -108,7 +112,7 @@ class Model(nn.Module):
             made.append(
                 Landscape(fill, ensembles.energies[row] or mixture, own_level, own_gain, mixture)
             )
-        return with_energies(made)
+        return made
 
     def _scores(self, raw: RawFills) -> tuple[Array, Mask]:
         """Those of `Calibration`, and which fills are reliable.

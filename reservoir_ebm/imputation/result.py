@@ -171,7 +171,7 @@ class Imputation:
 
         def members(piece: Piece) -> Iterator[tuple[Gap, Array]]:
             copied = piece.ensembles.feature("has copies").tolist()
-            for made, in_step in zip(model.calibrated(piece), copied, strict=True):
+            for made, in_step in zip(model.landscapes(piece), copied, strict=True):
                 whole, rows = made.fill.gap, made.mixture.members[1:]
                 weights = made.mixture.weights[1:]
                 drawn = rng.choice(len(rows), count, p=weights / weights.sum())

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reservoir_ebm.analysis import spectrum
+from reservoir_ebm.analysis.hrv import ENDS
 from reservoir_ebm.reports.cohort import table
 from reservoir_ebm.reports.cohort.page import environment, undone
 from reservoir_ebm.reports.cohort.table import Row
@@ -78,5 +79,5 @@ def _figure(row: Row, key: str) -> list[str]:
     """The value and its bounds, or nothing."""
     value = row[key]
     digits = {"heart_rate_bpm": 1, "lf_hf": 2}.get(key, int(value < 100))
-    ends = () if math.isnan(value) else ("", "_lower", "_upper")
+    ends = () if math.isnan(value) else ENDS
     return [f"{row[key + end]:,.{digits}f}" for end in ends]
