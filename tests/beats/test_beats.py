@@ -17,6 +17,10 @@ def rhythm(count=375):
     return 0.8 + 0.04 * np.sin(2 * np.pi * 0.1 * time) + 0.02 * np.sin(2 * np.pi * 0.25 * time)
 
 
+def rmssd(intervals):
+    return 1000 * np.sqrt(np.mean(np.diff(intervals) ** 2))
+
+
 def lose(signal, *spans_s):
     signal = signal.copy()
     for start, stop in spans_s:
@@ -63,6 +67,7 @@ def test_a_tall_t_or_p_wave_is_no_beat(default_model, heart, lag_s, size, width_
     counted = beats["nn"].to_numpy()
     assert counted.mean() > 0.9
     assert beats["rr_ms"][counted].to_numpy() == pytest.approx(1000 * rhythm(80)[counted], abs=2)
+    assert result.hrv()["rmssd_ms"].item() == pytest.approx(rmssd(rhythm(80)), 0.05)
 
 
 def test_early_wide_beats_and_a_racing_heart_are_beats(default_model, heart):
@@ -94,6 +99,19 @@ def test_beats_of_two_sizes_are_all_found(default_model, pattern, size):
     result = default_model.impute(signal, FS)
     assert result.beats()["time_s"].to_numpy() == pytest.approx(times, abs=0.06)
     assert result.beats()["ectopic"].tolist() == early.tolist()
+    normal = np.diff(times)[~early[1:] & ~early[:-1]]
+    assert result.hrv()["mean_nn_ms"].item() == pytest.approx(1000 * normal.mean(), 0.005)
+
+
+def test_bigeminy_of_large_beats_has_no_normal_interval(default_model):
+    row = default_model.impute(two_sizes("NV" * 40, 8)[0], FS).hrv().iloc[0]
+    assert np.isnan(row["mean_nn_ms"]) and row["reason"]
+
+
+def test_large_ectopic_beats_do_not_give_the_rate(default_model):
+    """A small wide beat could be a P wave."""
+    row = default_model.impute(two_sizes("NNV" * 30, 8, 0.02)[0], FS).hrv().iloc[0]
+    assert np.isnan(row["heart_rate_bpm"]) and row["reason"]
 
 
 P_WAVES = np.arange(0.5, 60, 0.77)
@@ -217,6 +235,9 @@ def test_the_leads_are_pooled_and_a_pulse_serves(default_model, heart):
     assert series.times == pytest.approx(truth / FS, abs=0.015)
     by_pulse = default_model.find_beats(-pulse, FS, "ppg")
     assert by_pulse["rr_ms"][1:].to_numpy() == pytest.approx(1000 * rhythm(80)[1:], abs=4)
+    result = default_model.impute(signal, FS, kinds=kinds)
+    assert result.hrv()["lead"].item() == 2
+    assert result.hrv(lead=0)["rmssd_ms"].item() == pytest.approx(rmssd(rhythm(80)), 0.05)
 
 
 @pytest.mark.parametrize("signal", [np.zeros(5000), np.full(5000, np.nan), np.arange(9.0), [1.0]])
@@ -235,3 +256,13 @@ def test_the_rhythm_does_not_overrule_a_clear_lead_around_an_asystole(default_mo
     leads, truth = heart(np.r_[rhythm(60), 5.6, 2.3, 2.7, 7.5, 3.1, 16.3, 2.5, 9, rhythm(5)])
     beats = default_model.find_beats(leads[:, 0], FS)
     assert beats["time_s"].to_numpy() == pytest.approx(truth / FS, abs=0.02)
+
+
+@pytest.mark.xfail(reason="a fault that docs/hrv.md states: it is 45% too high", strict=True)
+def test_beats_that_cannot_be_timed_give_no_reliable_figure(default_model, heart):
+    leads, truth = heart(rhythm(150))
+    spoilt = truth[50:, None] + np.arange(-15, 15)
+    leads[spoilt, 0] = np.random.default_rng(0).uniform(-1, 1, spoilt.shape)  # as if it overflowed
+    row = default_model.impute(Recording(leads[:, 0], FS)).hrv().iloc[0]
+    is_right = row["rmssd_ms"] == pytest.approx(rmssd(rhythm(150)), 0.1)
+    assert is_right or row["verdict"] == "uncertain"
