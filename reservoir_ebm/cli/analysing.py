@@ -18,7 +18,7 @@ from reservoir_ebm.cli.cohort import Cohort, Summary
 from reservoir_ebm.cli.jobs import VERSION, Begin, Done, Job
 from reservoir_ebm.cli.loading import Loader, Marks, about, describe, explain_compiling
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.evaluation.gap_report import GapReport
+from reservoir_ebm.imputation.gap_report import GapReport
 from reservoir_ebm.imputation.request import Request
 from reservoir_ebm.recordings import Recording
 from reservoir_ebm.recordings.beat_lists import read_beat_list

@@ -12,7 +12,7 @@ from reservoir_ebm.cli.jobs import Begin, Done, Job
 from reservoir_ebm.cli.loading import Loader, Marks, about, describe
 from reservoir_ebm.core.findings import Finding
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.evaluation.gap_report import GapReport, earlier_fills, fill_recording
+from reservoir_ebm.imputation.gap_report import GapReport, earlier_fills, fill_recording
 from reservoir_ebm.recordings import Recording
 from reservoir_ebm.recordings.formats import WRITTEN, destination
 from reservoir_ebm.recordings.marked import Span

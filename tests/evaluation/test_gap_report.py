@@ -11,7 +11,7 @@ from sleepecg import get_toy_ecg
 from reservoir_ebm.core.gaps import Fill, Gap
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.evaluation.check import check_recording
-from reservoir_ebm.evaluation.gap_report import fill_recording
+from reservoir_ebm.imputation.gap_report import fill_recording
 from reservoir_ebm.imputation.result import Imputation
 from reservoir_ebm.recordings import Recording, read
 from reservoir_ebm.reports.gaps import page as gap_report_page

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reservoir_ebm.core.export import as_text
-from reservoir_ebm.evaluation.gap_report import GapReport
+from reservoir_ebm.imputation.gap_report import GapReport
 from reservoir_ebm.recordings.contents import FILL_STATUSES, SUSPECT_STATUSES
 
 Row = dict[str, Any]

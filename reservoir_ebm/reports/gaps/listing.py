@@ -5,7 +5,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 
 from reservoir_ebm.core.export import to_json
-from reservoir_ebm.evaluation.gap_report import GapReport
+from reservoir_ebm.imputation.gap_report import GapReport
 from reservoir_ebm.reports.gaps.labels import lead_labels, unit_labels
 
 FORMAT_VERSION = 1
