@@ -9,9 +9,9 @@ import numpy as np
 from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.findings import Finding
 from reservoir_ebm.core.spans import spans_of
-from reservoir_ebm.imputation.gap_report import GapReport, earlier_fills
 from reservoir_ebm.imputation import drawing
 from reservoir_ebm.imputation.drawing import LeadDrawing, Stretch
+from reservoir_ebm.imputation.gap_report import GapReport, earlier_fills
 from reservoir_ebm.reports.gaps.labels import lead_labels, unit_labels
 from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import KINDS
