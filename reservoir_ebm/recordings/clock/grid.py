@@ -22,6 +22,7 @@ class SampleGrid:
     lost: Rows
     as_stamped: bool = False  # the stamps by themselves give this grid
     overruled: bool = False  # they give another rate, which an ECG could have
+    starts_right: bool = True  # the first stamp is not garbled
 
     def spread(self, values: Signal) -> Signal:
         """(rows,) -> (samples,), with NaN for each lost sample."""

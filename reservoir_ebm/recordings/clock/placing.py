@@ -13,10 +13,12 @@ import numpy as np
 from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.gaps import MAX_FS
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.recordings.clock.continuity import find_bursts, runs_on
+from reservoir_ebm.recordings.clock.continuity import MIN_PAUSES, PAUSE, find_bursts, runs_on
 from reservoir_ebm.recordings.clock.counter import Counter
 from reservoir_ebm.recordings.clock.grid import NO_ROWS, Rows, SampleGrid, places_of
-from reservoir_ebm.recordings.clock.line import HEAD, Line, fit_line, fit_period, mean_period
+from reservoir_ebm.recordings.clock.line import HEAD, Line
+from reservoir_ebm.recordings.clock.period import MOST_DOUBT, fit_line, fit_period, mean_period
+from reservoir_ebm.recordings.leads import steps
 from reservoir_ebm.recordings.limits import check_size
 from reservoir_ebm.signals.ecg.signs import MAX_HEART_RATE, is_at_rest, rough_heart_rate
 from reservoir_ebm.signals.kind import Kind
@@ -84,7 +86,8 @@ class Clock:
 
     def place(self, stamps: Signal, unit_s: float | None = None) -> SampleGrid:
         """`stamps` is NaN on a row that has none. `unit_s` is None if the column does not say."""
-        rows, times, in_bursts = self._news(stamps, unit_s)
+        lone = self._lone_ends(stamps)
+        rows, times, in_bursts = self._news(stamps, lone, unit_s)
         size, counter = len(stamps), self.counter
         if len(rows) < 2 or (len(rows) < 4 and size > 8):
             raise TooCoarseError(f"{self.path}: its time hardly moves. Give the rate with --fs.")
@@ -95,8 +98,9 @@ class Clock:
         ran_back = self._check_order(rows, times, unit_s, size)
         self._check_pace(counted, times)
 
-        horizon = HORIZON_S * (self.known_fs or 1 / (period * unit_s)) * len(rows) / size
-        line = fit_line(counted, times, max(8, round(horizon)), rows, self.signal)
+        line = self._line(
+            rows, counted, times, unit_s, HORIZON_S / (period * unit_s) * len(rows) / size
+        )
         before: Rows = rows[line.at + 1]
         lost, corrections = line.lost, NO_ROWS
         if counter:
@@ -107,7 +111,7 @@ class Clock:
                 for at in corrections[:1]
             ]
         line = line._replace(cuts=np.union1d(line.cuts, corrections))
-        rate = self._rate(places_of(rows, before, lost), times, line, period, unit_s)
+        rate = self._rate(places_of(rows, before, lost), times, line, unit_s)
         before, lost = self._checked(size, self.fs or rate, before, lost)
         self._check_precision(rows, line, rate)
         self._hold_to_the_header(rate)
@@ -116,9 +120,27 @@ class Clock:
         if overridden := bool(self.fs and not _agree(self.fs, rate, FS_TOLERANCE)):
             self.notes.append(f"the time says {rate:.6g} Hz; --fs {self.fs:g} was taken instead")
         plain = not (overridden or in_bursts or ran_back or len(corrections) or line.delay > JITTER)
+        plain = plain and not lone and line.is_sure
         plain = plain and unit_s in (*UNITS_S, 60.0, 3600.0) and lost.sum() == line.lost.sum()
         overruled = overridden and self._allows(rate)
-        return SampleGrid(self.fs or rate, unit_s, before, lost, plain, overruled)
+        return SampleGrid(self.fs or rate, unit_s, before, lost, plain, overruled, 0 not in lone)
+
+    def _line(
+        self, rows: Rows, counted: Rows, times: Signal, unit_s: float, horizon: float
+    ) -> Line:
+        """`counted` is where a counter puts the `rows`. `horizon` is in stamps."""
+
+        def unbroken(at: Rows, lost: int) -> bool | None:
+            return runs_on(self.signal, rows[at], lost)
+
+        known = 1 / (self.known_fs * unit_s) if self.known_fs else 0
+        line = fit_line(counted, times, max(8, round(horizon)), unbroken, known)
+        if not (line.is_sure or known or self.counter):
+            raise InputError(
+                f"{self.path}: its time is too uneven to tell lost rows from late ones, and so "
+                "gives no sure rate. Give the rate with --fs."
+            )
+        return line
 
     def _allows(self, rate: float) -> bool:
         return self.kind.least_fs * (1 - RATE_SLACK) <= rate <= MAX_FS * (1 + RATE_SLACK)
@@ -126,10 +148,32 @@ class Clock:
     def _refusal(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, {self.where(row)}: {problem}")
 
-    def _news(self, stamps: Signal, unit_s: float | None) -> tuple[Rows, Signal, bool]:
+    def _lone_ends(self, stamps: Signal) -> list[int]:
+        """The first or last row, if it alone is far from the others: no other stamp bears it out.
+
+        Within the file, the next stamp shows such a one for garbled. At its end, none can.
+        """
+        lone = []
+        for row, end in ((0, stamps[:HEAD]), (len(stamps) - 1, stamps[::-1][:HEAD])):
+            moves = steps(end)
+            inner = np.abs(moves[1:][moves[1:] != 0])
+            is_short = row and len(moves) and moves[0] > 0  # as a truncated last row is
+            if len(inner) >= MIN_PAUSES and np.isfinite(end[0]) and not is_short:
+                lone += [row] * bool(abs(moves[0]) > PAUSE * np.quantile(inner, 0.99))
+        self.notes += [
+            f"the time at {self.where(row)} alone is far from its neighbour's: taken for garbled, "
+            "and no gap"
+            for row in lone
+        ]
+        return lone
+
+    def _news(
+        self, stamps: Signal, lone: list[int], unit_s: float | None
+    ) -> tuple[Rows, Signal, bool]:
         """The rows whose stamp is news, those stamps, and whether they are the first of bursts."""
-        rows, times = np.arange(len(stamps), dtype=np.int32), stamps
-        if not (known := np.isfinite(stamps)).all():
+        rows, times, known = np.arange(len(stamps), dtype=np.int32), stamps, np.isfinite(stamps)
+        known[lone] = False
+        if not known.all():
             rows, times = rows[known], times[known]
         if len(rows) and not (news := np.append(True, times[1:] != times[:-1])).all():
             rows, times = rows[news], times[news]
@@ -241,13 +285,17 @@ class Clock:
                 "with --fs."
             )
 
-    def _rate(self, places: Rows, times: Signal, line: Line, period: float, unit_s: float) -> float:
+    def _rate(self, places: Rows, times: Signal, line: Line, unit_s: float) -> float:
         """With as few digits as the stamps can tell apart; the stated one, if they cannot."""
         fit = fit_period(places, times, np.union1d(line.cuts, line.at))
         whole = fit_period(places, times, line.cuts) if len(line.at) else fit
         if whole.scatter <= 1.5 * fit.scatter:  # the device's clock ran on through the gaps
             fit = whole
-        rate = 1 / ((fit.period or period) * unit_s)
+        rate = (
+            1
+            / (fit.period if _agree(fit.period, line.period, MOST_DOUBT) else line.period)
+            / unit_s
+        )
         if self.stated_fs and _agree(self.stated_fs, rate, fit.doubt):
             return self.stated_fs
         doubt = min(max(fit.doubt, 1e-9), MAX_DOUBT * (10 if line.delay > JITTER else 1))

@@ -5,8 +5,11 @@ import datetime as dt
 import io
 import re
 import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PurePosixPath
+from typing import IO, cast
 from xml.etree.ElementTree import fromstring
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
@@ -23,6 +26,21 @@ from reservoir_ebm.signals.words import words
 SETTINGS_ROWS = 100  # a sheet with no more holds settings, such as the rate
 HEADING_ROWS = 30
 MAX_EMPTY = 10_000_000  # cells; the library makes room for all between a sheet's corners
+_ROW, _CELLS, _SHEET = 0, range(2, 12), 156  # types of record in an .xlsb, by [MS-XLSB]
+
+
+@dataclass
+class _Span:
+    """The cells and rows that a sheet holds, and how far they reach."""
+
+    cells: int = 0
+    rows: int = 0
+    height: int = 0
+    width: int = 0
+
+    @property
+    def is_nearly_empty(self) -> bool:
+        return self.width * self.height > MAX_EMPTY + 2 * self.cells
 
 
 def read_sheet(path: Path, request: Request) -> FileContents:
@@ -30,15 +48,22 @@ def read_sheet(path: Path, request: Request) -> FileContents:
         if file.read(2) not in (b"PK", b"\xd0\xcf"):
             return read_table(path, request)  # many programs call their text files .xls
     with path.open("rb") as file, refusing(path, "unlocked spreadsheet"):
-        strayed, book = _too_sparse(path), CalamineWorkbook.from_filelike(file)
+        spans, book = _spans(path), CalamineWorkbook.from_filelike(file)
+        sized = zip(book.sheet_names, spans, strict=False)
+        strayed = {name: span for name, span in sized if span.is_nearly_empty}
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         sheets = [book.get_sheet_by_name(name) for name in shown if name not in strayed]
     chosen = max(
         sheets, key=lambda s: (s.height > SETTINGS_ROWS, _names_an_ecg(s), s.height), default=None
     )
-    for name, (rows, corner) in strayed.items():
-        if not chosen or (name in shown and rows > SETTINGS_ROWS and not _names_an_ecg(chosen)):
-            raise InputError(f"{path}: the sheet {name} reaches {corner}. Delete its stray cells.")
+    for name, span in strayed.items():
+        if not chosen or (
+            name in shown and span.rows > SETTINGS_ROWS and not _names_an_ecg(chosen)
+        ):
+            raise InputError(
+                f"{path}: the sheet {name} reaches row {span.height:,} and column {span.width:,}. "
+                "Delete its stray cells."
+            )
     if not chosen:
         raise InputError(f"{path} has no visible sheet.")
     others = [sheet for sheet in sheets if sheet is not chosen and sheet.height]
@@ -59,34 +84,65 @@ def read_sheet(path: Path, request: Request) -> FileContents:
     return contents
 
 
-def _too_sparse(path: Path) -> dict[str, tuple[int, str]]:
-    """The sheets of an `.xlsx` that are nearly all empty: the rows held, and the last corner."""
+def _spans(path: Path) -> list[_Span]:
+    """Of each sheet of an `.xlsx` or `.xlsb`, in order."""
     if not zipfile.is_zipfile(path):
-        return {}  # an `.xls` has at most 2 ** 24 cells
-    found = {}
+        return []  # an `.xls` has at most 2 ** 24 cells
     with zipfile.ZipFile(path) as archive:
         if "content.xml" in archive.namelist():
             _check_ods(path, archive.read("content.xml"))
-        if "xl/workbook.xml" not in archive.namelist():
-            return {}
-        links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            return []
+        if "xl/workbook.bin" in archive.namelist():
+            book, span_of = "workbook.bin", _binary_span
+            sheets = (body for kind, body in _records(archive.open(f"xl/{book}")) if kind == _SHEET)
+            ids = [body[12:][: 2 * _integer(body[8:])].decode("utf-16-le") for body in sheets]
+        else:
+            book, span_of = "workbook.xml", _xml_span
+            tags = fromstring(archive.read(f"xl/{book}")).iterfind(".//{*}sheet")
+            ids = [value for tag in tags for key, value in tag.items() if key.endswith("}id")]
+        links = fromstring(archive.read(f"xl/_rels/{book}.rels"))
         parts = {link.get("Id"): PurePosixPath("/xl", link.attrib["Target"]) for link in links}
-        for sheet in fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-            link = next(value for key, value in sheet.items() if key.endswith("}id"))
-            cells, rows, last, columns = 0, 0, 0, {b"A"}
-            with archive.open(str(parts[link])[1:]) as part:
-                tail = b""
-                while block := part.read(BLOCK):
-                    block, _, tail = (tail + block).rpartition(b"<")
-                    letters = re.findall(rb' r="([A-Z]+)', block)
-                    numbers = re.findall(rb' r="(\d+)', block)
-                    cells, rows = cells + len(letters), rows + len(numbers)
-                    last, columns = max([last, *map(int, numbers)]), columns.union(letters)
-            column = max(columns, key=lambda name: (len(name), name))
-            width = sum((letter - 64) * 26**n for n, letter in enumerate(reversed(column)))
-            if width * last > MAX_EMPTY + 2 * cells:
-                found[sheet.attrib["name"]] = rows, f"{column.decode()}{last}"
-    return found
+        return [span_of(archive.open(str(parts[link])[1:])) for link in ids if link in parts]
+
+
+def _xml_span(part: IO[bytes]) -> _Span:
+    span, tail = _Span(), b""
+    while block := part.read(BLOCK):
+        block, _, tail = (tail + block).rpartition(b"<")
+        columns, rows = re.findall(rb' r="([A-Z]+)', block), re.findall(rb' r="(\d+)', block)
+        span.cells, span.rows = span.cells + len(columns), span.rows + len(rows)
+        span.height = max([span.height, *map(int, rows)])
+        for column in set(columns):
+            number = sum((letter - 64) * 26**n for n, letter in enumerate(reversed(column)))
+            span.width = max(span.width, number)
+    return span
+
+
+def _binary_span(part: IO[bytes]) -> _Span:
+    span, row = _Span(), 0
+    for kind, body in _records(part):
+        if kind == _ROW:
+            span.rows, row = span.rows + 1, _integer(body) + 1
+        elif kind in _CELLS:
+            span.cells, span.height = span.cells + 1, max(span.height, row)
+            span.width = max(span.width, _integer(body) + 1)
+    return span
+
+
+def _records(part: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The type and body of each. Type and length come first, in seven bits to a byte."""
+    file = io.BufferedReader(cast(io.RawIOBase, part))
+
+    def number() -> int:
+        byte = file.read(1)[0]
+        return byte if byte < 128 else byte - 128 + 128 * number()
+
+    while file.peek(1):
+        yield number(), file.read(number())
+
+
+def _integer(body: bytes) -> int:
+    return int.from_bytes(body[:4], "little")
 
 
 def _check_ods(path: Path, content: bytes) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from reservoir_ebm.core.arrays import Indices, Mask, Signal
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.grid import SampleGrid
-from reservoir_ebm.recordings.clock.line import mean_period
+from reservoir_ebm.recordings.clock.period import mean_period
 from reservoir_ebm.recordings.clock.placing import Clock, TooCoarseError
 from reservoir_ebm.recordings.contents import Channel, Column, FileContents, Request
 from reservoir_ebm.recordings.leads import left_for_its_rate, pick_leads, steps

@@ -156,7 +156,8 @@ def add_times(
         if not cells.heading and cells.name.startswith("column "):
             heading = "index" if time.is_index else "time"
         contents.columns.append(Column(heading, column, True))
-    starts = [time.start for time in sorted(times, key=lambda time: time.unit_s != 1.0)]
+    sound = times if grid.starts_right else times[1:]
+    starts = [time.start for time in sorted(sound, key=lambda time: time.unit_s != 1.0)]
     if (stated := stated_start(above)) and stamps.is_stamp(stated):
         starts.append(stamps.parse_stamps(pl.Series([stated])).start)
     if known := [s for s in starts if s.date] + [s for s in starts if s.time]:

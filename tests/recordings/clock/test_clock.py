@@ -160,11 +160,37 @@ def test_packets_that_wait_for_a_slot_are_not_lost(heartbeat):
     assert found(np.repeat(slots, 18).round(3), 1.0, signal=heartbeat[:10800]) == (360, [])
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(7), pytest.param(7, marks=pytest.mark.xfail(reason="the rate is missed"))]
-)
+@pytest.mark.parametrize("seed", range(8))
 def test_the_beat_of_the_packets_gives_the_rate_under_loss_and_wide_jitter(seed):
     rng = np.random.default_rng(seed)
     arrivals = np.arange(400) / 10 + rng.uniform(0, 0.08, 400)
     fs, _ = found(np.repeat(arrivals[rng.random(400) > 0.1], 25).round(3), 1.0)
     assert fs == pytest.approx(250, rel=5e-3)
+
+
+def lossy(fs, packet, share, jitter, heartbeat):
+    """Stamps of 600 packets that are late by up to `jitter` of a packet, their signal, and rows."""
+    rng = np.random.default_rng([fs, packet, round(100 * share), round(100 * jitter)])
+    kept = np.r_[True, rng.random(598) >= share, True]
+    arrivals = np.maximum.accumulate((np.arange(600) + rng.uniform(0, jitter, 600))[kept])
+    rows = np.repeat(kept, packet)
+    signal = np.interp(np.arange(len(rows)) * 360 / fs, np.arange(len(heartbeat)), heartbeat)
+    return np.repeat(arrivals * packet / fs, packet).round(4), signal[rows], np.flatnonzero(rows)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.3, 0.6, 0.8, 1.2, 3])
+@pytest.mark.parametrize("share", [0, 0.02, 0.1, 0.3])
+@pytest.mark.parametrize(("fs", "packet"), [(130, 18), (250, 25), (360, 1), (512, 5), (1000, 10)])
+def test_under_any_loss_and_jitter_the_rate_is_right_or_asked_for(
+    fs, packet, share, jitter, heartbeat
+):
+    stamps, signal, rows = lossy(fs, packet, share, jitter, heartbeat)
+    try:
+        grid = Clock(Path("x.csv"), signal=signal).place(stamps, 1.0)
+    except InputError as refusal:
+        assert "--fs" in str(refusal) and jitter > 0.6
+        grid = Clock(Path("x.csv"), fs, signal=signal).place(stamps, 1.0)
+    assert grid.fs == pytest.approx(fs, rel=5e-3)
+    places = grid.samples_of(np.arange(len(rows)))
+    assert np.abs(places - rows).max() <= 20 * jitter * packet
+    assert jitter > 0.6 or np.mean(places == rows) > 0.95

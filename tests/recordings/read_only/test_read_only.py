@@ -261,8 +261,45 @@ def test_only_the_main_sheet_and_general_settings_count(beats, tmp_path):
     assert read(path).fs == 200
     book.active["CU1000000"] = "x"
     book.save(path)
-    with pytest.raises(InputError, match="reaches CU1000000"):
+    with pytest.raises(InputError, match="reaches row 1,000,000 and column 99"):
         read(path)
+
+
+def binary_sheet(path, cells):
+    """An `.xlsb` with these values, by row and column."""
+
+    def record(kind, body=b""):
+        return (
+            bytes([kind] if kind < 128 else [128 + kind % 128, kind // 128])
+            + bytes([len(body)])
+            + body
+        )
+
+    def wide(text):
+        return struct.pack("<I", len(text)) + text.encode("utf-16-le")
+
+    rows = b"".join(
+        record(0, struct.pack("<I13x", row)) + record(5, struct.pack("<I4xd", column, value))
+        for (row, column), value in cells.items()
+    )
+    sheets = record(156, struct.pack("<II", 0, 1) + wide("rId1") + wide("Data"))
+    link = '<Relationships><Relationship Id="rId1" Target="worksheets/sheet1.bin"/></Relationships>'
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("xl/workbook.bin", sheets + record(144) + record(157))
+        book.writestr("xl/_rels/workbook.bin.rels", link)
+        content = (
+            record(129) + record(148, bytes(16)) + record(145) + rows + record(146) + record(130)
+        )
+        book.writestr("xl/worksheets/sheet1.bin", content)
+    return path
+
+
+def test_an_xlsb_sheet_is_sized_before_it_is_loaded(beats, tmp_path):
+    cells = {(row, 0): value for row, value in enumerate(beats)}
+    recording = read(binary_sheet(tmp_path / "in.xlsb", cells), fs=250)
+    np.testing.assert_array_equal(recording.signal[:, 0], beats)
+    with pytest.raises(InputError, match="Data reaches row 1,000,000 and column 12"):
+        read(binary_sheet(tmp_path / "in.xlsb", cells | {(999_999, 11): 1.0}), fs=250)
 
 
 def test_an_ods_sheet_is_sized_before_it_is_loaded(tmp_path):

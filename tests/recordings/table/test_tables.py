@@ -344,6 +344,42 @@ def test_a_garbled_last_stamp_costs_no_sample(kind, garbage, beats, expected, ta
     np.testing.assert_array_equal(recording.signal, expected)
 
 
+@pytest.mark.parametrize(
+    ("kind", "row", "right", "garbled"),
+    [
+        ("plain", -1, "11.996", "91.996"),
+        ("plain", -1, "11.996", "11996"),
+        ("plain", 1, "0.0,", "7.0,"),
+        ("unix milliseconds", 1, "1710", "171"),
+        ("unix milliseconds", -1, "1710", "1790"),
+        ("unix nanoseconds", 1, "1710000000", "1710000"),
+        ("iso", 1, "T23", "T13"),
+        ("iso", -1, "03-10", "03-19"),
+        ("day first", 1, "09.03", "01.03"),
+        ("past midnight", -1, "00:00:06", "00:50:06"),
+        ("one stamp a packet", -1, "11920", "91920"),
+    ],
+)
+def test_one_garbled_stamp_at_either_end_is_no_gap(
+    kind, row, right, garbled, beats, expected, table, tmp_path
+):
+    lines = timed(beats, kind).splitlines()
+    start = read(table("\n".join(lines))).source.time
+    lines[row] = lines[row].replace(right, garbled, 1)
+    recording = read(table("\n".join(lines)))
+    assert recording.source.time == (start if row == -1 else None)
+    assert "garbled" in recording.source.notes[0]
+    write(tmp_path / "out.csv", recording)
+    for each in (recording, read(tmp_path / "out.csv")):
+        assert each.fs == 250
+        np.testing.assert_array_equal(each.signal, expected)
+
+
+def test_two_rows_after_a_long_gap_bear_each_other_out(beats, gaps_of, table):
+    rows = (f"{n / 250 + 60 * (n >= 2998)},{value}" for n, value in enumerate(beats))
+    assert gaps_of(read(table("time,ecg\n" + "\n".join(rows))).signal[:, 0]) == [[2998, 17998]]
+
+
 def test_a_date_that_reads_two_ways_is_not_guessed(beats, table):
     rows = (f"01/02/2024 10:00:{n / 250:06.3f},{value}" for n, value in enumerate(beats))
     source = read(table("\n".join(rows))).source
