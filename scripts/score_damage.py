@@ -44,7 +44,7 @@ def by_loudness(signal: Signal, fs: float, kinds: list[str] | None = None) -> Ma
 def alarms(flagged: Finder, data: Path, held_out: bool) -> None:
     shares = {}
     for path in sorted(each.with_suffix("") for each in (data / "cinc2015").glob("*.hea")):
-        unseen = path.name in patients.ALARMS_TEST + patients.CINC2015_TEST
+        unseen = path.name in patients.ALARMS_TEST + patients.TESTING["cinc2015"]
         is_ventricular = path.name[0] in "vf" and "True alarm" in wfdb.rdheader(path).comments
         if unseen == held_out and is_ventricular:
             record = wfdb.rdrecord(path)
@@ -92,7 +92,7 @@ def pulses(flagged: Finder, data: Path, held_out: bool) -> None:
     unusable, good = np.array(shares) > UNUSABLE_SHARE, phones["good"][rows]
     print(f"BUT PPG: {unusable[~good].mean():.1%} of {(~good).sum()} poor strips unusable")
     print(f"BUT PPG: {unusable[good].mean():.1%} of {good.sum()} good ones")
-    names = patients.BIDMC_TEST if held_out else validation["bidmc"]
+    names = patients.TESTING["bidmc"] if held_out else validation["bidmc"]
     fingers = [reservoir_ebm.read(data / "bidmc" / name, leads=["PLETH"]) for name in names]
     share = np.mean([flagged(finger.signal, finger.fs, ["ppg"]).mean() for finger in fingers])
     print(f"BIDMC: {share:.1%} of the finger pulses")

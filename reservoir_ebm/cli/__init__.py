@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 
 from reservoir_ebm.cli.check import check
-from reservoir_ebm.cli.console import error, reason
+from reservoir_ebm.cli.console import error, print_table, reason
 from reservoir_ebm.cli.evaluate import evaluate
 from reservoir_ebm.cli.hrv import hrv
 from reservoir_ebm.cli.impute import impute
 from reservoir_ebm.cli.interrupts import interruptible
-from reservoir_ebm.cli.models import models
 from reservoir_ebm.cli.report import report
 from reservoir_ebm.core.garbage import rare_collections
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.zoo.catalogue import MODELS
 
 app = typer.Typer(
     help="Fill the gaps in an ECG or another physiological recording, mark each fill, "
@@ -37,6 +37,11 @@ def _options(
 
         print(f"reservoir-ebm {version('reservoir-ebm')}")
         raise typer.Exit
+
+
+def models() -> None:
+    """List the models that `--model` can name."""
+    print_table(["name", "what it is"], MODELS.items(), labels=2)
 
 
 app.command()(impute)

@@ -15,7 +15,7 @@ from reservoir_ebm.analysis.beats import Beats
 from reservoir_ebm.analysis.hrv import ENDS, rows_of
 from reservoir_ebm.analysis.periods import check_window, conditions
 from reservoir_ebm.cli.cohort import Cohort, Summary
-from reservoir_ebm.cli.jobs import VERSION, Begin, Done, Job
+from reservoir_ebm.cli.jobs import VERSION, Begin, Job, Outcome
 from reservoir_ebm.cli.loading import Loader, Marks, about, describe, explain_compiling
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.gap_report import GapReport
@@ -25,7 +25,7 @@ from reservoir_ebm.recordings.beat_lists import read_beat_list
 from reservoir_ebm.recordings.contents import FileContents
 from reservoir_ebm.recordings.events import Event, check_names, events_file, events_of
 from reservoir_ebm.recordings.staging import Staging
-from reservoir_ebm.reports.cohort.table import Row, account_of
+from reservoir_ebm.reports.cohort import Row, account_of
 from reservoir_ebm.reports.gaps.labels import lead_labels
 from reservoir_ebm.reports.hrv.page import PICTURES, Settings, render_page, render_table
 from reservoir_ebm.reports.hrv.pictures import pictures_of
@@ -71,7 +71,7 @@ class Analyst:
     def outputs(self, job: Job) -> list[Path]:
         return [self.beats / f"{job.place}{end}" for end in BEAT_FILES] if self.beats else []
 
-    def __call__(self, job: Job, staging: Staging, begin: Begin) -> Done:
+    def __call__(self, job: Job, staging: Staging, begin: Begin) -> Outcome:
         begin("Analysing")
         explain_compiling()
         beats, source, account, description, recording = (
@@ -90,7 +90,7 @@ class Analyst:
         notes = source.notes + [row["reason"] for row in rows if row["reason"] and not rows[1:]]
         said += [(f"  note: {note}", "yellow") for note in notes]
         rows[0][PICTURES] = pictures_of(beats, periods, recording)
-        return Done(rows, [*source.files, *self.marks.files], said)
+        return Outcome(job.path, rows=rows, files=[*source.files, *self.marks.files], said=said)
 
     def _to_analyse(self, cohort: Cohort) -> list[Job]:
         """Not a folder's file of events or marks, nor the RR files beside a table of beats."""

@@ -13,12 +13,11 @@ from pathlib import Path
 from reservoir_ebm.cli.console import error, info, stages
 from reservoir_ebm.cli.jobs import FAILED, PASSED_OVER, Job, Outcome, Run, Work
 from reservoir_ebm.cli.receipts import Receipt, stamps
-from reservoir_ebm.cli.workers import as_they_come
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.folders import parts_of, survey
 from reservoir_ebm.recordings.formats import locate, result_name
 from reservoir_ebm.recordings.staging import Protected, Staging
-from reservoir_ebm.reports.cohort.table import Row
+from reservoir_ebm.reports.cohort import Row
 
 Summary = Mapping[Path, Callable[[Sequence[Row]], str]]  # how to make each file; a table is first
 
@@ -74,7 +73,7 @@ class Cohort:
             else:
                 work.loader.imputer()  # a bad model would fail every recording
                 outcomes = self._work_through(run, protected, jobs, cluster)
-            files = {file.resolve() for outcome in outcomes for file in outcome.done.files}
+            files = {file.resolve() for outcome in outcomes for file in outcome.files}
             protected.add(files, "a recording or its result")
             staging.keep_private_as(files)
             files |= {path.resolve() for path in summary}
@@ -83,7 +82,7 @@ class Cohort:
                 for path, why in self.others.items()
                 if path.resolve() not in files
             ]
-            rows = [row for outcome in outcomes for row in outcome.rows]
+            rows = [row for outcome in outcomes for row in outcome.summary()]
             for path, render in summary.items():
                 staged[path].write_text(render(rows), "utf-8", "backslashreplace")
             earlier.followed_by("", given, staging, []).write(receipts, "summary")
@@ -107,6 +106,8 @@ class Cohort:
     def _work_through(
         self, run: Run, inputs: Protected, jobs: int, cluster: str | None
     ) -> list[Outcome]:
+        from reservoir_ebm.cli.workers import as_they_come  # one file need not wait for joblib
+
         total = len(self.jobs)
         outcomes = {job.path: earlier for job in self.jobs if (earlier := run.earlier(job))}
         if outcomes:
@@ -149,6 +150,6 @@ def is_folder(path: Path) -> bool:
 def _say(outcome: Outcome, count: str = "") -> None:
     if outcome.status == FAILED:
         error(outcome.failure)
-    print(outcome.done.printed, end="")
-    for n, (line, style) in enumerate(outcome.done.said):
+    print(outcome.printed, end="")
+    for n, (line, style) in enumerate(outcome.said):
         info(line + count * (n == 0), style)

@@ -1,11 +1,14 @@
-"""Messages and progress, on stderr. Text from a file is never taken for markup or control codes."""
+"""Tables on stdout; messages and progress on stderr. Text is never taken for markup or codes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
 from rich.text import Text
+
+UNWRAPPED = 10_000  # columns; a row stays on one line, for grep and for the eye
 
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -23,6 +26,18 @@ def info(text: str, style: str = "") -> None:
 
 def error(text: str) -> None:
     messages.print(Text.assemble(("Error: ", "bold red"), plain(text)))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> None:
+    """The first `labels` columns are set flush left, and the figures after them flush right."""
+    columns = (
+        Column(Text(plain(title)), justify="left" if at < labels else "right")
+        for at, title in enumerate(header)
+    )
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    Console(width=UNWRAPPED).print(table)
 
 
 def reason(failure: BaseException) -> str:

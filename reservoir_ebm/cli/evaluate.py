@@ -1,33 +1,14 @@
 """`reservoir-ebm evaluate`."""
 
-import csv
-import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from reservoir_ebm.cli.console import info, plain
+from reservoir_ebm.cli.console import info, plain, print_table
 from reservoir_ebm.cli.options import Force, Imports, Rate
-from reservoir_ebm.cli.tables import print_table
 from reservoir_ebm.core.export import as_text
 from reservoir_ebm.errors import InputError
-
-
-class Part(StrEnum):
-    scorecard = "scorecard"
-    rhythm = "rhythm"
-    surprises = "surprises"
-    printouts = "printouts"
-    beats = "beats"
-
-
-class Others(StrEnum):
-    none = "none"
-    intact = "intact"
-    lost = "lost"
-    pulse = "pulse"
 
 
 def evaluate(
@@ -60,12 +41,12 @@ def evaluate(
         ),
     ] = None,
     part: Annotated[
-        Part,
+        Literal["scorecard", "rhythm", "surprises", "printouts", "beats"],
         typer.Option(
             metavar="NAME",
             help="scorecard, rhythm (HRV), surprises (ectopic beats, pauses), printouts, or beats.",
         ),
-    ] = Part.scorecard,
+    ] = "scorecard",
     start: Annotated[
         float | None,
         typer.Option(
@@ -83,9 +64,9 @@ def evaluate(
         typer.Option(metavar="NAME", help="The lead to score.", show_default="the first"),
     ] = None,
     others: Annotated[
-        Others,
+        Literal["none", "intact", "lost", "pulse"],
         typer.Option(help="The other leads: not given, intact, lost with it, or only other kinds."),
-    ] = Others.none,
+    ] = "none",
     stream: Annotated[bool, typer.Option("--stream", help="Fill as a live signal.")] = False,
     noise: Annotated[
         Path | None, typer.Option(metavar="DIR", help="PhysioNet's nstdb, for --part beats.")
@@ -100,54 +81,48 @@ def evaluate(
     force: Force = False,
 ) -> None:
     """Score models, baselines or your own filler, by hiding parts of intact recordings."""
+    import pandas as pd
+
     from reservoir_ebm.cli.loading import explain_compiling, import_all
-    from reservoir_ebm.evaluation.beats import CONDITIONS
     from reservoir_ebm.evaluation.held_out import Evaluation, held_out
     from reservoir_ebm.evaluation.scenarios import SCENARIOS
 
-    if per_gap and part is not Part.scorecard:
+    if per_gap and part != "scorecard":
         raise InputError(f"--part {part} takes no --per-gap")
-    if part is Part.rhythm and stream:
+    if part == "rhythm" and stream:
         raise InputError("--part rhythm draws whole completions, which --stream cannot")
-    if part in (Part.surprises, Part.printouts) and (scenario or others is not Others.none):
+    if part in ("surprises", "printouts") and (scenario or others != "none"):
         raise InputError(f"--part {part} takes neither --scenario nor --others")
     import_all(imports)
     explain_compiling()
-    models, scenarios = model or ["default"], (part is not Part.beats and scenario) or SCENARIOS
-    usual = [name for name in CONDITIONS if noise or not name.startswith(("noise", "bursts"))]
     evaluation = Evaluation(
         held_out(records),
-        models,
-        scenarios,
-        fs,
-        start,
-        seconds,
-        seed,
-        others.value,
-        stream,
-        lead or 0,
+        model or ["default"],
+        start_s=start,
+        seconds=seconds,
+        lead=lead or 0,
+        others=others,
+        stream=stream,
+        fs=fs,
+        seed=seed,
         per_gap=per_gap,
         force=force,
-        conditions=scenario or usual,
-        noise=noise,
     )
     info(f"Records: {', '.join(segment.name for segment in evaluation.segments)}")
     if seen := evaluation.seen():
         info(f"The shipped models learned from records with these names: {', '.join(seen)}")
-    if not (rows := list(getattr(evaluation, part)())):
+    parts = {  # which are lazy
+        "scorecard": evaluation.scorecard(scenario or SCENARIOS),
+        "rhythm": evaluation.rhythm(scenario or SCENARIOS),
+        "surprises": evaluation.surprises(),
+        "printouts": evaluation.printouts(),
+        "beats": evaluation.beats(scenario, noise),
+    }
+    if (table := pd.DataFrame(parts[part])).empty:
         raise InputError("these stretches hold no labelled ectopic beat and no pause")
-    header = ["model", "scenario", *rows[0][2]]
-    cells = [
-        [
-            name,
-            case,
-            *(str(v) if as_csv or type(v) is int else f"{v:.3f}" for v in metrics.values()),
-        ]
-        for name, case, metrics in rows
-    ]
     if as_csv:
-        csv.writer(sys.stdout).writerows(
-            [header, *([as_text(plain(row[0])), *row[1:]] for row in cells)]
-        )
+        table["model"] = table.model.map(plain).map(as_text)
+        print(table.to_csv(index=False, na_rep="nan", lineterminator="\n"), end="")
     else:
-        print_table(header, cells, labels=2)
+        cells = table.map(lambda cell: f"{cell:.3f}" if isinstance(cell, float) else cell)
+        print_table(list(table.columns), cells.itertuples(index=False), labels=2)

@@ -7,19 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from reservoir_ebm.cli.cohort import Cohort, Summary, are_several, is_folder
-from reservoir_ebm.cli.console import Report
-from reservoir_ebm.cli.jobs import Begin, Done, Job
+from reservoir_ebm.cli.jobs import Begin, Job, Outcome
 from reservoir_ebm.cli.loading import Loader, Marks, about, describe
 from reservoir_ebm.core.findings import Finding
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.gap_report import GapReport, earlier_fills, fill_recording
-from reservoir_ebm.recordings import Recording
 from reservoir_ebm.recordings.formats import WRITTEN, destination
-from reservoir_ebm.recordings.marked import Span
 from reservoir_ebm.recordings.staging import Staging
 from reservoir_ebm.recordings.writing import Filled, write_staged
-from reservoir_ebm.reports.cohort.table import account_of, render_table
+from reservoir_ebm.reports.cohort import account_of, render_cohort, render_table
 from reservoir_ebm.reports.gaps.listing import render_list
+from reservoir_ebm.reports.gaps.page import render_page
 
 STDOUT = Path("-")
 REPLACED_BY = {
@@ -43,8 +41,6 @@ class Filler:
         folder = Path(self.out).expanduser()
         if not are_several(inputs):
             return Cohort.gather(inputs), {}
-        from reservoir_ebm.reports.cohort.page import render_page
-
         if folder.is_file() or (folder.suffix.lower() in WRITTEN and not folder.is_dir()):
             raise InputError(f"with several recordings, -o names a folder, and {folder} is a file.")
         if self.json == STDOUT:
@@ -58,21 +54,24 @@ class Filler:
         while any(job.place == table for job in cohort.jobs):
             table = table.with_stem(f"{table.stem}_")
         table = folder / table
-        return cohort, {table: render_table, table.with_suffix(".html"): render_page}
+        return cohort, {table: render_table, table.with_suffix(".html"): render_cohort}
 
     def outputs(self, job: Job) -> list[Path]:
         out = Path(self.out).expanduser()
         into_folder = not job.alone or self.out.endswith(("/", "\\")) or out.is_dir()
         return [destination(out / job.place if into_folder else out)[0], *self._pages(job).values()]
 
-    def __call__(self, job: Job, staging: Staging, begin: Begin) -> Done:
+    def __call__(self, job: Job, staging: Staging, begin: Begin) -> Outcome:
         begin("Reading")
         recordings = self.loader.recordings(job.path, job.alone)
         source, model = recordings[0].source, Path(self.loader.model).name
         assert source is not None
         marked, notes = self.marks.of(job.path, source)
-        progress = begin("Filling")
-        reports = [self._report(job, recording, marked, progress) for recording in recordings]
+        options: dict[str, Any] = self.options | {"marked": marked, "progress": begin("Filling")}
+        imputer, reports = self.loader.imputer(), []
+        for recording in recordings:
+            with about(job.path, recording):
+                reports.append(fill_recording(recording, imputer, **options))
         begin("Writing")
         out, pages = self.outputs(job)[0], self._pages(job)
         filled = [Filled(report.recording, report.fills, report.findings) for report in reports]
@@ -81,8 +80,6 @@ class Filler:
         if ".json" in pages:
             staging.stage(pages[".json"]).write_text(listed, "utf-8")
         if ".html" in pages:
-            from reservoir_ebm.reports.gaps.page import render_page
-
             staging.stage(pages[".html"]).write_text(render_page(reports[0], model), "utf-8")
             left_out += ["from the page, the leads at lower rates"] * bool(reports[1:])
         said = [(f"{job.path} -> {out}", "bold")]
@@ -95,7 +92,8 @@ class Filler:
         if ".html" in pages:  # as a link from the cohort's page
             link = os.path.relpath(pages[".html"].resolve(), Path(self.out).expanduser().resolve())
             row["report"] = Path(link).as_posix()
-        return Done([row], files, said, listed * (self.json == STDOUT))
+        printed = listed * (self.json == STDOUT)
+        return Outcome(job.path, rows=[row], files=files, said=said, printed=printed)
 
     def _pages(self, job: Job) -> dict[str, Path]:
         """In a cohort, `reports` -> `reports/a.edf.json`, and `gaps.json` -> `gaps.a.edf.json`."""
@@ -110,19 +108,6 @@ class Filler:
             else:
                 pages[suffix] = given / f"{job.place}{suffix}"
         return pages
-
-    def _report(
-        self, job: Job, recording: Recording, marked: list[Span], progress: Report | None
-    ) -> GapReport:
-        imputer = self.loader.imputer()
-        with about(job.path, recording):
-            return fill_recording(
-                recording,
-                imputer,
-                marked=marked,
-                progress=progress,
-                **self.options,
-            )
 
     def _summary(self, report: GapReport) -> Iterator[str]:
         recording, counts = report.recording, report.counts()

@@ -5,24 +5,12 @@ from typing import Annotated
 
 import typer
 
-from reservoir_ebm.cli.options import (
-    Cluster,
-    Force,
-    Imports,
-    Inputs,
-    Jobs,
-    Kinds,
-    Leads,
-    Mark,
-    MarksFile,
-    ModelName,
-    Rate,
-)
+from reservoir_ebm.cli import options
 from reservoir_ebm.errors import InputError
 
 
 def hrv(
-    inputs: Inputs,
+    inputs: options.Inputs,
     out: Annotated[
         Path,
         typer.Option("--out", "-o", metavar="TABLE.csv", help="The table. Its page is TABLE.html."),
@@ -52,16 +40,16 @@ def hrv(
             metavar="DIR", help="Write each recording's beats, and RR files for other programs."
         ),
     ] = None,
-    mark: Mark = None,
-    marks: MarksFile = None,
-    fs: Rate = None,
-    lead: Leads = None,
-    kind: Kinds = None,
-    model: ModelName = "default",
-    imports: Imports = None,
-    force: Force = False,
-    jobs: Jobs = 1,
-    cluster: Cluster = None,
+    mark: options.Mark = None,
+    marks: options.MarksFile = None,
+    fs: options.Rate = None,
+    lead: options.Leads = None,
+    kind: options.Kinds = None,
+    model: options.ModelName = "default",
+    imports: options.Imports = None,
+    force: options.Force = False,
+    jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
 ) -> None:
     """Heart rate and its variability, with 90% intervals and a verdict. Fills nothing.
 

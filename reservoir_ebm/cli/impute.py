@@ -6,19 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reservoir_ebm.cli.options import (
-    AllLeads,
-    Cluster,
-    Force,
-    Imports,
-    Jobs,
-    Kinds,
-    Leads,
-    Mark,
-    MarksFile,
-    ModelName,
-    Rate,
-)
+from reservoir_ebm.cli import options
 from reservoir_ebm.errors import InputError
 
 
@@ -41,12 +29,12 @@ def impute(
             "With several recordings, a folder.",
         ),
     ],
-    fs: Rate = None,
-    lead: Leads = None,
-    all_leads: AllLeads = False,
-    kind: Kinds = None,
-    model: ModelName = "default",
-    imports: Imports = None,
+    fs: options.Rate = None,
+    lead: options.Leads = None,
+    all_leads: options.AllLeads = False,
+    kind: options.Kinds = None,
+    model: options.ModelName = "default",
+    imports: options.Imports = None,
     max_gap: Annotated[
         float | None,
         typer.Option(
@@ -74,8 +62,8 @@ def impute(
         bool,
         typer.Option("--only-reliable", help="Leave a gap open unless its fill is reliable."),
     ] = False,
-    mark: Mark = None,
-    marks: MarksFile = None,
+    mark: options.Mark = None,
+    marks: options.MarksFile = None,
     json: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="List every gap and its verdict as JSON; - for stdout."),
@@ -86,9 +74,9 @@ def impute(
             metavar="FILE", help="Draw the gaps, least trusted first, on one offline page."
         ),
     ] = None,
-    force: Force = False,
-    jobs: Jobs = 1,
-    cluster: Cluster = None,
+    force: options.Force = False,
+    jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
 ) -> None:
     """Fill the gaps in a recording, and mark every fill in the file that comes out.
 
@@ -104,12 +92,12 @@ def impute(
     from reservoir_ebm.cli.loading import Loader, Marks
 
     loader = Loader({"fs": fs, "leads": lead, "all_leads": all_leads, "kind": kind}, model, imports)
-    options = {
+    asked = {
         "max_gap_s": max_gap,
         "fill_suspect": fill_suspect,
         "fill_artefacts": fill_artefacts,
         "only_reliable": only_reliable,
     }
-    work = Filler(loader, options, Marks(mark, marks), out, json, html)
+    work = Filler(loader, asked, Marks(mark, marks), out, json, html)
     cohort, summary = work.plan(inputs)
     cohort.conclude(cohort.run(work, summary, force=force, jobs=jobs, cluster=cluster), "written")

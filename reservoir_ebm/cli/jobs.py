@@ -18,7 +18,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.folders import is_prose, parts_of
 from reservoir_ebm.recordings.leads import NothingToFillError
 from reservoir_ebm.recordings.staging import Protected, Staging
-from reservoir_ebm.reports.cohort.table import Row
+from reservoir_ebm.reports.cohort import Row
 
 DONE, FAILED, PASSED_OVER = "done", "failed", "passed over"
 VERSION = version("reservoir-ebm")
@@ -34,13 +34,20 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Done:
-    """What the work made of one recording. Rows that a receipt is to keep hold what JSON can."""
+class Outcome:
+    """What became of one recording. Rows that a receipt is to keep hold what JSON can."""
 
+    path: Path
+    status: str = DONE
+    failure: str = ""
     rows: Sequence[Row] = ()
     files: Sequence[Path] = ()  # that were read; the work is done again if one changes
     said: Sequence[tuple[str, str]] = ()  # lines for stderr, each with its style
     printed: str = ""  # for stdout
+
+    def summary(self) -> list[Row]:
+        about = {"recording": self.path.as_posix(), "status": self.status}
+        return [about | row | {"failure": self.failure} for row in self.rows or [{}]]
 
 
 class Work(Protocol):
@@ -52,20 +59,7 @@ class Work(Protocol):
     def outputs(self, job: Job) -> list[Path]:
         """The files that it will stage, which are checked before it starts."""
 
-    def __call__(self, job: Job, staging: Staging, begin: Begin) -> Done: ...
-
-
-@dataclass(frozen=True)
-class Outcome:
-    path: Path
-    status: str
-    failure: str = ""
-    done: Done = field(default_factory=Done)
-
-    @property
-    def rows(self) -> list[Row]:
-        about = {"recording": self.path.as_posix(), "status": self.status}
-        return [about | row | {"failure": self.failure} for row in self.done.rows or [{}]]
+    def __call__(self, job: Job, staging: Staging, begin: Begin) -> Outcome: ...
 
 
 @dataclass(frozen=True)
@@ -100,7 +94,7 @@ class Run:
             return None
         if stamps([*made, *self.work.outputs(job)]) != receipt.made:
             return None
-        return Outcome(job.path, DONE, done=Done(receipt.rows, inputs + made))
+        return Outcome(job.path, rows=receipt.rows, files=inputs + made)
 
     def do(self, job: Job, begin: Begin) -> Outcome:
         before, earlier = stamps(parts_of(job.path)), Receipt.read(self.receipts, job.path)
@@ -118,7 +112,7 @@ class Run:
             receipt = earlier.followed_by(self.settings, inputs, staging, done.rows)
             receipt.write(self.receipts, job.path)
         protected.add(staging.written, "the result of another recording")
-        return Outcome(job.path, DONE, done=replace(done, files=[*done.files, *staging.written]))
+        return replace(done, files=[*done.files, *staging.written])
 
     def attempt(self, job: Job) -> Outcome:
         """As `do`, on one thread, and a failure stops no other job."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from reservoir_ebm.core.atomic import atomic
 from reservoir_ebm.recordings.staging import Staging
-from reservoir_ebm.reports.cohort.table import Row
+from reservoir_ebm.reports.cohort import Row
 
 Stamps = dict[str, list[int]]  # by a file's full path, its size and time; empty if it is not there
 

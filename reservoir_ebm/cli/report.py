@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reservoir_ebm.cli.console import plain, stages
-from reservoir_ebm.cli.tables import print_table
+from reservoir_ebm.cli.console import plain, print_table, stages
 
 if TYPE_CHECKING:
     from reservoir_ebm.reports.sweep.report import Task
@@ -48,16 +47,8 @@ def _table(task: "Task") -> list[list[str]]:
     from reservoir_ebm.reports.sweep.figures import in_unit
     from reservoir_ebm.reports.sweep.report import interval
 
-    rows = [
-        [
-            task.title,
-            in_unit("MAE", task.unit),
-            "over the line's",
-            "over the template's",
-            "before training",
-            "AUROC",
-        ]
-    ]
+    ratios = ["over the line's", "over the template's"]
+    rows = [[task.title, in_unit("MAE", task.unit), *ratios, "before training", "AUROC"]]
     for _, row in task.rows.iterrows():
         auroc, of_scale = (interval(row, name)[:4] for name in ("auroc", "auroc_scale"))
         ranking = f"{auroc} ({of_scale})" if of_scale else auroc

@@ -59,16 +59,11 @@ class Reference:
 
     def spoiled(self, condition: str, noises: Sequence[Noise], rng: Generator) -> "Reference":
         """`noises` are electrode motion and muscle."""
-        if not (
-            parsed := re.fullmatch(r"clean|bursts|hum|(noise|rate|speed)-(\d+\.?\d*)", condition)
-        ):
+        parsed = re.fullmatch(r"clean|bursts|hum|(noise|rate|speed)-(\d+\.?\d*)", condition)
+        if not parsed:
             raise InputError(f"{condition} is no condition; they are like {', '.join(CONDITIONS)}")
         segment, signal, fs = self.segment, self.segment.signal, self.segment.fs
-        name, amount, height = (
-            parsed[1] or condition,
-            float(parsed[2] or 0),
-            usual_range(signal, fs),
-        )
+        name, amount = parsed[1] or condition, float(parsed[2] or 0)
         if name in ("noise", "bursts") and not noises:
             raise InputError(f"{condition} needs --noise, the folder of PhysioNet's nstdb")
         if name == "rate":
@@ -77,7 +72,7 @@ class Reference:
             slow = segment.resampled(min(fs, MAX_FS / amount))
             fast = replace(slow, fs=slow.fs * amount)
             return Reference(fast, self.times / amount, self.normal, self.scored / amount, amount)
-        scored = self.scored
+        scored, height = self.scored, usual_range(signal, fs)
         if name == "hum":
             mains = rng.choice(faults.MAINS_HZ) * np.arange(len(signal)) / fs
             signal = signal + height / 2 * np.sin(2 * np.pi * mains)

@@ -1,25 +1,20 @@
 """Can a model be trusted on this recording? Hide measured stretches, fill them, and compare."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.datasets import masks
 from reservoir_ebm.errors import InputError
-from reservoir_ebm.evaluation.baselines import BASELINES
-from reservoir_ebm.evaluation.trial import Outcome, Trial
+from reservoir_ebm.evaluation.trial import Trial
+from reservoir_ebm.imputation.imputer import Imputer
 from reservoir_ebm.recordings import Recording
 from reservoir_ebm.signals.kind import Kind
 from reservoir_ebm.signals.kinds import KINDS
-
-if TYPE_CHECKING:
-    from reservoir_ebm.imputation.imputer import Imputer
 
 LENGTHS_S = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
 EXCERPT_S = 120.0  # a long recording is tried in this many seconds at a time, spread over it
@@ -28,79 +23,40 @@ LEAST_READABLE = 0.1  # the share of a lead that must be free of damage
 FLANK_S = 1.0  # of measured signal on each side of a hidden stretch
 
 
-@dataclass(frozen=True)
-class Score:
-    """One lead at one gap length. Errors are mean absolute errors, in the lead's unit."""
-
-    lead: int
-    gap_s: float
-    gaps: int
-    error: float
-    expected_error: float
-    baselines: dict[str, float]
-    coverage: float  # share of hidden samples inside the 90% interval
-    reliable: float  # share of gaps with that verdict
-
-    @classmethod
-    def of(cls, lead: int, gap_s: float, outcomes: Sequence[Outcome]) -> "Score":
-        def mean(of: Callable[[Outcome], ArrayLike]) -> float:
-            return float(np.nanmean(np.concatenate([of(each) for each in outcomes])))
-
-        def error_of(name: str) -> float:
-            return mean(lambda each: each.trial.baselines[name].errors)
-
-        return cls(
-            lead,
-            gap_s,
-            sum(len(each.errors) for each in outcomes),
-            mean(lambda each: each.errors),
-            mean(lambda each: each.expected_errors),
-            {name: error_of(name) for name in BASELINES},
-            mean(lambda each: each.covered),
-            mean(lambda each: each.reliable),
-        )
-
-
 def check_recording(
     recording: Recording,
-    model: "Imputer",
+    model: Imputer,
     *,
     lengths_s: Sequence[float] = LENGTHS_S,
     gaps: int = 30,
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
-) -> list[Score]:
-    """Score up to `gaps` stretches of each length in each lead, fewer where there is no room.
+) -> pd.DataFrame:
+    """Try up to `gaps` stretches of each length in each lead, fewer where there is no room.
 
+    Each has its row of `Outcome.table`, with its `lead`, its `gap_s` and its trial's `coverage`.
     Only measured samples are hidden or shown: no earlier fill and nothing flat or clipped.
     Each lead is filled alone, as after a dropout of them all.
     """
-    rng, scores = np.random.default_rng(seed), []
-    total = len(recording.leads) * len(lengths_s)
-    for lead in range(len(recording.leads)):
+    rng, fs, tables = np.random.default_rng(seed), recording.fs, []
+    for lead, kind in enumerate(KINDS[name] for name in recording.kinds):
         excerpts = _excerpts(recording, lead)
-        kind = KINDS[recording.kinds[lead]]
-        if not _is_readable(excerpts, recording.fs, kind, model):
+        if not _is_readable(excerpts, fs, kind, model):
             continue
-        for n, gap_s in enumerate(lengths_s):
-            cases = _trials(
-                excerpts,
-                recording.fs,
-                kind,
-                gap_s,
-                gaps if gap_s <= kind.longest_alone_s else 0,
-                rng,
-            )
-            if outcomes := [case.run(model.impute) for case in cases]:
-                scores.append(Score.of(lead, gap_s, outcomes))
+        for done, gap_s in enumerate(lengths_s, lead * len(lengths_s) + 1):
+            count = gaps if gap_s <= kind.longest_alone_s else 0
+            for trial in _trials(excerpts, fs, kind, gap_s, count, rng):
+                outcome = trial.run(model.impute)
+                coverage = outcome.covered.mean()
+                tables.append(outcome.table().assign(lead=lead, gap_s=gap_s, coverage=coverage))
             if progress:
-                progress(lead * len(lengths_s) + n + 1, total)
-    if not scores:
+                progress(done, len(recording.leads) * len(lengths_s))
+    if not tables:
         raise InputError(
             "there is nothing to check against: no lead has a few seconds in a row that "
             "were measured, are neither flat nor clipped, and look like its kind of signal"
         )
-    return scores
+    return pd.concat(tables)
 
 
 def _excerpts(recording: Recording, lead: int) -> list[Array]:
@@ -119,7 +75,7 @@ def _excerpts(recording: Recording, lead: int) -> list[Array]:
     return [excerpt(part[len(part) // 2] * size) for part in parts]
 
 
-def _is_readable(excerpts: list[Array], fs: float, kind: Kind, model: "Imputer") -> bool:
+def _is_readable(excerpts: list[Array], fs: float, kind: Kind, model: Imputer) -> bool:
     """On noise every method's error is the noise, and to beat the others there means nothing."""
     measured = sum(np.isfinite(excerpt).sum() for excerpt in excerpts)
     found = (span for excerpt in excerpts for span in model.find_damage(excerpt, fs, kind.name))

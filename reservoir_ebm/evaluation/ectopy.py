@@ -13,7 +13,7 @@ from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.datasets.masks import TEST_SPACING_S
 from reservoir_ebm.datasets.segments import Segment
-from reservoir_ebm.evaluation.trial import Filler, Trial
+from reservoir_ebm.evaluation.trial import Filler, Outcome, Trial
 from reservoir_ebm.recordings.wfdb.annotations import read_beats
 from reservoir_ebm.signals.kind import BEAT_TOLERANCE_S
 
@@ -58,11 +58,7 @@ def ectopy_metrics(
         truth = interpolate_linear(segment.signal)
         hidden = mask_of([gap for gap, _ in places], len(truth))
         outcome = Trial(truth[:, None], fs, hidden).run(fill)
-        filled, found, normal = (
-            outcome.filled,
-            outcome.beats,
-            _shape(truth, record.coded(NORMAL), fs),
-        )
+        found, normal = outcome.beats, _shape(truth, record.coded(NORMAL), fs)
         for ((start, stop), beat), right, sure in zip(
             places, outcome.right, outcome.reliable, strict=True
         ):
@@ -70,7 +66,7 @@ def ectopy_metrics(
             if kind == "pause":
                 painted = len(inside) > 0
             else:
-                painted = _as_normal(filled, truth, fs, inside, beat, normal, kind)
+                painted = _as_normal(outcome, inside, beat, normal, kind)
             rows.append([painted, painted and sure, not right, sure, sure and not right])
     names = "painted", "painted_reliable", "wrong", "reliable", "wrong_reliable"
     return {"gaps": len(rows), **dict(zip(names, np.mean(rows, 0), strict=True))} if rows else {}
@@ -96,19 +92,18 @@ def _places(
             yield (start, free), beat
 
 
-def _as_normal(
-    filled: Array, truth: Array, fs: float, inside: Indices, beat: int, normal: Array, kind: str
-) -> bool:
+def _as_normal(outcome: Outcome, inside: Indices, beat: int, normal: Array, kind: str) -> bool:
     """Whether the painted beat nearest to the hidden one has lost what made it ectopic.
 
     That is its shape if it is ventricular, and its timing if it is atrial.
     """
     if not len(inside):
         return False
-    nearest = inside[[np.abs(inside - beat).argmin()]]
+    fs, nearest = outcome.trial.fs, inside[[np.abs(inside - beat).argmin()]]
     if kind == "atrial":
         return bool(abs(nearest[0] - beat) > BEAT_TOLERANCE_S * fs)
-    painted, hidden = _shape(filled, nearest, fs), _shape(truth, np.array([beat]), fs)
+    painted = _shape(outcome.filled, nearest, fs)
+    hidden = _shape(outcome.trial.truth, np.array([beat]), fs)
     return _distance(painted, normal, fs) < _distance(painted, hidden, fs)
 
 

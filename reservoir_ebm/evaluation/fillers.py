@@ -2,23 +2,25 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
-from reservoir_ebm.evaluation.trial import Filler, Function, baseline, plain
+from reservoir_ebm.evaluation.trial import Filler, baseline
 from reservoir_ebm.imputation.imputer import Imputer
 from reservoir_ebm.imputation.result import Imputation
 from reservoir_ebm.zoo import load
 
 STREAM_CHUNK_S = 0.5
 
+Function = Callable[[Array, float], ArrayLike]  # a signal with NaN and its rate -> it, filled
 Method = str | Path | Imputer | Function
 
 
@@ -31,7 +33,7 @@ def filler(method: Method, stream: bool = False) -> Filler:
         return baseline(found)
     if stream:
         raise InputError(f"{name_of(method)} takes a whole signal, so it cannot fill a stream")
-    return plain(found)
+    return partial(_called, found)
 
 
 def model(method: Method) -> Imputer:
@@ -68,6 +70,26 @@ def _resolved(method: Method) -> str | Imputer | Function:
         return _resolved(attrgetter(name)(sys.modules[module]))
     except AttributeError as error:
         raise InputError(f"{sys.modules[module]} has no function {name}") from error
+
+
+def _called(
+    function: Function, leads: Array, fs: float, /, *, kinds: Sequence[str] | None
+) -> Imputation:
+    """`function` gets a copy, `(samples,)` if there is one lead. Only its fills are taken."""
+    given = leads[:, 0] if leads.shape[1] == 1 else leads
+    returned = function(given.copy(), fs)
+    if isinstance(returned, Imputation):
+        return Imputation(returned.signal.reshape(leads.shape), fs, returned.fills)
+    filled = np.asarray(returned)
+    if filled.shape != given.shape or filled.dtype.kind not in "fiu":
+        found = "None" if returned is None else f"{filled.dtype} of shape {filled.shape}"
+        raise InputError(
+            f"the filler returned {found}; return real numbers of the signal's shape, {given.shape}"
+        )
+    filled = np.where(np.isnan(given), filled, given)
+    if np.isinf(filled).any():
+        raise InputError("the filler returned infinite values; leave a gap open with NaN")
+    return Imputation(filled.reshape(leads.shape), fs, [])
 
 
 def _streamed(

@@ -26,20 +26,37 @@ def auroc(errors: ArrayLike, risks: ArrayLike) -> float:
 
 
 def geometric_mean(values: Array, patients: Sequence[str]) -> tuple[float, float, float]:
-    """Of records' values, with the ends of its interval; those are NaN for a single patient.
-
-    The variance is the jackknife's, leaving out one patient at a time, and the quantile Student's.
-    """
+    """Of records' values, with the ends of its interval; those are NaN for a single patient."""
     logs, labels = np.log(values), np.unique(patients, return_inverse=True)[1]
-    half_width = np.nan
-    if freedom := labels.max():
+    reach = np.nan
+    if labels.any():
         left_out = (logs.sum() - np.bincount(labels, logs)) / (len(logs) - np.bincount(labels))
-        half_width = t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(freedom * left_out.var())
-    mean, low, high = np.exp(logs.mean() + np.array([0, -half_width, half_width])).tolist()
+        reach = half_width(left_out)
+    mean, low, high = np.exp(logs.mean() + np.array([0, -reach, reach])).tolist()
     return mean, low, high
+
+
+def half_width(left_out: Array, *seeds: Array) -> float:
+    """Of the interval of a figure, from its values with each patient `left_out` in turn.
+
+    The variance is the jackknife's, plus that of each mean over `seeds`. Student's t has Welch and
+    Satterthwaite's degrees of freedom, to which seeds add; but they may not make it narrower.
+    """
+    jackknife = ((len(left_out) - 1) * float(left_out.var()), len(left_out) - 1)
+    between = [(some.var(ddof=1) / len(some), len(some) - 1) for some in seeds if len(some) > 1]
+    return max(_welch([jackknife, *between]), _welch([jackknife]))
 
 
 def mean_of_numbers(values: ArrayLike) -> float:
     """Of those that are numbers; NaN if there is none."""
     numbers = np.asarray(values, float)[~np.isnan(values)]
     return float(numbers.mean()) if len(numbers) else np.nan
+
+
+def _welch(parts: Sequence[tuple[float, int]]) -> float:
+    """From variances and their degrees of freedom."""
+    total = sum(variance for variance, _ in parts)
+    if not total > 0:
+        return total  # zero or NaN
+    freedom = 1 / sum((variance / total) ** 2 / count for variance, count in parts if variance)
+    return float(t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(total))

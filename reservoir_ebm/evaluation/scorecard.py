@@ -27,10 +27,8 @@ def trials(
     """
     for index, segment in enumerate(segments):
         leads = np.c_[interpolate_linear(segment.signal), segment.leads[:, 1:]]
-        beats, rng = (
-            segment.kind.find_beats(leads[:, 0], segment.fs),
-            np.random.default_rng([seed, index]),
-        )
+        beats = segment.kind.find_beats(leads[:, 0], segment.fs)
+        rng = np.random.default_rng([seed, index])
         hidden = hidden_samples(scenario, len(leads), segment.fs, beats, rng)
         bridges = spans_of(lacking := np.isnan(segment.signal)) + np.array([-1, 1])
         within = samples_in(spans_of(hidden), *bridges.T) == lengths_of(bridges)

@@ -1,18 +1,17 @@
 """The one way in which fills are judged: hide measured samples, fill them, and compare."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 
 from reservoir_ebm.core.arrays import Array, Indices, Mask, Signal, Spans
 from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import as_spans, each_overlapping, spans_of
-from reservoir_ebm.errors import InputError
 from reservoir_ebm.evaluation.baselines import BASELINES
 from reservoir_ebm.evaluation.metrics import gap_errors
 from reservoir_ebm.imputation.result import Imputation
@@ -20,7 +19,6 @@ from reservoir_ebm.signals.kind import Kind, KindName
 from reservoir_ebm.signals.kinds import kinds_named
 
 Others = Literal["none", "intact", "lost", "pulse"]
-Function = Callable[[Array, float], ArrayLike]  # a signal with NaN and its rate -> it, filled
 
 
 class Filler(Protocol):
@@ -144,6 +142,13 @@ class Outcome:
         truth = self.trial.truth[self.trial.hidden]
         return np.asarray((self.interval[0] <= truth) & (truth <= self.interval[1]))
 
+    def table(self) -> pd.DataFrame:
+        """A row for each hidden gap: its place, its error beside the baselines', and its doubt."""
+        start, stop = self.trial.gaps.T
+        rivals = {f"mae_{name}": rival.errors for name, rival in self.trial.baselines.items()}
+        doubts = {"expected_error": self.expected_errors, "reliable": self.reliable}
+        return pd.DataFrame({"start": start, "stop": stop, "mae": self.errors} | rivals | doubts)
+
     def explained(self) -> float:
         """The share of the hidden samples' variance that the fill explains; at least 0."""
         truth, filled = self.trial.truth[self.trial.hidden], self.filled[self.trial.hidden]
@@ -158,26 +163,3 @@ class Outcome:
 def baseline(name: str) -> Filler:
     """One of `BASELINES`, on the first lead."""
     return lambda leads, fs, kinds: Imputation(BASELINES[name](leads[:, 0], fs)[:, None], fs, [])
-
-
-def plain(function: Function) -> Filler:
-    """`function` gets a copy, `(samples,)` if there is one lead. Only its fills are taken."""
-
-    def fill(leads: Array, fs: float, /, *, kinds: Sequence[str] | None) -> Imputation:
-        given = leads[:, 0] if leads.shape[1] == 1 else leads
-        returned = function(given.copy(), fs)
-        if isinstance(returned, Imputation):
-            return Imputation(returned.signal.reshape(leads.shape), fs, returned.fills)
-        filled = np.asarray(returned)
-        if filled.shape != given.shape or filled.dtype.kind not in "fiu":
-            found = "None" if returned is None else f"{filled.dtype} of shape {filled.shape}"
-            raise InputError(
-                f"the filler returned {found}; return real numbers of the signal's shape, "
-                f"{given.shape}"
-            )
-        filled = np.where(np.isnan(given), filled, given)
-        if np.isinf(filled).any():
-            raise InputError("the filler returned infinite values; leave a gap open with NaN")
-        return Imputation(filled.reshape(leads.shape), fs, [])
-
-    return fill

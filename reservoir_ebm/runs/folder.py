@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -20,33 +21,24 @@ RESUMED = ("head", "sampler", "optimizer")  # as the run began, whatever the def
 log = logging.getLogger(__name__)
 
 
-def check_settings(
-    folder: Path, settings: dict[str, Any], version: str, asked: Collection[str]
-) -> None:
+def check_settings(folder: Path, settings: dict[str, Any], asked: Collection[str]) -> None:
     """Refuse the folder of a run with other settings. `asked` are those that the command names."""
     stored = read_record(folder / RUN)
-    same_release = stored["provenance"]["version"] == version
+    same_release = stored["provenance"]["version"] == version("reservoir-ebm")
     before = flat(stored["config"])
     kept = {key for key, value in FORMER_DEFAULTS.items() if before.get(key) == value} - set(asked)
     differing = changes(stored["config"], settings, None if same_release else asked)
-    if changed := [key for key in differing if key not in kept]:
-        raise InputError(
-            f"{folder} holds a run with another {', '.join(changed)}; use a new folder"
-        )
+    if changed := ", ".join(key for key in differing if key not in kept):
+        raise InputError(f"{folder} holds a run with another {changed}; use a new folder")
 
 
-def check_provenance(folder: Path, provenance: dict[str, str]) -> None:
-    """Refuse the folder of a run on other data or code. One with no fingerprint passes."""
-    stored = provenance | read_record(folder / RUN)["provenance"]
-    if changed := [
-        how for name, how in FINGERPRINTS.items() if stored.get(name) != provenance.get(name)
-    ]:
-        raise InputError(f"{folder} holds a run made {' and '.join(changed)}; use a new folder")
-
-
-def finished(folder: Path, settings: dict[str, Any]) -> bool:
-    """Whether the folder's run has nothing left to do."""
-    if _longer(read_record(folder / RUN), settings) or not (folder / METRICS).exists():
+def finished(folder: Path, settings: dict[str, Any], provenance: dict[str, str]) -> bool:
+    """Whether the folder's run has nothing left to do. One on other data or code is refused."""
+    stored = read_record(folder / RUN)
+    known = provenance | stored["provenance"]  # a run with no fingerprint passes
+    if made := [how for key, how in FINGERPRINTS.items() if known.get(key) != provenance.get(key)]:
+        raise InputError(f"{folder} holds a run made {' and '.join(made)}; use a new folder")
+    if _longer(stored, settings) or not (folder / METRICS).exists():
         return False
     return "mae" in read_record(folder / METRICS) or not settings["test"]
 

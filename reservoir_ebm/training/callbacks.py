@@ -1,4 +1,4 @@
-"""The callbacks that every run has."""
+"""The callbacks that keep a run's checkpoints, and its count of threads."""
 
 from pathlib import Path
 from typing import Any
@@ -6,9 +6,6 @@ from typing import Any
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
-
-from reservoir_ebm.training import monitor
-from reservoir_ebm.training.module import GapModule
 
 STATE_NAME = "Saver"  # under which checkpoints hold the best score, whatever the class is called
 
@@ -48,17 +45,3 @@ class Threads(Callback):
 
     def setup(self, *_: Any, **__: Any) -> None:
         torch.set_num_threads(self.count)
-
-
-class FillLogger(Callback):
-    """Logs what `monitor` describes."""
-
-    def on_before_optimizer_step(
-        self, trainer: Trainer, module: LightningModule, optimizer: torch.optim.Optimizer
-    ) -> None:
-        if trainer.loggers:
-            monitor.log_step(trainer, optimizer)
-
-    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if isinstance(module, GapModule) and trainer.loggers and not trainer.sanity_checking:
-            monitor.log_validation(trainer, module.model, module.results)

@@ -1,12 +1,13 @@
 """One Lightning data module for every model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
 from lightning import LightningDataModule
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.datasets.splits import Split
@@ -14,20 +15,6 @@ from reservoir_ebm.training.module import GapModule
 from reservoir_ebm.training.samplers.examples import Batch, Sampler
 
 START_BATCHES = 24  # on which a head fits its PCA, statistics and ridge start
-
-
-@dataclass
-class _Epoch(Dataset[Batch]):
-    sampler: Sampler
-    stage: str
-    epoch: int
-    indices: Sequence[int]
-
-    def __len__(self) -> int:
-        return len(self.indices)
-
-    def __getitem__(self, index: int) -> Batch:
-        return self.sampler.batch(self.stage, self.epoch, self.indices[index])
 
 
 class GapDataModule(LightningDataModule):
@@ -48,11 +35,11 @@ class GapDataModule(LightningDataModule):
     def start(self, module: GapModule) -> None:
         """A head's sizes follow from the data. One that was loaded or trained keeps its weights."""
         if not module.model.head.has_started():
-            module.start(self.batches("train", START_BATCHES))
+            module.start(list(islice(self.batches("train"), START_BATCHES)))
 
-    def batches(self, stage: str, most: int | None = None) -> list[Batch]:
+    def batches(self, stage: str) -> Iterator[Batch]:
         """A stage's batches, as in the first epoch."""
-        return [self.sampler.batch(stage, 0, at) for at in range(self.sampler.count(stage))[:most]]
+        return (self.sampler.batch(stage, 0, at) for at in range(self.sampler.count(stage)))
 
     def train_dataloader(self) -> DataLoader[Batch]:
         assert self.trainer is not None
@@ -69,5 +56,6 @@ class GapDataModule(LightningDataModule):
         """A batch is NumPy; the head makes its tensors on its own device."""
         return batch
 
-    def _loader(self, stage: str, epoch: int, indices: Sequence[int]) -> DataLoader[Batch]:
-        return DataLoader(_Epoch(self.sampler, stage, epoch, indices), batch_size=None)
+    def _loader(self, stage: str, epoch: int, indices: Any) -> DataLoader[Batch]:
+        batch_of: Any = partial(self.sampler.batch, stage, epoch)
+        return DataLoader(indices, batch_size=None, collate_fn=batch_of)

@@ -1,8 +1,7 @@
 """One Lightning module for every reservoir and head."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from contextlib import nullcontext
 from typing import Any, cast
 
 import numpy as np
@@ -13,9 +12,10 @@ from torch.nn.parameter import is_lazy
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.evaluation.baselines import BASELINES
 from reservoir_ebm.training.optimizers import optimization
 from reservoir_ebm.training.samplers.examples import Batch
-from reservoir_ebm.training.scores import Scored, errors_of, scored, table
+from reservoir_ebm.training.scores import Scored, errors_of
 from reservoir_ebm.zoo.build import build_model, load_weights
 from reservoir_ebm.zoo.checkpoint import FORMAT, FORMAT_KEY, check_reloads, up_to_date
 
@@ -47,15 +47,11 @@ class GapModule(LightningModule):
             raise InputError("this module has no weights yet; fit it, or load a checkpoint")
         return cast(Tensor, self.model(signals, fs, **options))
 
-    def predict_step(self, batch: Batch | Sequence[Any], index: int = 0) -> Any:
-        """A data module's batch gives its scored fills, and `(signals, fs)` the filled signals."""
-        if isinstance(batch, Batch):
-            return self.fill(batch)
+    def predict_step(self, batch: Sequence[Any], index: int = 0) -> Tensor:
+        """`(signals, fs)` gives the filled signals."""
         signals, fs = batch
         rates = torch.as_tensor(fs).expand(len(signals)).tolist()  # a loader stacks one a signal
-        return torch.cat(
-            [self(each[None], rate) for each, rate in zip(signals, rates, strict=True)]
-        )
+        return torch.cat(list(map(self, signals.split(1), rates)))
 
     def start(self, batches: Sequence[Batch]) -> None:
         """Size the head, and fit what has a closed form. The data module calls this."""
@@ -97,9 +93,9 @@ class GapModule(LightningModule):
             return
         tuned = self.tune(batches)
         self.results += [result for batch in batches for result in self.fill(batch)]
-        if not self._baselines:
-            means = table(self.results).filter(like="mae_").mean()
-            self._baselines = {f"val/{name}": value for name, value in means.items()}
+        for name in () if self._baselines else BASELINES:  # once, as they never change
+            errors = [result.example.baselines[name].errors for result in self.results]
+            self._baselines[f"val/mae_{name}"] = float(np.concatenate(errors).mean())
         self.log("val/mae", float(errors_of(self.results).mean()), prog_bar=True)
         self.log_dict(self._baselines | {f"head/{name}": value for name, value in tuned.items()})
 
@@ -122,12 +118,14 @@ class GapModule(LightningModule):
 
     @torch.no_grad()
     def fill(self, batch: Batch) -> list[Scored]:
-        head = self.model.head
-        rates = [strip.fs for strip in batch.strips for _ in strip.gaps]
-        with self._precision():
-            completions = zip(head.complete(batch.features(self.model)), rates, strict=True)
-        scorable = (replace(done, energy_of=head.energy_of(done, fs)) for done, fs in completions)
-        return scored(batch.examples, scorable)
+        head, results = self.model.head, []
+        with self._float32():
+            completions = iter(head.complete(batch.features(self.model)))
+        for example in batch.examples:
+            fills = [next(completions) for _ in example.strip.gaps]
+            energies = [head.energy_of(fill, example.strip.fs) for fill in fills]
+            results.append(Scored(example, fills, energies))
+        return results
 
     def configure_optimizers(self) -> Any:
         # Lightning cannot clip the gradients of a fused optimiser in mixed precision.
@@ -158,9 +156,8 @@ class GapModule(LightningModule):
             if isinstance(config.scheduler, ReduceLROnPlateau) and config.interval == "epoch"
         ]
 
-    def _precision(self, *, mixed: bool = False) -> AbstractContextManager[Any]:
-        """Float32; or, if `mixed`, whatever the trainer has set."""
-        return nullcontext() if mixed else torch.autocast(self.device.type, enabled=False)
+    def _float32(self) -> torch.autocast:
+        return torch.autocast(self.device.type, enabled=False)
 
     def _losses(self, batch: Batch, stage: str, key: tuple[int, ...]) -> Tensor:
         """Randomness follows the step, so a resumed run goes on as if it had never stopped."""
@@ -168,9 +165,9 @@ class GapModule(LightningModule):
             raise InputError(NEEDS_GAPS)
         seed = int(np.random.SeedSequence([self.seed, *key]).generate_state(1)[0])
         generator, head = torch.Generator().manual_seed(seed), self.model.head
-        with self._precision():  # features are kept, and must be those that a user's fill has
+        with self._float32():  # features are kept, and must be those that a user's fill has
             features = batch.features(self.model)
-        with self._precision(mixed=head.mixed_precision):
+        with nullcontext() if head.mixed_precision else self._float32():
             terms = head.losses(features, batch.truths, generator)
         if not terms["loss"].isfinite():
             raise InputError("the loss is not finite; try a lower optimizer.lr")

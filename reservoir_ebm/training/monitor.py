@@ -5,52 +5,55 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning import Trainer
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from matplotlib.figure import Figure
 
 from reservoir_ebm.core.arrays import Array
 from reservoir_ebm.evaluation.metrics import auroc
 from reservoir_ebm.heads.negatives import NEGATIVES, Negatives
-from reservoir_ebm.imputation.model import Model
 from reservoir_ebm.runs.examples import MODEL, TRUTH, draw_example
+from reservoir_ebm.training.module import GapModule
 from reservoir_ebm.training.scores import Scored, errors_of, firing_rate
 
 SHOWN = 3  # gaps in a picture
 PICTURES = 2  # times in one run; drawing takes as long as a small epoch
-SHOWN_STEPS = 256
 MOST_SCORED = 128  # gaps of which the energies are taken
 
 
-def log_step(trainer: Trainer, optimizer: torch.optim.Optimizer) -> None:
-    """The learning rate, and the gradient's norm before any clipping."""
-    weights = (each for group in optimizer.param_groups for each in group["params"])
-    norm = torch.nn.utils.get_total_norm([each.grad for each in weights if each.grad is not None])
-    _log(trainer, {"train/lr": optimizer.param_groups[0]["lr"], "train/grad_norm": norm})
+class Monitor(Callback):
+    def on_before_optimizer_step(
+        self, trainer: Trainer, module: LightningModule, optimizer: torch.optim.Optimizer
+    ) -> None:
+        """The learning rate, and the gradient's norm before any clipping."""
+        gradients = [weights.grad for weights in module.parameters() if weights.grad is not None]
+        norm = torch.nn.utils.get_total_norm(gradients)
+        _log(trainer, {"train/lr": optimizer.param_groups[0]["lr"], "train/grad_norm": norm})
 
-
-def log_validation(trainer: Trainer, model: Model, results: Sequence[Scored]) -> None:
-    """Energies, AUROC and the firing rate; and, now and then, pictures of the same gaps."""
-    shown = results[:: max(1, len(results) // SHOWN)][:SHOWN]
-    energies = _energies(results, getattr(model.head, "negatives", NEGATIVES))
-    errors = errors_of(results)
-    numbers = {f"energy/{name}": values.mean() for name, values in energies.items()}
-    numbers["val/auroc"] = auroc(errors, np.concatenate([each.risks() for each in results]))
-    if energies:
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        """Energies, AUROC and the firing rate; and, now and then, pictures of the same gaps."""
+        if not isinstance(module, GapModule) or not trainer.loggers or trainer.sanity_checking:
+            return
+        model, results = module.model, module.results
+        shown = results[:: max(1, len(results) // SHOWN)][:SHOWN]
+        energies = _energies(results, getattr(model.head, "negatives", NEGATIVES))
+        risks = np.concatenate([result.risks() for result in results])
+        numbers = {f"energy/{name}": values.mean() for name, values in energies.items()}
         numbers["energy/truth_lower"] = (energies["true"] < energies["wrong"]).mean()
-    if (rate := firing_rate(model, shown)) is not None:
-        numbers["reservoir/firing_rate"] = rate
-    _log(trainer, numbers)
-    epochs, step = max(trainer.max_epochs or 1, 1), trainer.global_step
-    for board in (
-        each.experiment for each in trainer.loggers if isinstance(each, TensorBoardLogger)
-    ):
-        for name, values in energies.items():
-            board.add_histogram(f"energies/{name}", values, step, bins=30)
-        if (epochs - 1 - trainer.current_epoch) % -(-epochs // PICTURES) == 0:
-            board.add_figure("val/fills", _fills(shown), step, False)
-            if rate is not None:
-                board.add_figure("reservoir/spikes", _raster(model, shown[0]), step, False)
+        numbers["val/auroc"] = auroc(errors_of(results), risks)
+        if (rate := firing_rate(model, shown)) is not None:
+            numbers["reservoir/firing_rate"] = rate
+        _log(trainer, numbers)
+        epochs, step = max(trainer.max_epochs or 1, 1), trainer.global_step
+        boards = [log.experiment for log in trainer.loggers if isinstance(log, TensorBoardLogger)]
+        for board in boards:
+            for name, values in energies.items():
+                board.add_histogram(f"energies/{name}", values, step, bins=30)
+            if (epochs - 1 - trainer.current_epoch) % -(-epochs // PICTURES) == 0:
+                board.add_figure("val/fills", _fills(shown), step, False)
+                if rate is not None:
+                    raster = _raster(**shown[0].activity(model))
+                    board.add_figure("reservoir/spikes", raster, step, False)
 
 
 def _log(trainer: Trainer, numbers: dict[str, Any]) -> None:
@@ -60,21 +63,17 @@ def _log(trainer: Trainer, numbers: dict[str, Any]) -> None:
 
 @torch.no_grad()
 def _energies(results: Sequence[Scored], negatives: Sequence[str]) -> dict[str, Array]:
-    """Of the truth, a wrong completion and the fill, by gap; nothing if the head gives none."""
-    gaps = [
-        (result.example, gap, completion, completion.energy_of)
-        for result in results
-        for gap, completion in zip(result.example.strip.gaps, result.completions, strict=True)
-        if completion.energy_of
-    ]
+    """Of the truth, a wrong completion and the fill, by gap."""
+    gaps = [(result, at) for result in results for at in range(len(result.completions))]
     generator, rows = torch.Generator().manual_seed(0), []
-    for example, (start, stop), completion, energy_of in gaps[:: len(gaps) // MOST_SCORED + 1]:
-        signal, fill = torch.tensor(example.truth[None]), torch.tensor(completion.values[None])
+    for result, at in gaps[:: len(gaps) // MOST_SCORED + 1]:
+        strip, signal = result.example.strip, torch.tensor(result.example.truth[None])
+        (start, stop), fill = strip.gaps[at], torch.tensor(result.completions[at].values[None])
         truth, before = signal[:, start:stop], signal[:, [max(start - 1, 0)]]
         length = torch.tensor([[stop - start]])
-        wrong = Negatives(truth, fill, before, length, example.strip.fs, generator).drawn(negatives)
-        rows.append(energy_of(torch.cat([truth, wrong, fill])))
-    return dict(zip(("true", "wrong", "fill"), np.transpose(rows), strict=False))
+        wrong = Negatives(truth, fill, before, length, strip.fs, generator).drawn(negatives)
+        rows.append(result.energies[at](torch.cat([truth, wrong, fill])))
+    return dict(zip(("true", "wrong", "fill"), np.transpose(rows), strict=True))
 
 
 def _fills(shown: Sequence[Scored]) -> Figure:
@@ -95,16 +94,14 @@ def _fills(shown: Sequence[Scored]) -> Figure:
     return figure
 
 
-def _raster(model: Model, result: Scored) -> Figure:
+def _raster(drive: Array, states: Array) -> Figure:
     """A liquid that puts out rates is read at their rises, each of which is a spike."""
-    drive = model.head.tensor(model.head.drive(result.example.strip))[:SHOWN_STEPS]
-    states = model.reservoir(drive[None])[0].cpu().numpy()
     rises = np.diff(states, axis=0, prepend=0)
     spiking = (states >= 0).all(0)  # which leaves out the units of an ESN beside it
     fired = (states == 1) | (rises > 0)
     figure = Figure(figsize=(9, 4.5), dpi=80)
     above, below = figure.subplots(2, sharex=True, height_ratios=(1, 4))
-    above.plot(drive[:, 0].cpu(), color=TRUTH, lw=1)
+    above.plot(drive, color=TRUTH, lw=1)
     above.set_ylabel("input")
     below.scatter(*np.nonzero(fired & spiking), s=2, c=TRUTH, marker="|", linewidths=0.8)
     below.set(xlabel="step", ylabel="neuron")

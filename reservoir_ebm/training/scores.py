@@ -1,88 +1,83 @@
-"""A model's fills of a batch, measured beside the baselines'."""
+"""A model's fills of examples, and what a run keeps of them. `docs/training.md` has the formats."""
 
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy.stats import spearmanr
 
 from reservoir_ebm.core.arrays import Array
-from reservoir_ebm.core.spans import mask_of
-from reservoir_ebm.evaluation.baselines import BASELINES
-from reservoir_ebm.evaluation.trial import Outcome, Trial, baseline, plain
-from reservoir_ebm.heads import Completion, Strip
-from reservoir_ebm.heads.strip import MEASURED
+from reservoir_ebm.evaluation.metrics import auroc
+from reservoir_ebm.evaluation.trial import Outcome
+from reservoir_ebm.heads import Completion
+from reservoir_ebm.heads.energy import EnergyOf
 from reservoir_ebm.imputation.model import Model
+from reservoir_ebm.imputation.result import Imputation
 from reservoir_ebm.training.samplers.examples import Example
 
 KEPT_S = 1.3  # of signal on each side of a gap that is kept to be drawn
+SHOWN_STEPS = 256  # of a reservoir's activity
+RATE_EXAMPLES = 16  # on which the firing rate is measured
 
 
 @dataclass(frozen=True)
 class Scored:
-    """An example with its completions. Errors are per gap, in the segment's unit."""
+    """An example with each gap's completion and energy. Errors are in the segment's unit."""
 
     example: Example
     completions: Sequence[Completion]
+    energies: Sequence[EnergyOf]
 
     @cached_property
     def outcome(self) -> Outcome:
-        """A head fills a whole batch at once, so its fills are made before they are asked for."""
         example, strip = self.example, self.example.strip
         values = (completion.values for completion in self.completions)
         filled = strip.with_fills(zip(strip.gaps[:, 0].tolist(), values, strict=True)).values
-        return self._trial(strip).run(plain(lambda *_: example.level + example.gain * filled))
-
-    @cached_property
-    def baselines(self) -> dict[str, Outcome]:
-        """As in the paper, AR(2) sees the window. The template sees all that a head may."""
-        trials = dict.fromkeys(BASELINES, self.outcome.trial)
-        if wider := self.example.strip.wider:
-            trials["template"] = self._trial(wider)
-        return {name: trials[name].run(baseline(name)) for name in BASELINES}
-
-    def energies(self) -> Array:
-        """Of each fill, on the scale that the model sees."""
-        with torch.no_grad():
-            return np.array(
-                [
-                    float(done.energy_of(torch.tensor(done.values)))
-                    if done.energy_of
-                    else done.energy
-                    for done in self.completions
-                ]
-            )
+        signal = example.level + example.gain * filled[:, None]
+        return Outcome(example.trial, Imputation(signal, strip.fs, []))
 
     def risks(self) -> Array:
         """The head's doubt of each fill, in the segment's unit."""
         return abs(self.example.gain) * np.sqrt([done.energy for done in self.completions])
 
+    @torch.no_grad()
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """For each gap. `gain` is the scale by which the example was divided."""
+        example, fs = self.example, self.example.strip.fs
+        for at, (start, stop) in enumerate(example.strip.gaps):
+            yield {
+                "record": example.record,
+                "start_s": example.start_s + start / fs,
+                "length_s": (stop - start) / fs,
+                "mae": self.outcome.errors[at],
+                **{f"mae_{name}": rival.errors[at] for name, rival in example.baselines.items()},
+                "energy": float(self.energies[at](torch.tensor(self.completions[at].values))),
+                "risk": self.risks()[at],
+                "gain": abs(example.gain),
+            }
+
     def around(self, index: int) -> dict[str, Any]:
         """One gap and its surroundings in the segment's unit, as `runs.examples` draws them."""
-        trial = self.outcome.trial
+        example, trial = self.example, self.example.trial
         gap, margin = trial.gaps[index], round(KEPT_S * trial.fs)
         near = slice(max(0, gap[0] - margin), gap[1] + margin)
-        curves = {"truth": self.example.level + self.example.gain * self.example.truth}
-        curves["fill"] = self.outcome.filled
-        curves |= {name: self.baselines[name].filled for name in ("linear", "ar2")}
+        curves = {name: example.baselines[name].filled for name in ("linear", "ar2")}
+        curves |= {"truth": example.level + example.gain * example.truth}
+        curves |= {"fill": self.outcome.filled}
         kept = {name: curve[near] for name, curve in curves.items()}
         return kept | {"gap": gap - near.start, "fs": trial.fs}
 
-    def _trial(self, strip: Strip) -> Trial:
-        """On the example's strip or its wider one, in the segment's unit."""
-        example, hidden = self.example, mask_of(strip.gaps, len(strip.values))
-        lead = np.where(strip.source == MEASURED, strip.values, np.nan)
-        lead[hidden] = example.truth[mask_of(example.strip.gaps, len(example.truth))]
-        return Trial(example.level + example.gain * lead[:, None], strip.fs, hidden)
-
-
-def scored(examples: Iterable[Example], completions: Iterable[Completion]) -> list[Scored]:
-    """Share a flat run of completions out among their examples."""
-    rest = iter(completions)
-    return [Scored(example, [next(rest) for _ in example.strip.gaps]) for example in examples]
+    def activity(self, model: Model) -> dict[str, Array]:
+        """The start of the reservoir's `drive`, and its `states`."""
+        drive = model.head.tensor(model.head.drive(self.example.strip))[:SHOWN_STEPS]
+        states = model.reservoir(drive[None])[0]
+        return {"drive": drive[:, 0].numpy(force=True), "states": states.numpy(force=True)}
 
 
 def errors_of(results: Iterable[Scored]) -> Array:
@@ -96,21 +91,26 @@ def firing_rate(model: Model, results: Iterable[Scored]) -> float | None:
     return float(np.mean(rates)) if rates else None
 
 
-def table(results: Iterable[Scored]) -> pd.DataFrame:
-    """One row per gap. `gain` is the scale by which its example was divided."""
-    parts = []
-    for result in results:
-        example, gaps = result.example, result.example.strip.gaps
-        parts.append(
-            {
-                "record": [example.record] * len(gaps),
-                "start_s": example.start_s + gaps[:, 0] / example.strip.fs,
-                "length_s": np.diff(gaps)[:, 0] / example.strip.fs,
-                "mae": result.outcome.errors,
-                **{f"mae_{name}": rival.errors for name, rival in result.baselines.items()},
-                "energy": result.energies(),
-                "risk": result.risks(),
-                "gain": [abs(example.gain)] * len(gaps),
-            }
-        )
-    return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+def metrics_of(model: Model, results: list[Scored], windows: pd.DataFrame) -> dict[str, Any]:
+    """`windows` holds the results' rows."""
+    with warnings.catch_warnings(action="ignore"):  # of a constant input, which gives NaN
+        spearman = float(spearmanr(windows.risk, windows.mae).statistic)
+    return {
+        "n": len(windows),
+        **{name: windows[name].mean() for name in windows.filter(regex="^mae").columns},
+        "spearman": spearman,
+        "auroc": auroc(windows.mae, windows.risk),
+        "firing_rate": firing_rate(model, results[:RATE_EXAMPLES]),
+    }
+
+
+def save_examples(path: Path, model: Model, results: list[Scored]) -> None:
+    """The best, the median and the worst fill, and the reservoir's activity on the first."""
+    gaps = [(result, at) for result in results for at in range(len(result.completions))]
+    order = errors_of(results).argsort(kind="stable")
+    arrays: dict[str, Any] = results[0].activity(model)
+    arrays["states"] = arrays["states"].astype(np.float16)
+    for name, row in (("best", order[0]), ("median", order[len(order) // 2]), ("worst", order[-1])):
+        result, at = gaps[row]
+        arrays |= {f"{name}_{key}": value for key, value in result.around(at).items()}
+    np.savez_compressed(path, **arrays)

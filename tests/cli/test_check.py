@@ -2,9 +2,8 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-
-from reservoir_ebm.evaluation.check import Score
 
 
 def test_check_prints_a_row_for_each_length_and_writes_nothing(run, damaged, tmp_path):
@@ -29,8 +28,10 @@ def test_check_advises_training_only_for_a_narrow_interval(
     run, damaged, monkeypatch, error, coverage
 ):
     damaged()
-    score = Score(0, 1.0, 30, error, error, {"template": 2}, coverage, 0.5)
-    monkeypatch.setattr("reservoir_ebm.evaluation.check.check_recording", lambda *_, **__: [score])
+    gap = {"lead": 0, "gap_s": 1.0, "mae": error, "expected_error": error, "coverage": coverage}
+    gap |= {"mae_linear": 4, "mae_ar2": 4, "mae_template": 2, "reliable": False}
+    gaps = pd.DataFrame([gap] * 30)
+    monkeypatch.setattr("reservoir_ebm.cli.checking.check_recording", lambda *_, **__: gaps)
     said = run("check in.csv").out
     assert ("reservoir-ebm-train" in said) == ("trainer.max_epochs=0" in said) == (coverage < 0.8)
     assert ("seldom lowers the error" in said) == (error > 2)

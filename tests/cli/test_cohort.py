@@ -12,7 +12,7 @@ import pytest
 from reservoir_ebm import read
 from reservoir_ebm.cli import filling
 from reservoir_ebm.cli.cohort import Cohort
-from reservoir_ebm.cli.jobs import Done
+from reservoir_ebm.cli.jobs import Outcome
 from reservoir_ebm.cli.loading import Loader
 from reservoir_ebm.recordings.staging import Staging
 
@@ -183,7 +183,7 @@ def test_a_file_that_kills_its_process_fails_alone(tmp_path, cluster):
         def __call__(self, job, staging, begin):
             if job.path.name == "b":
                 os.kill(os.getpid(), signal.SIGKILL)
-            return Done()
+            return Outcome(job.path)
 
     cohort, work = Cohort.gather([tmp_path / n for n in "abc"]), Deadly(Loader({}, "default", None))
     for jobs, address in ((2, None), (1, cluster)):

@@ -137,14 +137,15 @@ def test_a_title_taken_for_a_heading_is_not_on_the_page(tmp_path):
 def test_check_scores_only_measured_samples_and_shows_the_model_no_others():
     unusable = {"missing": [(100, 900)], "suspect": [(5000, 7000)], "filled": [(12000, 15000)]}
     given, model = recording(**unusable), Zeros()
-    (score,) = check_recording(given, model, lengths_s=[0.5], gaps=12)
+    gaps = check_recording(given, model, lengths_s=[0.5], gaps=12)
+    score = gaps.mean()
     never = mask_of([span for spans in unusable.values() for span in spans], len(given.signal))
     assert all(np.isnan(seen[never]).all() for seen in model.seen)
     hidden = [spans_of(np.isnan(seen[:, 0]) & ~never) for seen in model.seen]
     assert all(b[0] - a[0] >= 5.5 * FS for spans in hidden for a, b in pairwise(spans))
     truth = np.array([given.signal[a:b, 0] for spans in hidden for a, b in spans])
-    assert truth.shape == (score.gaps, 180) == (12, 180)
-    assert score.error == pytest.approx(np.abs(truth).mean())
+    assert truth.shape == (len(gaps), 180) == (12, 180)
+    assert score.mae == pytest.approx(np.abs(truth).mean())
     assert score.coverage == pytest.approx(np.mean(np.abs(truth) <= 0.5))
     assert (score.expected_error, score.reliable) == (0.5, 0)
-    assert 0 < score.baselines["template"] < score.baselines["linear"]
+    assert 0 < score.mae_template < score.mae_linear

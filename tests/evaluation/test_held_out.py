@@ -9,9 +9,9 @@ from reservoir_ebm.cli import main
 from reservoir_ebm.core.spans import mask_of, spans_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.evaluation.held_out import held_out
-from reservoir_ebm.evaluation.hrv import rate_and_rmssd
 from reservoir_ebm.evaluation.metrics import auroc
-from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN
+from reservoir_ebm.evaluation.patients import TESTING, TRAINING
+from reservoir_ebm.evaluation.rhythm import rate_and_rmssd
 from reservoir_ebm.evaluation.scenarios import hidden_samples
 from reservoir_ebm.evaluation.scorecard import trials
 from reservoir_ebm.signals.ecg.beats import find_beats
@@ -79,9 +79,9 @@ def test_bad_requests_name_their_cause(evaluate, options, cause):
 
 
 def test_only_test_patients_are_taken_from_a_copy_of_mitdb(tmp_path):
-    for name in MITDB_TEST + MITDB_TRAIN:
+    for name in TESTING["mitdb"] + TRAINING["mitdb"]:
         (tmp_path / f"{name}.hea").touch()
-    assert [path.stem for path in held_out(tmp_path)] == MITDB_TEST
+    assert [path.stem for path in held_out(tmp_path)] == TESTING["mitdb"]
 
 
 def test_what_was_never_measured_is_never_scored(heartbeat):

@@ -1,6 +1,6 @@
 import re
 
-from reservoir_ebm.reports.cohort.page import render_page
+from reservoir_ebm.reports.cohort import render_cohort
 
 ROW = {
     "recording": "a-1/<b>_c.csv",
@@ -16,13 +16,13 @@ def headings(page):
 
 
 def test_a_name_breaks_only_between_its_parts_and_stays_text():
-    page = render_page([ROW])
+    page = render_cohort([ROW])
     assert "<span>a-1/</span><span>&lt;b&gt;_<wbr>c.csv</span>" in page
     assert headings(page) == ["length (s)", "kept (s)"]
 
 
 def test_a_name_links_to_its_report():
-    page = render_page([ROW | {"report": '../reports/a #1".csv.html'}])
+    page = render_cohort([ROW | {"report": '../reports/a #1".csv.html'}])
     assert '<a href="../reports/a%20%231%22.csv.html"><span>a-1/' in page
     assert headings(page) == ["length (s)", "kept (s)"]
-    assert "<a " not in render_page([ROW])
+    assert "<a " not in render_cohort([ROW])

@@ -8,7 +8,7 @@ import torch
 
 import reservoir_ebm
 from reservoir_ebm.evaluation.baselines import linear
-from reservoir_ebm.evaluation.patients import MITDB_TEST, MITDB_TRAIN
+from reservoir_ebm.evaluation.patients import TESTING, TRAINING
 from reservoir_ebm.zoo import WEIGHTS
 from reservoir_ebm.zoo.catalogue import MODELS
 
@@ -31,7 +31,7 @@ def stored():
 def test_the_zoo_is_whole_and_small():
     assert {path.stem for path in WEIGHTS.iterdir()} == set(MODELS)
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) <= 10e6
-    assert not set(MITDB_TEST) & {*MITDB_TRAIN, "201"}
+    assert not set(TESTING["mitdb"]) & {*TRAINING["mitdb"], "201"}
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -1,18 +1,16 @@
 """A gap report as one offline HTML page: plain SVG, no script, and nothing about the patient."""
 
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.findings import Finding
-from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.imputation import drawing
 from reservoir_ebm.imputation.drawing import LeadDrawing, Stretch
 from reservoir_ebm.imputation.gap_report import GapReport, earlier_fills
 from reservoir_ebm.reports.gaps.labels import lead_labels, unit_labels
+from reservoir_ebm.reports.pages import band, path, polyline, render
 from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import KINDS
 
@@ -35,11 +33,8 @@ def render_page(report: GapReport, model: str) -> str:
         report.findings,
         key=lambda f: leads[f.lead].distrust(f.verdict, f.expected_error, f.stop - f.start),
     )
-    folder = files(__package__) / "templates"
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(clock=_clock, lasting=_lasting, amount=_amount)
-    return environment.from_string((folder / "gap_report.html.jinja").read_text("utf-8")).render(
-        style=(folder / "gap_report.css").read_text("utf-8"),
+    return render(
+        "gap_report",
         colours=drawing.COLOURS | {"measured": drawing.MEASURED, "quality": drawing.QUALITY},
         meanings=MEANINGS,
         report=report,
@@ -56,6 +51,9 @@ def render_page(report: GapReport, model: str) -> str:
         cards=(_card(leads[f.lead], f, recording.kinds[f.lead]) for f in ranked[:MAX_DRAWN]),
         undrawn=len(ranked[MAX_DRAWN:]),
         box=f"0 0 {WIDTH} {HEIGHT}",
+        clock=_clock,
+        lasting=_lasting,
+        amount=_amount,
     )
 
 
@@ -85,8 +83,8 @@ def _overview(lead: LeadDrawing, n: int, ranked: list[Finding]) -> dict[str, Any
         mark = {"x": round(x, 1), "width": round(width, 1), "kind": kind}
         marks.setdefault(int(x), mark | {"rank": rank if rank <= MAX_DRAWN else 0})
     return {
-        "trace": _path(at * WIDTH / size, _y(values, *limits)),
-        "quality": _polyline(steps, HEIGHT * np.r_[1, 1 - np.repeat(shares, 2), 1]) + "z",
+        "trace": path(at * WIDTH / size, _y(values, *limits)),
+        "quality": polyline(steps, HEIGHT * np.r_[1, 1 - np.repeat(shares, 2), 1]) + "z",
         "share": float(shares.mean()),
         "marks": [*marks.values()][::-1],
     }
@@ -107,39 +105,16 @@ def _card(lead: LeadDrawing, finding: Finding, kind: KindName) -> dict[str, Any]
         "range": high - low,
         "x": round((finding.start - window.start - 0.5) * WIDTH / size),
         "width": max(round((finding.stop - finding.start) * WIDTH / size), 3),
-        "measured": _path(*points(view.measured)),
-        "replaced": _path(*points(view.replaced)),
-        "lines": {kind: _path(*points(values)) for kind, values in view.lines.items()},
-        "bands": {kind: _band(*points(a), *points(b)) for kind, (a, b) in view.bands.items()},
+        "measured": path(*points(view.measured)),
+        "replaced": path(*points(view.replaced)),
+        "lines": {kind: path(*points(values)) for kind, values in view.lines.items()},
+        "bands": {kind: band(*points(a), points(b)[1]) for kind, (a, b) in view.bands.items()},
     }
 
 
 def _y(values: Signal, low: float, high: float) -> Signal:
     share = (values - low) / (high - low) if high > low else values * 0 + 0.5
     return HEIGHT * np.clip(0.95 - 0.9 * share, -0.03, 1.03)
-
-
-def _runs(y: Signal) -> list[slice]:
-    return [slice(start, stop) for start, stop in spans_of(~np.isnan(y)).tolist()]
-
-
-def _polyline(x: Signal, y: Signal) -> str:
-    """In whole steps from each point to the next, which are the shortest to write."""
-    corners = np.rint(np.column_stack([x, y])).astype(int)
-    moves = " ".join(map(str, np.diff(corners, axis=0).ravel().tolist())).replace(" -", "-")
-    return f"M{corners[0, 0]} {corners[0, 1]}l{moves or '1 0'}"
-
-
-def _path(x: Signal, y: Signal) -> str:
-    return "".join(_polyline(x[run], y[run]) for run in _runs(y))
-
-
-def _band(x: Signal, lower: Signal, _: Signal, upper: Signal) -> str:
-    outlines = (
-        (np.r_[x[run], x[run][::-1]], np.r_[lower[run], upper[run][::-1]])
-        for run in _runs(lower + upper)
-    )
-    return "".join(_polyline(*outline) + "z" for outline in outlines)
 
 
 def _ticks(seconds: float) -> list[float]:

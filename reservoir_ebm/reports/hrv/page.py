@@ -9,10 +9,10 @@ import numpy as np
 
 from reservoir_ebm.analysis import spectrum
 from reservoir_ebm.analysis.hrv import ENDS
-from reservoir_ebm.reports.cohort import table
-from reservoir_ebm.reports.cohort.page import environment, undone
-from reservoir_ebm.reports.cohort.table import Row
+from reservoir_ebm.reports import cohort
+from reservoir_ebm.reports.cohort import Row
 from reservoir_ebm.reports.hrv import pictures
+from reservoir_ebm.reports.pages import render
 
 PICTURES = "pictures"  # the key under which a recording's first row carries them
 MOST_ROWS = 100  # of one recording; the rest are left to the table
@@ -39,7 +39,7 @@ class Settings(NamedTuple):
 
 
 def render_table(rows: Sequence[Row]) -> str:
-    return table.render_table([{k: v for k, v in row.items() if k != PICTURES} for row in rows])
+    return cohort.render_table([{k: v for k, v in row.items() if k != PICTURES} for row in rows])
 
 
 def render_page(rows: Sequence[Row], settings: Settings) -> str:
@@ -47,22 +47,21 @@ def render_page(rows: Sequence[Row], settings: Settings) -> str:
     recordings = [list(group) for _, group in groupby(done, lambda row: row["recording"])]
     recordings.sort(key=lambda some: (_reliable(some) / len(some), _counted(some)))
     drawn = [some[0][PICTURES] for some in recordings]
-    functions = {"figure": _figure, "reliable": _reliable, "counted": _counted}
-    return (
-        environment()
-        .get_template("hrv/templates/hrv.html.jinja")
-        .render(
-            functions | settings._asdict(),
-            recordings=recordings,
-            rows=done,
-            undone=undone(rows),
-            shown=SHOWN,
-            most_rows=MOST_ROWS,
-            sources={picture["source"] for picture in drawn},
-            rates=sorted({round(picture["fs"]) for picture in drawn if "fs" in picture}),
-            sizes=pictures,
-            spectrum=spectrum,
-        )
+    return render(
+        "hrv",
+        **settings._asdict(),
+        recordings=recordings,
+        rows=done,
+        all_rows=rows,
+        shown=SHOWN,
+        most_rows=MOST_ROWS,
+        sources={picture["source"] for picture in drawn},
+        rates=sorted({round(picture["fs"]) for picture in drawn if "fs" in picture}),
+        sizes=pictures,
+        spectrum=spectrum,
+        figure=_figure,
+        reliable=_reliable,
+        counted=_counted,
     )
 
 

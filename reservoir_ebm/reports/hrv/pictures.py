@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from reservoir_ebm.analysis.beats import Beats
 from reservoir_ebm.core.arrays import Array, Signal
@@ -15,10 +14,12 @@ from reservoir_ebm.core.spans import overlapping
 from reservoir_ebm.imputation.drawing import envelope
 from reservoir_ebm.recordings import Recording
 from reservoir_ebm.recordings.events import Event
+from reservoir_ebm.reports.pages import path
 
 Picture = dict[str, Any]
 
 WIDTH, HEIGHT, STRIP_HEIGHT = 1000, 150, 70
+ROUND = (1, 2, 3, 5, 6, 10)  # steps between ticks, times a power of ten
 DOT = 3  # marks that are nearer than this are drawn as one
 STRIPS, STRIP_BEATS, LONGEST_STRIP_S = 3, 10, 12.0
 MOST_CONDITIONS, LETTER = 200, 7  # that are drawn; and the width of a letter of a name
@@ -59,7 +60,7 @@ def _tachogram(beats: Beats, conditions: Sequence[Event], strips: Array) -> Pict
         left, right = _placed(np.array([start_s, stop_s]), span, WIDTH).tolist()
         bands.append((left, right - left, label, str(label)[: int((right - left) / LETTER)]))
     return {
-        "line": _path(np.interp(at, np.arange(len(xs)), xs), line),
+        "line": path(np.interp(at, np.arange(len(xs)), xs), line),
         "dots": {name: _dots(xs[mask], ys[mask]) for name, mask in kinds.items()},
         "lost": _bands(beats.breaks[beats.breaks[:, 0] > beats.start_s], span),
         "conditions": bands,
@@ -94,7 +95,7 @@ def _strip(beats: Beats, signal: Signal, fs: float, start_s: float, stop_s: floa
     xs, before = _placed(times, span, WIDTH), _placed(times - intervals, span, WIDTH)
     left_out = ~beats.nn[shown] & ~np.isnan(intervals)
     return {
-        "line": _path(
+        "line": path(
             _placed((first + at) / fs, span, WIDTH), _placed(values, limits, STRIP_HEIGHT)
         ),
         "beats": list(zip(xs.tolist(), times.round(3).tolist(), kinds.tolist(), strict=True)),
@@ -110,19 +111,14 @@ def _placed(values: Array | Signal, limits: tuple[float, float], size: int) -> A
 
 
 def _ticks(limits: tuple[float, float], size: int, count: int) -> list[tuple[float, str]]:
-    values = np.asarray(MaxNLocator(count, steps=[1, 2, 3, 5, 6, 10]).tick_values(*sorted(limits)))
-    values = values[(values >= min(limits)) & (values <= max(limits))]
-    return list(
-        zip(_placed(values, limits, size).tolist(), map("{:g}".format, values), strict=True)
-    )
-
-
-def _path(xs: Array, ys: Array | Signal) -> str:
-    """By relative steps, and broken where there is no value."""
-    known = np.isfinite(ys)
-    steps = np.diff(np.rint([xs[known], ys[known]]), prepend=0).astype(int).T.tolist()
-    joined = np.r_[False, known[:-1]][: len(known)][known].tolist()
-    return "".join(f"{'l' if on else 'm'}{x} {y}" for on, (x, y) in zip(joined, steps, strict=True))
+    """At round values, which cut the range into at most `count` parts."""
+    low, high = sorted(limits)
+    least = (high - low) / count or 1
+    steps = np.array(ROUND) * 10 ** np.floor(np.log10(least))
+    step = steps[steps.searchsorted(least)]
+    values = step * np.arange(np.ceil(low / step), high // step + 1)
+    places = _placed(values, limits, size).tolist()
+    return [(place, f"{value:zg}") for place, value in zip(places, values, strict=True)]
 
 
 def _dots(xs: Array, ys: Array) -> str:

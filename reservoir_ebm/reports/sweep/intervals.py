@@ -1,11 +1,6 @@
-"""95% intervals that count patients and seeds, not windows.
+"""A setting's metrics, as means over seeds, with 95% intervals that count patients and seeds."""
 
-A metric is the mean over seeds. Its variance is the jackknife's, leaving out one patient at a
-time, plus that of the mean over seeds. Student's t has Welch and Satterthwaite's degrees of
-freedom, so four patients or three seeds give an interval as wide as they deserve.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from reservoir_ebm.evaluation.metrics import LEVEL, auroc
+from reservoir_ebm.evaluation.metrics import auroc, half_width
 from reservoir_ebm.reports.sweep.settings import Setting
 
 MOST_CLUSTERS = 40  # more patients than this are left out in groups
@@ -91,10 +86,10 @@ def estimate(setting: Setting, metric: str) -> Estimate:
     """One of `METRICS`, for one setting."""
     seeds, left_out = _resampled(setting, metric, Clusters.of(setting))
     value = float(seeds.mean())
-    half_width = _half_width(left_out, seeds)
+    reach = half_width(left_out, seeds)
     if limits := LIMITS.get(METRICS[metric][0]):
-        return Estimate(value, *np.clip([value - half_width, value + half_width], *limits).tolist())
-    factor = float(np.exp(half_width / value)) if value else np.nan
+        return Estimate(value, *np.clip([value - reach, value + reach], *limits).tolist())
+    factor = float(np.exp(reach / value)) if value else np.nan
     return Estimate(value, value / factor, value * factor)
 
 
@@ -105,9 +100,9 @@ def difference(a: Setting, b: Setting, metric: str) -> Estimate:
     paired = [run.seeds for run in a.runs] == [run.seeds for run in b.runs]
     seeds = [seeds_a - seeds_b] if paired else [seeds_a, seeds_b]
     value = float(seeds_a.mean() - seeds_b.mean())
-    half_width = _half_width(out_a - out_b, *seeds)
+    reach = half_width(out_a - out_b, *seeds)
     low, high = LIMITS.get(METRICS[metric][0], (0, np.inf))
-    ends = np.clip([value - half_width, value + half_width], low - high, high - low)
+    ends = np.clip([value - reach, value + reach], low - high, high - low)
     return Estimate(value, *ends.tolist())
 
 
@@ -127,19 +122,3 @@ def _resampled(setting: Setting, metric: str, clusters: Clusters) -> tuple[np.nd
                 with np.errstate(divide="ignore", invalid="ignore"):
                     values[row, at] = function(*columns[:, kept])
     return values[:, 0].filled(np.nan), values[:, 1:].mean(0).filled(np.nan)
-
-
-def _half_width(left_out: np.ndarray, *seeds: np.ndarray) -> float:
-    """Half an interval's width. Seeds add degrees of freedom, but may not make it narrower."""
-    jackknife = ((len(left_out) - 1) * float(left_out.var()), len(left_out) - 1)
-    between = [(each.var(ddof=1) / len(each), len(each) - 1) for each in seeds if len(each) > 1]
-    return max(_welch([jackknife, *between]), _welch([jackknife]))
-
-
-def _welch(parts: Sequence[tuple[float, int]]) -> float:
-    """From variances and their degrees of freedom."""
-    total = sum(variance for variance, _ in parts)
-    if not total > 0:
-        return total  # zero or NaN
-    freedom = 1 / sum((variance / total) ** 2 / count for variance, count in parts if variance)
-    return float(stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(total))

@@ -8,11 +8,12 @@ from typing import Any
 
 import matplotlib
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from reservoir_ebm.core.export import write_csv
+from reservoir_ebm.reports.pages import render
 from reservoir_ebm.reports.sweep import figures
+from reservoir_ebm.reports.sweep.figures import in_unit
 from reservoir_ebm.reports.sweep.report import Study, Task, interval
 from reservoir_ebm.reports.sweep.settings import Setting, is_number
 from reservoir_ebm.reports.sweep.tables import mean_error
@@ -42,16 +43,7 @@ def write_report(study: Study) -> Path:
         for key, name, figure in _pictures(study):
             figure.savefig(path := folder / f"{name}.png")
             pictures[key] = b64encode(path.read_bytes()).decode()
-    templates = Environment(
-        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
-    )
-    page = templates.get_template("study.html.jinja").render(
-        study=study,
-        name=study.folder.resolve().name,
-        pictures=pictures,
-        interval=interval,
-        in_unit=figures.in_unit,
-    )
+    page = render("study", study=study, pictures=pictures, interval=interval, in_unit=in_unit)
     (folder / "report.html").write_text(page, "utf-8")
     return folder / "report.html"
 

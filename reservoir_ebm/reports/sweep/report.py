@@ -119,11 +119,8 @@ def interval(row: pd.Series, name: str) -> str:
     if np.isnan(value):
         return ""
     scale = np.nanmax(np.abs([value, (high - low) / 2]))
-    places = (
-        int(np.clip(2 - np.floor(np.log10(scale or 1)), 0, 4 if scale > 1e-3 else 6))
-        if name.startswith("mae")
-        else 2
-    )
+    digits = int(np.clip(2 - np.floor(np.log10(scale or 1)), 0, 4 if scale > 1e-3 else 6))
+    places = digits if name.startswith("mae") else 2
     ends = "" if np.isnan(low) else f" ({low:z.{places}f} to {high:z.{places}f})"
     return f"{value:z.{places}f}{ends}"
 

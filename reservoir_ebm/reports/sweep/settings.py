@@ -100,15 +100,14 @@ def _count(*columns: Sequence[Any]) -> int:
 def _texts(column: Sequence[Any]) -> list[str]:
     """Short, unless that would make two values look alike."""
     full = [value if isinstance(value, str) else json.dumps(value) for value in column]
-    short = [
-        f"{value:.3g}"
-        if isinstance(value, float)
-        else PurePath(text).name
-        if isinstance(value, str) and len(text) > LONG
-        else text
-        for value, text in zip(column, full, strict=True)
-    ]
+    short = list(map(_short, column, full))
     return short if len(set(short)) == len(set(full)) else full
+
+
+def _short(value: Any, text: str) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return PurePath(text).name if isinstance(value, str) and len(text) > LONG else text
 
 
 def _rank(value: Any) -> tuple[bool, Any]:

@@ -41,9 +41,7 @@ def _launch() -> list[str]:
         if Sweep.current:
             Sweep.current.withdraw()
         # Hydra would advise adding the key with a plus, which helps only inside a section.
-        if unknown := re.match(
-            r"Could not override '(\w+)'.\nTo append to your config", str(error)
-        ):
+        if unknown := re.match(r"Could not override '(\w+)'.\nTo append", str(error)):
             raise InputError(no_such_setting(unknown[1])) from error
         raise
     except Exception as error:

@@ -16,12 +16,11 @@ from omegaconf import DictConfig, OmegaConf
 from reservoir_ebm.core.hydra_errors import EXPECTED, cause_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.runs.files import BASELINES, FAILURE, METRICS, RUN, read_json
-from reservoir_ebm.runs.folder import check_provenance, check_settings, finished
-from reservoir_ebm.runs.provenance import VERSION
+from reservoir_ebm.runs.folder import check_settings, finished
 from reservoir_ebm.runs.settings import by_key
 from reservoir_ebm.training.launch.isolation import run_apart
-from reservoir_ebm.training.launch.search import searching
 from reservoir_ebm.training.launch.settings import load_data, settings_of
+from reservoir_ebm.training.launch.sweeps import searching
 
 log = logging.getLogger(__name__)
 
@@ -57,10 +56,9 @@ def job(config: DictConfig) -> float | None:
 
 def _rerun_finished(folder: Path, settings: dict[str, Any]) -> bool:
     """Whether nothing is left to do in a folder that holds a run. Another run's is refused."""
-    check_settings(folder, settings, VERSION, by_key(HydraConfig.get().overrides.task))
+    check_settings(folder, settings, by_key(HydraConfig.get().overrides.task))
     *_, provenance = load_data(settings)
-    check_provenance(folder, provenance)
-    return finished(folder, settings)
+    return finished(folder, settings, provenance)
 
 
 def _keep_config(config: DictConfig, folder: Path) -> None:

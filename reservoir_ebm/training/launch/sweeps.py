@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import re
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,10 @@ from typing import Any
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
+from omegaconf import DictConfig, read_write
 
 from reservoir_ebm.runs.files import FAILURE, JOBS, cause_of_failure, read_json, write_json
 from reservoir_ebm.runs.settings import COSMETIC, by_key, under
-from reservoir_ebm.training.launch import search
 
 LONGEST_VALUE, LONGEST_NAME = 20, 72
 
@@ -52,8 +52,8 @@ class Sweep(Callback):
         self.earlier, Sweep.current = self._failed(), self
         listing = self.folder / JOBS
         self.planned = read_json(listing)["jobs"] if listing.exists() else {}
-        if search.searching(config.hydra):
-            search.resume(config.hydra.sweeper)
+        if searching(config.hydra):
+            _resume_search(config.hydra.sweeper)
         else:
             write_json(listing, {"jobs": self.planned | _grid(config)})
 
@@ -73,6 +73,28 @@ class Sweep(Callback):
 
     def _failed(self) -> set[tuple[Path, int]]:
         return {(path, path.stat().st_mtime_ns) for path in self.folder.glob(f"*/{FAILURE}")}
+
+
+def searching(hydra: Any) -> bool:
+    return "optuna" in hydra.sweeper._target_
+
+
+def _resume_search(sweeper: DictConfig) -> None:
+    """Leave Optuna the trials still owed, interrupted ones first. Hydra would start anew."""
+    import optuna  # an extra
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sweeper.storage, study_name=sweeper.study_name, load_if_exists=True)
+    states, trials = optuna.trial.TrialState, study.trials
+    for trial in trials:
+        if trial.state == states.RUNNING:
+            study.tell(trial.number, state=states.FAIL)
+            with warnings.catch_warnings(action="ignore"):  # that the method is experimental
+                study.enqueue_trial(trial.params)
+    with read_write(sweeper):
+        sweeper.n_trials -= sum(trial.state == states.COMPLETE for trial in trials)
+        if sweeper.sampler.get("seed") is not None:
+            sweeper.sampler.seed += len(trials)
 
 
 def _grid(config: DictConfig) -> dict[str, tuple[str, ...]]:

@@ -10,15 +10,12 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.runs.files import BEST, LAST
-from reservoir_ebm.training.callbacks import (
-    FillLogger,
-    LastCheckpoint,
-    RelocatableCheckpoint,
-    Threads,
-)
+from reservoir_ebm.training.callbacks import LastCheckpoint, RelocatableCheckpoint, Threads
 from reservoir_ebm.training.launch.settings import build
+from reservoir_ebm.training.monitor import Monitor
 
 PRECISIONS = ("32-true", "16-mixed", "bf16-mixed")  # the weights stay in float32
+STRATEGIES = ("ddp_fork", "ddp_spawn")  # the others would start the whole command again
 DEFAULTS = {"num_sanity_val_steps": 0, "log_every_n_steps": 1, "enable_model_summary": False}
 NEEDED = {
     "enable_checkpointing": True,  # the checkpoints are a run's result
@@ -35,7 +32,7 @@ def make_trainer(settings: dict[str, Any], folder: Path) -> Trainer:
     best = folder / BEST
     callbacks = [
         Threads(settings["threads"]),
-        FillLogger(),
+        Monitor(),
         *map(build, _chosen(settings, "callbacks")),
         *_listed(given.pop("callbacks", None)),
         RelocatableCheckpoint(
@@ -56,9 +53,7 @@ def make_trainer(settings: dict[str, Any], folder: Path) -> Trainer:
         raise InputError(f"trainer.precision is {trainer.precision}; give {', '.join(PRECISIONS)}")
     if trainer.strategy.root_device.type == "mps":
         raise InputError("a Mac's GPU lacks the float64 that heads use; give trainer=cpu")
-    if trainer.world_size > 1 and not str(given.get("strategy")).startswith(
-        ("ddp_fork", "ddp_spawn")
-    ):
+    if trainer.world_size > 1 and not str(given.get("strategy")).startswith(STRATEGIES):
         raise InputError("several devices need trainer=ddp, with its ddp_fork or ddp_spawn")
     return trainer
 

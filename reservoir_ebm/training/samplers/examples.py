@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array, Mask, Spans
+from reservoir_ebm.core.spans import mask_of
 from reservoir_ebm.datasets.segments import Segment
 from reservoir_ebm.datasets.splits import Split
+from reservoir_ebm.evaluation.trial import Outcome, Trial, baseline
 from reservoir_ebm.heads import Strip
+from reservoir_ebm.heads.strip import MEASURED
 from reservoir_ebm.imputation.lead import Lead
 from reservoir_ebm.imputation.model import Model
 
@@ -42,12 +46,30 @@ class Example:
             Strip.of(scaled.values, lead.model_fs), truth, level, gain, segment.name, start_s
         )
 
+    @cached_property
+    def trial(self) -> Trial:
+        return self._trial_on(self.strip)
+
+    @cached_property
+    def baselines(self) -> dict[str, Outcome]:
+        """As in the paper, AR(2) sees the window. The template sees all that a head may."""
+        wider = self._trial_on(self.strip.wider) if self.strip.wider else self.trial
+        trials = {"linear": self.trial, "ar2": self.trial, "template": wider}
+        return {name: trial.run(baseline(name)) for name, trial in trials.items()}
+
     def shown_to(self, model: Model) -> Strip:
         if self.context is None:
             return self.strip
         fills = model.head.fill(model.reservoir, [replace(self.strip, gaps=self.context)], True)
         starts = self.context[:, 0].tolist()
         return self.strip.with_fills(zip(starts, (fill.values for fill in fills), strict=True))
+
+    def _trial_on(self, strip: Strip) -> Trial:
+        """In the segment's unit."""
+        hidden = mask_of(strip.gaps, len(strip.values))
+        lead = np.where(strip.source == MEASURED, strip.values, np.nan)
+        lead[hidden] = self.truth[mask_of(self.strip.gaps, len(self.truth))]
+        return Trial(self.level + self.gain * lead[:, None], strip.fs, hidden)
 
 
 @dataclass(eq=False)

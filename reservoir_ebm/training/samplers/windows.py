@@ -105,10 +105,7 @@ class WindowSampler:
         ]
 
     def _examples(self, stage: str, seed: int) -> Iterator[Example]:
-        rng, around = (
-            np.random.default_rng([seed, STAGES.index(stage)]),
-            round(AROUND_S * self.fs),
-        )
+        rng, around = np.random.default_rng([seed, STAGES.index(stage)]), round(AROUND_S * self.fs)
         for segment in self.parts[stage]:
             segment = replace(segment, leads=segment.leads[:, :1]).resampled(self.fs)
             if self.placement != "random" and not len(segment.beats):

@@ -1,1 +1,0 @@
-"""One table and one page for a run over many recordings."""
