@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from reservoir_ebm.reservoirs import EchoStateNetwork, LiquidStateMachine
 from reservoir_ebm.reservoirs.kernels import simd
 from reservoir_ebm.reservoirs.kernels.arrays import zeros
-from reservoir_ebm.reservoirs.kernels.esn_step import LANES
+from reservoir_ebm.reservoirs.kernels.runtime import WIDTH
 
 
 def cpu_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -53,23 +53,23 @@ def reservoirpy_twin(esn: EchoStateNetwork) -> reservoirpy.nodes.Reservoir:
 @numba.njit
 def _sweeps(values: Any, count: int) -> None:
     """Eight independent sums, each term of which is one load from the nearest cache."""
-    a = b = c = d = e = f = g = h = weight = simd.load(values, 0, LANES)
+    a = b = c = d = e = f = g = h = weight = simd.load(values, 0, WIDTH)
     for _ in range(count):
-        for at in range(0, len(values), 8 * LANES):
-            a = a + weight * simd.load(values, at, LANES)
-            b = b + weight * simd.load(values, at + LANES, LANES)
-            c = c + weight * simd.load(values, at + 2 * LANES, LANES)
-            d = d + weight * simd.load(values, at + 3 * LANES, LANES)
-            e = e + weight * simd.load(values, at + 4 * LANES, LANES)
-            f = f + weight * simd.load(values, at + 5 * LANES, LANES)
-            g = g + weight * simd.load(values, at + 6 * LANES, LANES)
-            h = h + weight * simd.load(values, at + 7 * LANES, LANES)
+        for at in range(0, len(values), 8 * WIDTH):
+            a = a + weight * simd.load(values, at, WIDTH)
+            b = b + weight * simd.load(values, at + WIDTH, WIDTH)
+            c = c + weight * simd.load(values, at + 2 * WIDTH, WIDTH)
+            d = d + weight * simd.load(values, at + 3 * WIDTH, WIDTH)
+            e = e + weight * simd.load(values, at + 4 * WIDTH, WIDTH)
+            f = f + weight * simd.load(values, at + 5 * WIDTH, WIDTH)
+            g = g + weight * simd.load(values, at + 6 * WIDTH, WIDTH)
+            h = h + weight * simd.load(values, at + 7 * WIDTH, WIDTH)
     simd.store(values, 0, a + b + c + d + e + f + g + h)
 
 
 def peak_links(rounds: int) -> float:
     """The most loads with a multiply-add that a core does in a second: one for each connection."""
-    values, count = zeros([256 * LANES], np.float32), 20_000
+    values, count = zeros([256 * WIDTH], np.float32), 20_000
     _sweeps(values, 1)
     return len(values) * count / cpu_seconds({"": lambda: _sweeps(values, count)}, rounds)[""]
 

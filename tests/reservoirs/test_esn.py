@@ -50,6 +50,7 @@ def test_agrees_with_reservoirpy_given_the_same_weights(ecg_drive, options, func
         ({"units": 37, "inputs": 5, "topology": "scale_free", "bias": 1}, 33, 20),
         ({"units": 803, "density": 0.01, "bias": 1}, 2, 9),  # three blocks of sources
         ({"units": 400, "density": 0.05}, 16, 4),
+        ({"units": 20, "inputs": 900, "density": 0.5}, 2, 19),  # blocks of inputs alone
         ({"units": 7, "density": 1}, 2, 1),
         ({"units": 1, "spectral_radius": 0, "leak": 1}, 1, 2),
     ],

@@ -49,6 +49,7 @@ def test_spike_times_match_a_case_worked_on_paper(path):
         {"units": 70, "inputs": 3, "levels": 3, "analog_scale": 2, "bias": 1.5, "refractory": 0},
         {"units": 40, "tau_membrane": [3, 50], "refractory": 7, "threshold": 0.3},
         {"units": 64, "output": "rates", "tau_rate": [2, 40], "spectral_radius": 3},
+        {"units": 300, "inputs": 2, "analog_scale": 1},  # several tiles
         {"units": 770, "density": 0.02, "bias": 1.2},  # too large for dense rows of charges
     ],
 )

@@ -1,4 +1,4 @@
-"""Memory for the kernels: aligned, padded, and for large results recycled."""
+"""Arrays for the kernels: aligned, padded, and for large results recycled."""
 
 import math
 import weakref
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 LINE = 64  # bytes in a cache line
+LANES = LINE // 4  # floats in one
 # malloc reuses smaller blocks by itself, and a larger one is too much to sit on.
 RECYCLED_BYTES = range(32 << 20, 129 << 20)
 
@@ -28,6 +29,19 @@ def padded(array: NDArray[Any], *multiples: int) -> NDArray[Any]:
     result = zeros(shape, array.dtype)
     result[tuple(map(slice, array.shape))] = array
     return result
+
+
+def links(
+    edges: NDArray[Any], weights: NDArray[Any], inputs: NDArray[Any], first: int
+) -> tuple[NDArray[Any], ...]:
+    """A graph's targets, sources and weights, sorted by the first two.
+
+    The columns of `inputs` (units, channels) are among the sources, numbered from `first`.
+    """
+    (target, source), (unit, channel) = np.divmod(edges, len(inputs)), inputs.nonzero()
+    target, source = np.r_[target, unit], np.r_[source, first + channel]
+    order = np.lexsort((source, target))
+    return target[order], source[order], np.r_[weights, inputs[unit, channel]][order]
 
 
 def for_result(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:

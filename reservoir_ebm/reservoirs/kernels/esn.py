@@ -9,17 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.reservoirs.kernels import esn_wiring
-from reservoir_ebm.reservoirs.kernels.arrays import for_result, padded, zeros
-from reservoir_ebm.reservoirs.kernels.esn_step import (
-    COLUMNS,
-    LANES,
-    STEPS,
-    WIDTH,
-    WINDOW,
-    alone,
-    side_by_side,
-)
-from reservoir_ebm.reservoirs.kernels.runtime import AVX2, LARGE_L1, run_all
+from reservoir_ebm.reservoirs.kernels.arrays import LANES, for_result, zeros
+from reservoir_ebm.reservoirs.kernels.esn_step import alone, side_by_side
+from reservoir_ebm.reservoirs.kernels.projection import NO_PROJECTION, STATES, Projection
+from reservoir_ebm.reservoirs.kernels.runtime import AVX2, LARGE_L1, WIDTH, run_all
 
 SEAM_TOLERANCE = 5e-6  # how far a piece may start from where the one before it ended
 WASHOUT_DECAY = 14  # time constants of the slowest leak
@@ -27,10 +20,9 @@ WASHOUTS_A_PIECE, STEPS_A_PIECE = 12, 2048  # the least for which more than one 
 CHECKS = (0.25, 0.5, 1, 1.5, 2, 2.5, 3, 4, 8, 16, 32)  # washouts after which a repair may end
 MAX_GROUPS = 8  # bounds the repairs for a reservoir that does not forget
 # Against a link in all lanes: a unit there, an entry of a projection, and a turn of one alone.
-UNIT_COST, ENTRY_COST, TURN_COST = 4, 0.5, 0.7 * WIDTH
+UNIT_COST, ENTRY_COST, TURN_COST = 4, 0.5, 0.55 * WIDTH
+CUT_COST = 1.5  # washouts that a cut takes, with its repairs
 GROUP_COST = 50  # steps that take as long as setting a group up
-WIDE_UNITS = 4096  # the most whose places, in twice the lanes, fit 16 bits
-NO_PROJECTION = np.zeros((0, 0), np.float32), np.zeros((0, 0, 0), np.float32)
 
 
 class CompiledESN:
@@ -47,11 +39,9 @@ class CompiledESN:
     ) -> None:
         self.activation, self.units = activation, len(leak)
         self.washout = math.ceil(WASHOUT_DECAY / max(float(leak.min()), 1e-12))
-        order = np.argsort(edges, kind="stable")
-        target, source = np.divmod(edges[order], self.units)
-        dense = np.column_stack([input_weights, bias] if bias.any() else [input_weights])
-        self.step_cost = len(edges) + UNIT_COST * self.units
-        self._weights = (target, source, weights[order]), dense, leak.copy()
+        self.step_cost = len(edges) + input_weights.size + UNIT_COST * self.units
+        dense = np.column_stack([input_weights, bias])
+        self._weights = edges.copy(), weights.copy(), dense, leak.copy()
         self.lane_wiring = cache(partial(esn_wiring.for_side_by_side, *self._weights))
 
     @cached_property
@@ -61,12 +51,12 @@ class CompiledESN:
     def run(self, drive: NDArray[Any], state: NDArray[Any], threads: int) -> NDArray[Any]:
         """(batch, time, inputs), from `state` (batch, units) -> (batch, time, units)."""
         batch, steps, _ = drive.shape
-        if self.runs_alone(batch, steps):
-            states = self._ring(state, max(steps, 2))
-            for sequence, own in zip(drive, states, strict=True):
-                alone(self.activation)(self.lone_wiring, sequence, own, *NO_PROJECTION)
-            return np.ascontiguousarray(states[:, :steps, : self.units])
-        return _Pieces(self, drive, state, threads).run()[0]
+        if not self.runs_alone(batch, steps):
+            return _Pieces(self, drive, state, threads).run()[0]
+        states, nothing = self._ring(drive, state, max(steps, 2)), NO_PROJECTION.matrices[0]
+        for sequence, ring in zip(drive, states, strict=True):
+            alone(self.activation, 0)(self.lone_wiring, sequence, ring, nothing, nothing)
+        return np.ascontiguousarray(states[:, :steps, : self.units])
 
     def project(
         self,
@@ -80,18 +70,16 @@ class CompiledESN:
 
         The first is (batch, k, time) if `by_axis`, and else (batch, time, k).
         """
-        (batch, steps, _), (ways, _, width) = drive.shape, matrices.shape
-        if not self.runs_alone(batch, steps, width):
-            return _Pieces(self, drive, state, threads, matrices, by_axis).run()
-        if width % WINDOW:
-            matrices = padded(matrices, 1, 1, WINDOW)
-        states, blocks = self._ring(state, STEPS), matrices.shape[2] // WINDOW
-        parts = np.empty((batch, blocks, steps + -steps % STEPS, WINDOW), np.float32)
+        (batch, steps, _), projection = drive.shape, Projection(matrices)
+        if not self.runs_alone(batch, steps, projection.width):
+            return _Pieces(self, drive, state, threads, projection, by_axis).run()
+        states, room = self._ring(drive, state, STATES), projection.room(batch, steps)
+        advance = alone(self.activation, projection.columns)
         for n in range(batch):
-            matrix = matrices[n * ways // batch]
-            alone(self.activation)(self.lone_wiring, drive[n], states[n], matrix, parts[n])
-        projected = parts.swapaxes(1, 2)[:, :steps].reshape(batch, steps, -1)[..., :width]
-        last = states[:, (steps - 1) % STEPS, : self.units].copy()
+            matrix = projection.matrices[n * len(matrices) // batch]
+            advance(self.lone_wiring, drive[n], states[n], matrix, room[n])
+        projected = room[:, :steps, : projection.width]
+        last = states[:, (steps - 1) % STATES, : self.units].copy()
         return np.ascontiguousarray(projected.swapaxes(1, 2) if by_axis else projected), last
 
     def feed_back(
@@ -106,8 +94,8 @@ class CompiledESN:
         """The `steps` inputs that follow `first` (batch, 1, inputs) in a closed loop."""
         drive = np.empty((len(first), steps, first.shape[2]), np.float32)
         drive[:, :1], drive[:, 1:] = first, offset
-        projected, _ = _Pieces(self, drive, state, threads, matrix[None], closed=True).run()
-        return np.asarray(projected + offset)
+        pieces = _Pieces(self, drive, state, threads, Projection(matrix[None]), closed=True)
+        return np.asarray(pieces.run()[0] + offset)
 
     def piece_length(self, batch: int, steps: int) -> int:
         """Where to cut with a washout. It depends on the shape alone, never on the threads."""
@@ -122,7 +110,7 @@ class CompiledESN:
     def runs_alone(self, batch: int, steps: int, width: int = 0) -> bool:
         """Whether it is quicker to run the sequences one by one, with a projection of `width`."""
         length, projection = self.piece_length(batch, steps), self.units * width * ENTRY_COST
-        rounds = length + self.washout * (length < steps)
+        rounds = length + CUT_COST * self.washout * (length < steps)
         if not AVX2 or batch * steps > LANES / 2 * rounds:
             return False
         each_step = len(self.lone_wiring[1]) * TURN_COST + projection / LANES
@@ -131,11 +119,12 @@ class CompiledESN:
     def lanes(self, batch: int, threads: int) -> int:
         """Twice as many share the load of each weight, if all have work and the cache has room."""
         filled = batch >= 2 * LANES * threads and -batch % (2 * LANES * threads) < LANES
-        return 2 * LANES if filled and LARGE_L1 and self.units <= WIDE_UNITS else LANES
+        return 2 * LANES if filled and LARGE_L1 else LANES
 
-    def _ring(self, state: NDArray[Any], slots: int) -> NDArray[Any]:
+    def _ring(self, drive: NDArray[Any], state: NDArray[Any], slots: int) -> NDArray[Any]:
         """Room for `slots` states of each sequence that runs alone, with `state` in the last."""
-        states = zeros((len(state), slots, len(self.lone_wiring[-1])), np.float32)
+        past = (drive.shape[2] // WIDTH + 3) * WIDTH  # the inputs, the bias, and a window after it
+        states = zeros((len(state), slots, len(self.lone_wiring[-1]) + past), np.float32)
         states[:, -1, : self.units] = state
         return states
 
@@ -158,20 +147,16 @@ class _Pieces:
         drive: NDArray[Any],
         state: NDArray[Any],
         threads: int,
-        matrices: NDArray[Any] | None = None,
+        projection: Projection = NO_PROJECTION,
         by_axis: bool = False,
         closed: bool = False,
     ) -> None:
         batch, steps, inputs = drive.shape
-        lanes = esn.lanes(batch, threads) if matrices is None else LANES
-        self.threads = threads
-        self.drive, self.lanes, self.modes = drive.reshape(-1, inputs), lanes, (by_axis, closed)
-        self.wiring = esn.lane_wiring(lanes)
-        self.advance = side_by_side(esn.activation, lanes, matrices is not None)
-        if matrices is None:
-            self.ways, width, self.matrix = 1, esn.units, np.zeros(0, np.float32)
-        else:
-            (self.ways, _, width), self.matrix = matrices.shape, esn_wiring.paired(matrices)
+        self.lanes = lanes = LANES if projection.width else esn.lanes(batch, threads)
+        self.drive, self.wiring = drive.reshape(-1, inputs), esn.lane_wiring(lanes)
+        self.threads, self.modes = threads, (by_axis, closed)
+        width, self.matrices = projection.width or esn.units, projection.matrices
+        self.advance = side_by_side(esn.activation, lanes, projection.columns)
         shape = (batch, width, steps) if by_axis else (batch, steps, width)
         self.result, self.stride = for_result(shape, np.float32), 1 if by_axis else width
 
@@ -210,27 +195,27 @@ class _Pieces:
         return self.result, self.final.copy()
 
     def _groups(self, pieces: NDArray[Any]) -> list[NDArray[Any]]:
-        """A piece for each lane. With two matrices, the second's pieces take the odd lanes."""
-        ways = [pieces[pieces * self.ways // self.idle == way] for way in range(self.ways)]
-        longest = max(map(len, ways))
-        seats = np.full((longest + -longest % (self.lanes // self.ways), self.ways), self.idle)
-        for way, own in enumerate(ways):
-            seats[: len(own), way] = own
-        return list(seats.reshape(-1, self.lanes))
+        """A piece for each lane. With two matrices, each has half the lanes for its pieces."""
+        count = len(self.matrices)
+        ways = [pieces[pieces * count // self.idle == way] for way in range(count)]
+        longest, share = max(map(len, ways)), self.lanes // count
+        seats = np.full((count, longest + -longest % share), self.idle)
+        for row, way in zip(seats, ways, strict=True):
+            row[: len(way)] = way
+        return list(np.hstack(list(seats.reshape(count, -1, share))))
 
     def _run_group(self, pieces: NDArray[Any], again: bool) -> None:
-        units = self.tracks.shape[2]
-        size, slots = units + -units % LANES, 1 + LANES + LANES // COLUMNS  # squares read past k
-        shapes = [(size,), (size,), (self.drive.shape[1] + 1,), (slots, COLUMNS * len(self.matrix))]
-        work = tuple(zeros((*shape, self.lanes), np.float32) for shape in shapes)
-        state = work[0][:units].T
+        sources = len(self.wiring[-1]) + self.drive.shape[1] + 1
+        held = zeros((LANES * LANES, self.matrices.shape[2]), np.float32)
+        work = *zeros((2, sources, self.lanes), np.float32), held, np.zeros(LANES, np.int64)
+        state = work[0][: self.tracks.shape[2]].T
         floors, starts, stops = self.rows[:, pieces]
 
         def advance(begin: int, end: int, out: NDArray[Any]) -> None:
             rows = np.array([floors, starts + begin, stops])
             places = np.where(rows[1] < stops, self.places[pieces] + begin * self.stride, -1)
             moves = self.drive, rows, places, end - begin
-            self.advance(self.wiring, *moves, work, self.matrix, out, *self.modes)
+            self.advance(self.wiring, *moves, work, self.matrices, out, *self.modes)
 
         later = starts > floors
         if self.relay:

@@ -1,55 +1,39 @@
-"""The ESN's inner loops. Both add each unit's terms in one order, so they agree to the bit."""
+"""The ESN's inner loops. Both add each unit's terms in one order, so they agree to the bit.
+
+To both, the inputs and the bias are sources like the units, and follow them in the state.
+"""
 
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from reservoir_ebm.reservoirs.kernels.runtime import AVX512, compile_variant, inlined
+from reservoir_ebm.reservoirs.kernels.arrays import LANES
+from reservoir_ebm.reservoirs.kernels.projection import STATES, project
+from reservoir_ebm.reservoirs.kernels.runtime import WIDTH, compile_variant, inlined
 from reservoir_ebm.reservoirs.kernels.simd import (
-    absolute,
     fence,
     full,
     gather,
     load,
     load_rows,
-    maximum,
-    minimum,
     peek,
     picked,
+    put,
     scatter,
+    softsign,
     spread,
     store,
     store_rows,
-    stream_rows,
-    tiled,
+    stream,
+    tanh,
     transposed,
 )
 
-LANES = 16  # one cache line of floats
-WIDTH = 16 if AVX512 else 8  # floats in a register
 SUMS = 8 * WIDTH  # floats that one loop adds to: as many registers as keep the adders busy
-COLUMNS = 8 if AVX512 else 2  # of a projection, whose sums for two steps must fit the registers
-# When a sequence runs alone:
-ROWS = 4  # registers of units that share a loop
-WINDOW = 2 * WIDTH  # sources from which a register of units can pick at once
-STEPS = WIDTH // 2  # that are projected at once
-ZERO, ONE = np.float32(0), np.float32(1)
-
-
-@inlined
-def _tanh(x: Any) -> Any:
-    """A minimax rational fit on ±7.5, within 1e-6 of tanh everywhere."""
-    x = maximum(minimum(x, 7.5), -7.5)
-    z = x * x
-    above = ((z * 1.19934619e-05 + 0.00300214991) * z + 0.129729203) * z + 1.0
-    below = (((z * 2.64291841e-07 + 0.000245961968) * z + 0.024023636) * z + 0.463062064) * z + 1.0
-    return x * above / below
-
-
-@inlined
-def _softsign(x: Any) -> Any:
-    return x / (absolute(x) + 1.0)
+ROWS = 4  # registers of units that share a loop, when a sequence runs alone
+WINDOW = 2 * WIDTH  # sources from which such a register can pick at once
+ZERO = np.float32(0)
 
 
 @inlined
@@ -69,41 +53,39 @@ def _read_drive(drive: Any, rows: Any, step: int, now: Any) -> None:
 
 
 @inlined
-def _project(first: Any, second: Any, matrix: Any, results: Any, slot: int) -> None:
-    """Two states times `matrix`, into `results` (slots, k, lanes) at `slot` and the one after.
-
-    Taking two steps at once halves the loads of the matrix.
-    """
-    size, columns = len(first), results.shape[1]
-    for column in range(0, columns, COLUMNS):
-        early = late = full(tiled(matrix, 0, 2, 2, LANES, COLUMNS), 0)
-        for unit in range(size):
-            entries = tiled(matrix, 2 * (column * size + unit * COLUMNS), 2, 2, LANES, COLUMNS)
-            early = early + entries * load(first, unit * LANES, LANES)
-            late = late + entries * load(second, unit * LANES, LANES)
-        store(results, (slot * columns + column) * LANES, early)
-        store(results, ((slot + 1) * columns + column) * LANES, late)
+def _write_states(state: Any, unit: int, out: Any, places: Any, step: int) -> None:
+    """Copy LANES units, from this one on, to this step after each lane's place in `out`."""
+    units, lanes = out.shape[2], state.shape[1]
+    for lane in range(0, lanes, LANES):
+        square = transposed(load_rows(state, unit * lanes + lane, lanes, LANES, LANES))
+        if units % LANES:
+            put(out, places[lane:], step * units + unit, square, units - unit)
+        else:
+            stream(out, places[lane:], step * units + unit, square)
 
 
 @inlined
-def _write(results: Any, count: int, out: Any, places: Any, done: int, by_axis: bool) -> None:
-    """Copy `count` slots of `results`, after the first, to the lanes' steps from `done` on."""
-    columns, width = results.shape[1], out.shape[2]
-    if by_axis:  # a line of `out` runs over steps
-        lines, length, apart, stride, past = out.shape[1], count, 1, columns, done
-    else:
-        lines, length, apart, stride, past = count, width, columns, 1, done * width
-    for line in range(lines):
-        for at in range(0, length, LANES):
-            first = (columns + line * apart + at) * LANES
-            square = transposed(results, first, stride * LANES, LANES)
-            store_rows(out, places, past + line * width + at, square, length - at)
+def _write_projections(
+    held: Any, steps: int, out: Any, places: Any, done: int, lines: Any, by_axis: bool
+) -> None:
+    """Copy the first `steps` in `held` (steps × lanes, k) to those after `done`."""
+    apart, stride, width = held.shape[1], out.shape[2], out.shape[1 if by_axis else 2]
+    for column in range(0, width, LANES):
+        first, count, past, length = done, steps, column, width - column
+        if by_axis:  # a line of `out` runs over steps
+            first, count, past, length = past, length, first, count
+        for line in range(LANES):
+            lines[line] = (first + line) * stride + past if line < count else -1
+        for lane in range(LANES):
+            if places[lane] >= 0:
+                square = load_rows(held, lane * apart + column, LANES * apart, LANES, LANES)
+                put(out, lines, places[lane], transposed(square) if by_axis else square, length)
 
 
 @cache
-def side_by_side(activation: str, lanes: int, projecting: bool) -> Any:
-    """The compiled loop over time with a sequence in each lane. Only LANES can be projected."""
-    softsign, seats = activation == "softsign", SUMS // lanes
+def side_by_side(activation: str, lanes: int, columns: int) -> Any:
+    """The compiled loop over time with a sequence in each lane. With `columns`, it projects."""
+    soft, seats = activation == "softsign", SUMS // lanes
 
     def advance(
         wiring: Any,
@@ -112,114 +94,98 @@ def side_by_side(activation: str, lanes: int, projecting: bool) -> Any:
         places: Any,
         steps: int,
         work: Any,
-        matrix: Any,
+        matrices: Any,
         out: Any,
         by_axis: bool,
         closed: bool,
     ) -> None:
-        """Move `state` on by `steps`. Lane n writes to `out` from `places[n]` on.
+        """Move `state` on by `steps`. Lane n writes to `out` from `places[n]` on, unless it is -1.
 
         An empty `out` gets nothing. A `closed` loop adds each projection to the next step's drive.
+        The lanes fall into equal parts, one for each matrix in `matrices`.
         """
-        targets, ends, sources, weights, input_weights, leak = wiring
-        state, fresh, now, projected = work
-        groups, channels, _ = input_weights.shape
-        slot, size, width, writing = 0, len(state), out.shape[2], len(out) > 0
-        for step in range(steps + 1):  # the extra round only writes the last states
-            _read_drive(drive, rows, step, now)
-            if projecting and closed:
-                for at in range(0, drive.shape[1] * LANES, LANES):
-                    store(now, at, load(now, at, LANES) + load(projected[slot], at, LANES))
+        firsts, targets, ends, sources, weights, leak = wiring
+        state, fresh, held, lines = work
+        slot, size, writing = 0, len(leak), len(out) > 0
+        last_block = len(targets) - size
+        for step in range(steps + (writing and not columns)):  # one more writes the last states
+            _read_drive(drive, rows, step, state[size:])
+            if columns and closed:
+                for channel in range(drive.shape[1]):
+                    for lane in range(LANES):
+                        state[size + channel, lane] += held[slot * LANES + lane, channel]
 
             link = written = 0
             for group in range(len(ends)):
                 # The last step goes out bit by bit, so that memory works while we compute.
-                if not projecting and writing and step and written * len(ends) <= group * size:
-                    past = (step - 1) * width + written
-                    for lane in range(0, lanes, LANES):
-                        square = transposed(state, written * lanes + lane, lanes, LANES)
-                        if width % LANES:
-                            store_rows(out, places[lane:], past, square, width - written)
-                        else:
-                            stream_rows(out, places[lane:], past, square)
+                if not columns and writing and step and written * len(ends) <= group * size:
+                    _write_states(state, written, out, places, step - 1)
                     written += LANES
                 if step == steps:
                     continue
-                first = seats * group
-                sums = gather(fresh, targets, first, lanes, seats)
-                if group < groups:  # the first block of sources starts the sums
-                    sums = full(sums, 0)
-                    for channel in range(channels):
-                        at = first * channels + channel * seats
-                        factors = spread(input_weights, at, lanes, seats)
-                        sums = sums + factors * load(now, channel * lanes, lanes)
-                end = peek(ends, group)
+                first, end = group * seats, peek(ends, group)
+                sums, block = full(load_rows(fresh, 0, 0, lanes, seats), 0), state
+                if first >= size:  # a later block of sources goes on with the sums
+                    sums = gather(fresh, targets, first, lanes, seats)
+                    block = state[peek(firsts, group) :]
                 while link < end:
-                    values = gather(state, sources, link, lanes, seats)
+                    values = gather(block, sources, link, lanes, seats)
                     sums = sums + spread(weights, link, lanes, seats) * values
                     link += seats
-                if group >= len(ends) - groups:  # and the last ends them
+                if first >= last_block:  # and the last ends them
                     old = gather(state, targets, first, lanes, seats)
-                    new = _softsign(sums) if softsign else _tanh(sums)
-                    sums = old + (new - old) * spread(leak, first, lanes, seats)
+                    new = softsign(sums) if soft else tanh(sums)
+                    sums = old + (new - old) * spread(leak, first - last_block, lanes, seats)
                 scatter(fresh, targets, first, sums)
             if step == steps:
                 break
             state, fresh = fresh, state
 
-            if projecting and writing:
-                slot, last = step % LANES + 1, step == steps - 1
-                if step % 2 or last or closed:
-                    _project(fresh, state, matrix, projected, slot - 1)
-                if slot == LANES or last:
-                    _write(projected, slot, out, places, step + 1 - slot, by_axis)
+            if columns and writing:
+                slot = step % LANES
+                for lane in range(0, LANES, STATES):
+                    matrix = matrices[lane * len(matrices) // LANES]
+                    project(state, lane, 1, LANES, matrix, columns, held, slot * LANES + lane)
+                if slot == LANES - 1 or step == steps - 1:
+                    _write_projections(held, slot + 1, out, places, step - slot, lines, by_axis)
         if steps % 2:
-            for at in range(0, state.size, LANES):
+            for at in range(0, size * lanes, LANES):
                 store(fresh, at, load(state, at, LANES))
         fence()
 
-    return compile_variant(advance, f"esn_{activation}_{'projected' if projecting else lanes}")
+    return compile_variant(advance, f"esn_{activation}_{lanes}_{columns}")
 
 
 @cache
-def alone(activation: str) -> Any:
+def alone(activation: str, columns: int) -> Any:
     """The compiled loop over time for one sequence, with a unit in each lane."""
-    softsign = activation == "softsign"
+    soft = activation == "softsign"
 
-    def advance(wiring: Any, drive: Any, states: Any, matrix: Any, projected: Any) -> None:
+    def advance(wiring: Any, drive: Any, states: Any, matrix: Any, out: Any) -> None:
         """Go on from the last row of `states`, which are a ring that each step moves along.
 
-        With a `matrix` (units, k) the ring is STEPS long, and `projected` is (k / WINDOW, time,
-        WINDOW), with time rounded up to STEPS.
+        With `columns` the ring is STATES long, and is projected into `out` whenever it is full.
         """
-        ends, windows, picks, weights, input_weights, leak = wiring
-        (steps, inputs), (slots, size), (units, width) = drive.shape, states.shape, matrix.shape
+        ends, windows, picks, weights, leak = wiring
+        (steps, inputs), (slots, apart), size = drive.shape, states.shape, len(leak)
         slot = slots - 1
         for step in range(steps):
             state, slot, link = states[slot], step % slots, 0
+            for channel in range(inputs + 1):
+                state[size + channel] = drive[step, channel] if channel < inputs else 1
             for group in range(len(ends)):
-                first = group * ROWS * WIDTH
-                old = load_rows(state, first, WIDTH, ROWS)
+                first, end = group * ROWS * WIDTH, peek(ends, group)
+                old = load_rows(state, first, WIDTH, WIDTH, ROWS)
                 sums = full(old, 0)
-                for channel in range(len(input_weights)):  # one past the drive is the bias
-                    value = peek(drive, step * inputs + channel) if channel < inputs else ONE
-                    factors = load_rows(input_weights, channel * size + first, WIDTH, ROWS)
-                    sums = sums + factors * value
-                end = peek(ends, group)
                 while link < end:
-                    near = gather(state, windows, link * ROWS, WINDOW, ROWS)
-                    factors = load_rows(weights, link * ROWS * WIDTH, WIDTH, ROWS)
-                    sums = sums + factors * picked(near, picks, link * WIDTH)
+                    window = load(state, peek(windows, link), WINDOW)
+                    factors = load_rows(weights, link * ROWS * WIDTH, WIDTH, WIDTH, ROWS)
+                    sums = sums + factors * picked(window, picks, link * WIDTH)
                     link += 1
-                new = _softsign(sums) if softsign else _tanh(sums)
-                new = old + (new - old) * load_rows(leak, first, WIDTH, ROWS)
-                store(states, slot * size + first, new)
-            if slot == slots - 1 or step == steps - 1:
-                for column in range(0, width, WINDOW):
-                    totals = full(tiled(states, 0, 0, 1, WINDOW, STEPS), 0)
-                    for unit in range(units):
-                        entries = load(matrix, unit * width + column, WINDOW)
-                        totals = totals + tiled(states, unit, size, 1, WINDOW, STEPS) * entries
-                    store(projected[column // WINDOW], (step - slot) * WINDOW, totals)
+                new = softsign(sums) if soft else tanh(sums)
+                new = old + (new - old) * load_rows(leak, first, WIDTH, WIDTH, ROWS)
+                store_rows(states[slot], first, WIDTH, new)
+            if columns and (slot == slots - 1 or step == steps - 1):
+                project(states, 0, apart, 1, matrix, columns, out, step - slot)
 
-    return compile_variant(advance, f"esn_{activation}_alone")
+    return compile_variant(advance, f"esn_{activation}_alone_{columns}")

@@ -1,28 +1,47 @@
-"""The LSM's inner loops: one sequence at a time, 64 neurons to a vector, driven by events."""
+"""The LSM's inner loops: one sequence at a time, with a neuron in each lane, driven by events.
+
+Most of a step is spent fetching from the second cache the rows of charges of the neurons that
+fired. So each row is added to sums in registers as soon as its spike is found, and the processor
+looks for the next spike, and writes the last step's output, while it waits.
+"""
 
 from functools import cache
 from typing import Any
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from reservoir_ebm.reservoirs.kernels.runtime import AVX512, compile_variant, inlined
+from reservoir_ebm.reservoirs.kernels.projection import STATES, project
+from reservoir_ebm.reservoirs.kernels.runtime import WIDTH, compile_variant, inlined
 from reservoir_ebm.reservoirs.kernels.simd import (
     fence,
     full,
     greater,
     load,
+    load_rows,
     peek,
+    poke,
+    put,
+    rows_of,
     store,
+    store_rows,
     stream,
-    tiled,
     where,
 )
 
 WORD = 64  # neurons whose spikes fit the bits of one integer
-COLUMNS, STEPS = 16, 16 if AVX512 else 4  # of a projection, whose sums must fit the registers
+BAND = 4 * WIDTH  # neurons that are updated at once
+TILE = WIDTH * WIDTH  # the most neurons whose currents fit half the registers
+DENSE_UNITS = 768  # up to here, adding a whole row of charges beats adding its nonzero ones
 TINY = 1e-30  # keeps decaying values out of the denormal range, where some CPUs crawl
-CARRIED = 5  # values of a neuron in a `LiquidState`: current, potential, rate, and these two:
-SPIKES, WAIT = 3, 4
+CURRENT, POTENTIAL, RATE, SPIKES, WAIT = VALUES = range(5)  # of a neuron, as in a `LiquidState`
+BIAS = 3  # among its constants, after the decays of the first three
+
+
+def tiling(units: int) -> tuple[int, int]:
+    """The size of a tile, and that of the fewest equal ones that hold these neurons."""
+    tiles = -(-units // TILE)
+    tile = -(-units // (tiles * WORD)) * WORD
+    return tile, tiles * tile
 
 
 @inlined
@@ -31,153 +50,137 @@ def _add_crossings(now: Any, before: Any, levels: Any, first: int, events: Any, 
     for channel in range(len(now)):
         for level in range(len(levels)):
             above, was = now[channel] > levels[level], before[channel] > levels[level]
-            events[count] = first + 2 * (channel * len(levels) + level) + was
-            count += above != was
+            if above != was:
+                poke(events, count, first + 2 * (channel * len(levels) + level) + was)
+                count += 1
     return count
 
 
 @inlined
-def _resume(values: Any, events: Any, asleep: Any, history: Any) -> int:
-    """Turn the carried spikes into events, which it counts, and the waits into bits."""
-    count = 0
-    for unit in range(values.shape[1]):
-        events[count] = unit
-        count += values[SPIKES, unit] != 0
-        if values[WAIT, unit] > 0:
-            word, bit = unit // WORD, 1 << unit % WORD
-            asleep[word] |= bit
-            history[(int(values[WAIT, unit]) + 1) % len(history), word] |= bit
-    return count
+def _with_analog(currents: Any, analog: Any, now: Any, at: int, bands: int) -> Any:
+    """The `currents` of the tile that starts `at` this neuron, with the input's share."""
+    for channel in range(len(analog)):
+        if now[channel] != 0:  # spike trains are mostly zeros
+            currents = currents + load_rows(analog[channel], at, BAND, BAND, bands) * now[channel]
+    return currents
 
 
 @inlined
-def _suspend(values: Any, history: Any, slot: int) -> None:
-    """The reverse of `_resume`, once the last spikes are in this `slot` of the history."""
-    zero = full(load(values, 0, WORD), 0)
-    for word in range(history.shape[1]):
-        at, waits = word * WORD, zero
-        for age in range(len(history)):
-            waits = where(history[slot - age, word], full(zero, len(history) - 1 - age), waits)
-        store(values[WAIT], at, waits)
-        store(values[SPIKES], at, where(history[slot, word], full(zero, 1), zero))
-
-
-@inlined
-def _deliver(synapses: Any, neurons: Any, count: int, values: Any) -> None:
-    """Add the charges of the first `count` of `neurons` to their targets' currents, one by one."""
+def _deliver(synapses: Any, events: Any, count: int, currents: Any) -> None:
+    """Add the charges of the first `count` of `events` to their targets, one by one."""
     bounds, targets, charges = synapses
     for n in range(count):
-        for link in range(bounds[neurons[n]], bounds[neurons[n] + 1]):
-            values[0, peek(targets, link)] += peek(charges, link)
+        for link in range(bounds[events[n]], bounds[events[n] + 1]):
+            currents[peek(targets, link)] += peek(charges, link)
 
 
 @inlined
-def _project_spikes(neurons: Any, count: int, matrix: Any, result: Any) -> None:
-    """The sum of the rows of `matrix` that the first `count` of `neurons` name."""
+def _fire(current: Any, at: int, values: Any, neurons: Any) -> Any:
+    """Move the potentials of the band `at` this neuron on, and give its spikes as bits."""
+    constants, threshold, refractory = neurons
+    zero, wait = full(current, 0), load(values[WAIT], at, BAND)
+    potential = load(values[POTENTIAL], at, BAND) * load(constants[POTENTIAL], at, BAND) + current
+    potential = where(greater(wait, zero), zero, potential)
+    bits = greater(potential, full(zero, threshold))
+    store(values[POTENTIAL], at, where(bits, zero, potential))
+    store(values[WAIT], at, where(bits, full(zero, refractory), wait - 1))
+    return bits
+
+
+@inlined
+def _output(fired: Any, at: int, rates: bool, values: Any, constants: Any) -> Any:
+    """The spikes of the band `at` this neuron, or its rates, which it moves on."""
+    rate = load(values[RATE], at, BAND)
+    zero = full(rate, 0)
+    output = where(peek(fired, at // WORD) >> at % WORD, full(rate, 1), zero)
+    if rates:
+        output = output + (rate - output) * load(constants[RATE], at, BAND)
+        output = where(greater(output, full(rate, TINY)), output, zero)
+        store(values[RATE], at, output)
+    return output
+
+
+@inlined
+def _project_spikes(neurons: Any, matrix: Any, columns: int, out: Any) -> None:
+    """The sum of these `neurons`' rows of `matrix`."""
     width = matrix.shape[1]
-    for column in range(0, width, COLUMNS):
-        even = odd = full(load(result, 0, COLUMNS), 0)
-        for n in range(count):  # two sums take turns, so that neither waits for its last add
-            even, odd = odd, even + load(matrix, peek(neurons, n) * width + column, COLUMNS)
-        store(result, column, even + odd)
-
-
-@inlined
-def _project_rates(states: Any, matrix: Any, block: Any, out: Any) -> None:
-    """`out = states @ matrix`, for up to STEPS rows, which share each load of the matrix."""
-    (units, width), apart = matrix.shape, states.shape[1]
-    for column in range(0, width, COLUMNS):
-        totals = full(tiled(states, 0, 0, 1, COLUMNS, STEPS), 0)
-        for unit in range(units):
-            entries = load(matrix, unit * width + column, COLUMNS)
-            totals = totals + tiled(states, unit, apart, 1, COLUMNS, STEPS) * entries
-        store(block, 0, totals)
-        for step in range(len(out)):
-            for at in range(min(COLUMNS, out.shape[1] - column)):
-                out[step, column + at] = block[step, at]
+    for column in range(0, width, columns):
+        total = full(load(matrix, 0, columns), 0)
+        for neuron in neurons:
+            total = total + load(matrix, neuron * width + column, columns)
+        store(out, column, total)
 
 
 @cache
-def kernel(dtype: str) -> Any:
-    """The compiled loop over time for one float type."""
+def kernel(dtype: str, tile: int, size: int, whole: bool, rates: bool, columns: int) -> Any:
+    """The compiled loop over time, for neurons that fill the `whole` of their tiles, or not.
 
-    def advance(
-        liquid: Any, drive: Any, start: int, stop: int, work: Any, matrix: Any, out: Any
-    ) -> int:
-        """Run the rows `start` to `stop` on from the state in `work`, and count the spikes.
+    With `columns`, it projects the states.
+    """
+    bands, dense = tile // BAND, size <= DENSE_UNITS
 
-        An empty `out` writes nothing, and an empty `matrix` projects nothing.
-        """
-        charges, synapses, analog, constants, levels, threshold, rates = liquid
-        values, before, recent, block, events, active, fired, asleep, history = work
-        units, width = charges.shape[1], out.shape[1]
-        state, first_channel = values[2], len(charges) - 2 * len(levels) * drive.shape[1]
-        zero = full(load(values, 0, WORD), 0)
-        direct = len(out) > 0 and len(matrix) == 0 and width == units
-        count, spikes, slot, held = _resume(values, events, asleep, history), 0, 0, 0
-        for row in range(start, stop):
-            if len(synapses[0]):
-                _deliver(synapses, events, count, values)
-                count = 0
-            count = _add_crossings(drive[row], before, levels, first_channel, events, count)
-            before, driven = drive[row], 0
-            for channel in range(len(analog)):  # spike trains are mostly zeros
-                active[driven] = channel
-                driven += drive[row, channel] != 0
-            slot = slot + 1 if slot + 1 < len(history) else 0
-            for word in range(units // WORD):
-                at = word * WORD
-                current = load(values, at, WORD)
-                for n in range(driven):
-                    weights = load(analog, active[n] * units + at, WORD)
-                    current = current + weights * drive[row, active[n]]
-                for event in range(count):
-                    current = current + load(charges, events[event] * units + at, WORD)
-                # Stored as the next step will find it, so that spikes can be added in place.
-                decayed = current * load(constants, at, WORD)
-                store(values, at, decayed + load(constants, 3 * units + at, WORD))
-
-                potential = load(values, units + at, WORD) * load(constants, units + at, WORD)
-                potential = potential + current
-                # `history` is a ring: this slot holds the spikes whose refractory time just ended.
-                resting = asleep[word] & ~history[slot, word]
-                bits = greater(potential, full(zero, threshold)) & ~resting
-                fired[word] = history[slot, word] = bits
-                asleep[word] = resting | bits
-                store(values, units + at, where(resting | bits, zero, potential))
-
-                output = where(bits, full(zero, 1), zero)
-                if rates:
-                    rate = load(state, at, WORD)
-                    output = output + (rate - output) * load(constants, 2 * units + at, WORD)
-                    output = where(greater(output, full(zero, TINY)), output, zero)
-                    store(state, at, output)
-                if direct:
-                    stream(out, row * width + at, output)
-                else:
-                    store(recent[held], at, output)
-
-            count = 0
-            for word in range(units // WORD):
-                bits = fired[word]
+    def advance(liquid: Any, drive: Any, before: Any, work: Any, matrix: Any, out: Any) -> int:
+        """Go on from the state in `work` and the input `before`, and count the spikes."""
+        charges, synapses, analog, levels, neurons = liquid
+        constants = neurons[0]
+        values, fired, recent, events, place = work
+        steps, units, spikes = len(drive), out.shape[1], 0
+        held = load_rows(values, 0, BAND, BAND, bands)  # the first tile's currents, if dense
+        for step in range(steps + 1):  # the extra round only deals with the last spikes
+            now, past, count = drive[min(step, steps - 1)], step - 1, 0
+            currents = _with_analog(held, analog, now, 0, bands)
+            for word in range(size // WORD):
+                bits = peek(fired, word)
                 while bits:
-                    events[count] = word * WORD + trailing_zeros(bits)  # type: ignore[call-arg]
-                    bits &= bits - 1
-                    count += 1
-            spikes += count
+                    event = word * WORD + trailing_zeros(bits)  # type: ignore[call-arg]
+                    poke(events, count, event)
+                    bits, count = bits & (bits - 1), count + 1
+                    if dense:
+                        currents = currents + load_rows(charges, event * size, BAND, BAND, bands)
 
-            if len(matrix) and rates:
-                held += 1
-                if held == STEPS or row == stop - 1:
-                    _project_rates(recent, matrix, block, out[row + 1 - held : row + 1])
-                    held = 0
-            elif len(out) and not direct:
-                if len(matrix):
-                    _project_spikes(events, count, matrix, recent)
-                for column in range(width):
-                    out[row, column] = recent[0, column]
-        _suspend(values, history, slot)
+            if step:
+                spikes += count
+                for at in range(0, size, BAND):
+                    output = _output(fired, at, rates, values, constants)
+                    if columns and rates:
+                        store(recent[past % STATES], at, output)
+                    elif whole and not columns:
+                        stream(out, place, past * units + at, output)
+                    elif not columns:
+                        put(out, place, past * units + at, output, units - at)
+                if columns and not rates:
+                    _project_spikes(events[:count], matrix, columns, out[past])
+                if columns and rates and (step % STATES == 0 or step == steps):
+                    project(recent, 0, size, 1, matrix, columns, out, past - past % STATES)
+            if step == steps:
+                break
+
+            added, count = count, _add_crossings(now, before, levels, size, events, count)
+            if not dense:
+                _deliver(synapses, events, count, values[CURRENT])
+            before, found = now, 0
+            for first in range(0, size, tile):
+                if first or not dense:
+                    currents, added = load_rows(values, first, BAND, BAND, bands), 0
+                    currents = _with_analog(currents, analog, now, first, bands)
+                for n in range(added, count * dense):
+                    start = peek(events, n) * size + first
+                    currents = currents + load_rows(charges, start, BAND, BAND, bands)
+                for band, current in enumerate(rows_of(currents)):
+                    at = first + band * BAND
+                    bits = _fire(current, at, values, neurons)
+                    found = (found if at % WORD else 0) | bits << at % WORD
+                    poke(fired, at // WORD, found)
+                # Kept as the next step will find them, so that spikes can be added in place.
+                currents = currents * load_rows(constants[CURRENT], first, BAND, BAND, bands)
+                currents = currents + load_rows(constants[BIAS], first, BAND, BAND, bands)
+                if first or not dense:
+                    store_rows(values, first, BAND, currents)
+                else:
+                    held = currents
+        if dense:
+            store_rows(values, 0, BAND, held)
         fence()
         return spikes
 
-    return compile_variant(advance, f"lsm_{dtype}")
+    return compile_variant(advance, f"lsm_{dtype}_{tile}_{size}_{whole}_{rates}_{columns}")

@@ -16,13 +16,12 @@ Job = TypeVar("Job")
 
 _FEATURES: Any = getattr(config, "CPU_FEATURES", None)  # NUMBA_CPU_FEATURES, if it is set
 _FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
-AVX2, AVX512 = "+avx2" in _FEATURES, "+avx512f" in _FEATURES
-LARGE_L1 = AVX512 and "+avxvnni" in _FEATURES  # 48 KiB, on Zen 5 and from Sapphire Rapids on
+AVX2 = "+avx2" in _FEATURES
+WIDTH = 16 if "+avx512f" in _FEATURES else 8  # floats in a register
+LARGE_L1 = WIDTH == 16 and "+avxvnni" in _FEATURES  # 48 KiB, on Zen 5 and from Sapphire Rapids on
 
-# numba notices a change only in a kernel's own file, so the shared files go into its cache's name.
-_SHARED = b"".join(
-    Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "runtime.py")
-)
+# numba notices a change only in a kernel's own file, so all of these go into its cache's name.
+_SOURCE = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
 
 # Pasted into its caller, so that it is not compiled by itself first.
 inlined: Callable[[Any], Any] = numba.njit(inline="always")
@@ -33,7 +32,7 @@ def compile_variant(function: Any, variant: str) -> Any:
 
     Each variant has files of its own, so that processes which compile at once cannot mix them up.
     """
-    function.__qualname__ = f"{variant}_{hashlib.sha256(_SHARED).hexdigest()[:8]}"
+    function.__qualname__ = f"{variant}_{hashlib.sha256(_SOURCE).hexdigest()[:8]}"
     return compiled(function, allocates=False, fastmath=False)
 
 

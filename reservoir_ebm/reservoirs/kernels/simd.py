@@ -1,6 +1,6 @@
 """A SIMD vector type for numba.
 
-numba's own vectoriser keeps sums in memory and stops at 256 bits. These intrinsics emit LLVM's
+numba's own vectoriser keeps sums in memory and stops at 256 bits. These operations emit LLVM's
 portable vectors instead, which it splits into whatever registers the CPU has. `at` is a flat
 position in a C-contiguous array. Nothing here checks bounds.
 
@@ -10,6 +10,8 @@ for numba to compile, where a line for each row would take it several times as l
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
+from inspect import signature
 from itertools import cycle
 from typing import Any
 
@@ -19,8 +21,16 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
+FUSED = ["contract"]  # A multiply and an add may fuse where the CPU can; nothing is reordered.
+# Within this reach, tanh x is x times a ratio of polynomials in x², which these are, highest first.
+TANH_REACH = 7.5
+TANH_ABOVE = (45.3796147, 11359.2228, 490855.875, 3783696.07)
+TANH_BELOW = (1.0, 930.645332, 90898.1371, 1752086.11, 3783696.07)
+
+Rows = list[Any]
+Function = Callable[..., Any]
 # Its stubs count the typing context as a caller's argument.
-intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
+intrinsic: Callable[..., Function] = extending.intrinsic
 
 
 class Vector(types.Type):
@@ -35,17 +45,77 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         row = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.width)
-        held = ir.ArrayType(row, vector.rows) if vector.rows > 1 else row
-        super().__init__(manager, vector, held)  # type: ignore[no-untyped-call, unused-ignore]
+        super().__init__(manager, vector, ir.ArrayType(row, vector.rows))  # type: ignore[no-untyped-call, unused-ignore]
 
 
-def _split(builder: Any, value: Any) -> list[Any]:
-    several = isinstance(value.type, ir.ArrayType)
-    return cgutils.unpack_tuple(builder, value) if several else [value]
+def _operation(result: Function) -> Callable[[Function], Function]:
+    """Let numba call a function that emits code. `result` gives its type from its arguments'.
+
+    The function gets an array as its address, and a vector as its rows. An argument that it
+    declares as an `int` must be a constant, and comes as one.
+    """
+
+    def define(emit: Function) -> Function:
+        _, *constant = (part.annotation is int for part in signature(emit).parameters.values())
+
+        @wraps(emit)
+        def typed(_: Any, *given: Any) -> Any:
+            known = [k.literal_value if c else k for k, c in zip(given, constant, strict=True)]
+
+            def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+                pairs = zip(known, values, strict=True)
+                made = emit(builder, *(_unwrap(context, builder, *pair) for pair in pairs))
+                return cgutils.pack_array(builder, made) if isinstance(made, list) else made
+
+            return result(*known)(*given), lower
+
+        operation: Function = intrinsic(prefer_literal=True)(typed)
+        return operation
+
+    return define
 
 
-def _join(builder: Any, rows: list[Any]) -> Any:
-    return cgutils.pack_array(builder, rows) if len(rows) > 1 else rows[0]
+def _unwrap(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, Vector):
+        return cgutils.unpack_tuple(builder, value)
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    return kind if isinstance(kind, int) else context.cast(builder, value, kind, types.int64)
+
+
+_loads = _operation(lambda array, *rest: Vector(array.dtype, *rest[-2:]))  # The width and rows.
+_stores = _operation(lambda *_: types.void)
+_maps = _operation(lambda *given: given[-1])
+
+
+def _pointer(builder: Any, array: Any, at: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(array, [at]), kind.as_pointer())
+
+
+def _read(builder: Any, array: Any, at: Any, width: int) -> Any:
+    kind = ir.VectorType(array.type.pointee, width)
+    return builder.load(_pointer(builder, array, at, kind), align=1)
+
+
+def _write(builder: Any, array: Any, at: Any, row: Any, align: int = 1) -> Any:
+    return builder.store(row, _pointer(builder, array, at, row.type), align)
+
+
+def _apart(builder: Any, at: Any, stride: Any, count: int) -> list[Any]:
+    return [builder.add(at, builder.mul(stride, INT64(n))) for n in range(count)]
+
+
+def _listed(builder: Any, places: Any, at: Any, count: int) -> list[Any]:
+    """`count` unsigned entries from `at` on, as many to a load as fit 64 bits."""
+    bits, entries, hidden = places.type.pointee.width, [], ir.FunctionType(INT64, [INT64])
+    for start in _apart(builder, at, INT64(64 // bits), count * bits // 64):
+        word = builder.load(_pointer(builder, places, start, INT64), align=1)
+        for _ in range(64 // bits - 1):
+            entries.append(builder.and_(word, INT64(2**bits - 1)))
+            # Empty assembly hides the rest from the compiler, which would take twice the steps.
+            word = builder.asm(hidden, "", "=r,0", [builder.lshr(word, INT64(bits))], False)
+        entries.append(word)
+    return entries
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Iterable[int]) -> Any:
@@ -53,343 +123,234 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: Iterable[int]) -> Any
     return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(picks))(picks))
 
 
+def _tile(builder: Any, row: Any, width: int) -> Any:
+    return _shuffle(builder, row, row, [lane % row.type.count for lane in range(width)])
+
+
 def _splat(builder: Any, value: Any, width: int) -> Any:
     single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, INT32(0))
-    return _shuffle(builder, single, single, [0] * width)
-
-
-def _data(context: Any, builder: Any, signature: Any, args: Any, index: int = 0) -> Any:
-    """The address of the array that is argument `index`."""
-    return context.make_array(signature.args[index])(context, builder, args[index]).data
-
-
-def _pointer(builder: Any, data: Any, at: Any, kind: Any, past: int = 0) -> Any:
-    return builder.bitcast(builder.gep(data, [builder.add(at, INT64(past))]), kind.as_pointer())
-
-
-def _read(builder: Any, data: Any, at: Any, width: int, past: int = 0) -> Any:
-    vector = ir.VectorType(data.type.pointee, width)
-    return builder.load(_pointer(builder, data, at, vector, past), align=1)
-
-
-def _read_apart(builder: Any, data: Any, at: Any, stride: Any, width: int, rows: int) -> list[Any]:
-    starts = (builder.add(at, builder.mul(stride, INT64(n))) for n in range(rows))
-    return [_read(builder, data, start, width) for start in starts]
-
-
-def _stream(builder: Any, data: Any, at: Any, row: Any) -> None:
-    hint = builder.module.add_metadata([INT32(1)])
-    builder.store(row, _pointer(builder, data, at, row.type), 64).set_metadata("nontemporal", hint)
-
-
-def _tile(builder: Any, value: Any, width: int) -> Any:
-    return _shuffle(builder, value, value, [lane % value.type.count for lane in range(width)])
+    return _tile(builder, single, width)
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    kind = ir.FunctionType(result, [each.type for each in args])
+    """LLVM's own function of this name, in which {} stands for the first argument's type."""
+    name = name.format(f"v{args[0].type.count}{args[0].type.element.intrinsic_name}")
+    kind = ir.FunctionType(result, [argument.type for argument in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), args)
 
 
-def _suffix(value: Any) -> str:
-    return f"v{value.type.count}{value.type.element.intrinsic_name}"
-
-
-def _unary(builder: Any, name: str, value: Any) -> Any:
-    return _call(builder, f"{name}.{_suffix(value)}", value.type, value)
-
-
-def _places(builder: Any, data: Any, at: Any, count: int) -> list[Any]:
-    """`count` of the 16-bit places from `at` on, four to a load. They count pairs of floats."""
-    places, hidden = [], ir.FunctionType(INT64, [INT64])
-    for first in range(0, count, 4):
-        four = builder.load(_pointer(builder, data, at, INT64, first))
-        for _ in range(3):
-            places.append(builder.and_(four, INT64(0xFFFF)))
-            # Empty assembly hides the rest from the compiler, which would take twice the steps.
-            four = builder.asm(hidden, "", "=r,0", [builder.lshr(four, INT64(16))], False)
-        places.append(four)
-    return [builder.shl(place, INT64(1)) for place in places]
-
-
-@intrinsic(prefer_literal=True)
-def load(typing: Any, array: Any, at: Any, width: Any) -> Any:
-    """`width` elements of `array`, from `at` on."""
-    result = Vector(array.dtype, width.literal_value)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _read(builder, _data(context, builder, signature, args), args[1], result.width)
-
-    return result(array, types.int64, width), emit
-
-
-@intrinsic(prefer_literal=True)
-def load_rows(typing: Any, array: Any, at: Any, width: Any, rows: Any) -> Any:
-    """`load` of several rows, one after the other."""
-    result = Vector(array.dtype, width.literal_value, rows.literal_value)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data, size = _data(context, builder, signature, args), result.width
-        return _join(
-            builder, [_read(builder, data, args[1], size, n * size) for n in range(result.rows)]
-        )
-
-    return result(array, types.int64, width, rows), emit
-
-
-@intrinsic
-def peek(typing: Any, array: Any, at: Any) -> Any:
+@_operation(lambda array, at: array.dtype)
+def peek(builder: Any, array: Any, at: Any) -> Any:
     """`array.flat[at]`, without the test for a negative index."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(builder.gep(_data(context, builder, signature, args), [args[1]]))
-
-    return array.dtype(array, types.int64), emit
+    return builder.load(builder.gep(array, [at]))
 
 
-@intrinsic
-def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
-    """Write the rows of `vector` into `array`, from `at` on."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = _data(context, builder, signature, args)
-        for n, row in enumerate(_split(builder, args[2])):
-            builder.store(
-                row, _pointer(builder, data, args[1], row.type, n * vector.width), align=1
-            )
-
-    return types.void(array, types.int64, Vector(array.dtype, vector.width, vector.rows)), emit
+@_stores
+def poke(builder: Any, array: Any, at: Any, value: Any) -> None:
+    """The reverse of `peek`, for 64-bit integers."""
+    builder.store(value, builder.gep(array, [at]))
 
 
-@intrinsic
-def stream(typing: Any, array: Any, at: Any, vector: Any) -> Any:
-    """`store` past the caches, to an address that is a multiple of 64. End with `fence`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _stream(builder, _data(context, builder, signature, args), args[1], args[2])
-
-    return types.void(array, types.int64, Vector(array.dtype, vector.width)), emit
+@_operation(lambda array, at, width: Vector(array.dtype, width))
+def load(builder: Any, array: Any, at: Any, width: int) -> Rows:
+    """`width` elements of `array`, from `at` on."""
+    return [_read(builder, array, at, width)]
 
 
-def _each_row(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[tuple[Any, ...]]:
-    """For `store_rows`: the array, position and values of each row, if it has a place."""
-    data, places = (_data(context, builder, signature, args, n) for n in range(2))
-    data = builder.gep(data, [args[2]])
-    for n, row in enumerate(_split(builder, args[3])):
-        place = builder.load(builder.gep(places, [INT64(n)]))
-        with builder.if_then(builder.icmp_signed(">=", place, INT64(0)), likely=True):
-            yield data, place, row
+@_loads
+def load_rows(builder: Any, array: Any, at: Any, stride: Any, width: int, rows: int) -> Rows:
+    """`load` of rows that are `stride` apart."""
+    return [_read(builder, array, start, width) for start in _apart(builder, at, stride, rows)]
 
 
-@intrinsic
-def store_rows(typing: Any, array: Any, places: Any, past: Any, vector: Any, count: Any) -> Any:
-    """Write the first `count` lanes of row n at `places[n] + past`, unless that place is -1."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        lanes = ir.VectorType(INT64, vector.width)(list(range(vector.width)))
-        mask = builder.icmp_signed("<", lanes, _splat(builder, args[4], vector.width))
-        for data, at, row in _each_row(context, builder, signature, args):
-            name, target = f"masked.store.{_suffix(row)}.p0", _pointer(builder, data, at, row.type)
-            _call(builder, name, ir.VoidType(), row, target, INT32(1), mask)
-
-    return types.void(array, places, types.int64, vector, types.int64), emit
+@_loads
+def gather(builder: Any, array: Any, places: Any, at: Any, width: int, rows: int) -> Rows:
+    """`load` of the rows that the unsigned `places` lists from `at` on."""
+    return [_read(builder, array, start, width) for start in _listed(builder, places, at, rows)]
 
 
-@intrinsic
-def stream_rows(typing: Any, array: Any, places: Any, past: Any, vector: Any) -> Any:
-    """`store_rows` of all lanes, as `stream` does it."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for each in _each_row(context, builder, signature, args):
-            _stream(builder, *each)
-
-    return types.void(array, places, types.int64, vector), emit
+@_loads
+def broadcast(builder: Any, array: Any, at: Any, stride: Any, width: int, rows: int) -> Rows:
+    """Row n has element `at + n * stride` of `array` in every lane."""
+    starts = _apart(builder, at, stride, rows)
+    return [_tile(builder, _read(builder, array, start, 1), width) for start in starts]
 
 
-@intrinsic
-def fence(typing: Any) -> Any:
-    """Make what was streamed visible to other threads."""
+@_loads
+def spread(builder: Any, array: Any, at: Any, width: int, rows: int) -> Rows:
+    """`broadcast` of neighbours, for a loop that is bound by its loads.
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.fence("seq_cst")
-
-    return types.void(), emit
-
-
-@intrinsic
-def full(typing: Any, like: Any, value: Any) -> Any:
-    """A vector of the type of `like`, with `value` in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _join(builder, [_splat(builder, args[1], like.width)] * like.rows)
-
-    return like(like, like.dtype), emit
-
-
-@intrinsic(prefer_literal=True)
-def gather(typing: Any, array: Any, places: Any, at: Any, width: Any, rows: Any) -> Any:
-    """The rows of `array` that `places` lists from `at` on, as uint16 counts of pairs."""
-    result = Vector(array.dtype, width.literal_value, rows.literal_value)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data, listed = (_data(context, builder, signature, args, n) for n in range(2))
-        starts = _places(builder, listed, args[2], result.rows)
-        return _join(builder, [_read(builder, data, start, result.width) for start in starts])
-
-    return result(array, places, types.int64, width, rows), emit
-
-
-@intrinsic
-def scatter(typing: Any, array: Any, places: Any, at: Any, vector: Any) -> Any:
-    """The reverse of `gather`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data, listed = (_data(context, builder, signature, args, n) for n in range(2))
-        starts = _places(builder, listed, args[2], vector.rows)
-        for start, row in zip(starts, _split(builder, args[3]), strict=True):
-            builder.store(row, _pointer(builder, data, start, row.type), align=1)
-
-    return types.void(array, places, types.int64, vector), emit
-
-
-@intrinsic(prefer_literal=True)
-def spread(typing: Any, array: Any, at: Any, width: Any, rows: Any) -> Any:
-    """Row n has element `at + n` of `array` in every lane.
-
-    Loads are the bottleneck, so one fetches four elements, and cheap shuffles part them. The fence
-    stops the compiler from splitting that load into four again.
+    One load fetches four elements, and cheap shuffles part them. The fence stops the compiler from
+    splitting that load into four again.
     """
-    result = Vector(array.dtype, width.literal_value, rows.literal_value)
-    picks = [[lane // 4 * 4 + n for lane in range(result.width)] for n in range(4)]
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data, parted = _data(context, builder, signature, args), []
-        for first in range(0, result.rows, 4):
-            four = _tile(builder, _read(builder, data, args[1], 4, first), result.width)
-            four = _unary(builder, "arithmetic.fence", four)
-            parted += [_shuffle(builder, four, four, lanes) for lanes in picks]
-        return _join(builder, parted)
-
-    return result(array, types.int64, width, rows), emit
+    picks, parted = [[lane // 4 * 4 + n for lane in range(width)] for n in range(4)], []
+    for start in _apart(builder, at, INT64(4), rows // 4):
+        four = _tile(builder, _read(builder, array, start, 4), width)
+        four = _call(builder, "arithmetic.fence.{}", four.type, four)
+        parted += [_shuffle(builder, four, four, lanes) for lanes in picks]
+    return parted
 
 
-@intrinsic(prefer_literal=True)
-def tiled(typing: Any, array: Any, at: Any, stride: Any, count: Any, width: Any, rows: Any) -> Any:
-    """Row n repeats the `count` elements of `array` from `at + n * stride` on."""
-    result = Vector(array.dtype, width.literal_value, rows.literal_value)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = _data(context, builder, signature, args)
-        runs = _read_apart(builder, data, args[1], args[2], count.literal_value, result.rows)
-        return _join(builder, [_tile(builder, run, result.width) for run in runs])
-
-    return result(array, types.int64, types.int64, count, width, rows), emit
+@_stores
+def store(builder: Any, array: Any, at: Any, vector: Rows) -> None:
+    """The reverse of `load`."""
+    _write(builder, array, at, *vector)
 
 
-@intrinsic(prefer_literal=True)
-def transposed(typing: Any, array: Any, at: Any, stride: Any, width: Any) -> Any:
-    """The columns of the square block of `array` at `at`, whose rows are `stride` apart."""
-    size = width.literal_value
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = _data(context, builder, signature, args)
-        rows = _read_apart(builder, data, args[1], args[2], size, size)
-        for bit in (1 << n for n in range(size.bit_length() - 1)):
-            # Swap this bit of the row number with the same bit of the column number.
-            low = [size + lane - bit if lane & bit else lane for lane in range(size)]
-            for n in (n for n in range(size) if not n & bit):
-                pair = rows[n], rows[n + bit]
-                rows[n] = _shuffle(builder, *pair, low)
-                rows[n + bit] = _shuffle(builder, *pair, [pick + bit for pick in low])
-        return _join(builder, rows)
-
-    return Vector(array.dtype, size, size)(array, types.int64, types.int64, width), emit
+@_stores
+def store_rows(builder: Any, array: Any, at: Any, stride: Any, vector: Rows) -> None:
+    """The reverse of `load_rows`."""
+    for start, row in zip(_apart(builder, at, stride, len(vector)), vector, strict=True):
+        _write(builder, array, start, row)
 
 
-@intrinsic
-def picked(typing: Any, vector: Any, picks: Any, at: Any) -> Any:
-    """Half the lanes of four rows: byte n of `picks[at + lane]` names the one to take from row n.
+@_stores
+def scatter(builder: Any, array: Any, places: Any, at: Any, vector: Rows) -> None:
+    """The reverse of `gather`."""
+    for start, row in zip(_listed(builder, places, at, len(vector)), vector, strict=True):
+        _write(builder, array, start, row)
+
+
+def _placed(builder: Any, places: Any, past: Any, vector: Rows) -> Iterator[tuple[Any, Any]]:
+    for place, row in zip(_listed(builder, places, INT64(0), len(vector)), vector, strict=True):
+        with builder.if_then(builder.icmp_signed(">=", place, INT64(0)), likely=True):
+            yield builder.add(place, past), row
+
+
+@_stores
+def put(builder: Any, array: Any, places: Any, past: Any, vector: Rows, count: Any) -> None:
+    """Write the first `count` lanes of row n at `places[n] + past`, unless that place is -1."""
+    width = vector[0].type.count
+    lanes = ir.VectorType(INT32, width)(list(range(width)))
+    mask = builder.icmp_signed("<", lanes, _splat(builder, builder.trunc(count, INT32), width))
+    for at, row in _placed(builder, places, past, vector):
+        target = _pointer(builder, array, at, row.type)
+        _call(builder, "masked.store.{}.p0", ir.VoidType(), row, target, INT32(1), mask)
+
+
+@_stores
+def stream(builder: Any, array: Any, places: Any, past: Any, vector: Rows) -> None:
+    """`put` of whole cache lines, which then bypass the caches. End with `fence`."""
+    hint = builder.module.add_metadata([INT32(1)])
+    for at, row in _placed(builder, places, past, vector):
+        _write(builder, array, at, row, 64).set_metadata("nontemporal", hint)
+
+
+@_stores
+def fence(builder: Any) -> None:
+    """Make what was streamed visible to other threads."""
+    builder.fence("seq_cst")
+
+
+@_operation(lambda vector: types.UniTuple(Vector(vector.dtype, vector.width), vector.rows))
+def rows_of(builder: Any, vector: Rows) -> list[Any]:
+    return [cgutils.pack_array(builder, [row]) for row in vector]
+
+
+@_maps
+def transposed(builder: Any, square: Rows) -> Rows:
+    size = len(square)
+    for bit in (1 << n for n in range(size.bit_length() - 1)):
+        # Swap this bit of the row number with the same bit of the column number.
+        low = [size + lane - bit if lane & bit else lane for lane in range(size)]
+        for n in (n for n in range(size) if not n & bit):
+            pair = square[n], square[n + bit]
+            square[n] = _shuffle(builder, *pair, low)
+            square[n + bit] = _shuffle(builder, *pair, [pick + bit for pick in low])
+    return square
+
+
+@_operation(lambda window, *_: Vector(window.dtype, window.width // 2, 4))
+def picked(builder: Any, window: Rows, picks: Any, at: Any) -> Rows:
+    """Four rows, each half as wide as `window`: byte n of `picks[at + lane]` names row n's lane.
 
     A half must be a register of AVX-512 or of AVX2, as LLVM has no portable form of this.
     """
-    half = vector.width // 2
-    name = {16: "x86.avx512.permvar.sf.512", 8: "x86.avx2.permps"}[half]
+    (whole,), half = window, window[0].type.count // 2
+    low, high = (_shuffle(builder, whole, whole, range(n, n + half)) for n in (0, half))
+    listed = _read(builder, picks, at, half)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        listed = _read(builder, _data(context, builder, signature, args, 1), args[2], half)
-        rows, kind = [], listed.type
-        for n, row in enumerate(_split(builder, args[0])):
-            lanes = builder.lshr(listed, kind(8 * n))
-            halves = (_shuffle(builder, row, row, range(at, at + half)) for at in (half, 0))
-            high = builder.icmp_unsigned("!=", builder.and_(lanes, kind(half)), kind(0))
-            rows.append(
-                builder.select(high, *(_call(builder, name, x.type, x, lanes) for x in halves))
+    def pick(lanes: Any) -> Any:
+        if half == 16:
+            return _call(builder, "x86.avx512.vpermi2var.ps.512", low.type, low, lanes, high)
+        both = (_call(builder, "x86.avx2.permps", low.type, part, lanes) for part in (high, low))
+        upper = builder.icmp_signed("<", builder.shl(lanes, lanes.type(28)), lanes.type(0))
+        return builder.select(upper, *both)
+
+    return [pick(builder.lshr(listed, listed.type(8 * n))) for n in range(4)]
+
+
+@_maps
+def softsign(builder: Any, vector: Rows) -> Rows:
+    sizes = (_call(builder, "fabs.{}", x.type, x) for x in vector)
+    return [builder.fdiv(x, builder.fadd(next(sizes), x.type(1.0))) for x in vector]
+
+
+@_maps
+def tanh(builder: Any, vector: Rows) -> Rows:
+    """A minimax rational fit, within 1e-6 everywhere. Row by row, its terms fit the registers."""
+
+    def polynomial(z: Any, coefficients: tuple[float, ...]) -> Any:
+        total = z.type(coefficients[0])
+        for coefficient in coefficients[1:]:
+            total = builder.fadd(
+                builder.fmul(total, z, flags=FUSED), z.type(coefficient), flags=FUSED
             )
-        return _join(builder, rows)
+        return total
 
-    return Vector(vector.dtype, half, vector.rows)(vector, picks, types.int64), emit
+    def fit(x: Any) -> Any:
+        for order, end in ("<", x.type(TANH_REACH)), (">", x.type(-TANH_REACH)):
+            x = builder.select(builder.fcmp_ordered(order, x, end), x, end)
+        z = builder.fmul(x, x)
+        return builder.fdiv(builder.fmul(x, polynomial(z, TANH_ABOVE)), polynomial(z, TANH_BELOW))
 
-
-@intrinsic
-def greater(typing: Any, first: Any, second: Any) -> Any:
-    """A 64-bit integer whose bit n says whether `first` is the larger in lane n."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(first.width))
-        return builder.zext(bits, INT64)
-
-    return types.int64(first, first), emit
+    return [*map(fit, vector)]
 
 
-@intrinsic
-def where(typing: Any, bits: Any, chosen: Any, other: Any) -> Any:
+@_operation(lambda *_: types.int64)
+def greater(builder: Any, first: Rows, second: Rows) -> Any:
+    """An integer whose bit n says whether `first` is the larger in lane n of their one row."""
+    lanes = builder.fcmp_ordered(">", *first, *second)
+    return builder.zext(builder.bitcast(lanes, ir.IntType(lanes.type.count)), INT64)
+
+
+@_maps
+def where(builder: Any, bits: Any, chosen: Rows, other: Rows) -> Rows:
     """`chosen` in the lanes whose bit is set, `other` in the rest."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        narrow = builder.trunc(args[0], ir.IntType(chosen.width))
-        mask = builder.bitcast(narrow, ir.VectorType(ir.IntType(1), chosen.width))
-        return builder.select(mask, args[1], args[2])
-
-    return chosen(types.int64, chosen, chosen), emit
+    width = chosen[0].type.count
+    narrow = builder.trunc(bits, ir.IntType(width))
+    mask = builder.bitcast(narrow, ir.VectorType(ir.IntType(1), width))
+    return [builder.select(mask, *chosen, *other)]
 
 
-def _lanewise(operation: Callable[..., Any]) -> Any:
+def _lanewise(operation: Function) -> Function:
     """The code for two operands, of which the second may be one row or a plain number."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        (vector, kind), other = signature.args, args[1]
-        if not isinstance(kind, Vector):
-            other = _splat(builder, context.cast(builder, other, kind, vector.dtype), vector.width)
-        pairs = zip(_split(builder, args[0]), cycle(_split(builder, other)))
-        return _join(builder, [operation(builder, *pair) for pair in pairs])
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (vector, kind), (first, second) = signature.args, values
+        if isinstance(kind, Vector):
+            rows = cgutils.unpack_tuple(builder, second)
+        else:
+            number = context.cast(builder, second, kind, vector.dtype)
+            rows = [_splat(builder, number, vector.width)]
+        pairs = zip(cgutils.unpack_tuple(builder, first), cycle(rows))
+        return cgutils.pack_array(builder, [operation(builder, *pair) for pair in pairs])
 
-    return emit
+    return lower
 
 
 def _define(symbol: Any, instruction: str) -> None:
-    # "contract" lets a multiply and an add fuse where the CPU can; nothing is reordered.
-    emit = _lanewise(lambda builder, *ab: getattr(builder, instruction)(*ab, flags=["contract"]))
+    lower = _lanewise(lambda builder, *ab: getattr(builder, instruction)(*ab, flags=FUSED))
     type_callable(symbol)(lambda context: lambda a, b: a if isinstance(a, Vector) else None)
-    lower_builtin(symbol, Vector, types.Any)(emit)
-
-
-def _extreme(order: str) -> Any:
-    emit = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(order, a, b), a, b))
-    return intrinsic(lambda typing, first, second: (first(first, second), emit))
+    lower_builtin(symbol, Vector, types.Any)(lower)
 
 
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
-minimum, maximum = _extreme("<"), _extreme(">")
 
 
 @intrinsic
-def absolute(typing: Any, vector: Any) -> Any:
-    """The magnitude of each lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _join(builder, [_unary(builder, "fabs", row) for row in _split(builder, args[0])])
-
-    return vector(vector), emit
+def full(typing: Any, like: Any, value: Any) -> Any:
+    """A vector of the type of `like`, with `value` in every lane."""
+    return like(like, value), _lanewise(lambda builder, _, row: row)
