@@ -21,7 +21,6 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.gap_report import GapReport
 from reservoir_ebm.imputation.request import Request
 from reservoir_ebm.recordings import Recording
-from reservoir_ebm.recordings.beat_lists import read_beat_list
 from reservoir_ebm.recordings.contents import FileContents
 from reservoir_ebm.recordings.events import Event, check_names, events_file, events_of
 from reservoir_ebm.recordings.staging import Staging
@@ -125,12 +124,16 @@ class Analyst:
 
     def _explain(self, job: Job, refusal: InputError) -> None:
         """A list of intervals with no heading is refused for its rate, which is not the cause."""
+        from reservoir_ebm.recordings.beat_lists import read_beat_list
+
         with suppress(InputError, OSError):
             if "--intervals" not in str(refusal) and job.path.suffix.lower() != ".hea":
                 read_beat_list(job.path)
                 refusal.args = (f"{refusal} If it lists beats or intervals, give --intervals.",)
 
     def _listed(self, job: Job) -> Found:
+        from reservoir_ebm.recordings.beat_lists import read_beat_list  # it brings Polars
+
         fs, kinds = self.loader.reading["fs"], self.loader.reading["kind"]
         listed = read_beat_list(job.path, fs)
         table = pd.DataFrame(listed.columns)

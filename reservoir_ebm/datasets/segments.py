@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from scipy.signal import resample_poly
+import scipy  # which loads its slow `signal` on first use
 
 from reservoir_ebm.core.arrays import Array, Indices
 from reservoir_ebm.core.resampling import interpolate_linear
@@ -94,9 +94,8 @@ class Segment:
         columns = []
         for lead in self.leads.T:
             level = np.nan_to_num(np.fmax.reduce(lead) + np.fmin.reduce(lead)) / 2
-            column = (
-                resample_poly(interpolate_linear(lead) - level, up, down, padtype="edge") + level
-            )
+            centred = interpolate_linear(lead) - level
+            column = scipy.signal.resample_poly(centred, up, down, padtype="edge") + level
             if np.isnan(lead).any():
                 lost = np.concatenate([[0], np.cumsum(np.isnan(lead))])
                 ends = (np.arange(len(column)) + np.array([[-1], [1]])) * down // up + [[0], [1]]

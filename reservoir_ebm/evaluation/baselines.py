@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
 
-from reservoir_ebm.core.arrays import Array, Mask
+from reservoir_ebm.core.arrays import Array, Indices, Mask
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.spans import spans_of
 
@@ -39,8 +40,6 @@ def template(signal: Array, fs: float) -> Array:
 
     Each is tilted to meet both edges. Where there is none, or no room for a flank, it is the line.
     """
-    from scipy.signal import find_peaks
-
     seen, bridged = ~np.isnan(signal), linear(signal, fs)
     filled, reach, edge = bridged.copy(), round(REACH_S * fs), max(1, round(EDGE_S * fs))
     for start, stop in spans_of(~seen):
@@ -50,8 +49,7 @@ def template(signal: Array, fs: float) -> Array:
             continue
         near = slice(max(0, start - flank - reach), stop + flank + reach)
         cost = _flank_costs(bridged[near], seen[near], start - flank - near.start, size, flank)
-        dips = find_peaks(-cost, distance=max(1, round(APART_S * fs)))[0]
-        starts = near.start + flank + dips[np.argsort(cost[dips])[:MATCHES]]
+        starts = near.start + flank + _lowest_dips(cost, max(1, round(APART_S * fs)))
         if len(starts):
             copies = bridged[starts[:, None] + np.arange(-edge, size + edge)]
             apart = bridged[start - edge : stop + edge] - copies
@@ -60,10 +58,18 @@ def template(signal: Array, fs: float) -> Array:
     return filled
 
 
+def _lowest_dips(cost: Array, apart: int) -> Indices:
+    """As `scipy.signal.find_peaks` would pick them, whose import takes a sixth of a `check`."""
+    dips = 1 + np.flatnonzero((cost[1:-1] < cost[:-2]) & (cost[1:-1] <= cost[2:]))
+    dips, lowest = dips[cost[dips].argsort()], list[int]()
+    while len(dips) and len(lowest) < MATCHES:
+        lowest.append(dips[0])
+        dips = dips[np.abs(dips - dips[0]) >= apart]
+    return np.array(lowest, np.int64)
+
+
 def _flank_costs(values: Array, seen: Mask, first: int, size: int, flank: int) -> Array:
     """At every shift, the tapered variance of the difference from each flank, summed."""
-    from scipy.fft import irfft, next_fast_len, rfft
-
     span, padded = size + 2 * flank, next_fast_len(len(values), real=True)
     shifts = len(values) - span + 1
     powers = rfft(seen * values ** np.arange(3)[:, None], padded)

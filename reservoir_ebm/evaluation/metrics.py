@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # which loads its slow `stats` on first use
 from numpy.typing import ArrayLike
-from scipy.stats import mannwhitneyu, t
 
 from reservoir_ebm.core.arrays import Array, Signal, Spans
 
@@ -22,7 +22,8 @@ def auroc(errors: ArrayLike, risks: ArrayLike) -> float:
     hard = errors > np.quantile(errors, 0.75)
     if not hard.any():
         return float("nan")
-    return float(mannwhitneyu(risks[hard], risks[~hard]).statistic / hard.sum() / (~hard).sum())
+    in_order = scipy.stats.mannwhitneyu(risks[hard], risks[~hard]).statistic
+    return float(in_order / hard.sum() / (~hard).sum())
 
 
 def geometric_mean(values: Array, patients: Sequence[str]) -> tuple[float, float, float]:
@@ -59,4 +60,4 @@ def _welch(parts: Sequence[tuple[float, int]]) -> float:
     if not total > 0:
         return total  # zero or NaN
     freedom = 1 / sum((variance / total) ** 2 / count for variance, count in parts if variance)
-    return float(t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(total))
+    return float(scipy.stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(total))
