@@ -18,10 +18,12 @@ from reservoir_ebm.recordings.leads import NoSuchLeadError, NothingToFillError
 from reservoir_ebm.recordings.reading import read_by_rate
 from reservoir_ebm.signals.kind import Kind, KindName
 from reservoir_ebm.signals.kinds import DEFAULT, KINDS, kinds_named
+from reservoir_ebm.signals.scaling import BLOCK_S, blocks_of, ranges_of
 from reservoir_ebm.signals.units import VOLTS
 from reservoir_ebm.signals.words import words
 
 PEAK_WITHIN_S = 0.05
+ARTEFACT = 5.0  # times the upper quartile of the blocks' ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +78,13 @@ class Segment:
     def detected(self, fs: float) -> "Segment":
         """With its beats found now, at this rate, for every part that is cut from it.
 
-        The detector sets its thresholds on the first two seconds, so it fails on a part that
-        starts in an artefact.
+        The detector's thresholds follow the largest waves, and it would miss the beats long after
+        an artefact. So it is not shown those.
         """
         signal = replace(self, leads=self.leads[:, :1]).resampled(fs).signal
+        ranges = ranges_of(blocks_of(signal, block := round(BLOCK_S * fs)))
+        wild = ranges > ARTEFACT * np.nanquantile([0, *ranges], 0.75)  # a flat lead has only the 0
+        signal = np.where(wild.repeat(block)[: len(signal)], np.nan, signal)
         return replace(self, detections_s=self.start_s + self.kind.find_beats(signal, fs) / fs)
 
     def cut(self, first: int, last: int) -> "Segment":

@@ -33,3 +33,15 @@ def test_a_part_that_starts_in_an_artefact_keeps_its_beats(heartbeat):
     part = Split().segments([whole])["val"][0]
     wanted = whole.beats[(whole.beats >= 75600) & (whole.beats < 91800)]
     np.testing.assert_array_equal(part.beats + 75600, wanted)
+
+
+@pytest.mark.parametrize("start", [100, 36100])
+@pytest.mark.parametrize("size", [2, 20])
+def test_an_artefact_costs_only_the_beats_beside_it(heartbeat, start, size):
+    noisy = heartbeat.copy()
+    noisy[start : start + 400] += np.random.default_rng(0).normal(0, size, 400)
+    clean, found = (
+        Segment("208", "208", signal[:, None], 360.0).detected(360.0).beats
+        for signal in (heartbeat, noisy)
+    )
+    assert len(np.setxor1d(clean, found)) <= 10
