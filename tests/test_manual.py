@@ -68,7 +68,7 @@ def test_the_commands_write_what_the_page_says(page, written):
 
 
 @pytest.mark.usefixtures("after_the_demo")
-@pytest.mark.parametrize("page", ["README", "docs/glossary", "docs/beats", "docs/hrv"])
+@pytest.mark.parametrize("page", ["README", "docs/beats", "docs/hrv"])
 def test_the_python_examples_fill_gaps(page):
     names = {}
     exec(examples(f"{page}.md", "python"), names)

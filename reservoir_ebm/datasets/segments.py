@@ -23,7 +23,7 @@ from reservoir_ebm.signals.units import VOLTS
 from reservoir_ebm.signals.words import words
 
 PEAK_WITHIN_S = 0.05
-ARTEFACT = 5.0  # times the upper quartile of the blocks' ranges
+ARTEFACT = 4.0  # times the upper quartile of the blocks' ranges
 
 
 @dataclass(frozen=True, eq=False)
