@@ -11,7 +11,7 @@ from measure import ONCE, Case, Cost, Works, process
 from cases.inputs import damaged_file
 
 HOUR_S = 3600
-QUICK_TRAINING = ("experiment=demo", "trainer.max_epochs=1")
+QUICK_TRAINING = ("trainer.max_epochs=1", "calibration.gaps=80", "calibration.per_strip=10")
 
 command = partial(process, "reservoir-ebm")
 
@@ -65,7 +65,7 @@ def epoch(scale: int) -> Works:
 
 
 def _sweep(place: str) -> Cost:
-    settings = ("-m", *QUICK_TRAINING, "model=esn_tanh_raw,lsm_rates")
+    settings = ("-m", "experiment=demo", "model=esn_tanh_raw,lsm_rates")
     return process("reservoir-ebm-train", *settings, f"hydra.sweep.dir={place}")
 
 
@@ -90,7 +90,7 @@ CASES = [
     Case("train/epoch", "A run of one epoch, 2 min", epoch),
     Case(
         "train/sweep",
-        "A sweep of two such runs, on the demo's 5 min",
+        "Two of the demo's 18 jobs, as a sweep",
         lambda _: {"ours": lambda: _sweep(f"{mkdtemp(dir='.')}/sweep")},
         ONCE,
     ),

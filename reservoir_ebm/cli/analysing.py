@@ -15,7 +15,7 @@ from reservoir_ebm.analysis.beats import Beats
 from reservoir_ebm.analysis.hrv import ENDS, rows_of
 from reservoir_ebm.analysis.periods import check_window, conditions
 from reservoir_ebm.cli.cohort import Cohort, Summary
-from reservoir_ebm.cli.jobs import VERSION, Begin, Job, Outcome
+from reservoir_ebm.cli.jobs import Begin, Job, Outcome
 from reservoir_ebm.cli.loading import Loader, Marks, about, describe, explain_compiling
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.gap_report import GapReport
@@ -26,7 +26,7 @@ from reservoir_ebm.recordings.events import Event, check_names, events_file, eve
 from reservoir_ebm.recordings.staging import Staging
 from reservoir_ebm.reports.cohort import Row, account_of
 from reservoir_ebm.reports.gaps.labels import lead_labels
-from reservoir_ebm.reports.hrv.page import PICTURES, Settings, render_page, render_table
+from reservoir_ebm.reports.hrv.page import PICTURES, render_page, render_table
 from reservoir_ebm.reports.hrv.pictures import pictures_of
 from reservoir_ebm.signals.kinds import KINDS, kinds_named
 
@@ -62,9 +62,9 @@ class Analyst:
             self.marks.check(paths := [job.path for job in cohort.jobs])
             if self.events and not self.events.is_dir():
                 check_names(self.events, paths)
-        marked = bool(self.marks.typed or self.marks.path)
-        settings = Settings(VERSION, self.window_s, bool(self.events), marked, self.intervals)
-        page = partial(render_page, settings=settings)
+        marks = self.marks.typed or self.marks.path
+        command = {"window_s": self.window_s, "has_events": self.events, "has_marks": marks}
+        page = partial(render_page, command=command | {"from_lists": self.intervals})
         return cohort, {out: render_table, out.with_suffix(".html"): page}
 
     def outputs(self, job: Job) -> list[Path]:

@@ -1,9 +1,9 @@
 """The rows of `hrv` as a table, and as one offline page with the least sure recordings first."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,28 +28,20 @@ SHOWN = {
 }
 
 
-class Settings(NamedTuple):
-    """What the paragraph of methods says of the command."""
-
-    version: str
-    window_s: float | None
-    has_events: bool
-    has_marks: bool
-    from_lists: bool
-
-
 def render_table(rows: Sequence[Row]) -> str:
     return cohort.render_table([{k: v for k, v in row.items() if k != PICTURES} for row in rows])
 
 
-def render_page(rows: Sequence[Row], settings: Settings) -> str:
+def render_page(rows: Sequence[Row], command: Mapping[str, object]) -> str:
+    """`command` is for the methods: `window_s`, `has_events`, `has_marks`, `from_lists`."""
     done = [row for row in rows if not row["failure"]]
     recordings = [list(group) for _, group in groupby(done, lambda row: row["recording"])]
     recordings.sort(key=lambda some: (_reliable(some) / len(some), _counted(some)))
     drawn = [some[0][PICTURES] for some in recordings]
     return render(
         "hrv",
-        **settings._asdict(),
+        **command,
+        version=version("reservoir-ebm"),
         recordings=recordings,
         rows=done,
         all_rows=rows,
