@@ -91,4 +91,6 @@ def matvec(matrix: Tensor, vectors: Tensor) -> Tensor:
     """`(..., m, n)` times `(..., n)`, broadcasting without a copy of the matrix for each vector."""
     if matrix.ndim == 2:
         return vectors @ matrix.mT
+    if matrix.shape[:-2] == vectors.shape[:-1]:  # Then einsum is far slower to start.
+        return (matrix * vectors.unsqueeze(-2)).sum(-1)
     return torch.einsum("...ij,...j->...i", matrix, vectors)

@@ -1,10 +1,10 @@
-"""The functions of the whitened state that a readout weighs."""
+"""The functions of the whitened state that a readout weighs. If `affine`, the first is 1."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -26,6 +26,7 @@ class PolynomialFeatures:
 
     units: int
     degree: int
+    affine: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         units, degree = check_int("units", self.units, 1), check_int("degree", self.degree, 1)
@@ -99,6 +100,7 @@ class RadialFeatures:
 
     centres: Any
     width: float
+    affine: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         centres = tensor(self.centres, "the centres")

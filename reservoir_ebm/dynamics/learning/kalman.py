@@ -37,31 +37,38 @@ class Filter:
         `read` gives h and its Jacobian H, and `blocks` is `(steps, runs, block · inputs)`. The
         first `state` is taken to be as unsure as noisy samples would have left it.
         """
-        variance = self.noise.square().repeat(blocks.shape[-1] // len(self.noise))
+        missing, variance = (
+            blocks.isnan(),
+            self.noise.square().repeat(len(gain.mT) // len(self.noise)),
+        )
         Q, P = torch.diag(self.doubt * variance), gain * variance @ gain.mT
         for doublings in range(len(blocks).bit_length()):
             faded = torch.linalg.matrix_power(decay, 2**doublings)
             P = P + faded @ P @ faded.mT
+        noises = Q + torch.diag_embed(variance * torch.where(missing, _MISSING, 1))
+        GQ, GQG = gain @ Q, gain @ Q @ gain.mT
 
         steps = []
-        for y in blocks:
+        for y, noise in zip(blocks, noises, strict=True):
             z, H = read(state)
-            R, surprise = variance * torch.where(y.isnan(), _MISSING, 1), (y - z).nan_to_num()
-            F = decay + gain @ H
-            precision = torch.linalg.inv(H @ P @ H.mT + Q + torch.diag_embed(R))
-            cross = F @ P @ H.mT + gain @ Q
-            K = cross @ precision
-            steps.append((state, P, z, H, F, K, matvec(precision, surprise)))
+            F, PH = decay + gain @ H, P @ H.mT
+            precision, cross = torch.linalg.inv_ex(H @ PH + noise).inverse, F @ PH + GQ
+            K, surprise = cross @ precision, (y - z).nan_to_num()
+            steps.append((state, P, z, H, F, K, precision, surprise))
             state = matvec(decay, state) + matvec(gain, z) + matvec(K, surprise)
-            P = F @ P @ F.mT + gain @ Q @ gain.mT - K @ cross.mT
+            P = F @ P @ F.mT + GQG - K @ cross.mT
             P = (P + P.mT) / 2
 
-        states, samples, adjoint = [state], [], torch.zeros_like(state)
-        for x, P, z, H, F, K, weighted in reversed(steps):
-            pull = weighted - matvec(K.mT, adjoint)
-            error = matvec(Q, pull + matvec(gain.mT, adjoint))
-            adjoint = matvec(H.mT, pull) + matvec(F.mT, adjoint)
-            shift = matvec(P, adjoint)
-            states.append(x + shift)
-            samples.append(z + matvec(H, shift) + error)
-        return torch.stack(states[::-1]), torch.stack(samples[::-1])
+        # Bryson and Frazier's smoother. Only its adjoint needs a loop, backward in time.
+        x, P, z, H, F, K, precision, surprise = map(_stacked, zip(*steps, strict=True))
+        weighted, adjoints = matvec(precision, surprise), [torch.zeros_like(state)]
+        for back, push in zip((F - K @ H).mT.flip(0), matvec(H.mT, weighted).flip(0), strict=True):
+            adjoints.append(matvec(back, adjoints[-1]) + push)
+        adjoint = torch.stack(adjoints[::-1])
+        shift, error = matvec(P, adjoint[:-1]), weighted + matvec((gain - K).mT, adjoint[1:])
+        return torch.cat([x + shift, state[None]]), z + matvec(H, shift) + matvec(Q, error)
+
+
+def _stacked(steps: tuple[Tensor, ...]) -> Tensor:
+    """The first step's P has no batch axes."""
+    return torch.stack(torch.broadcast_tensors(*steps))

@@ -53,8 +53,9 @@ def fit_readout(
 ) -> Readout:
     """Least squares from `states`, `(..., units)`, to `targets`, `(..., outputs)`.
 
-    `ridge` is a fraction of the largest singular value of the features. The normal equations
-    would square away the small ones, which carry the contracting directions, so this uses QR.
+    `ridge` is a fraction of the largest singular value of the features, and shrinks the fit toward
+    the targets' mean. The normal equations would square away the small singular values, which
+    carry the contracting directions, so this uses QR.
     Each principal component of the states is divided by its deviation to the power `whiten`.
     """
     states = tensor(states, "states", width=features.units)
@@ -72,16 +73,19 @@ def fit_readout(
             f"{len(states)} samples cannot fix {count} weights; "
             "give a longer series, or use fewer features"
         )
-    mean = states.mean(0)
+    mean, level = states.mean(0), targets.mean(0) * features.affine
     whitening = _whitening(states, mean, check_float("whiten", whiten, high=1))
 
     reduced = states.new_zeros(0, count + targets.shape[1])  # A smaller problem, with the same W.
     for x, target in zip(states.split(_ROWS_AT_ONCE), targets.split(_ROWS_AT_ONCE), strict=True):
-        rows = torch.cat([reduced, torch.cat([features((x - mean) @ whitening), target], 1)])
+        rows = torch.cat(
+            [reduced, torch.cat([features((x - mean) @ whitening), target - level], 1)]
+        )
         reduced = torch.linalg.qr(rows, mode="reduced" if rows.requires_grad else "r").R[:count]
     inputs, outputs = reduced.tensor_split([count], 1)
     penalty = ridge**2 * torch.linalg.eigvalsh(inputs.mT @ inputs)[-1]  # Far quicker than an SVD.
-    return Readout(features, fit_ridge(inputs, outputs, penalty), mean, whitening)
+    weights = fit_ridge(inputs, outputs, penalty)
+    return Readout(features, torch.cat([weights[:1] + level, weights[1:]]), mean, whitening)
 
 
 def _whitening(states: Tensor, mean: Tensor, power: float) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from reservoir_ebm.core.bounds import out_of_bounds
 from reservoir_ebm.core.validation import check_float
@@ -26,6 +27,7 @@ from reservoir_ebm.errors import InputError
 _SAME_STEP = 1e-6
 _SLOPES_AT_ONCE = 10**6
 _WASHOUTS = 8  # Of a history, the most that drive the reservoir.
+_OUTLIERS = 0.1  # The share of a history's last samples that may lie out of bounds.
 _LEAST_FITS = 3
 _SPREAD = 3  # In standard deviations.
 _TRUSTED = 1 / 3  # The largest spread, as a share of the first exponent.
@@ -101,15 +103,15 @@ class SampledLoop(Loop):
     def free_run(self, history: Any, dt: float, duration: float) -> FreeRun:
         """With siblings, the exponents are the mean of theirs and this loop's, and have a spread.
 
-        One is withheld if its spread is wide, or if it is a contraction, in which the fits err
-        alike. All are withheld if the first is too small to explain why the forecasts failed.
+        One is withheld, with all below it, if its spread is wide, or if it is a contraction, in
+        which the fits err alike. So is a first that is too small to explain why forecasts failed.
         """
         path, exponents, by_length = self._run_free(history, dt, duration)
         if not self.choice or not self.siblings:
             return FreeRun(path, exponents)
         fits = [exponents]
         for sibling in self.siblings:
-            with suppress(BlowUpError):
+            with suppress(InputError):
                 fits.append(sibling._run_free(history, dt, duration)[1])
         count = min(fit.shape[-1] for fit in fits)
         every = torch.stack([fit[..., :count] for fit in fits])
@@ -118,7 +120,7 @@ class SampledLoop(Loop):
         unseen = 1 / self.choice.tested  # A rate too slow to have shown in the tests.
         trusted = (spread <= _TRUSTED * first.clamp(min=unseen)) & (mean + spread > -unseen)
         trusted &= (first * self.choice.horizon >= 1) | (self.choice.horizon >= self.choice.tested)
-        trusted &= len(fits) >= _LEAST_FITS
+        trusted = trusted.cummin(-1).values & (len(fits) >= _LEAST_FITS)
         run = FreeRun(path, mean.where(trusted, torch.nan))
         run.spread = spread.where(trusted, torch.nan)
         return run
@@ -152,15 +154,15 @@ class SampledLoop(Loop):
         """The filter's states and blocks. Its readout is of cosines, whose slope is known."""
         readout, cosines = self.readout, self.readout.features
         assert self.filter and isinstance(cosines, RandomFeatures) and cosines.activation == "cos"
-        _, linear, outer = readout.weights.tensor_split([1, 1 + cosines.units])
-        inner = readout.whitening @ cosines.weights.T
-        affine = (readout.whitening @ linear).T
-        by_neuron = (outer[:, :, None] * inner.T[:, None]).flatten(1)
+        (offset,), slopes, outer = readout.weights.tensor_split([1, 1 + cosines.units])
+        inner, affine = cosines.weights @ readout.whitening.T, (readout.whitening @ slopes).T
+        by_neuron, (low, high) = (outer[:, :, None] * inner[:, None]).flatten(1), self._limits
 
         def read(x: Tensor) -> tuple[Tensor, Tensor]:
-            z, sines = self._read(x), ((x - readout.mean) @ inner + cosines.biases).sin()
-            free = (z > self._limits[0]) & (z < self._limits[1])
-            return z, (affine - (sines @ by_neuron).unflatten(-1, affine.shape)) * free[..., None]
+            angles = linear(x := x - readout.mean, inner, cosines.biases)
+            z = linear(x, affine, offset) + angles.cos() @ outer
+            H, bounded = affine - (angles.sin() @ by_neuron).view(*z.shape, -1), z.clamp(low, high)
+            return bounded, H * (bounded == z).unsqueeze(-1)
 
         return self.filter.smooth(read, *self._operators, state, self._blocks(samples))
 
@@ -186,7 +188,7 @@ class SampledLoop(Loop):
             )
         low, high = self.bounds
         recent = history.drive[ends[0] - self.washout : ends[0]]
-        if ((recent < low) | (recent > high)).all(0).any():
+        if ((recent < low) | (recent > high)).double().mean(0).max() > _OUTLIERS:
             raise InputError(
                 "the history lies outside the range that the model learned, "
                 f"{low.tolist()} to {high.tolist()}; give it in the same unit, or embed it"

@@ -27,7 +27,9 @@ def test_ridge_agrees_with_the_normal_equations():
     readout = dyn.fit_readout(x, y, dyn.PolynomialFeatures(2, 2), ridge=0.3)
     rows = readout.features(readout.whiten(x))
     penalty = (0.3 * torch.linalg.svdvals(rows)[0]) ** 2 * torch.eye(6, dtype=torch.float64)
-    assert_close(readout.weights, torch.linalg.solve(rows.T @ rows + penalty, rows.T @ y))
+    expected = torch.linalg.solve(rows.T @ rows + penalty, rows.T @ (y - y.mean(0)))
+    expected[0] += y.mean(0)
+    assert_close(readout.weights, expected)
 
 
 def test_relu_and_radial_neurons_follow_their_formulas():

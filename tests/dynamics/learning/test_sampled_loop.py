@@ -31,6 +31,14 @@ def test_a_gap_in_the_history_is_forecast_across(model, gap):
     assert_close(model.forecast(history, DT, 1), expected)
 
 
+def test_a_damped_fit_forecasts_alike_at_any_level():
+    low, high = (
+        dyn.fit_sampled_loop(WAVE + level, DT, *PARTS, ridge=1e-2).forecast(WAVE + level, DT, 2)
+        for level in (0, 1000)
+    )
+    assert_close(high - 1000, low, rtol=0, atol=1e-8)
+
+
 def test_the_maps_exponents_are_those_of_the_source():
     times = dyn.time_grid(12, DT)
     series = (-0.1 * times).exp() * (3 * times).sin()
@@ -66,6 +74,8 @@ def test_an_unstable_loop_stays_within_bounds_and_gives_no_exponents(model):
         (WAVE[:20], DT, "too short"),
         (np.full(500, np.nan), DT, "too short"),
         (1000 * WAVE, DT, "same unit"),
+        (3 + 10 * (WAVE - 3), DT, "same unit"),
+        (WAVE + 1, DT, "same unit"),
         (np.ones((500, 2)), DT, "1 input"),
     ],
 )

@@ -95,6 +95,12 @@ def test_unequal_runs_in_unlike_units_may_have_long_gaps_and_scattered_dropouts(
     assert relative_error(model.forecast(series[:1700], DT, 2), truth[1700:]).max() < 0.2
 
 
+def test_no_exponent_is_given_below_one_that_is_withheld():
+    wave = np.sin(np.arange(60) / 2) + 0.05 * np.random.default_rng(7).normal(size=60)
+    withheld = dyn.embed(wave, 1).free_run(wave, 1, 1000).exponents.isnan()
+    assert withheld[2:].all() and withheld[0] <= withheld[1]
+
+
 def test_noise_is_not_said_to_be_predictable():
     noise = np.random.default_rng(0).normal(size=600)
     model = dyn.embed(noise, 1)
