@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from reservoir_ebm.core.arrays import Array, Indices, Mask
+from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.clock.line import lasting_level
 from reservoir_ebm.recordings.folders import namesakes
 from reservoir_ebm.recordings.formats import TABLE, WFDB, locate, readable_format
 from reservoir_ebm.recordings.leads import is_counter
-from reservoir_ebm.recordings.table.cells import Cells, mostly, read_columns
+from reservoir_ebm.recordings.table.cells import Cells, Table, mostly, read_cells
 from reservoir_ebm.recordings.table.header import find_header
 from reservoir_ebm.recordings.table.headings import says_counter
 from reservoir_ebm.recordings.table.intervals import says_intervals
@@ -90,18 +91,15 @@ def _from_table(path: Path, fs: float | None) -> BeatList:
     if re.fullmatch(r"\W*time_s\D*", text.head):  # of a recording with no beats
         return BeatList({"time_s": np.empty(0)}, [path])
     layout = find_layout(text)
-    columns = read_columns(text, layout, find_header(layout, path), ())
-    lines = np.arange(len(columns[0].numbers)) + len(layout.above) + 1
-    if is_empatica := bool(_EMPATICA.match(text.head)):
-        for cells in columns:
-            cells.keep(lines > 1)
-        lines = lines[lines > 1]
+    table = read_cells(text, layout, find_header(layout, path))
+    is_empatica, columns = bool(_EMPATICA.match(text.head)), table.columns
+    table.keep(table.lines > is_empatica)
     headings = {"_".join(words(cells.heading or cells.name).split()): cells for cells in columns}
     if "time_s" in headings and headings.keys() & {"nn", "ectopic", "filled"}:
-        times = _numbers(path, headings["time_s"], lines)
+        times = _numbers(table, headings["time_s"])
         flags = {name: _flags(cells) for name, cells in headings.items()}
         for name in headings.keys() & {"nn", "ectopic", "filled"}:
-            _refuse_words(path, headings[name], lines, np.isnan(flags[name]), "True or False")
+            _refuse_words(table, headings[name], np.isnan(flags[name]), "True or False")
         return BeatList(flags | {"time_s": times}, [path])
 
     for cells in columns:
@@ -110,15 +108,15 @@ def _from_table(path: Path, fs: float | None) -> BeatList:
             cells.recode(stamps.times * (stamps.unit_s or SECONDS["ns"]) + EPOCH_S)
             cells.name, cells.unit = "time", "s"
         if says_intervals(cells.name) or says_time(cells.name):
-            _numbers(path, cells, lines)
+            _numbers(table, cells)
     clock, listed = _roles(path, [cells for cells in columns if cells.count])
-    check_spelling(path, layout, listed or clock[0], lines)
+    check_spelling(table, listed or clock[0])
     if not listed:
-        times = _numbers(path, clock[0], lines)
+        times = _numbers(table, clock[0])
         times = times[~np.isnan(times)]
         times = times * _unit_s(path, clock[0], np.diff(times), fs, are_times=True)
         return BeatList({"time_s": times - times[0] * (times[0] >= EPOCH_S)}, [path])
-    found, notes = _from_intervals(path, listed, clock, lines, fs)
+    found, notes = _from_intervals(table, listed, clock, fs)
     is_pulse = is_empatica or has_word(_PULSES, listed.name)
     return BeatList(found | {"pulse": np.full(len(found["time_s"]), is_pulse)}, [path], notes)
 
@@ -127,7 +125,7 @@ def _roles(path: Path, columns: list[Cells]) -> tuple[list[Cells], Cells | None]
     """The columns that may be time, and the one of intervals if there is any."""
 
     def rises(cells: Cells) -> bool:
-        steps = np.diff(cells.numbers[~np.isnan(cells.numbers)])
+        steps = np.diff(cells.values[~np.isnan(cells.values)])
         falls, grows = np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)
         return bool(falls <= FEW * len(steps) < grows)
 
@@ -139,7 +137,7 @@ def _roles(path: Path, columns: list[Cells]) -> tuple[list[Cells], Cells | None]
     clocks = [
         cells
         for cells in timed or rising
-        if says_time(cells.name) or not is_counter(cells.numbers) or len(columns) == 1
+        if says_time(cells.name) or not is_counter(cells.values) or len(columns) == 1
         if not (named and says_counter(cells.name))
     ]
     rest = named or [cells for cells in columns if cells not in rising]
@@ -154,10 +152,10 @@ def _roles(path: Path, columns: list[Cells]) -> tuple[list[Cells], Cells | None]
 
 
 def _from_intervals(
-    path: Path, listed: Cells, clocks: list[Cells], lines: Indices, fs: float | None
+    table: Table, listed: Cells, clocks: list[Cells], fs: float | None
 ) -> tuple[dict[str, Array], list[str]]:
     """The intervals give the times. A clock beside them shows where beats were lost."""
-    values = _numbers(path, listed, lines)
+    path, values = table.path, _numbers(table, listed)
     given, lost = values > 0, values <= 0
     lost[listed.word_rows[~listed.real_words()]] = True
     if (values < 0).sum() > given.sum() / 10:
@@ -167,7 +165,7 @@ def _from_intervals(
     intervals = values[given] * _unit_s(path, listed, values[given], fs, are_times=False)
     usual = float(np.median(intervals))
     if (tiny := intervals < usual / 100).any():
-        raise InputError(f"{path}, line {lines[given][tiny][0]}: that interval is in another unit.")
+        raise table.refusal(np.flatnonzero(given)[tiny][0], "that interval is in another unit.")
     stamps = _stamps(path, clocks, given, intervals)
     holes = (
         usual * np.diff(lost.cumsum()[given], prepend=0)
@@ -190,10 +188,10 @@ def _stamps(path: Path, clocks: list[Cells], given: Mask, intervals: Array) -> A
     """The end of each interval in seconds, by the first clock that keeps pace with them."""
     elapsed = intervals.cumsum()
     for cells in clocks:
-        stamped = ~np.isnan(cells.numbers[given])
+        stamped = ~np.isnan(cells.values[given])
         if stamped.sum() < 2:
             continue
-        ticks = np.interp(elapsed, elapsed[stamped], cells.numbers[given][stamped])
+        ticks = np.interp(elapsed, elapsed[stamped], cells.values[given][stamped])
         span = min(len(ticks) - 1, 4)  # rows that come in packets share a time
         pace = np.quantile((ticks[span:] - ticks[:-span]) / span, 0.6) / np.median(intervals)
         units = [SECONDS[cells.unit]] if cells.unit in SECONDS else SECONDS.values()
@@ -215,7 +213,7 @@ def _holes(ends: Array, intervals: Array) -> Array:
     """The seconds lost before each interval. A stamp may come late, but never early."""
     lag = ends - intervals.cumsum()
     jitter = -min(np.quantile(np.diff(lag), 0.05), 0)
-    holes = np.diff(np.minimum.accumulate(lag[::-1])[::-1], prepend=0)
+    holes = np.diff(lasting_level(lag), prepend=0)
     real = holes > np.median(intervals) / 3 + jitter
     real[0] = holes[0] > 0
     return np.where(real, holes, 0)
@@ -240,19 +238,19 @@ def _unit_s(path: Path, cells: Cells, steps: Array, fs: float | None, *, are_tim
     )
 
 
-def _numbers(path: Path, cells: Cells, lines: Indices) -> Array:
-    _refuse_words(path, cells, lines, np.isnan(cells.numbers), "a number")
-    return np.asarray(cells.numbers, np.float64)
+def _numbers(table: Table, cells: Cells) -> Array:
+    _refuse_words(table, cells, np.isnan(cells.values), "a number")
+    return np.asarray(cells.values, np.float64)
 
 
 def _flags(cells: Cells) -> Array:
-    values = np.array(cells.numbers, np.float64)
+    values = np.array(cells.values, np.float64)
     for pattern, value in FLAGS.items() if len(cells.words) else ():
         values[cells.word_rows[cells.words.str.contains(f"(?i)^(?:{pattern})$").to_numpy()]] = value
     return values
 
 
-def _refuse_words(path: Path, cells: Cells, lines: Indices, odd: Mask, wanted: str) -> None:
+def _refuse_words(table: Table, cells: Cells, odd: Mask, wanted: str) -> None:
     if len(at := np.flatnonzero(cells.real_words() & odd[cells.word_rows])):
-        line, word = lines[cells.word_rows[at[0]]], cells.words[int(at[0])]
-        raise InputError(f"{path}, line {line}: {word[:40]!r} in {cells.name!r} is not {wanted}.")
+        row, word = cells.word_rows[at[0]], cells.words[int(at[0])]
+        raise table.refusal(row, f"{word[:40]!r} in {cells.name!r} is not {wanted}.")

@@ -29,7 +29,7 @@ class NoSuchLeadError(InputError):
     """The file has no channel of the name or kind that was asked for."""
 
 
-def pick_leads(path: Path, channels: list[Channel], request: Request) -> list[int]:
+def pick_leads(path: Path, channels: Sequence[Channel], request: Request) -> list[int]:
     """Positions of the channels that were asked for; or of the ECG; or else of what there is.
 
     Each is given the kind that the request states for it.
@@ -67,12 +67,12 @@ def left_for_its_rate(names: Sequence[str]) -> str:
     )
 
 
-def _state(channels: list[Channel], leads: list[int], kind: KindName) -> None:
+def _state(channels: Sequence[Channel], leads: list[int], kind: KindName) -> None:
     for n in leads:
         channels[n].stated_kind = kind
 
 
-def _by_default(path: Path, channels: list[Channel]) -> list[int]:
+def _by_default(path: Path, channels: Sequence[Channel]) -> list[int]:
     leads = [
         n
         for n, channel in enumerate(channels)
@@ -96,7 +96,7 @@ def _by_default(path: Path, channels: list[Channel]) -> list[int]:
     return _nameless(path, channels, DEFAULT.name) or named or doubtful or waves
 
 
-def _of_kind(path: Path, channels: list[Channel], kind: KindName) -> list[int]:
+def _of_kind(path: Path, channels: Sequence[Channel], kind: KindName) -> list[int]:
     """Those that say so; or else what does not say; or else the only wave, whatever it says."""
     waves = [n for n, channel in enumerate(channels) if _is_wave(channel)]
     leads = (
@@ -111,7 +111,7 @@ def _of_kind(path: Path, channels: list[Channel], kind: KindName) -> list[int]:
     return leads
 
 
-def _nameless(path: Path, channels: list[Channel], kind: KindName) -> list[int]:
+def _nameless(path: Path, channels: Sequence[Channel], kind: KindName) -> list[int]:
     """The one channel that could be of this kind, if there is any."""
     left = [
         n
@@ -182,7 +182,7 @@ def _is_bookkeeping(channel: Channel) -> bool:
     return not sure and is_flag(channel.values) and not np.isnan(channel.values).all()
 
 
-def _named(path: Path, channels: list[Channel], name: str) -> list[int]:
+def _named(path: Path, channels: Sequence[Channel], name: str) -> list[int]:
     wanted = name.strip().casefold()
     found = [n for n, c in enumerate(channels) if name == c.name] or [
         n
@@ -198,5 +198,5 @@ def _named(path: Path, channels: list[Channel], name: str) -> list[int]:
     return found
 
 
-def _listed(channels: list[Channel]) -> str:
+def _listed(channels: Sequence[Channel]) -> str:
     return ", ".join(repr(c.name) for c in channels[:20]) + (", ..." if channels[20:] else "")

@@ -15,6 +15,7 @@ MAX_DAYS = 32
 MAX_SAMPLES = 2_000_000_000  # over all channels: 14 days of three leads at 512 Hz fit
 MAX_MOSTLY_EMPTY = 50_000_000  # samples that a file may lack if it holds under 1% of its length
 FLOAT64_UP_TO = 50_000_000
+PIECE = 1 << 17  # samples to convert at a time, so that their temporaries stay in the cache
 
 
 def check_size(where: Path | str, seconds: float, samples: float, held: float) -> None:

@@ -12,7 +12,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.placing import Clock
 from reservoir_ebm.recordings.contents import MARK_TEXTS, Channel, FileContents, Mark, Request
 from reservoir_ebm.recordings.leads import is_counter, is_flag, rises
-from reservoir_ebm.recordings.limits import check_size, float_type, refusing
+from reservoir_ebm.recordings.limits import PIECE, check_size, float_type, refusing
 from reservoir_ebm.recordings.text import decode
 from reservoir_ebm.signals.kinds import DEFAULT, kinds_named, says_ecg, says_wave
 from reservoir_ebm.signals.units import SECONDS
@@ -84,7 +84,7 @@ def _columns(path: Path, array: np.memmap, by_row: bool) -> list[np.ndarray]:
     flat = np.empty(array.size, dtype)
     with path.open("rb") as file:
         file.seek(array.offset)
-        for chunk in chunks(array.size):
+        for chunk in chunks(array.size, size=PIECE):
             values = np.fromfile(file, array.dtype, chunk.stop - chunk.start)
             flat[chunk] = values
             flat[chunk][np.isinf(values)] = np.nan
@@ -123,7 +123,7 @@ def _read_sidecar(path: Path, contents: FileContents) -> None:
 def _checksum(channel: Channel) -> str:
     """Of the samples in single precision, so that the array may be saved again in that."""
     total = 0
-    for chunk in chunks(len(channel.values)):
+    for chunk in chunks(len(channel.values), size=PIECE):
         values = channel.complete(chunk)
         values[np.isnan(values)] = 0
         total = zlib.crc32(values.astype("<f4").data, total)
@@ -148,7 +148,7 @@ def write_npy(path: Path, contents: FileContents) -> None:
     }
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        for chunk in chunks(size):
+        for chunk in chunks(size, size=PIECE):
             block = np.column_stack([channel.complete(chunk) for channel in channels])
             file.write(block.astype(first.values.dtype, copy=False).data)
     about = [

@@ -7,7 +7,7 @@ import numpy as np
 from reservoir_ebm.core.arrays import Signal
 from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.recordings.contents import AdcScale, Channel
-from reservoir_ebm.recordings.limits import extremes
+from reservoir_ebm.recordings.limits import PIECE, extremes
 
 WHOLE = slice(0, sys.maxsize)
 MAX_DECIMALS = 9
@@ -17,7 +17,7 @@ MIN_STEPS = 50  # over the range of a lead that holds nothing but fills
 def decimals_of(channel: Channel) -> int | None:
     """The fewest decimal places that every measured value can be written in."""
     places = 0
-    for chunk in chunks(len(channel.values)):
+    for chunk in chunks(len(channel.values), size=PIECE):
         values = channel.measured(chunk)
         while not _survive_rounding(values, places):
             places += 1
@@ -28,8 +28,8 @@ def decimals_of(channel: Channel) -> int | None:
 
 def holds_fills(channel: Channel, gain: float) -> bool:
     """False if this gain would flatten the fills of a lead that is empty, or holds one value."""
-    least, most = extremes(channel.values)
-    if least < most or all(mark.values is None for mark in channel.marks):
+    pieces = (extremes(channel.values[at]) for at in chunks(len(channel.values), size=PIECE))
+    if all(mark.values is None for mark in channel.marks) or any(a < b for a, b in pieces):
         return True
     low, high = value_range(channel)
     return low == high or (high - low) * abs(gain) >= MIN_STEPS
@@ -45,21 +45,20 @@ def decimals_with_fills(channel: Channel) -> int | None:
 
 def _survive_rounding(values: Signal, places: int) -> bool:
     with np.errstate(over="ignore"):
-        rounded = np.round(values.astype(np.float64), places).astype(values.dtype)
+        rounded = np.round(np.asarray(values, np.float64), places).astype(values.dtype, copy=False)
     return bool(np.all((rounded == values) | np.isnan(values)))
 
 
 def rounding_error(channel: Channel) -> float:
     """How far its scales would move a measured value; 0 if only by the precision of the floats."""
-    worst = largest = 0.0
+    worst = 0.0
     for stretch, scale in channel.stretches():
-        for chunk in chunks(stretch.stop, start=stretch.start):
+        for chunk in chunks(stretch.stop, start=stretch.start, size=PIECE):
             values = channel.measured(chunk)
             moved = np.abs(scale.physical(scale.digital(values)) - values)
             worst = float(np.fmax.reduce(moved, initial=worst))
-            largest = float(np.fmax.reduce(np.abs(values), initial=largest))
     noise = 2e-7 if channel.values.dtype == np.float32 else 1e-11
-    return worst if worst > noise * largest else 0.0
+    return worst if worst and worst > noise * np.abs(extremes(channel.values)).max() else 0.0
 
 
 def value_range(channel: Channel, stretch: slice = WHOLE) -> tuple[float, float]:

@@ -6,6 +6,7 @@ the jitter, those stretches would give too long a one, and only the beat of the 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ from reservoir_ebm.recordings.clock.line import (
 )
 
 REACHES = (0.1, 0.3, 1.0)  # of the horizon; a wrong period's tilt hides least over a short one
+FIRST = 300  # stamps, which show how they are rounded
+SETTLED = 1e-9  # a change in the period that is only rounding
 ROUNDING = 0.3  # ticks: the scatter that rounding leaves, which says nothing against a line
 SLOT = 1.5  # steps, by which a packet that waits for a link's slot may be late
 JUMP_COST = 3.0  # as much as this many stamps that miss the line by e times more
@@ -71,21 +74,21 @@ class _Trial:
     runs_on: RunsOn
 
     def best(self) -> Line | None:
-        stamps, lines = (self.rows, self.times), []
-        for start in dict.fromkeys(
-            (mean_period(*stamps), _usual_period(*stamps), mean_period(*stamps, SLOT))
-        ):
-            if self.doubt(line := self.by_stretches(start)) <= MOST_DOUBT:
-                lines.append(line)
-                if self.cost(line) == 0:
-                    break  # none can do better
-        best = min(lines, key=self.cost, default=None)
+        best, least_cost = None, np.inf
+        for estimate in (mean_period, _usual_period, partial(mean_period, late=SLOT)):
+            line = self.by_stretches(estimate(self.rows, self.times))
+            if (cost := self.cost(line)) < least_cost and self.doubt(line) <= MOST_DOUBT:
+                best, least_cost = line, cost
+            if least_cost == 0:
+                break  # none can do better
         return best if best and self.doubt(best) <= NO_DOUBT else self.by_beat() or best
 
     def by_stretches(self, period: float) -> Line:
         for share in REACHES:
             line = line_at(self.rows, self.times, period, max(round(share * self.horizon), SHORT))
             fit = fit_period(self.rows, self.times, np.union1d(line.at, line.cuts))
+            if abs((fit.period or period) / period - 1) < SETTLED and not len(line.at):
+                break
             period = fit.period or period
         return line._replace(period=period)
 
@@ -102,7 +105,7 @@ class _Trial:
 
     def cost(self, line: Line) -> float:
         """Of the stamps' scatter beyond their rounding, and of the jumps."""
-        period = mean_period(self.rows, self.times)
+        period = mean_period(self.rows[:FIRST], self.times[:FIRST])
         rounding = ROUNDING * np.clip(_tick(self.times), period / 30, period)
         scatter = fit_period(self.rows, self.times, np.union1d(line.at, line.cuts)).scatter
         return float(len(self.rows) * np.log(max(scatter / rounding, 1)) + JUMP_COST * len(line.at))
@@ -175,7 +178,7 @@ def fit_period(rows: Rows, times: Signal, cuts: Rows) -> Fit:
 
 def _tick(times: Signal) -> float:
     """The last digit that the stamps are rounded to, or 0."""
-    moves = np.diff(times[:300])
+    moves = np.diff(times[:FIRST])
     for tick in 10.0 ** np.arange(9, -10, -1):
         if np.abs(moves - tick * np.rint(moves / tick)).max() <= min(tick, moves.max()) / 100:
             return float(tick)

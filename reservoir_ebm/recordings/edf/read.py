@@ -11,13 +11,14 @@ import edfio
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.core.spans import CHUNK, chunks
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.clock.line import lasting_level
 from reservoir_ebm.recordings.clock.placing import MAX_STEP_BACK_S
 from reservoir_ebm.recordings.contents import AdcScale, Annotation, Channel, FileContents, Request
 from reservoir_ebm.recordings.edf.annotations import take_marks
 from reservoir_ebm.recordings.edf.header import read_header
-from reservoir_ebm.recordings.limits import check_size, float_type, refusing
+from reservoir_ebm.recordings.limits import PIECE, check_size, float_type, refusing
 from reservoir_ebm.recordings.text import decode, encoding_of
 
 _File = Any  # Edf or Bdf, whose shared base edfio keeps private
@@ -144,8 +145,7 @@ def _delays(path: Path, edf: _File, sample_s: float) -> NDArray[np.float64]:
             f"{path}: time runs backwards at data record {back.argmax() + 2}. Export it again."
         )
     late = onsets - onsets[0] - np.arange(len(onsets)) * edf.data_record_duration
-    # A record that is late is no break if a later one is on time again.
-    lasting = np.minimum.accumulate(late[::-1])[::-1]
+    lasting = lasting_level(late)
     breaks = np.diff(lasting, prepend=lasting[0])
     return np.cumsum(np.where(breaks > sample_s / 2, breaks, 0))
 
@@ -158,7 +158,7 @@ def _values(
     values = np.full(len(delays) * count + shifts[-1], np.nan, dtype)
     starts = np.flatnonzero(np.diff(shifts, prepend=-1)).tolist()
     for start, stop in zip(starts, [*starts[1:], len(delays)], strict=True):
-        for chunk in chunks(stop, start=start, size=CHUNK // count + 1):
+        for chunk in chunks(stop, start=start, size=PIECE // count + 1):
             data = signal.get_data_slice(chunk.start * record_s, chunk.stop * record_s)
             at = chunk.start * count + shifts[start]
             values[at : at + len(data)] = data

@@ -14,12 +14,12 @@ from pathlib import Path
 
 import numpy as np
 
-from reservoir_ebm.core.spans import CHUNK, chunks
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents
 from reservoir_ebm.recordings.edf.annotations import missing_spans, pack, with_marks
 from reservoir_ebm.recordings.edf.header import SIGNAL_FIELDS
-from reservoir_ebm.recordings.limits import extremes
+from reservoir_ebm.recordings.limits import PIECE, extremes
 from reservoir_ebm.recordings.quantise import (
     fit_scale,
     holds_fills,
@@ -58,7 +58,7 @@ def write_edf(path: Path, contents: FileContents) -> None:
     room = math.ceil((len(f"+{offset + records * record_s:f}") + 3 + fullest) / width)
     with path.open("wb") as file:
         file.write(_header(contents, kind, frames, records, record_s, room))
-        size = CHUNK // (frames * sum(channel.per_frame for channel in channels) + room) + 1
+        size = PIECE // (frames * sum(channel.per_frame for channel in channels) + room) + 1
         for chunk in chunks(records, size=size):
             block = [_bytes(channel, chunk, frames, width) for channel in channels]
             lists = [

@@ -12,6 +12,7 @@ import polars as pl
 
 from reservoir_ebm.core.arrays import Array, Indices, Mask, Signal
 from reservoir_ebm.errors import InputError
+from reservoir_ebm.recordings.contents import Channel
 from reservoir_ebm.recordings.limits import check_size
 from reservoir_ebm.recordings.table.header import Header
 from reservoir_ebm.recordings.table.headings import says_counter, split_heading
@@ -24,25 +25,21 @@ from reservoir_ebm.signals.words import has_word
 FIRST_ROWS = 200  # that show what a column holds
 SPARE_COLUMNS = 2  # for a remark at the end of a row
 MEASURED_WORD = "measured"
+_NO_WORDS = np.empty(0, np.int64), pl.Series(dtype=pl.String)
 
 
-@dataclass(eq=False)
-class Cells:
-    """One column: `numbers` is NaN on the rows that are empty or in `word_rows`."""
+@dataclass(eq=False, kw_only=True)
+class Cells(Channel):
+    """One column: `values` is NaN on the rows that are empty or in `word_rows`."""
 
-    numbers: Signal
     word_rows: Indices
     words: pl.Series
     position: int
-    given: pl.Series | None = None  # the cells as they stand, where `numbers` were worked out
-    alias: str = ""
-    heading: str = ""
-    name: str = ""
-    unit: str = ""
+    given: pl.Series | None = None  # the cells as they stand, where `values` were worked out
 
     @cached_property
     def count(self) -> int:
-        return len(self.numbers) - int(np.count_nonzero(np.isnan(self.numbers)))
+        return len(self.values) - int(np.count_nonzero(np.isnan(self.values)))
 
     def real_words(self) -> Mask:
         """Which of `words` are more than a way of saying that there is no value."""
@@ -52,9 +49,9 @@ class Cells:
 
     def text(self) -> pl.Series:
         """Every row as text, or null."""
-        if len(self.words) == len(self.numbers):
+        if len(self.words) == len(self.values):
             return self.words
-        numbers = pl.Series(self.numbers, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")
+        numbers = pl.Series(self.values, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")
         return numbers.scatter(self.word_rows, self.words)
 
     def first_words(self) -> list[str]:
@@ -64,13 +61,13 @@ class Cells:
     def recode(self, numbers: Signal) -> None:
         """Take these for what the cells mean."""
         if self.given is None:
-            self.given = self.text() if len(self.words) > self.count else pl.Series(self.numbers)
+            self.given = self.text() if len(self.words) > self.count else pl.Series(self.values)
         self._take(numbers, np.isnan(numbers[self.word_rows]))
         self._take(numbers, self.words.str.contains(r"^\p{L}").to_numpy())  # else a garbled stamp
 
     def lift_words(self, rows: Mask) -> bool:
         """Move words up into the nearest of `rows`. False if some find no room there."""
-        self._take(self.numbers, self.real_words())
+        self._take(self.values, self.real_words())
         kept, count = np.flatnonzero(rows), len(self.words)
         above = kept[np.maximum(np.searchsorted(kept, self.word_rows, "right") - 1, 0)]
         self.word_rows, first = np.unique(above, return_index=True)
@@ -78,23 +75,39 @@ class Cells:
         return len(first) == count
 
     def keep(self, rows: Mask) -> None:
-        self._take(self.numbers[rows], rows[self.word_rows])
+        self._take(self.values[rows], rows[self.word_rows])
         self.word_rows -= np.searchsorted(np.flatnonzero(~rows), self.word_rows)
         self.given = None if self.given is None else self.given.filter(rows)
 
     def _take(self, numbers: Signal, words: Mask) -> None:
         self.word_rows, self.words = self.word_rows[words], self.words.filter(words)
-        self.numbers = numbers
+        self.values = numbers
         vars(self).pop("count", None)
 
 
-def read_columns(
-    text: TableText, layout: Layout, header: Header, ours: Collection[int]
-) -> list[Cells]:
-    """The columns that hold anything or have a heading. Empty lines are rows too.
+@dataclass
+class Table:
+    """The columns that hold anything or have a heading. `lines` has each row's line number."""
 
-    Those that are `ours` are read as words, with none for a measured sample.
-    """
+    path: Path
+    layout: Layout
+    columns: list[Cells]
+    lines: Indices
+
+    def keep(self, rows: Mask) -> None:
+        if not rows.all():
+            self.lines = self.lines[rows]
+            for cells in self.columns:
+                cells.keep(rows)
+
+    def refusal(self, row: int | np.integer, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
+
+
+def read_cells(
+    text: TableText, layout: Layout, header: Header, ours: Collection[int] = ()
+) -> Table:
+    """Empty lines are rows too. Columns that are `ours` are words, with none for `measured`."""
     named = max((n + 1 for n, heading in enumerate(header.headings) if heading), default=0)
     width = max(named, len(layout.columns), 1)
     check_size(text.path, 0, count := text.lines() * width, count)
@@ -103,14 +116,15 @@ def read_columns(
     numeric, rows = {*layout.filled_columns} - worded, 0
     parts: list[list[tuple[Array, Indices, pl.Series]]] = [[] for _ in range(width + SPARE_COLUMNS)]
     for frame in _frames(text, layout, len(parts), numeric):
-        for n, part in enumerate(parts):
-            column = frame[:, n] if n < frame.width else pl.Series().clear(len(frame))
+        spare = [pl.Series().clear(len(frame))] * (len(parts) - frame.width)
+        for n, (part, column) in enumerate(zip(parts, [*frame, *spare], strict=True)):
             column = column.replace(MEASURED_WORD, None) if n in ours else column
             part.append(_convert(column, rows, as_words=n in worded))
         rows += len(frame)
     columns = [_joined(parts.pop(0), n, header) for n in range(len(parts))]
     _refuse_shifts(text.path, layout, columns, len(header.headings) * bool(named))
-    return [c for c in columns if c.heading or len(c.words) or c.count]
+    columns = [c for c in columns if c.heading or len(c.words) or c.count]
+    return Table(text.path, layout, columns, len(layout.above) + 1 + np.arange(rows))
 
 
 def mostly(test: Callable[[str], object], cells: list[str]) -> bool:
@@ -157,14 +171,16 @@ def _convert(column: pl.Series, above: int, *, as_words: bool) -> tuple[Array, I
     """A block's numbers, and the rows and text of its other cells."""
     numbers = np.broadcast_to(np.nan, len(column))
     if column.null_count() == len(column):
-        return numbers, np.empty(0, np.int64), pl.Series(dtype=pl.String)
-    if column.dtype == pl.String:
-        column = column.str.strip_chars().replace("", None)
+        return numbers, *_NO_WORDS
+    if is_text := column.dtype == pl.String:
+        column = column.str.strip_chars()
     if not as_words:
-        numbers = column.cast(pl.Float64, strict=False).to_numpy()
-    at = np.flatnonzero(~np.isfinite(numbers))
-    at = at[column.gather(at).is_not_null().to_numpy()]
-    words = column.gather(at).cast(pl.String)
+        numbers = (column.cast(pl.Float64, strict=False) if is_text else column).to_numpy()
+    if not len(at := np.flatnonzero(~np.isfinite(numbers))):
+        return numbers, *_NO_WORDS
+    words = (column if as_words else column.gather(at)).cast(pl.String)
+    held = words.ne("").fill_null(False)
+    at, words = at[held.to_numpy()], words.filter(held)
     if len(at) and not as_words:
         numbers = numbers.copy()
         numbers[at] = to_numbers(words)
@@ -183,7 +199,7 @@ def _joined(parts: list[tuple[Array, Indices, pl.Series]], n: int, header: Heade
     numbers, rows, words = zip(*parts, strict=True)
     empty = not any(part.strides[0] for part in numbers)  # and so needs no room
     whole = np.broadcast_to(np.nan, sum(map(len, numbers))) if empty else np.concatenate(numbers)
-    cells = Cells(whole, np.concatenate(rows), pl.concat(words), n)
+    cells = Cells("", "", whole, word_rows=np.concatenate(rows), words=pl.concat(words), position=n)
     cells.heading, cells.alias, unit = (
         texts[n] if n < len(texts) else ""
         for texts in (header.headings, header.aliases, header.units)
@@ -207,11 +223,11 @@ def _refuse_shifts(path: Path, layout: Layout, columns: list[Cells], names: int)
 
     for cells in columns[names:] if names else []:
         if cells.count:
-            refuse(~np.isnan(cells.numbers), "more numbers than the header has names")
+            refuse(~np.isnan(cells.values), "more numbers than the header has names")
     usual = int(np.median([len(row) for row in layout.sample if row] or [1]))
     last = columns[max(usual, names) - 1]
-    if layout.separator == SPACES and last.position >= 2 and last.count > len(last.numbers) / 2:
-        lacking = np.isnan(last.numbers) & ~np.isnan(columns[1].numbers)
+    if layout.separator == SPACES and last.position >= 2 and last.count > len(last.values) / 2:
+        lacking = np.isnan(last.values) & ~np.isnan(columns[1].values)
         lacking[last.word_rows] = False
         refuse(lacking, "too few values, and spaces do not say which is missing")
     first = columns[0].name

@@ -37,7 +37,7 @@ def refuse_intervals(path: Path, columns: list[Cells]) -> None:
 
 def _is_of_a_list(cells: Cells) -> bool:
     name, is_time = cells.name, says_time(cells.name) or cells.unit in SECONDS
-    return is_time or says_intervals(name) or says_about_a_signal(name) or is_flag(cells.numbers)
+    return is_time or says_intervals(name) or says_about_a_signal(name) or is_flag(cells.values)
 
 
 def _is_ours(columns: list[Cells]) -> bool:
@@ -45,7 +45,7 @@ def _is_ours(columns: list[Cells]) -> bool:
 
 
 def _are_steps(times: Cells, values: Cells) -> bool:
-    steps, ends = np.diff(times.numbers[:LOOKED_AT]), values.numbers[1:LOOKED_AT]
+    steps, ends = np.diff(times.values[:LOOKED_AT]), values.values[1:LOOKED_AT]
     return any(
         2 * np.count_nonzero(np.abs(steps * scale - ends) < SAME * ends) > np.isfinite(steps).sum()
         for scale in (1, 1000)

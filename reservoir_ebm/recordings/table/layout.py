@@ -80,12 +80,7 @@ def plain_digits(cell: str) -> str:
 def is_value(cell: str) -> bool:
     """True for a number, a time or a date."""
     cell = plain_digits(cell)
-    return len(cell) < 64 and bool(
-        NUMBER.fullmatch(cell)
-        or _STAMP.fullmatch(cell)
-        or DATE.fullmatch(cell)
-        or PACKED.fullmatch(cell)
-    )
+    return len(cell) < 64 and any(form.fullmatch(cell) for form in (NUMBER, _STAMP, DATE, PACKED))
 
 
 def find_layout(text: TableText) -> Layout:

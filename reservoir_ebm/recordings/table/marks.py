@@ -1,15 +1,13 @@
 """The columns that we write beside a lead: what each sample is, and its interval."""
 
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
 from reservoir_ebm.core.arrays import Array
-from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.clock.grid import Rows, SampleGrid
 from reservoir_ebm.recordings.contents import FILL_STATUSES, SUSPECT_STATUSES, Mark
-from reservoir_ebm.recordings.table.cells import MEASURED_WORD, Cells, to_numbers
+from reservoir_ebm.recordings.table.cells import MEASURED_WORD, Cells, Table, to_numbers
 from reservoir_ebm.recordings.table.headings import split_heading
 from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import kinds_named
@@ -51,9 +49,7 @@ def _nearest(position: int, wanted: list[bool]) -> int | None:
     return min(np.flatnonzero(wanted).tolist(), key=lambda at: abs(at - position), default=None)
 
 
-def read_marks(
-    path: Path, companions: dict[str, Cells], grid: SampleGrid, lines: Rows
-) -> list[Mark]:
+def read_marks(table: Table, companions: dict[str, Cells], grid: SampleGrid) -> list[Mark]:
     """The marks, from columns that were read as words and with no word for a measured sample."""
     column = companions["fill"]
     rows, statuses = column.word_rows, column.words.str.to_lowercase()
@@ -63,10 +59,8 @@ def read_marks(
     marks, bounds = [], [_numbers(companions.get(kind), rows) for kind in COMPANIONS[1:]]
     for first, end in pairwise([*firsts, len(rows)]):
         if (status := statuses[first]) not in _STATUSES:
-            raise InputError(
-                f"{path}, line {lines[rows[first]]}: {status[:40]!r} in the column "
-                f"{column.heading!r} does not say whether the sample was measured. Correct it."
-            )
+            problem = f"{status[:40]!r} in {column.heading!r} is no mark of ours. Correct it."
+            raise table.refusal(rows[first], problem)
         if status in FILL_STATUSES + SUSPECT_STATUSES:
             lower, upper = (bound[first:end] for bound in bounds)
             marks.append(

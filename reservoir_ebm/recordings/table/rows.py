@@ -11,9 +11,8 @@ from reservoir_ebm.core.spans import spans_of
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.leads import steps
 from reservoir_ebm.recordings.limits import extremes
-from reservoir_ebm.recordings.table.cells import Cells
+from reservoir_ebm.recordings.table.cells import Cells, Table
 from reservoir_ebm.recordings.table.headings import says_channel
-from reservoir_ebm.recordings.table.layout import Layout
 from reservoir_ebm.recordings.table.time import TimeColumn
 from reservoir_ebm.signals.kinds import says_ecg
 
@@ -26,15 +25,15 @@ NEXT = 50  # rows that show what the samples near a row are like
 
 def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> Mask:
     """Which rows are samples, and not empty lines, remarks or a footer."""
-    numbered = np.zeros(len(columns[0].numbers), dtype=bool)
+    numbered = np.zeros(len(columns[0].values), dtype=bool)
     columns = [c for c in columns if not any(t.cells is c and t.is_text for t in times)]
     for cells in columns:
-        numbered |= ~np.isnan(cells.numbers)
-    if times and (stamped := ~np.isnan(times[0].cells.numbers)).sum() > numbered.sum() / 2:
+        numbered |= ~np.isnan(cells.values)
+    if times and (stamped := ~np.isnan(times[0].cells.values)).sum() > numbered.sum() / 2:
         rows = numbered | stamped
         for time in times:  # a word below the last stamp heads a row of totals
             worded = time.cells.word_rows[time.cells.real_words()]
-            last = len(rows) - 1 - np.isnan(time.cells.numbers[::-1]).argmin()
+            last = len(rows) - 1 - np.isnan(time.cells.values[::-1]).argmin()
             below = worded[worded > last]
             if numbered[below].sum() <= MAX_TOTALS:
                 rows[below] = False
@@ -59,10 +58,10 @@ def sample_rows(path: Path, columns: list[Cells], times: list[TimeColumn]) -> Ma
 def _without_counts(rows: Mask, columns: list[Cells], *, unstamped: bool) -> Mask:
     """Drop a first row that holds each column's count or rate, which some programs put there."""
     top, below = int(rows.argmax()), np.count_nonzero(rows) - 1
-    firsts = [cells.numbers[top] for cells in columns if cells.count]
+    firsts = [cells.values[top] for cells in columns if cells.count]
     odd_one = unstamped or (len(firsts) > 1 and len(set(firsts)) == 1)
     for cells in columns:
-        first, (low, high) = cells.numbers[top], extremes(cells.numbers[top + 1 :][:NEXT])
+        first, (low, high) = cells.values[top], extremes(cells.values[top + 1 :][:NEXT])
         counts = (
             abs(first - below) <= 1
             and below > NEXT
@@ -73,15 +72,10 @@ def _without_counts(rows: Mask, columns: list[Cells], *, unstamped: bool) -> Mas
     return rows
 
 
-def repeated_headers(
-    path: Path, first: Cells, layout: Layout, timestamps: Signal | None, lines: Indices
-) -> Indices:
+def repeated_headers(table: Table, timestamps: Signal | None) -> Indices:
     """The rows that begin as a line above the table does. Refuses a second recording."""
-    keys = {
-        row[0]
-        for row in map(layout.split, layout.above)
-        if row and re.search(r"[^\W\d]{2}", row[0])
-    }
+    first, above = table.columns[0], map(table.layout.split, table.layout.above)
+    keys = {row[0] for row in above if row and re.search(r"[^\W\d]{2}", row[0])}
     found = first.words.is_in(keys).to_numpy()
     rows: Indices = first.word_rows[found]
     for row in rows[:MAX_LABELS].tolist():
@@ -89,14 +83,10 @@ def repeated_headers(
             is_new = first.words.filter(found).n_unique() > 1  # settings, and not only headings
         else:
             is_new = extremes(timestamps[row:][:NEXT])[0] < extremes(timestamps[:row][-NEXT:])[0]
-        if (
-            is_new
-            and np.isfinite(first.numbers[:row]).any()
-            and np.isfinite(first.numbers[row:]).any()
-        ):
-            raise InputError(
-                f"{path}, line {lines[row]}: a second block begins here, with a time of its own. "
-                "Save each block as a file of its own."
+        if is_new and all(np.isfinite(part).any() for part in np.split(first.values, [row])):
+            raise table.refusal(
+                row,
+                "a second block begins here, with its own time. Save each as a file of its own.",
             )
     return rows
 
@@ -105,14 +95,12 @@ def refuse_stacked(path: Path, columns: list[Cells]) -> None:
     """Refuse a table whose channels take turns in one column, which would read as one signal."""
     for cells in columns:
         labels = (
-            cells.words[:HEAD].to_numpy()
-            if len(cells.words) > cells.count
-            else cells.numbers[:HEAD]
+            cells.words[:HEAD].to_numpy() if len(cells.words) > cells.count else cells.values[:HEAD]
         )
         distinct, counts = np.unique(labels, return_counts=True)
         if not 1 < len(distinct) <= MAX_LABELS or np.mean(labels[1:] != labels[:-1]) < 0.02:
             continue
-        every_row = max(len(cells.words), cells.count) > 0.9 * len(cells.numbers)
+        every_row = max(len(cells.words), cells.count) > 0.9 * len(cells.values)
         of_leads = counts[[says_ecg(str(label)) for label in distinct]].sum() / len(labels)
         named = says_channel(cells.name) and _take_turns(labels)
         if every_row and (of_leads > 0.2 or named):
@@ -153,7 +141,7 @@ def copies(timestamps: Signal, columns: list[Cells]) -> Indices:
     if not 0 < len(late) < len(timestamps) / 4:
         return none
     first = np.searchsorted(reached, timestamps[late])
-    pairs = [timestamps, *(cells.numbers for cells in columns)]
+    pairs = [timestamps, *(cells.values for cells in columns)]
     if (late - first).max() > MAX_PACKET or not all(
         np.array_equal(values[late], values[first], equal_nan=True) for values in pairs
     ):

@@ -59,8 +59,14 @@ def parse_stamps(cells: pl.Series) -> Stamps:
 
 
 def _iso_times(cells: pl.Series, form: re.Match[str]) -> pl.Series:
-    spelling = f"%Y-%m-%d{form[1]}%H:%M:%S%.f" + "%#z" * bool(form[3])
-    return cells.str.to_datetime(spelling, time_unit="ns", strict=False, cache=False)
+    """Polars is several times as fast with a fixed count of digits, so that is tried first."""
+    digits = len(form[2] or "")
+    for fraction in [f".%{digits}f"] * (digits in (3, 6, 9)) + ["%.f"]:
+        spelling = f"%Y-%m-%d{form[1]}%H:%M:%S{fraction}" + "%#z" * bool(form[3])
+        times = cells.str.to_datetime(spelling, time_unit="ns", strict=False, cache=False)
+        if times.count() == cells.count():
+            break
+    return times
 
 
 def recoded(numbers: Signal) -> Stamps | None:

@@ -30,7 +30,7 @@ HEAD = 100  # rows
 
 @dataclass
 class TimeColumn:
-    """Its cells' `numbers` are the time, in ticks of `unit_s` seconds if that is known."""
+    """Its cells' `values` are the time, in ticks of `unit_s` seconds if that is known."""
 
     cells: Cells
     unit_s: float | None = None
@@ -74,7 +74,7 @@ def _are_two_rates(one: TimeColumn, other: TimeColumn) -> bool:
         or abs(one.cells.position - other.cells.position) < 2
     ):
         return False
-    first, second = (steps(t.cells.numbers)[:HEAD].sum() for t in (one, other))
+    first, second = (steps(t.cells.values)[:HEAD].sum() for t in (one, other))
     return bool(0 < OTHER_RATE * first < second < 100 * first)
 
 
@@ -82,14 +82,14 @@ def _is_fraction_of(part: TimeColumn, whole: TimeColumn) -> bool:
     """True if `part` starts again from zero whenever `whole`, in seconds, goes up."""
     if not part.unit_s or whole.unit_s not in (1.0, None):
         return False
-    fraction, seconds = part.cells.numbers[:CHUNK] * part.unit_s, whole.cells.numbers[:CHUNK]
+    fraction, seconds = part.cells.values[:CHUNK] * part.unit_s, whole.cells.values[:CHUNK]
     starts_again = np.diff(fraction) < -0.5
     below_one = extremes(fraction)[1] < 1
     return bool(below_one and starts_again.any() and (np.diff(seconds)[starts_again] >= 1).all())
 
 
 def _add_fraction(whole: TimeColumn, part: TimeColumn) -> None:
-    seconds, fraction = whole.cells.numbers, part.cells.numbers * (part.unit_s or 1)
+    seconds, fraction = whole.cells.values, part.cells.values * (part.unit_s or 1)
     if (time := whole.start.time) and np.isfinite(fraction[0]):
         whole.start = whole.start._replace(time=time.replace(microsecond=int(fraction[0] * 1e6)))
     whole.cells.recode(seconds - extremes(seconds)[0] + fraction)
@@ -97,8 +97,8 @@ def _add_fraction(whole: TimeColumn, part: TimeColumn) -> None:
 
 
 def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool, bool]:
-    moves = steps(time.cells.numbers)
-    fineness = round(np.count_nonzero(moves) / len(time.cells.numbers[:LOOK]), 1)
+    moves = steps(time.cells.values)
+    fineness = round(np.count_nonzero(moves) / len(time.cells.values[:LOOK]), 1)
     usable = bool(moves.any()) and not time.is_index
     may_count_rows = usable and not time.unit_s and not time.start.time and np.median(moves) == 1
     named = says_time(time.cells.name) or time.is_text
@@ -106,7 +106,7 @@ def _merit(time: TimeColumn) -> tuple[bool, float, bool, bool, bool]:
 
 
 def _numeric_time(cells: Cells) -> TimeColumn | None:
-    values, unit_s = cells.numbers, SECONDS.get(cells.unit)
+    values, unit_s = cells.values, SECONDS.get(cells.unit)
     if says_time(cells.name) or (unit_s and rises(values)):
         moves = steps(values)
         if not moves.any() or 0.1 < np.mean(moves[moves != 0] > 0) < 0.75:
@@ -131,7 +131,7 @@ def find_counter(columns: list[Cells], times: list[TimeColumn]) -> Counter | Non
         named = says_device_counter(cells.name)
         may_count = named or kind_of(cells.name) is None or says_counter(cells.name)
         if cells.count > 1 and may_count and cells not in clocks:
-            counter = read_counter(cells.name, cells.numbers, is_named=named)
+            counter = read_counter(cells.name, cells.values, is_named=named)
             if counter and (named or counter.turn):
                 return counter
     return None
@@ -144,7 +144,7 @@ def add_times(
     for time in times:
         cells, is_clock = time.cells, time is times[0] and grid.as_stamped
         if cells.given is None:
-            column = pl.Series(numbers := grid.spread(cells.numbers))
+            column = pl.Series(numbers := grid.spread(cells.values))
             if is_clock and len(grid.lost):
                 grid.complete(numbers, decimals_of(Channel("", "", numbers)))
                 column = pl.Series(numbers)

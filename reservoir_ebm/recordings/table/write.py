@@ -104,7 +104,8 @@ def _column(cells: pl.Series, rows: slice) -> list[pl.Series]:
 
 
 def _sparse(texts: dict[int, str], rows: slice) -> list[pl.Series]:
-    return [_texts(pl.Series(list(map(texts.get, range(rows.start, rows.stop))), dtype=pl.String))]
+    at = pl.int_range(rows.start, rows.stop, eager=True)
+    return [_texts(at.replace_strict(texts, default=None, return_dtype=pl.String))]
 
 
 def _with_exact_scales(channel: Channel) -> Channel:

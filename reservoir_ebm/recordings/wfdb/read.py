@@ -8,11 +8,11 @@ import numpy as np
 # The public readers take the header only from a file, by their own narrow patterns.
 from wfdb.io._signal import BIT_RES, BYTES_PER_SAMPLE, _rd_segment
 
-from reservoir_ebm.core.spans import CHUNK, chunks
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents, Request
 from reservoir_ebm.recordings.folders import namesakes
-from reservoir_ebm.recordings.limits import check_size, float_type, refusing
+from reservoir_ebm.recordings.limits import PIECE, check_size, float_type, refusing
 from reservoir_ebm.recordings.wfdb.annotations import read_annotation_files
 from reservoir_ebm.recordings.wfdb.header import Header, SignalLine, fingerprint, read_header
 
@@ -153,7 +153,7 @@ def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> list[str
         lines, sums = [line for line, _ in pairs], np.zeros(len(pairs), dtype=np.int64)
         differences = any(line.format == "8" for line in lines)  # can only be summed from the start
         size = (
-            header.frames if differences else 4 * CHUNK // sum(s.per_frame for s in header.signals)
+            header.frames if differences else 4 * PIECE // max(s.per_frame for s in header.signals)
         )
         for chunk in chunks(header.frames, size=size + 1):
             for n, digital in enumerate(_digital(segment, lines, chunk)):

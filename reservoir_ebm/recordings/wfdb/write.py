@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from reservoir_ebm.core.spans import CHUNK, chunks
+from reservoir_ebm.core.spans import chunks
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.recordings.contents import AdcScale, Channel, FileContents, Mark
+from reservoir_ebm.recordings.limits import PIECE
 from reservoir_ebm.recordings.quantise import (
     fit_scale,
     holds_fills,
@@ -112,7 +113,7 @@ def _write_signals(
     firsts, sums = [0] * len(channels), [0] * len(channels)
     if stop:
         with path.with_suffix(".dat").open("wb") as file:
-            size = CHUNK // sum(channel.per_frame for channel in channels) + 1
+            size = PIECE // sum(channel.per_frame for channel in channels) + 1
             for chunk in chunks(stop, start=start, size=size):
                 block = []
                 for n, (channel, scale) in enumerate(zip(channels, scales, strict=True)):
