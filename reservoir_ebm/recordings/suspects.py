@@ -132,16 +132,14 @@ def _outermost(values: Signal, side: int) -> tuple[Array, Indices]:
     few = np.unique(side * values[:: len(values) // SKIMMED + 1])
     few = few[np.isfinite(few)]
     bound = side * few[-LEVELS] if len(few) >= LEVELS else -side * np.inf  # none is further in
-    levels, counts = np.empty(0), np.empty(0)
+    levels, counts = np.empty(0), np.empty(0, np.int64)
     for part in (values[chunk] for chunk in chunks(len(values))):
         outer = part[part >= bound if side > 0 else part <= bound]
         new, times = np.unique(-side * outer[np.isfinite(outer)], return_counts=True)
         levels, at = np.unique(np.append(levels, new[:LEVELS]), return_inverse=True)
-        levels, counts = (
-            levels[:LEVELS],
-            np.bincount(at, np.append(counts, times[:LEVELS]))[:LEVELS],
-        )
-    return -side * levels, counts.astype(np.int64)
+        counts = np.bincount(at, np.append(counts, times[:LEVELS]))[:LEVELS].astype(np.int64)
+        levels = levels[:LEVELS]
+    return -side * levels, counts
 
 
 def _runs_on(values: Signal, level: float) -> Spans:

@@ -60,14 +60,15 @@ def read_counter(name: str, values: Signal, *, is_named: bool) -> Counter | None
     stride = float(np.median(moves[moves != 0])) if is_named and moves.any() else 1.0
     if stride < 1 or stride % 1 or not is_counter(values[:CHUNK] / stride):
         return None
-    rows = np.flatnonzero(np.isfinite(values) & np.append(True, values[1:] != values[:-1]))
-    lengths = np.diff(rows[:CHUNK])
+    inner = values[1:-1]  # nothing would show a count at either end for garbled
+    rows = 2 + np.flatnonzero(np.isfinite(inner[1:]) & (inner[1:] != inner[:-1])).astype(np.int32)
+    if not len(lengths := np.diff(rows[:CHUNK])):
+        return None
     packet = int(np.median(lengths))
     if np.mean(lengths == packet) < EVEN or packet > (MAX_PACKET if is_named else 1):
         return None
-    rows = rows[packet > 1 :].astype(np.int32)  # the file may start within a packet
     moves = np.diff(values[rows])
-    low, high = extremes(values)
+    low, high = extremes(inner)
     turn = 0.0
     if np.any(back := moves < 0):
         turn = high - low + stride if stride == 1 else 2 ** np.ceil(np.log2(high - low))

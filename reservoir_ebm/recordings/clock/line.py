@@ -20,7 +20,6 @@ SHARED_RISE = 1.4  # the same, for a stamp that rows share: it may fall between 
 CREEP = 0.004  # samples: if most steps fall short by more, they make up for a late one
 LOW, LOOKS = 0.2, 64  # a stretch's level is this quantile, of so many of its offsets
 SURE, FEW = 0.75, 7  # a rise is real above (SURE + FEW / stamps ** 0.75) typical delays
-MOST_OF = 0.6  # a packet: a rise that is enough, where whole packets stand out
 SHORT = 6  # stamps, which leave a level unsure
 IN_PHASE = 400  # stamps, which show the phase of their beat
 HUGE = 1e15  # samples, which are refused as too long
@@ -97,16 +96,12 @@ def _lasting_rises(
     jitter = np.median(np.abs((moves + packet / 2) % packet - packet / 2))
     delay = float(max(np.median(offsets[:HEAD] - floor[:HEAD]), jitter))
     enough = LEAST_RISE - np.diff(offsets).min()  # what a delay adds, a later step takes back
-    if packet > 1 and np.median(np.abs(moves)) < packet / 2.5:
-        enough = min(enough, MOST_OF * packet)
-    fresh = max(np.mean(np.abs(moves) > delay / 4), 1 / horizon)  # the share with a new delay
     at = np.flatnonzero(np.diff(floor) > max(min(SURE * delay, enough), least) / 2)
     while True:  # the weakest go first, which lengthens the stretches that judge their neighbours
         lengths = np.diff(np.r_[-1, at, len(offsets) - 1]).clip(max=horizon)
         rises = levels(offsets, at, lengths[1:], LOW) - levels(offsets, at, -lengths[:-1], LOW)
-        stamps = np.maximum(lengths * fresh, 1)
-        needed = delay * (SURE + FEW / np.minimum(stamps[1:], stamps[:-1]) ** 0.75)
-        clear = slice(None if stamps[-1] >= SHORT else -1)  # the last packets may be only late
+        needed = delay * (SURE + FEW / np.minimum(lengths[1:], lengths[:-1]) ** 0.75)
+        clear = slice(None if lengths[-1] >= SHORT else -1)  # the last packets may be only late
         needed[clear] = np.minimum(needed[clear], enough)
         weak = np.r_[np.inf, np.where(rises < np.maximum(needed, least), rises, np.inf), np.inf]
         if not (weakest := (weak[1:-1] <= weak[2:]) & (weak[1:-1] < weak[:-2])).any():

@@ -152,9 +152,8 @@ def _load(segment: _Segment, channels: list[Channel], by_name: bool) -> list[str
         scales = [_add_scale(channel, line, segment.first_frame) for line, channel in pairs]
         lines, sums = [line for line, _ in pairs], np.zeros(len(pairs), dtype=np.int64)
         differences = any(line.format == "8" for line in lines)  # can only be summed from the start
-        size = (
-            header.frames if differences else 4 * PIECE // max(s.per_frame for s in header.signals)
-        )
+        fastest = max(line.per_frame for line in header.signals)
+        size = header.frames if differences else 4 * PIECE // fastest
         for chunk in chunks(header.frames, size=size + 1):
             for n, digital in enumerate(_digital(segment, lines, chunk)):
                 line, channel = pairs[n]

@@ -375,6 +375,17 @@ def test_one_garbled_stamp_at_either_end_is_no_gap(
         np.testing.assert_array_equal(each.signal, expected)
 
 
+@pytest.mark.parametrize(
+    "kind", ["counter and no time", "packet counter and no time", "sample numbers"]
+)
+@pytest.mark.parametrize("row", [2, -1])
+@pytest.mark.parametrize("count", [40, 7000])
+def test_one_garbled_count_at_either_end_is_no_gap(kind, row, count, beats, expected, table):
+    lines = timed(beats, kind).splitlines()
+    lines[row] = f"{count},{lines[row].partition(',')[2]}"
+    np.testing.assert_array_equal(read(table("\n".join(lines))).signal, expected)
+
+
 def test_two_rows_after_a_long_gap_bear_each_other_out(beats, gaps_of, table):
     rows = (f"{n / 250 + 60 * (n >= 2998)},{value}" for n, value in enumerate(beats))
     assert gaps_of(read(table("time,ecg\n" + "\n".join(rows))).signal[:, 0]) == [[2998, 17998]]
