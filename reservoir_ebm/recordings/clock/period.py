@@ -38,6 +38,7 @@ NO_DOUBT, MOST_DOUBT = 0.001, 0.003  # shares of the samples that may be lost un
 CHANCE, BLOCKS = 3, 16  # the delays that chance explains; the parts in which a line may wander
 COMBED, TEETH = 2048, 16  # packets in which their beat is sought, and the parts of each
 BEATS, CLEAR = (0.8, 2.2), 4  # to a usual step; by how much a beat's power passes that of chance
+LONG_STEP = 0.4  # packets, beyond the line's
 KNOWN = (0.55, 1.5)  # of the stamps' period, within which losses may explain a known one
 
 RunsOn = Callable[[Rows, int], bool | None]  # whether the signal shows no such loss at these stamps
@@ -114,7 +115,8 @@ class _Trial:
         """About the share of the samples that may be lost unseen, or be taken for lost.
 
         Each jump that hardly stands out may have a twin that does not. And n unseen losses make
-        the stamps wander from the line by about the root of n packets.
+        the stamps wander from the line by about the root of n packets, with at least n / 2 long
+        steps. Without those, it is the clock that wanders.
         """
         if len(line.at) >= MIN_PAUSES and self.runs_on(line.at + 1, int(np.median(line.lost))):
             return np.inf  # as when packets wait for a link's slots
@@ -127,7 +129,9 @@ class _Trial:
         wander -= CHANCE * np.median(np.abs(np.diff(misses))) / min(size, LOOKS) ** 0.5
         noise = max(line.delay, np.median(np.abs(misses - np.median(misses))))
         faint = line.lost < CHANCE * (noise + packet * (line.lost % packet > 0))
-        packets = faint.sum() * (not has_beat) + len(line.cuts[1:]) + (max(wander, 0) / packet) ** 2
+        long_steps = np.count_nonzero(np.diff(misses) > LONG_STEP * packet)
+        unseen = min((max(wander, 0) / packet) ** 2, 2 * long_steps)
+        packets = unseen + faint.sum() * (not has_beat) + len(line.cuts[1:])
         tilt = line.delay * (12 / len(rows)) ** 0.5  # the standard error of a line's rise
         return float((packet * packets + tilt) / (rows[-1] - rows[0]))
 
