@@ -37,7 +37,8 @@ REFITS, STRAY = 5, 4  # a stamp that misses the line by this many median misses 
 NO_DOUBT, MOST_DOUBT = 0.001, 0.003  # shares of the samples that may be lost unseen
 CHANCE, BLOCKS = 3, 16  # the delays that chance explains; the parts in which a line may wander
 COMBED, TEETH = 2048, 16  # packets in which their beat is sought, and the parts of each
-BEATS, CLEAR = (0.8, 2.2), 4  # to a usual step; by how much a beat's power passes that of chance
+BEATS, MOST_BEATS = (0.8, 2.2), 4  # the beats to a usual step that are sought, and how many
+CLEAR = 4  # by which the power of a beat passes the most that chance gives
 LONG_STEP = 0.4  # packets, beyond the line's
 KNOWN = (0.55, 1.5)  # of the stamps' period, within which losses may explain a known one
 
@@ -52,7 +53,7 @@ class Fit(NamedTuple):
 
 def fit_line(rows: Rows, times: Signal, horizon: int, runs_on: RunsOn, known: float = 0) -> Line:
     """The best line. If none is sure, it has the `known` period, if losses could explain that."""
-    if len(firsts := _firsts_of_packets(rows, times)):
+    if 1 < len(firsts := _firsts_of_packets(rows, times)) < len(rows):
         reach = max(horizon * len(firsts) // len(rows), SHORT)
         line = fit_line(
             rows[firsts], times[firsts], reach, lambda a, n: runs_on(firsts[a], n), known
@@ -216,7 +217,7 @@ def _beats(rows: Rows, times: Signal) -> list[float]:
     power = np.abs(np.fft.rfft(np.bincount(teeth), TEETH * size)) ** 2 / len(teeth)
     power[: int(BEATS[0] * size)] = power[int(BEATS[1] * size) :] = 0
     beats: list[float] = []
-    while power.max() > np.log(len(teeth)) + CLEAR and len(beats) < 4:
+    while power.max() > np.log(len(teeth)) + CLEAR and len(beats) < MOST_BEATS:
         peak = int(power.argmax())
         beats.append(usual * size / peak)
         power[peak - size // 50 : peak + size // 50] = 0
