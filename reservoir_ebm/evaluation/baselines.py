@@ -72,12 +72,12 @@ def _flank_costs(values: Array, seen: Mask, first: int, size: int, flank: int) -
     """At every shift, the tapered variance of the difference from each flank, summed."""
     span, padded = size + 2 * flank, next_fast_len(len(values), real=True)
     shifts = len(values) - span + 1
-    powers = rfft(seen * values ** np.arange(3)[:, None], padded)
+    powers = rfft([seen, seen * values, seen * values**2], padded)
     own, rise = values[first : first + span], (np.arange(1, flank + 1) / flank) ** 2
     cost = np.zeros(shifts)
     for taper in (np.pad(rise, (0, span - flank)), np.pad(rise[::-1], (span - flank, 0))):
         weight = taper * seen[first : first + span]
-        w0, w1, w2 = rfft(weight * own ** np.arange(3)[:, None], padded).conj()
+        w0, w1, w2 = rfft([weight, weight * own, weight * own**2], padded).conj()
         x0, x1, x2 = powers
         sums = irfft([x0 * w0, x1 * w0 - x0 * w1, x2 * w0 - 2 * x1 * w1 + x0 * w2], padded)
         total, mean, square = sums[:, :shifts]
