@@ -25,6 +25,7 @@ _LEAST_STATES = 3000
 _MOST_SMOOTHED = 20_000
 _WHITENING = 0.5  # Full whitening would spend the neurons on directions that hardly move.
 _ROUNDS = 4
+_LOST = 2  # A window's misfit, over the median one.
 
 
 def fit_sampled_loop(
@@ -82,7 +83,8 @@ def fit_through_noise(
     """Smooth windows of the series with the model, fit it again to the result, and repeat.
 
     Noise in the states biases least squares, and the smoothed states have far less. The model is
-    doubted as much as the samples at first, and `doubt` times as much in the end.
+    doubted as much as the samples at first, and `doubt` times as much in the end. A window in
+    which the filter lost track would spoil the fit, and is left out.
     """
     steps = math.ceil(window / model.block)
     origins = series.origins(model.washout, steps * model.block)
@@ -93,10 +95,16 @@ def fit_through_noise(
     noise = errors.std(0).clamp(min=torch.finfo(torch.float32).tiny)
     windows = series.following(origins, steps * model.block)
     settled = slice(steps // 6, steps - steps // 12)
+    measured = model.blocks(windows)[settled]
     for level in np.geomspace(1, doubt, _ROUNDS).tolist():
         model = replace(model, filter=Filter(noise, level, steps * model.block))
         states, blocks = (part[settled] for part in model.smooth(driven[origins], windows))
+        misses = torch.where(measured.isnan(), 0, blocks - measured) / noise.repeat(model.block)
+        misfit = misses.norm(dim=(0, 2))
+        kept = misfit <= _LOST * misfit.nanmedian()
         features, damping = model.readout.features, ridge * math.sqrt(level / doubt)
-        readout = fit_readout(states, blocks, features, ridge=damping, whiten=_WHITENING)
+        readout = fit_readout(
+            states[:, kept], blocks[:, kept], features, ridge=damping, whiten=_WHITENING
+        )
         model = replace(model, readout=readout)
     return model

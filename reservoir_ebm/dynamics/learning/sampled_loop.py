@@ -146,7 +146,7 @@ class SampledLoop(Loop):
         """The state after these `samples`, `(..., time, inputs)`: whole blocks, with gaps."""
         if self.filter and samples.numel():
             return self.smooth(state, samples)[0][-1]
-        for block in self._blocks(samples):
+        for block in self.blocks(samples):
             state = self._step(state, torch.where(block.isnan(), self._read(state), block))
         return state
 
@@ -164,7 +164,11 @@ class SampledLoop(Loop):
             H, bounded = affine - (angles.sin() @ by_neuron).view(*z.shape, -1), z.clamp(low, high)
             return bounded, H * (bounded == z).unsqueeze(-1)
 
-        return self.filter.smooth(read, *self._operators, state, self._blocks(samples))
+        return self.filter.smooth(read, *self._operators, state, self.blocks(samples))
+
+    def blocks(self, samples: Tensor) -> Tensor:
+        """`(..., time, inputs)` -> `(steps, ..., block · inputs)`."""
+        return torch.unflatten(samples, -2, (-1, self.block)).flatten(-2).movedim(-2, 0)
 
     def _run_free(self, history: Any, dt: float, duration: float) -> tuple[Tensor, Tensor, Tensor]:
         """The path, the exponents, and their standard error."""
@@ -197,10 +201,6 @@ class SampledLoop(Loop):
         remembered = min(self.reservoir.memory / self.dt, _WASHOUTS * self.washout)
         past = history.drive[max(0, end - math.ceil(remembered) - 1) : end]
         return drive_held(self.reservoir, past, self.dt)[-1], history.samples[end:]
-
-    def _blocks(self, samples: Tensor) -> Tensor:
-        """`(..., time, inputs)` -> `(steps, ..., block · inputs)`."""
-        return torch.unflatten(samples, -2, (-1, self.block)).flatten(-2).movedim(-2, 0)
 
     def _read(self, state: Tensor) -> Tensor:
         """`(..., block · inputs)`."""

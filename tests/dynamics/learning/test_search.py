@@ -7,6 +7,8 @@ from reservoirpy.datasets import santafe_laser
 from scipy.integrate import solve_ivp
 
 from reservoir_ebm import dynamics as dyn
+from reservoir_ebm.dynamics.learning.sampled_fit import fit_through_noise
+from reservoir_ebm.dynamics.learning.series import Joined, as_batches
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.reservoirs import EchoStateNetwork, RidgeReadout
 
@@ -65,6 +67,19 @@ def test_its_exponents_hold_the_truth_or_are_withheld(rossler):
     assert abs(run.exponents[1]) < run.spread[1] and run.exponents[2:].isnan().all()
     _, exponents = model.free_run(noisy[:3000], 0.2, 30)
     assert exponents.isnan().all()
+
+
+def test_a_few_wild_samples_do_not_spoil_the_filtered_fit(rossler):
+    clean, noisy, _ = rossler
+    spiked = noisy[:3000].copy()
+    spiked[[900, 1900]] += 2 * clean.std()
+    parts = dyn.geometric_reservoir(10, 0.6, 5), dyn.RandomFeatures.draw(10, 300, activation="cos")
+    model = dyn.fit_sampled_loop(spiked, 0.2, *parts, ridge=1e-5, jitter=0)
+    series = Joined.of(as_batches(spiked))
+    model = fit_through_noise(model, series, window=240, doubt=5e-3, ridge=1e-6)
+    times = np.arange(600)[:, None] + np.arange(3000, 5400, 100)
+    forecast = model.forecast(noisy[times[:500], None], 0.2, 20)[..., 0]
+    assert np.median(relative_error(forecast, clean[times[500:]])) < 0.04
 
 
 def test_a_saved_model_forecasts_across_gaps_and_runs_free_as_it_did(rossler, tmp_path):
