@@ -14,6 +14,7 @@ from reservoir_ebm.dynamics.tensors import tensor
 from reservoir_ebm.errors import InputError
 
 _ROWS_AT_ONCE = 20_000
+_SLIGHT_RIDGE = 1e-8  # It shrinks a mean by round-off; taking that out would only cost digits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ def fit_readout(
             f"{len(states)} samples cannot fix {count} weights; "
             "give a longer series, or use fewer features"
         )
-    mean, level = states.mean(0), targets.mean(0) * features.affine
+    mean, level = states.mean(0), targets.mean(0) * (features.affine and ridge > _SLIGHT_RIDGE)
     whitening = _whitening(states, mean, check_float("whiten", whiten, high=1))
 
     reduced = states.new_zeros(0, count + targets.shape[1])  # A smaller problem, with the same W.
