@@ -18,7 +18,7 @@ data:
     ecg:
       {mitdb: 0.17, svdb: 0.15, qtdb: 0.07, ptbxl: 0.025, ludb: 0.015, chapman: 0.025,
        cinc2011: 0.015, cinc2015: 0.04, cinc2017: 0.03, bidmc: 0.015, cudb: 0.01, wrist: 0.005,
-       made-up: 0.19}
+       made-up: 0.28}
     pulse: {bidmc: 0.05, cinc2015: 0.06, butppg: 0.03, wrist: 0.015, made-up: 0.085}
 
 hydra:

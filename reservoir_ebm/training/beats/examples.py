@@ -150,14 +150,15 @@ class Examples:
 
     def _cycles(self, dice: Dice) -> tuple[waves.Cycle, waves.Cycle]:
         """A normal and a ventricular beat, made up or of one real lead."""
-        size = dice.sign() * (dice.between(0.5, 3) if dice.happens(0.7) else dice.between(0.2, 12))
+        size = dice.sign() * (dice.between(0.6, 9) if dice.happens(0.75) else dice.between(0.2, 12))
         normal = waves.made_up_cycle(dice)
         ventricular = waves.Cycle(*(size * part for part in waves.made_up_cycle(dice, True)))
         if dice.happens(0.55):
             sources = self.sources[dice.one_of([name for name in TIMED if name in self.sources])]
             source = dice.one_of(sources)
             lead = int(dice.integers(len(source.counts)))
-            normal = _cut(source, lead, labels.NORMAL, dice) or normal
+            real = _cut(source, lead, labels.NORMAL, dice) or normal
+            normal = real._replace(p=normal.p) if dice.happens(0.4) else real
             ventricular = _cut(source, lead, labels.VENTRICULAR, dice) or ventricular
         return normal, ventricular
 

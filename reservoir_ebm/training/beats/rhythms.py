@@ -10,10 +10,10 @@ from reservoir_ebm.training.beats.chance import Dice
 from reservoir_ebm.training.beats.labels import Beats
 
 RHYTHMS = {
-    "sinus": 0.26,
+    "sinus": 0.2,
     "ectopic": 0.37,
     "fibrillation": 0.16,
-    "block": 0.08,
+    "block": 0.14,
     "complete block": 0.1,
     "ventricular": 0.03,
 }
@@ -47,12 +47,12 @@ def made_up_rhythm(seconds: float, dice: Dice) -> Rhythm:
     if name == "ventricular":
         classes[:] = labels.VENTRICULAR
     elif name == "ectopic" or (name == "fibrillation" and dice.happens(0.25)):
-        _add_ectopy(intervals, classes, name == "fibrillation" or dice.happens(0.5), dice)
+        _add_ectopy(intervals, classes, name == "fibrillation" or dice.happens(0.6), dice)
     times = np.cumsum(np.maximum(intervals, LEAST_INTERVAL_S))
     times -= times[0] + dice.uniform(0, 60 / bpm)
-    blocks = name == "block" or (name == "ectopic" and dice.happens(0.2))
+    blocks = name == "block" or (name == "ectopic" and dice.happens(0.45))
     conducted = _conducted(times, seconds, dice) if blocks else times < np.inf
-    p_waves = times[(classes != labels.VENTRICULAR) & (conducted | dice.happens(0.6))]
+    p_waves = times[(classes != labels.VENTRICULAR) & (conducted | dice.happens(0.75))]
     rhythm = labels.ATRIAL_FIBRILLATION if name == "fibrillation" else labels.ORGANISED
     beats = Beats(times, classes, np.full_like(classes, rhythm), np.r_[False, ~conducted[:-1]])
     if name == "complete block":  # the atria go their way
@@ -90,7 +90,7 @@ def _add_ectopy(intervals: Array, classes: labels.Bits, ventricular: bool, dice:
         coupling = dice.uniform(0.86, 1.05)
     couplings = coupling * np.exp(dice.between(0.005, 0.07) * dice.standard_normal(count))
     pauses = (2 - couplings) if ventricular else np.full(count, dice.uniform(0.98, 1.3))
-    if ventricular and pattern != "runs" and dice.happens(0.25) and intervals[0] > 0.7:
+    if ventricular and pattern != "runs" and dice.happens(0.45) and intervals[0] > 0.7:
         couplings = dice.uniform(0.38, 0.52) + 0.1 * (couplings - coupling)
         pauses = 1.05 - couplings
     intervals *= np.where(early, couplings, np.where(np.roll(early, 1), np.roll(pauses, 1), 1))
@@ -99,7 +99,7 @@ def _add_ectopy(intervals: Array, classes: labels.Bits, ventricular: bool, dice:
 
 def _conducted(times: Array, seconds: float, dice: Dice) -> np.ndarray:
     """Which beats come, where some are dropped or the heart stands still for a while."""
-    if dice.happens(0.4):
+    if dice.happens(0.65):
         return np.asarray(dice.random(len(times)) > dice.between(0.03, 0.3))
     starts = dice.uniform(-2, seconds, (1 + int(seconds / 40), 1))
     stops = starts + [[dice.between(1.5, 16)] for _ in starts]

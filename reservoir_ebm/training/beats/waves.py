@@ -41,16 +41,15 @@ def made_up_cycle(dice: Dice, ventricular: bool = False) -> Cycle:
     if wide and not ventricular and dice.happens(0.5):  # a pacemaker's spike
         qrs += dice.sign() * dice.between(0.2, 3) * _bump(-dice.uniform(0.04, 0.09), 0.003)
     tall = dice.happens(0.2)
-    t_size = dice.uniform(0.5, 1.3) if tall else dice.uniform(0, 0.5)
+    t_size = dice.uniform(0.5, 1.3) if tall else max(dice.uniform(-0.1, 0.5), 0)
     t_size *= -1 if ventricular else dice.sign()
     t_width = dice.uniform(max(0.03, 1.7 * width), 0.085)
     t_wave = t_size * _bump(dice.uniform(0.13, 0.33) + 2 * width, t_width)
     if dice.happens(0.1):  # a raised or sunken ST segment
         t_wave += dice.uniform(-1, 1) * _bump(dice.uniform(0.1, 0.16) + width, 0.06)
-    p_size = 0 if ventricular else dice.uniform(-0.1, 0.3)
-    p_size *= dice.sign() * 2 if dice.happens(0.15) else 1
-    p_wave = p_size * _bump(-dice.uniform(0.11, 0.26), dice.between(0.009, 0.035))
-    return Cycle(p_wave, qrs, t_wave)
+    p_size = dice.sign() * dice.uniform(0.3, 0.7) if dice.happens(0.4) else dice.uniform(-0.1, 0.3)
+    p_wave = p_size * _bump(-dice.uniform(0.11, 0.26), dice.between(0.008, 0.035))
+    return Cycle(p_wave * (not ventricular), qrs, t_wave)
 
 
 def ecg(rhythm: Rhythm, normal: Cycle, ventricular: Cycle, time: Array, dice: Dice) -> Array:
