@@ -37,7 +37,7 @@ LATE = 0.1  # the share of a list, counted from 0, after which its first beat is
 
 @dataclass(frozen=True)
 class Beats:
-    """The fields are those of `BeatSeries`. The recording lasts from `start_s` to `stop_s`."""
+    """A table's `COLUMNS` and spans. The recording lasts from `start_s` to `stop_s`."""
 
     times: Array
     intervals: Array
@@ -113,7 +113,6 @@ class Beats:
         return replace(kept, **whole)
 
     def table(self) -> pd.DataFrame:
-        """As `BeatSeries.table`."""
         values = [self.times, ~self.seen, self.ectopic, self.doubts, 1000 * self.intervals, self.nn]
         values += [self.count_doubts, self.normal, self.trusted, self.atrial_fibrillation]
         return pd.DataFrame(
@@ -183,7 +182,7 @@ def _overrulings(columns: dict[str, Array], normal: Array, trusted: Array) -> tu
 def _judged(intervals: Array, needed: Mask) -> Array:
     if not needed.any():
         return np.zeros(needed.shape)
-    from reservoir_ebm.beats.series import judged  # it brings PyTorch
+    from reservoir_ebm.beats.table import judged  # it brings PyTorch
 
     return judged(intervals)
 

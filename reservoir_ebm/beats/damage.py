@@ -15,7 +15,7 @@ Found = tuple[int, int, str]  # start, stop and cause
 
 SURE, POSSIBLE = 0.85, 0.45  # a span is sure somewhere, and reaches as far as damage is possible
 SHORTEST, BRIDGED, SPILL = 5, 10, 1  # steps: of a span, between two that are one, and added to it
-FRAMES_AT_ONCE = 400_000
+FRAMES_AT_ONCE = 120_000
 
 
 def find_damage(

@@ -20,7 +20,8 @@ from reservoir_ebm.beats.trained import shipped
 from reservoir_ebm.core.arrays import Array, Array32, Mask, Signal, Spans
 from reservoir_ebm.core.resampling import interpolate_linear
 from reservoir_ebm.core.running import average_at
-from reservoir_ebm.core.spans import mask_of, overlapping
+from reservoir_ebm.core.spans import chunks, mask_of, overlapping
+from reservoir_ebm.core.threads import on_threads
 from reservoir_ebm.signals.kind import Kind
 
 BLOCK, MARGIN = 4000, 400  # frames that are read at once, and those on each side that inform them
@@ -29,7 +30,7 @@ BLOCKS_AT_ONCE, WINDOWS_AT_ONCE = 24, 8
 SPEEDS = (1.0, 2.5, 6.0)  # of a heart, over a human's; together they reach from 20 to 800 bpm
 PROBES = 3  # blocks on which a speed is tried
 RISE, SURVEYED = 4, 250  # frames over which a slope is taken, and slopes on each side of a probe
-FAINTEST = 1e-6
+FAINTEST = 1e-6  # the weight of a probe in which the lead is dead
 SUITED, CLEARLY = 0.75, 0.1  # no other way is tried; and the lead by which another is preferred
 
 
@@ -148,7 +149,7 @@ def _upright(reader: Reader) -> int:
     for start in np.linspace(0, size, 2 * PROBES + 1)[1::2].astype(int).tolist():
         values = reader.measured(max(start - SURVEYED * lag, 0), start + SURVEYED * lag)[::lag]
         changes = np.diff(values) if reader.kind.is_pulse else -np.diff(values, 2)
-        skew += np.nansum(changes.astype(np.float64) ** 3)
+        skew += np.nansum(np.square(changes, dtype=np.float64) * changes)
     return -1 if skew < 0 else 1
 
 
@@ -166,36 +167,42 @@ def _suited(readers: Sequence[Reader]) -> Array:
     return np.array(shares)
 
 
-@torch.inference_mode()
+class _Window(NamedTuple):
+    reader: Reader
+    block: int
+    inputs: Array32
+
+
 def _detect(readers: Sequence[Reader], blocks: Iterable[int]) -> None:
     """Put these blocks in each reader's cache. Windows of one length go through as a batch."""
-    detector = readers[0].detector or shipped(Detector)
-    waiting: dict[int, list[tuple[Reader, int, Array32]]] = defaultdict(list)
-
-    def run(jobs: list[tuple[Reader, int, Array32]]) -> None:
-        logits = detector(torch.from_numpy(np.array([inputs for _, _, inputs in jobs])))
-        chances = logits.beat.sigmoid(), logits.classes.softmax(-1), logits.states.softmax(-1)
-        outputs = (found.half().numpy() for found in (*chances, logits.suited.sigmoid()))
-        for (reader, block, inputs), chance, *by_step in zip(jobs, *outputs, strict=True):
-            own = partial(_own_part, before=block * BLOCK - reader.window(block)[0])
-            reader.cache[reader.key(block)] = Reading(
-                own(chance),
-                own(inputs[:, UNSEEN] == 0),
-                *(own(part, rate=STEP) for part in by_step),
-            )
-        jobs.clear()
-
+    by_length = defaultdict(list)
     for reader in readers:
-        for block, inputs in _windows(reader, blocks):
-            (jobs := waiting[len(inputs)]).append((reader, block, inputs))
-            if len(jobs) == WINDOWS_AT_ONCE:
-                run(jobs)
-    for jobs in filter(None, waiting.values()):
-        run(jobs)
+        for window in _windows(reader, blocks):
+            by_length[len(window.inputs)].append(window)
+    batches = [
+        alike[part]
+        for alike in by_length.values()
+        for part in chunks(len(alike), size=WINDOWS_AT_ONCE)
+    ]
+    list(on_threads(partial(_run_and_cache, readers[0].detector or shipped(Detector)), batches))
 
 
-def _windows(reader: Reader, blocks: Iterable[int]) -> Iterator[tuple[int, Array32]]:
-    """The inputs of those blocks that are not in the cache."""
+@torch.inference_mode()
+def _run_and_cache(detector: Detector, windows: Sequence[_Window]) -> None:
+    logits = detector(torch.from_numpy(np.array([window.inputs for window in windows])))
+    # A softmax along the short last axis would take several times as long.
+    classes, states = (part.mT.softmax(1).mT for part in (logits.classes, logits.states))
+    chances = logits.beat.sigmoid(), classes, states, logits.suited.sigmoid()
+    outputs = (found.half().numpy() for found in chances)
+    for (reader, block, inputs), chance, *by_step in zip(windows, *outputs, strict=True):
+        own = partial(_own_part, before=block * BLOCK - reader.window(block)[0])
+        reader.cache[reader.key(block)] = Reading(
+            own(chance), own(inputs[:, UNSEEN] == 0), *(own(part, rate=STEP) for part in by_step)
+        )
+
+
+def _windows(reader: Reader, blocks: Iterable[int]) -> Iterator[_Window]:
+    """Of those blocks that are not in the cache."""
     lacking = sorted({block for block in blocks if reader.key(block) not in reader.cache})
     for _, group in groupby(lacking, lambda block: block // BLOCKS_AT_ONCE):
         run, (low, high) = list(group), reader.extent
@@ -203,7 +210,7 @@ def _windows(reader: Reader, blocks: Iterable[int]) -> Iterator[tuple[int, Array
         inputs = reader.inputs(first, min((run[-1] + 1) * BLOCK + CONTEXT, high))
         for block in run:
             start, stop = reader.window(block)
-            yield block, inputs[start - first : stop - first]
+            yield _Window(reader, block, inputs[start - first : stop - first])
 
 
 def _own_part(window: NDArray[Any], before: int, rate: int = 1) -> NDArray[Any]:

@@ -22,7 +22,7 @@ BUMP = 2.0  # frames: the deviation of the bump that the network learns to put o
 INPUTS, UNSEEN = 5, 2  # and the one that is 1 where nothing was seen
 WAVE, BASELINE = 25, 200  # frames on each side, of the means that split a lead in two bands
 ROUGH, SMOOTHEST = 6, 3e-4  # frames on each side, over which roughness is taken; and its least
-GAIN = 3.0
+GAIN = 3.0  # which brings the inputs to about 1
 
 
 class State(IntEnum):
@@ -112,7 +112,7 @@ class Detector(nn.Module):
         fine = self.to_fine(_image(inputs))
         coarse = _rows(self.to_coarse(fine))
         remembered, _ = self.lstm(coarse.unflatten(1, (-1, 2)).flatten(2))
-        coarse = coarse + self.from_lstm(remembered).view_as(coarse)
+        coarse = coarse + self.from_lstm(remembered.contiguous()).view_as(coarse)
         coarse = _rows(self.coarse_blocks(_image(coarse)))
         fine = _rows(fine) + self.from_coarse(coarse).unflatten(2, (2, -1)).flatten(1, 2)
         beat = self.beat(_rows(self.fine_blocks(_image(fine)))).flatten(1)

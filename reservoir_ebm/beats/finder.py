@@ -4,30 +4,35 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from reservoir_ebm.beats.damage import Found, find_damage
 from reservoir_ebm.beats.detection import Reader, read, readers_of
 from reservoir_ebm.beats.detector import STEP
-from reservoir_ebm.beats.pooling import Evidence, hearts, voice_of
+from reservoir_ebm.beats.pooling import Evidence, hearts, trust_in
 from reservoir_ebm.beats.rhythm import Rhythm
-from reservoir_ebm.beats.series import BeatSeries
-from reservoir_ebm.beats.spans import LIKELY, Doubts
+from reservoir_ebm.beats.spans import LIKELY, UnsureSpans
+from reservoir_ebm.beats.table import Rows, table_of
 from reservoir_ebm.beats.tracking import Track
 from reservoir_ebm.beats.trained import shipped
 from reservoir_ebm.core.arrays import Array, Array32
 from reservoir_ebm.core.gaps import LONGEST_BLIND_S, MAX_GAP_S
+from reservoir_ebm.core.ragged import Ragged
 from reservoir_ebm.core.spans import chunks, nearest
+from reservoir_ebm.core.threads import on_threads
 from reservoir_ebm.core.validation import check_int
 from reservoir_ebm.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PIECE, MARGIN = 120_000, 6_000  # frames that are tracked at once, and on each side of those
 SLACK = 3  # frames by which a gap may seem longer than it is
 AS_GOOD = 0.9  # the first lead is taken that says this much of what the best one does
 HINT_WEIGHT, HINT_WIDTH = 1.5, 1.0  # against the rhythm; and in frames, of a neighbour's beat
-HINT_FLOOR, USUAL_CHANCE = 0.001, 0.035
+HINT_FLOOR, USUAL_CHANCE = 0.001, 0.035  # of a beat in a frame: the least, and with no hint
 
 
 class Neighbours(NamedTuple):
@@ -89,10 +94,12 @@ class BeatFinder:
 
     def track(self, evidence: Evidence, neighbours: Sequence[Neighbours] = ()) -> Track:
         longest_s = min(MAX_GAP_S if self.max_gap_s is None else self.max_gap_s, LONGEST_BLIND_S)
-        doubts = Doubts.of(evidence, ceil(longest_s * self.readers[0].fs / self.frame) + SLACK)
-        return Track.of(shipped(Rhythm), self.readers, doubts, self._hints(evidence, neighbours))
+        unsure = UnsureSpans.of(evidence, ceil(longest_s * self.readers[0].fs / self.frame) + SLACK)
+        return Track.of(shipped(Rhythm), self.readers, unsure, self._hints(evidence, neighbours))
 
-    def series(self, lead: int | None = None, neighbours: Sequence[Neighbours] = ()) -> BeatSeries:
+    def table(
+        self, lead: int | None = None, neighbours: Sequence[Neighbours] = ()
+    ) -> "pd.DataFrame":
         """As they show in that lead: by default the first ECG, or else pulse, of the best."""
         numbers = list(self.leads)
         if not numbers:
@@ -102,23 +109,23 @@ class BeatFinder:
         row, reader = self._best() if lead is None else numbers.index(lead), self.readers[0]
         starts, margin = np.array([gap.start for gap in neighbours]), round(MARGIN * reader.frame)
 
-        def piece(part: slice) -> tuple[Track, float, float]:
+        def piece(part: slice) -> Rows:
             start, stop = part.start - margin, part.stop + margin
-            near = [
-                neighbours[at]
-                for at in np.flatnonzero((starts >= start) & (starts < stop)).tolist()
-            ]
-            return self.track(next(self.hearts(start, stop, row)), near), part.start, part.stop
+            near = np.flatnonzero((starts >= start) & (starts < stop)).tolist()
+            track = self.track(next(self.hearts(start, stop, row)), [neighbours[at] for at in near])
+            return Rows.of(track, part)
 
-        parts = chunks(len(reader.signal), size=round(PIECE * reader.frame))
-        return BeatSeries.of(numbers[row], map(piece, parts))
+        parts = list(chunks(len(reader.signal), size=round(PIECE * reader.frame)))
+        return table_of(
+            list(on_threads(piece, parts)), numbers[row], len(reader.signal) / reader.fs
+        )
 
     def _best(self) -> int:
         worth = np.array([reader.kind.precision for reader in self.readers])
         if len(worth) > 1:
             parts = chunks(self.readers[0].extent[1], size=PIECE)
             readings = (read(self.readers, part.start, part.stop) for part in parts)
-            worth *= np.sum([[voice_of(lead).sum() for lead in part] for part in readings], 0)
+            worth *= np.sum([[trust_in(lead).sum() for lead in part] for part in readings], 0)
         return int((worth >= AS_GOOD * worth.max()).argmax())
 
     def _hints(self, evidence: Evidence, neighbours: Sequence[Neighbours]) -> Array32 | None:
@@ -127,15 +134,18 @@ class BeatFinder:
         gaps, beats = [gap for gap in neighbours if gap.lead in lags], beats[masses > LIKELY]
         if not gaps or not len(beats):
             return None
-        total, count = np.zeros(size), np.zeros(size)
-        for lead, start, stop, shifts, weights, lacking in gaps:
-            first, last = self.frames(evidence, np.array([start, stop]) - 0.5 - lags[lead])
-            frames = np.arange(max(ceil(first), 0), min(ceil(last), size))
-            along, say = (frames - first) / (last - first), (1 - lacking) ** 2
-            places = frames + shifts @ np.array([1 - along, along]) / self.frame
-            apart = (places - nearest(beats, places)) / HINT_WIDTH
-            total[frames] += say * weights @ (1 + apart**2 / 3) ** -2
-            count[frames] += say
+        ends = np.array([(gap.start - lags[gap.lead], gap.stop - lags[gap.lead]) for gap in gaps])
+        says = np.concatenate([(1 - gap.lacking) ** 2 * gap.weights for gap in gaps])
+        shifts = np.concatenate([gap.shifts for gap in gaps]) / self.frame
+        ends = self.frames(evidence, ends - 0.5).repeat([len(gap.weights) for gap in gaps], 0)
+        first, last = np.ceil(ends).clip(0, size).astype(np.int64).T
+        rows = Ragged(last - first)  # of frames, one for each neighbour of each gap
+        frames, (start, stop) = rows.spread(first) + rows.places, rows.spread(ends.T)
+        (early, late), says = rows.spread(shifts.T), rows.spread(says)
+        places = frames + early + (late - early) * (frames - start) / (stop - start)
+        apart = (places - nearest(beats, places)) / HINT_WIDTH
+        total = np.bincount(frames, says / (1 + apart**2 / 3) ** 2, size)
+        count = np.bincount(frames, says, size)
         log_odds = np.log((total / (count + 1e-9) + HINT_FLOOR) / (USUAL_CHANCE * HINT_WIDTH))
         hints: Array = HINT_WEIGHT * log_odds * count.clip(max=1) * evidence.blind
         return hints.astype(np.float32)

@@ -20,22 +20,22 @@ from reservoir_ebm.core.spans import lengths_of, mask_of
 FIRST, MIDDLE, LAST, DIRECT = range(4)
 DRAWS = 64
 SPREAD = 16  # the first so many draws are spread evenly too
-KEYS = 1021
+KEYS = 1021  # frames after which `uniforms_at` repeats
 MOST = 1e280  # a total weight, short of where float64 ends
 
 
-def _even_luck() -> Array:
+def _even_uniforms() -> Array:
     """(beats, DRAWS) from 0 to 1. It is the same for each span, so a span always draws the same."""
     ranks = np.tile(np.arange(SPREAD), (2 * SPREAD, DRAWS // SPREAD, 1))
     parts = (np.roll(np.arange(DRAWS // SPREAD), -1)[:, None] + 0.5) / (DRAWS // SPREAD)
-    luck: Array = np.random.default_rng(0).permuted(ranks, axis=2) + parts
-    return luck.reshape(-1, DRAWS) / SPREAD
+    uniforms: Array = np.random.default_rng(0).permuted(ranks, axis=2) + parts
+    return uniforms.reshape(-1, DRAWS) / SPREAD
 
 
-_LUCK = _even_luck()
+_UNIFORMS = _even_uniforms()
 
 
-def luck_at(frames: Array | Indices, count: int, seed: int) -> Array:
+def uniforms_at(frames: Array | Indices, count: int, seed: int) -> Array:
     """(places, count) from 0 to 1: the same for any lead or piece that asks at the same frame."""
     return _table(count, seed)[np.rint(frames).astype(np.int64) % KEYS]
 
@@ -56,7 +56,7 @@ def draw(spans: Spans, odds: Array32, weights: Array32) -> tuple[Array32, Indice
     edges, totals = np.zeros(len(spans) + 1, np.int64), np.empty(len(spans))
     reached = np.empty(lengths.max(initial=0) + 1)
     backward = np.ascontiguousarray(weights[..., ::-1])
-    _draw(spans, odds, backward, _LUCK, reached, draws, edges, totals)
+    _draw(spans, odds, backward, _UNIFORMS, reached, draws, edges, totals)
     if (overflowed := totals >= MOST).any():  # so many beats are so sure that less will do
         return draw(spans, np.where(mask_of(spans[overflowed], len(odds)), odds / 2, odds), weights)
     return draws[:, : edges[-1]], edges, np.log(totals)
@@ -67,7 +67,7 @@ def _draw(
     spans: Spans,
     odds: Array32,
     backward: Array32,
-    luck: Array,
+    uniforms: Array,
     reached: Array,
     draws: Array32,
     edges: Indices,
@@ -98,7 +98,7 @@ def _draw(
             at, count = size, 0
             while at > 0:
                 role, gain = (LAST, 1.0) if at == size else (MIDDLE, odds[start + at])
-                left, earlier = luck[count % len(luck), row] * reached[at] / gain, at
+                left, earlier = uniforms[count % len(uniforms), row] * reached[at] / gain, at
                 while earlier > 0 and left > 0:
                     earlier -= 1
                     left -= reached[earlier] * own[role, max(longest - at + earlier, 0)]

@@ -8,19 +8,19 @@ import numpy as np
 
 from reservoir_ebm.beats.detection import Reading
 from reservoir_ebm.beats.detector import BUMP, FS, STEP, State
-from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
+from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Spans
 from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.core.running import running_total
 from reservoir_ebm.core.spans import lengths_of, mask_of, spans_of
 from reservoir_ebm.signals.kind import Kind
 
 # How much a lead counts in each `State`. A dead lead is still too, so silence counts for little.
-VOICE = np.array([1, 0.1, 0.01, 0.001, 0.01, 0.3], np.float32)
-HEARSAY = 1e-4  # and where it was not seen
+TRUST = np.array([1, 0.1, 0.01, 0.001, 0.01, 0.3], np.float32)
+TRUST_UNSEEN = 1e-4  # and where it was not seen
 SHORTEST = 14  # frames between two beats
 MASS = BUMP * np.sqrt(2 * np.pi)  # of the bump on a sure beat
 MISSED = {False: 1.5, True: 8.0}  # beats that a dead ECG or pulse wave has not shown
-ALIVE, ASYSTOLE = 0.55, 3000  # the chance from which a silence is a pause; its most frames
+ALIVE, ASYSTOLE = 0.65, 3000  # the chance from which a silence is a pause; its most frames
 FAINT = 0.02  # the least height of a peak
 LAG_FRAMES, LAG_PRIOR = 80, 0.002  # how far a pulse may be from its usual lag; the cost of a frame
 SAME_HEART, LEAST_BEATS = 0.35, 3  # the mean chance in one lead at so many beats of the other
@@ -30,13 +30,13 @@ SAME_HEART, LEAST_BEATS = 0.35, 3  # the mean chance in one lead at so many beat
 class Evidence:
     """A beat shows in each of the `leads` so many `lags` frames after it does in the first.
 
-    `measured` is by lead and frame, as are their `voices`: their weights in the rest, which is as
+    `measured` is by lead and frame, as is their `trust`: their weight in the rest, which is as
     in a `Reading` that begins at the recording's frame `first`.
     """
 
     leads: list[int]
     lags: Indices
-    voices: Array32
+    trust: Array32
     measured: Mask
     chance: Array32
     classes: Array32
@@ -50,6 +50,7 @@ class Evidence:
 
     @cached_property
     def seen(self) -> Mask:
+        """(frames,): where some lead was measured, readable or not."""
         seen: Mask = np.logical_or.reduce(self.measured)
         return seen
 
@@ -65,6 +66,10 @@ class Evidence:
         clear: Mask = self.seen & (chance > 0.5).repeat(STEP)
         return clear
 
+    @property
+    def fibrillating(self) -> Spans:
+        return STEP * spans_of(self.states[:, State.FIBRILLATING] > 0.5)
+
     @cached_property
     def drowned(self) -> Array32:
         """(frames,): the chance that no lead could show a beat, though one was measured."""
@@ -76,21 +81,21 @@ def hearts(
 ) -> Iterator[Evidence]:
     """Leads that contradict each other are pooled apart. The `leading` lead, or the best, leads."""
     readings = with_silence_judged(readings, kinds)
-    voices = [
-        voice_of(reading) * kind.precision for reading, kind in zip(readings, kinds, strict=True)
+    trust = [
+        trust_in(reading) * kind.precision for reading, kind in zip(readings, kinds, strict=True)
     ]
-    left = sorted(range(len(kinds)), key=lambda lead: (lead != leading, -voices[lead].sum()))
+    left = sorted(range(len(kinds)), key=lambda lead: (lead != leading, -trust[lead].sum()))
     while left:
         best, lags = left[0], {left[0]: 0}
         times, masses = peaks_of(readings[best].chance) if left[1:] else (np.empty(0),) * 2
         beats = np.rint(times[masses > 0.5]).astype(np.int64)
-        beats = beats[voices[best][beats] > kinds[best].precision / 2]
+        beats = beats[trust[best][beats] > kinds[best].precision / 2]
         for lead in left[1:]:
             lag, agreement = _lag(beats, readings[lead], kinds[lead], kinds[best])
             if agreement > SAME_HEART:
                 lags[lead] = lag
         left = [lead for lead in left if lead not in lags]
-        yield _pooled(lags, readings, voices, kinds[best].is_pulse, first)
+        yield _pooled(lags, readings, trust, kinds[best].is_pulse, first)
 
 
 def with_silence_judged(readings: Sequence[Reading], kinds: Sequence[Kind]) -> list[Reading]:
@@ -116,10 +121,10 @@ def with_silence_judged(readings: Sequence[Reading], kinds: Sequence[Kind]) -> l
     return judged
 
 
-def voice_of(reading: Reading) -> Array32:
+def trust_in(reading: Reading) -> Array32:
     """(frames,): from 0 to 1."""
-    voice: Array32 = (reading.states @ VOICE).repeat(STEP) * reading.seen + np.float32(HEARSAY)
-    return voice
+    trust: Array32 = (reading.states @ TRUST).repeat(STEP) * reading.seen + np.float32(TRUST_UNSEEN)
+    return trust
 
 
 def peaks_of(chance: Array32) -> tuple[Array, Array]:
@@ -146,7 +151,7 @@ def _lag(beats: Indices, reading: Reading, kind: Kind, reference: Kind) -> tuple
 def _pooled(
     lags: dict[int, int],
     readings: Sequence[Reading],
-    voices: Sequence[Array32],
+    trust: Sequence[Array32],
     is_pulse: bool,
     first: int,
 ) -> Evidence:
@@ -154,7 +159,7 @@ def _pooled(
         return np.array([_moved(by_lead[lead], round(lag / rate)) for lead, lag in lags.items()])
 
     chances, seen, classes, states, _ = zip(*readings, strict=True)
-    weights = advanced(voices)
+    weights = advanced(trust)
     shares = weights / weights.sum(0)
     by_step = shares[:, STEP // 2 :: STEP, None]
     return Evidence(

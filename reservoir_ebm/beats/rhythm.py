@@ -61,7 +61,7 @@ class Rhythm(nn.Module):
     def potentials(
         self, features: Tensor, candidates: Tensor, spread: Tensor, ends: Tensor
     ) -> Potentials:
-        """From `Doubts.context` and `Doubts.open`.
+        """From `UnsureSpans.context` and `UnsureSpans.open`.
 
         An interval's weight is a mixture of Student-t's on its log, each centred on a mean of the
         candidates. At an open end it is the weight of all intervals that are at least that long.
@@ -105,14 +105,14 @@ def cues_of(evidence: Evidence, frames: np.ndarray) -> Array32:
 
 
 def drawn(
-    doubts: spans.Doubts, potentials: Potentials, hints: Array32 | None = None
+    unsure: spans.UnsureSpans, potentials: Potentials, hints: Array32 | None = None
 ) -> tuple[Array32, np.ndarray, np.ndarray]:
     """`lattice.draw`. `hints` are further log odds for each frame."""
-    frames = np.flatnonzero(doubts.possible)
-    span = doubts.spans[:, 1].searchsorted(frames).clip(max=len(doubts.spans) - 1)
-    log_odds = np.vecdot(cues_of(doubts.evidence, frames), potentials.belief.detach().numpy()[span])
-    odds = np.zeros(len(doubts.possible), np.float32)
+    frames = np.flatnonzero(unsure.possible)
+    span = unsure.spans[:, 1].searchsorted(frames).clip(max=len(unsure.spans) - 1)
+    log_odds = np.vecdot(cues_of(unsure.evidence, frames), potentials.belief.detach().numpy()[span])
+    odds = np.zeros(len(unsure.possible), np.float32)
     odds[frames] = np.exp(
         np.minimum(log_odds, MOST_LOG_ODDS) + (0 if hints is None else hints[frames])
     )
-    return lattice.draw(doubts.spans, odds, potentials.weights.detach().numpy())
+    return lattice.draw(unsure.spans, odds, potentials.weights.detach().numpy())

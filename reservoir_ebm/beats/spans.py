@@ -5,24 +5,24 @@ from functools import cached_property
 
 import numpy as np
 
-from reservoir_ebm.beats.detector import FS, STEP, State
+from reservoir_ebm.beats.detector import FS
 from reservoir_ebm.beats.pooling import FAINT, MASS, SHORTEST, Evidence
 from reservoir_ebm.core.arrays import Array, Array32, Mask, Spans
 from reservoir_ebm.core.running import running_total
 from reservoir_ebm.core.spans import covered, lengths_of, mask_of, samples_in, spans_of, union
 
-SURE, PLAIN, LIKELY = 0.93, 0.65, 0.5  # masses of a peak; in clear signal the second is sure
+SURE, LIKELY = 0.93, 0.5  # masses of a peak; in clear signal the second is sure
 UNLIKELY = 0.1  # in clear signal, no rhythm puts a beat where its chance is less
 LONGEST_SPAN = 4000  # frames; with no sure beat for so long, nothing is known
 NEAR, AROUND = 6, 24  # intervals on each side
 QUANTILES = np.array([0.05, 0.3, 0.5, 0.7, 0.95])
 CANDIDATES = 2 * NEAR + len(QUANTILES)
 FEATURES = 2 * CANDIDATES + 10
-LEAST_SPREAD = 0.008
+LEAST_SPREAD = 0.008  # of a log interval
 
 
 @dataclass(frozen=True)
-class Doubts:
+class UnsureSpans:
     """Times are in frames. Each of the `spans` runs between two of the `sure` beats, but for the
     ends that are `open`: those of the signal, and of the `voids`, in which no beat is inferred.
     """
@@ -34,13 +34,12 @@ class Doubts:
     open: Mask
 
     @classmethod
-    def of(cls, evidence: Evidence, longest_blind: int) -> "Doubts":
+    def of(cls, evidence: Evidence, longest_blind: int) -> "UnsureSpans":
         (times, masses), size = evidence.peaks, len(evidence.chance)
         at = np.rint(times).astype(np.int64)
         stretches = spans_of(evidence.blind)
-        arrest = STEP * spans_of(evidence.states[:, State.FIBRILLATING] > 0.5)
-        voids = union(stretches[lengths_of(stretches) > longest_blind], arrest)
-        enough = np.where(evidence.clear[at], PLAIN, SURE)
+        voids = union(stretches[lengths_of(stretches) > longest_blind], evidence.fibrillating)
+        enough = np.where(evidence.clear[at], LIKELY, SURE)
         sure = times[(masses > enough) & ~evidence.blind[at] & ~covered(voids, at)]
         beats = np.rint(sure).astype(np.int64)
         ends = np.sort(np.r_[0, beats, voids.ravel(), size - 1].clip(max=size - 1))

@@ -15,20 +15,25 @@ SLOPE = {False: 2, True: 4}  # frames on each side, in an ECG and a pulse; 2 spa
 ALIKE = (0.5, 0.85)  # the correlations from which a beat is moved at all, and all the way
 UNLIKELY = 1e-3  # the weight of a ventricular beat as a model for the usual one
 MOST_LEADS = 4
+INDEPENDENT = 4.0  # values of noise in a beat's slopes
+UNMATCHED = {False: 1.2, True: 2.5}  # frames: the deviation of the detector's own times
 
 
 class Timing(NamedTuple):
     times: Array
     likeness: Array  # each beat's correlation with the usual one; 0 where no lead has all of it
+    doubts: Array  # the deviation of each time
     peak: float  # from a beat's time to the first lead's R peak, in samples
 
 
 def timed(
-    readers: Sequence[Reader], times: Array, lags: Signal, voices: Array32, normal: Mask
+    readers: Sequence[Reader], times: Array, lags: Signal, trust: Array32, normal: Mask
 ) -> Timing:
-    """`times` and `lags` are in samples, and `voices` (leads, beats) weigh the leads.
+    """`times` and `lags` are in samples, and `trust` (leads, beats) weighs the leads.
 
     Each of the detector's blocks has its own usual beat, since a beat's shape changes with posture.
+    A time's precision is the detector's plus Cramér and Rao's for a match of correlation ρ, whose
+    peak has the curvature c: INDEPENDENT ρ c / (1 - ρ²).
     """
     frame, centres = readers[0].frame, np.rint(times).astype(np.int64)
     half, shift = max(round(HALF * frame), 2), max(round(SHIFT * frame), 1)
@@ -36,10 +41,10 @@ def timed(
     blocks = np.flatnonzero(
         np.diff((times + readers[0].origin) // (BLOCK * frame), prepend=-1, append=-1)
     )
-    for lead in (-voices.sum(1)).argsort(kind="stable")[:MOST_LEADS].tolist():
+    for lead in (-trust.sum(1)).argsort(kind="stable")[:MOST_LEADS].tolist():
         reader, span = readers[lead], max(round(SLOPE[readers[lead].kind.is_pulse] * frame), 1)
         waves = _waves(reader, centres + round(lags[lead]), half + shift + span)
-        weights = np.square(voices[lead]) * ~np.isnan(waves).any(1)
+        weights = np.square(trust[lead]) * ~np.isnan(waves).any(1)
         waves, fit_to_model = np.nan_to_num(waves), weights * (normal + UNLIKELY)
         slopes = (box_sums(waves, -1, span) - box_sums(waves, span, -1))[:, span:-span]
         slopes /= np.linalg.norm(slopes[:, shift:-shift], axis=1, keepdims=True) + 1e-30
@@ -53,10 +58,13 @@ def timed(
             peak = _peak(median(waves[_best(fit_to_model), shift + span : -shift - span].T))
     best = fits.argmax(1).clip(1, 2 * shift - 1)
     before, top, after = np.take_along_axis(fits, best[:, None] + np.arange(-1, 2), 1).T
-    between = (after - before) / (2 * np.maximum(2 * top - before - after, 1e-30))
+    curvature = np.maximum(2 * top - before - after, 1e-30)
+    between = (after - before) / (2 * curvature)
     likeness = np.clip(top / sizes, 0, 1)
     move = centres + best - shift + between.clip(-1, 1) - times
-    return Timing(times + move * np.interp(likeness, ALIKE, (0, 1)), likeness, peak)
+    precision = INDEPENDENT * likeness * curvature / sizes / (1 + 1e-6 - likeness**2)
+    doubts = (precision + (UNMATCHED[readers[0].kind.is_pulse] * frame) ** -2) ** -0.5
+    return Timing(times + move * np.interp(likeness, ALIKE, (0, 1)), likeness, doubts, peak)
 
 
 def _best(weights: Signal) -> Mask:

@@ -10,10 +10,10 @@ import torch
 from reservoir_ebm.beats import timing
 from reservoir_ebm.beats.detection import Reader
 from reservoir_ebm.beats.detector import FS, STEP, BeatClass, State
-from reservoir_ebm.beats.lattice import DRAWS, luck_at
+from reservoir_ebm.beats.lattice import DRAWS, uniforms_at
 from reservoir_ebm.beats.pooling import SHORTEST, Evidence
 from reservoir_ebm.beats.rhythm import BEAT_FEATURES, Rhythm, drawn
-from reservoir_ebm.beats.spans import LIKELY, Doubts
+from reservoir_ebm.beats.spans import LIKELY, UnsureSpans
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
 from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.core.running import running_median, running_total
@@ -24,7 +24,7 @@ AROUND, FAR = 10, 100  # intervals on each side, which say what is usual
 
 @dataclass(frozen=True)
 class Track:
-    """The beats of the `doubts`' evidence.
+    """The beats of the evidence, and the spans between them that are `unsure`.
 
     `frames` are their likeliest places, and `spread` is the deviation of the draws about those.
     The `slots` from `edges[span]` on hold each span's draws, of which `agreement[span]` have as
@@ -32,7 +32,7 @@ class Track:
     """
 
     readers: Sequence[Reader]
-    doubts: Doubts
+    unsure: UnsureSpans
     frames: Array
     spread: Array
     slots: Array32
@@ -45,22 +45,22 @@ class Track:
         cls,
         rhythm: Rhythm,
         readers: Sequence[Reader],
-        doubts: Doubts,
+        unsure: UnsureSpans,
         hints: Array32 | None = None,
     ) -> "Track":
         slots, edges = np.empty((DRAWS, 0), np.float32), np.zeros(1, np.int64)
-        if len(doubts.spans):
-            context = map(torch.from_numpy, (*doubts.context(), doubts.open))
-            slots, edges, _ = drawn(doubts, rhythm.potentials(*context), hints)
+        if len(unsure.spans):
+            context = map(torch.from_numpy, (*unsure.context(), unsure.open))
+            slots, edges, _ = drawn(unsure, rhythm.potentials(*context), hints)
         likeliest, spread, agreement = _likeliest(slots, edges)
-        frames = np.r_[doubts.sure, likeliest]
+        frames = np.r_[unsure.sure, likeliest]
         order = frames.argsort()[: np.isfinite(frames).sum()]
-        spread = np.r_[np.zeros(len(doubts.sure)), spread][order]
-        return cls(readers, doubts, frames[order], spread, slots, edges, agreement)
+        spread = np.r_[np.zeros(len(unsure.sure)), spread][order]
+        return cls(readers, unsure, frames[order], spread, slots, edges, agreement)
 
     @property
     def evidence(self) -> Evidence:
-        return self.doubts.evidence
+        return self.unsure.evidence
 
     @property
     def frame(self) -> float:
@@ -89,34 +89,34 @@ class Track:
     def timing(self) -> timing.Timing:
         times, evidence = self.samples(self.frames), self.evidence
         if not len(times):
-            return timing.Timing(times, times, 0.0)
+            return timing.Timing(times, times, times, 0.0)
         normal = evidence.classes[self.at // STEP, BeatClass.VENTRICULAR] < 0.5
-        voices = evidence.voices[:, self.at] * self.seen
+        trust = evidence.trust[:, self.at] * self.seen
         readers = [self.readers[lead] for lead in evidence.leads]
-        return timing.timed(readers, times, evidence.lags * self.frame, voices, normal)
+        return timing.timed(readers, times, evidence.lags * self.frame, trust, normal)
 
     @cached_property
     def intervals(self) -> Array:
         """In frames: the one that ends in each beat. NaN for the first, and across a void."""
         before = np.r_[-np.inf, self.frames[:-1]][: len(self.frames)]
-        broken = samples_in(self.doubts.voids, before, self.frames) > 0
+        broken = samples_in(self.unsure.voids, before, self.frames) > 0
         return np.where(broken, np.nan, np.diff(self.timing.times, prepend=np.nan) / self.frame)
 
     @cached_property
     def confidence(self) -> Array:
         """For the interval that ends in each beat: the share of draws with as many beats there."""
-        spans, places = self.doubts.spans, self.frames - 1
+        spans, places = self.unsure.spans, self.frames - 1
         span = spans[:, 1].searchsorted(places)
         return np.where(
             np.r_[spans[:, 0], np.inf][span] < places, np.r_[self.agreement, 1][span], 1
         )
 
     def drawn(self, count: int, seed: int | None) -> Array:
-        """(count, slots), in samples: draws by the luck of a `seed`, or else the first ones."""
+        """(count, slots), in samples: draws that a `seed` picks, or else the first ones."""
         frames = self.slots[:count]
         if seed is not None:
-            luck = luck_at(self.evidence.first + self.doubts.spans[:, 0], count, seed)
-            rows = (DRAWS * luck).astype(np.int64).repeat(np.diff(self.edges), 0)
+            uniforms = uniforms_at(self.evidence.first + self.unsure.spans[:, 0], count, seed)
+            rows = (DRAWS * uniforms).astype(np.int64).repeat(np.diff(self.edges), 0)
             frames = np.take_along_axis(self.slots, rows.T, 0)
         if not frames.size or not self.seen.any():
             return self.samples(frames)
@@ -167,7 +167,7 @@ def rhythm_features(intervals_s: Array) -> Array32:
 
 
 def _likeliest(slots: Array32, edges: Indices) -> tuple[Array, Array, Array]:
-    """Of the draws with the commonest count of beats in their span: the median of each beat.
+    """Of the draws with the commonest count of beats in their span: each interquartile mean.
 
     The deviation about it comes next, and then each span's share of such draws.
     """
@@ -181,9 +181,9 @@ def _likeliest(slots: Array32, edges: Indices) -> tuple[Array, Array, Array]:
     ranked = np.sort(np.where(agreeing[:, span], slots, np.nan).T)
     count = agreeing.sum(0)[span, None]
     quartiles = np.take_along_axis(ranked, (count * np.linspace(0.25, 0.75, 9)).astype(int), 1)
-    medians = quartiles.mean(1, dtype=np.float64)
-    spread = np.sqrt(np.nansum((ranked - medians[:, None]) ** 2, 1) / count[:, 0])
-    return medians, spread, agreeing.mean(0)
+    middles = quartiles.mean(1, dtype=np.float64)
+    spread = np.sqrt(np.nansum((ranked - middles[:, None]) ** 2, 1) / count[:, 0])
+    return middles, spread, agreeing.mean(0)
 
 
 @kernel

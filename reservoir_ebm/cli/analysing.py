@@ -118,7 +118,7 @@ class Analyst:
         recording.source.notes += notes
         with about(job.path, recording):
             request = Request.of(recording, None, marked=marked)
-            beats = Beats.of(request.finder.series().table())
+            beats = Beats.of(request.finder.table())
         account = account_of(GapReport.of(recording, request.damage or (), request.answered([])))
         return Found(beats, recording.source, account, describe(recording), recording)
 

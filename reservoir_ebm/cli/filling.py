@@ -9,7 +9,7 @@ from typing import Any
 from reservoir_ebm.cli.cohort import Cohort, Summary, are_several, is_folder
 from reservoir_ebm.cli.jobs import Begin, Job, Outcome
 from reservoir_ebm.cli.loading import Loader, Marks, about, describe
-from reservoir_ebm.core.findings import Finding
+from reservoir_ebm.core.findings import ARTEFACTS, SUSPECT, Finding
 from reservoir_ebm.errors import InputError
 from reservoir_ebm.imputation.gap_report import GapReport, earlier_fills, fill_recording
 from reservoir_ebm.recordings.formats import WRITTEN, destination
@@ -21,8 +21,8 @@ from reservoir_ebm.reports.gaps.page import render_page
 
 STDOUT = Path("-")
 REPLACED_BY = {
-    "--fill-suspect": ("flat", "clipped"),
-    "--fill-artefacts": ("lead_off", "artefact"),
+    "--fill-suspect": SUSPECT,
+    "--fill-artefacts": ARTEFACTS,
     "--mark": ("marked",),
 }
 

@@ -1,8 +1,8 @@
 """One recording's turn: what a command does with it, and what became of it."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import chdir
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from importlib.metadata import version
@@ -116,11 +116,13 @@ class Run:
 
     def attempt(self, job: Job) -> Outcome:
         """As `do`, on one thread, and a failure stops no other job."""
+        from reservoir_ebm.core.threads import one_thread  # it brings PyTorch
+
         if self.release != VERSION:
             return Outcome(job.path, FAILED, f"a worker has release {VERSION}, not {self.release}.")
         with chdir(self.folder):
             try:
-                with interruptible(), _one_thread():  # or Ctrl-C could pass for one bad file
+                with interruptible(), one_thread():  # or Ctrl-C could pass for one bad file
                     return self.do(job, lambda _: None)
             except NothingToFillError as nothing:
                 return Outcome(job.path, PASSED_OVER, str(nothing))
@@ -136,18 +138,3 @@ class Run:
 def _protected(_run: str) -> Protected:
     """What this process has learned of the disk in one run."""
     return Protected()
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """A sum's last bits depend on how many threads share it."""
-    import torch
-    from threadpoolctl import threadpool_limits
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1, "blas"):
-            yield
-    finally:
-        torch.set_num_threads(before)

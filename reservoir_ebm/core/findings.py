@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from reservoir_ebm.core.gaps import Fill
 from reservoir_ebm.core.spans import as_spans, overlapping, without
 
+SUSPECT, ARTEFACTS = ("flat", "clipped"), ("lead_off", "artefact")  # causes of `Damage`
+
 
 @dataclass(frozen=True, order=True)
 class Damage:

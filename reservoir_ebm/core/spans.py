@@ -58,7 +58,7 @@ def covered(spans: Spans | Array, places: Indices | Array) -> Mask:
     return inside
 
 
-def samples_in(spans: Spans, starts: Indices | Array, stops: Indices | Array) -> Array:
+def samples_in(spans: Spans | Array, starts: Indices | Array, stops: Indices | Array) -> Array:
     """How many samples of some sorted spans lie between each start and stop."""
     if not len(spans):
         return np.zeros(starts.shape)

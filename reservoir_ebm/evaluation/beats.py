@@ -120,8 +120,8 @@ def finder(method: Method) -> Finder:
     imputer = model(method)
 
     def ours(segment: Segment) -> tuple[Array, Mask]:
-        series = imputer.beat_series(segment.signal, segment.fs, kinds=segment.kind.name)
-        return series.times, series.nn
+        beats = imputer.find_beats(segment.signal, segment.fs, kinds=segment.kind.name)
+        return beats["time_s"].to_numpy(), beats["nn"].to_numpy()
 
     return ours
 

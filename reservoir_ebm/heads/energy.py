@@ -18,7 +18,7 @@ STEPS_S = (0.003, 0.012, 0.05)  # τ
 START = ((1.42, -0.54, 0.7, 4.2), (1.24, -0.23, 0.1, 3.0), (0.5, 0.5, 1.4, 2.5))
 SHARPNESS = 20.0  # κ
 LEAST_SPREAD, LEAST_ROUGHNESS = 0.003, 0.0006  # in QRS heights
-SAMPLES_AT_ONCE = 2048  # keeps a batch in the processor's cache
+SAMPLES_AT_ONCE = 4096  # keeps a batch in the processor's cache
 
 
 class ResidualModel(nn.Module):
@@ -76,31 +76,32 @@ class ResidualModel(nn.Module):
         lengths: Tensor | None = None,
     ) -> Tensor:
         """(gaps, c, n), (gaps, K, n), (gaps, K) -> (gaps, c), padded past `lengths` (gaps,)."""
-        inside = torch.ones_like(members[:, :1]).mT
-        if lengths is not None:
-            inside = (inside.cumsum(1) <= lengths[:, None, None]).to(inside)
-        time_mean = inside / inside.sum(1, keepdim=True)  # (gaps, n, 1), to multiply by
-        weights = (weights / weights.sum(1, keepdim=True))[:, None]
+        size = members.shape[-1]
+        lengths = members.new_tensor([size]) if lengths is None else lengths.to(members)
+        inside = (torch.arange(size).to(members) < lengths[:, None, None]).to(members)
+        weights = weights / weights.sum(1, keepdim=True)
+
+        def mean(curves: Tensor) -> Tensor:
+            return curves.sum(-1) / lengths[:, None]
 
         def spread(curves: Tensor) -> Tensor:
-            return weights @ (curves - weights @ curves).abs_() @ time_mean + LEAST_SPREAD
+            deviations = mean((curves - weights[:, None] @ curves).abs())
+            return (weights * deviations).sum(1, keepdim=True) + LEAST_SPREAD
 
-        def log_roughness(curves: Tensor) -> Tensor:
-            return (curves.abs() @ time_mean + LEAST_ROUGHNESS).log()
-
-        curves = torch.cat([values, members], 1) - weights @ members[..., :1]
-        by_member = values.new_zeros(())
+        count, by_member = values.shape[1], values.new_zeros(())
+        curves = torch.cat([values, members], 1) - weights[:, None] @ members[..., :1]
         for step_s, transition, (alpha, beta) in zip(
             STEPS_S, self.transition.to(values), self.log_weights.exp().to(values), strict=True
         ):
-            innovations = _innovations(curves, transition, max(round(step_s * fs), 1))
-            given, expected = innovations.tensor_split([values.shape[1]], 1)
-            apart = (given[:, :, None] - expected[:, None]).abs() / spread(expected)[..., None]
-            misfit = ((1 + apart).log() @ time_mean[:, None])[..., 0]
-            roughness = (log_roughness(given) - log_roughness(expected).mT).square()
-            by_member = by_member + alpha * misfit + beta * roughness
-        mixture = (weights.log() - SHARPNESS * by_member).logsumexp(-1)
-        return (spread(members)[..., 0] / LEAST_SPREAD).log() - mixture / SHARPNESS
+            innovations = _innovations(curves, transition, max(round(step_s * fs), 1)) * inside
+            given, expected = innovations[:, :count, None], innovations[:, count:]
+            apart = (given - expected[:, None]).abs() / spread(expected)[..., None, None]
+            misfit = (1 + apart).log().sum(-1) / lengths[:, None, None]
+            roughness = (mean(innovations.abs()) + LEAST_ROUGHNESS).log()
+            unlike = roughness[:, :count, None] - roughness[:, None, count:]
+            by_member = by_member + alpha * misfit + beta * unlike.square()
+        mixture = (weights[:, None].log() - SHARPNESS * by_member).logsumexp(-1)
+        return (spread(members) / LEAST_SPREAD).log() - mixture / SHARPNESS
 
 
 def _innovations(curves: Tensor, transition: Tensor, step: int) -> Tensor:

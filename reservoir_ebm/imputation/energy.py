@@ -15,7 +15,7 @@ from reservoir_ebm.errors import InputError
 from reservoir_ebm.heads.energy import EnergyOf, Mixture
 
 
-class Landscape(NamedTuple):
+class ScoredFill(NamedTuple):
     """A fill with its `energy`, which takes `(values - level) / gain`: the `mixture` or a head's.
 
     The fill is the first member of the mixture.
@@ -43,7 +43,7 @@ class Landscape(NamedTuple):
 
 
 @torch.inference_mode()
-def with_energies(made: Sequence[Landscape]) -> list[Landscape]:
+def with_energies(made: Sequence[ScoredFill]) -> list[ScoredFill]:
     """With each fill's own energy in its gap. Mixtures of one rate are scored together."""
     energies = np.empty(len(made))
     for fs in {gap.mixture.fs for gap in made}:
@@ -82,7 +82,7 @@ def checked_completions(completions: ArrayLike | Tensor, shape: tuple[int, ...])
     return given if given.ndim == 3 else given[..., None]
 
 
-def energies(completions: Tensor, gaps: Sequence[Gap], made: Sequence[Landscape]) -> Tensor:
+def energies(completions: Tensor, gaps: Sequence[Gap], made: Sequence[ScoredFill]) -> Tensor:
     """(n, samples, leads) -> (n, gaps); NaN for a gap that the model did not fill itself.
 
     `made` are of the model's fills, by lead and time.

@@ -10,6 +10,7 @@ copied from the lead's other beats. Channels with no beats are regressed on othe
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from reservoir_ebm.beats.tracking import Track
 from reservoir_ebm.core.arrays import Indices, Spans
 from reservoir_ebm.core.gaps import LONGEST_BLIND_S, Gap, longest_gap
 from reservoir_ebm.core.spans import lengths_of, overlapping, samples_in, spans_of, union, without
+from reservoir_ebm.core.threads import on_threads
 from reservoir_ebm.heads import Head
 from reservoir_ebm.imputation.calibration.clipping import Clip
 from reservoir_ebm.imputation.cycles.fill import Heart
@@ -28,7 +30,6 @@ from reservoir_ebm.imputation.ensembles import Ensembles, merged
 from reservoir_ebm.imputation.excerpt import Excerpt
 from reservoir_ebm.imputation.head_fills import Guesses, HeadFiller
 from reservoir_ebm.imputation.lead import Lead
-from reservoir_ebm.imputation.pieces import on_threads, pieces
 from reservoir_ebm.imputation.regression import regressed, with_sway
 from reservoir_ebm.reservoirs import Reservoir
 
@@ -37,7 +38,7 @@ Result = TypeVar("Result")
 PIECE_S = 900.0
 MARGIN_S = 95.0  # around a gap, in which its rhythm and the beats to copy are looked for
 HINTED_S = 50.0  # and in which other gaps' beats are settled as in their own piece
-MEMBERS = 12
+MEMBERS = 8
 BEAT_SHOWS_S = 0.12  # a beat in a gap up to this long shows at its ends, by which the head goes
 GIVEN_S = 0.7  # in a longer gap whose beats were seen, the head has nothing to add
 
@@ -54,7 +55,7 @@ class Engine:
     """With no `max_gap_s`, a gap of any length is filled as far as its beats were seen.
 
     `earlier` are, for each lead, the fills that a stream has sent. So many `members` are drawn for
-    each gap that holds beats, by the luck of a `seed`.
+    each gap that holds beats, with a `seed`.
     """
 
     reservoir: Reservoir
@@ -84,8 +85,9 @@ class Engine:
         gaps = [self._fillable(lead, own) for lead, own in zip(self.leads, wanted, strict=True)]
         rows = np.c_[np.concatenate(gaps), np.arange(len(gaps)).repeat(list(map(len, gaps)))]
         piece, margin = (round(seconds * self.leads[0].fs) for seconds in (self.piece_s, MARGIN_S))
-        jobs = pieces(rows[rows[:, 0].argsort(kind="stable")], piece, margin)
-        return on_threads(lambda own: list(map(then, self._piece(own, gaps, margin))), jobs)
+        jobs = _pieces(rows[rows[:, 0].argsort(kind="stable")], piece, margin)
+        done = on_threads(lambda own: list(map(then, self._piece(own, gaps, margin))), jobs)
+        return chain.from_iterable(done)
 
     def _longest(self, lead: Lead) -> int:
         """The most samples to fill with nothing seen in them."""
@@ -113,47 +115,46 @@ class Engine:
         ]
 
     def _piece(self, rows: Indices, everywhere: Sequence[Spans], margin: int) -> Iterator[Piece]:
-        """`rows` are `start, stop, lead`."""
-        leads, span = self.leads, np.array([rows[0, 0], rows[:, 1].max()])
-        part = slice(max(span[0] - margin, 0), min(span[1] + margin, len(leads[0].signal)))
+        """`rows` are its gaps, as `start, stop, lead`; `everywhere` has those of all pieces."""
+        leads, first, last = self.leads, rows[0, 0], rows[:, 1].max()
+        context = slice(max(first - margin, 0), min(last + margin, len(leads[0].signal)))
         gaps = [rows[rows[:, 2] == number, :2] for number in range(len(leads))]
-        span += round(HINTED_S * leads[0].fs) * np.array([-1, 1])
-        near = [own[overlapping(own, *span)] for own in everywhere]
-        hearts = list(self.finder.hearts(part.start, part.stop)) if self.finder.leads else []
+        hinting = np.array([first, last]) + round(HINTED_S * leads[0].fs) * np.array([-1, 1])
+        near = [spans[overlapping(spans, *hinting)] for spans in everywhere]
+
+        hearts = list(self.finder.hearts(context.start, context.stop)) if self.finder.leads else []
 
         filler = HeadFiller(self.reservoir, self.head, leads)
-        earlier = self.earlier or [{} for _ in leads]
-        guesses = filler.drafted(self._for_the_head(everywhere, ()), span, earlier)
+        guesses = filler.drafted(self._for_the_head(everywhere), hinting, self.earlier)
         by_head, neighbours = filler.fill(self._for_the_head(near, hearts), guesses)
 
         tracks = [self.finder.track(evidence, neighbours) for evidence in hearts]
-        hinted = {(gap.lead, gap.start) for gap in neighbours}
-        by_others = [
-            copies
-            for track in tracks
-            for copies in self._copied(track, gaps, hinted, guesses, part)
-        ]
-        for kind in dict.fromkeys(lead.kind for lead in leads if not lead.kind.beats):
-            lags = {number: 0 for number, lead in enumerate(leads) if lead.kind is kind}
-            if len(lags) > 1:
-                by_others += regressed(
-                    Excerpt.of(leads, guesses, lags, part), gaps, self.members, self.seed
-                )
-        done = {key for ensembles in (*by_head, *by_others) for key in ensembles.keys}
-        left = [
-            own[np.array([(number, start) not in done for start in own[:, 0].tolist()], bool)]
-            for number, own in enumerate(self._for_the_head(gaps, ()))
-        ]
+
+        by_others = list(self._regressed(gaps, guesses, context))
+        for track in tracks:
+            by_others += self._copied(track, gaps, neighbours, guesses, context)
+        left = _not_among(self._for_the_head(gaps), [*by_head, *by_others])
         by_head += filler.fill(left, guesses)[0]  # such as those with no other beat to copy
+
         if found := merged(by_head, by_others, leads[0].fs / max(lead.speed for lead in leads)):
             ensembles = Ensembles.joined(found)
-            starts, stop = ensembles.gaps[:, 0], rows[:, 1].max()
-            ensembles = ensembles[np.flatnonzero((starts >= rows[0, 0]) & (starts < stop))]
-            neighbours = [gap for gap in neighbours if rows[0, 0] <= gap.start < stop]
+            starts = ensembles.gaps[:, 0]
+            ensembles = ensembles[np.flatnonzero((starts >= first) & (starts < last))]
+            neighbours = [gap for gap in neighbours if first <= gap.start < last]
             signs = signs_of(ensembles.gaps, leads, self.finder, tracks)
             yield Piece(ensembles.with_features(signs), neighbours, leads, self.clips_in)
 
-    def _for_the_head(self, gaps: Sequence[Spans], hearts: Sequence[Evidence]) -> list[Spans]:
+    def _regressed(
+        self, gaps: Sequence[Spans], guesses: Sequence[Guesses], context: slice
+    ) -> Iterator[Ensembles]:
+        """The fills of channels that have no beats, from others of their kind."""
+        for kind in dict.fromkeys(lead.kind for lead in self.leads if not lead.kind.beats):
+            lags = {number: 0 for number, lead in enumerate(self.leads) if lead.kind is kind}
+            if len(lags) > 1:
+                excerpt = Excerpt.of(self.leads, guesses, lags, context)
+                yield from regressed(excerpt, gaps, self.members, self.seed)
+
+    def _for_the_head(self, gaps: Sequence[Spans], hearts: Sequence[Evidence] = ()) -> list[Spans]:
         """Those that are not too long for it, nor long ones whose beats were seen."""
         chosen = [
             own[lengths_of(own) <= self._longest(lead)]
@@ -171,20 +172,20 @@ class Engine:
         self,
         track: Track,
         gaps: Sequence[Spans],
-        hinted: set[tuple[int, int]],
+        neighbours: Sequence[Neighbours],
         guesses: Sequence[Guesses],
-        part: slice,
+        context: slice,
     ) -> Iterator[Ensembles]:
         """The fills of a heart's gaps from its other beats. No rhythm is carried across a void."""
         lags, evidence = self.finder.lags(track.evidence), track.evidence
         latest = max(map(abs, lags.values()))  # in step with the first lead, a gap may lie outside
-        part = slice(part.start - latest, part.stop + latest)
-        voids = np.rint(track.samples(track.doubts.voids)).astype(np.int64)
+        part = slice(context.start - latest, context.stop + latest)
+        voids = np.rint(track.samples(track.unsure.voids)).astype(np.int64)
         wanted = []
         for number, lag in lags.items():
             lead, own = self.leads[number], gaps[number]
             blind = samples_in(spans_of(evidence.blind), *self.finder.frames(evidence, own - lag).T)
-            settled = np.array([(number, start) in hinted for start in own[:, 0].tolist()], bool)
+            settled = np.isin(own[:, 0], [gap.start for gap in neighbours if gap.lead == number])
             settled &= (lengths_of(own) <= BEAT_SHOWS_S * lead.model_fs) & (blind > 0)
             wanted.append(
                 _carried(own[~settled], voids + lag, self._longest(lead)) - lag - part.start
@@ -200,6 +201,26 @@ class Engine:
                     )
                     copies = with_sway(copies, all_leads, float(np.median(np.diff(heart.beats))))
                 yield copies
+
+
+def _pieces(gaps: Indices, piece: int, margin: int) -> list[Indices]:
+    """Runs of `gaps`, whose rows begin with `start, stop` and are sorted by the first.
+
+    Pieces lie on a fixed grid, and skip what is over `margin` from every gap, so that time and
+    memory follow the gaps. Gaps that overlap, in different leads, stay together.
+    """
+    if len(gaps) < 2:
+        return [gaps] * len(gaps)
+    apart = gaps[1:, 0] - np.maximum.accumulate(gaps[:-1, 1])
+    free = np.flatnonzero(apart > 0)
+    cells = gaps[np.r_[0, free + 1], 0] // piece
+    return np.split(gaps, free[(np.diff(cells) > 0) | (apart[free] > 2 * margin)] + 1)
+
+
+def _not_among(gaps: Sequence[Spans], filled: Sequence[Ensembles]) -> list[Spans]:
+    """Those of each lead's gaps that have no ensemble yet."""
+    starts, _, leads = np.vstack([np.empty((0, 3)), *(done.gaps for done in filled)]).T
+    return [spans[~np.isin(spans[:, 0], starts[leads == lead])] for lead, spans in enumerate(gaps)]
 
 
 def _carried(gaps: Spans, voids: Spans, longest: int) -> Spans:

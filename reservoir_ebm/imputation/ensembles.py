@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from reservoir_ebm.beats.lattice import luck_at
+from reservoir_ebm.beats.lattice import uniforms_at
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Signal
 from reservoir_ebm.core.ragged import Ragged
 from reservoir_ebm.core.running import box_means
@@ -144,8 +144,8 @@ def smooth_noise(places: Array, count: int, seed: int) -> Array32:
     """(count, places) of unit variance, which is new at each whole number."""
     knot, along = np.divmod(places, 1)
     knots, inverse = np.unique(knot, return_inverse=True)
-    luck = luck_at(np.r_[knots, knots + 1], count, seed + 2).T.astype(np.float32)
-    before, after = np.split((2 * luck - 1) * 3**0.5, 2, 1)
+    uniforms = uniforms_at(np.r_[knots, knots + 1], count, seed + 2).T.astype(np.float32)
+    before, after = np.split((2 * uniforms - 1) * 3**0.5, 2, 1)
     angle = (along * np.pi / 2).astype(np.float32)
     noise: Array32 = before[:, inverse] * np.cos(angle) + after[:, inverse] * np.sin(angle)
     return noise

@@ -11,7 +11,7 @@ import torch
 
 from reservoir_ebm.beats.finder import Neighbours
 from reservoir_ebm.core.arrays import Array, Spans
-from reservoir_ebm.core.spans import chunks, lengths_of, overlapping, samples_in
+from reservoir_ebm.core.spans import chunks, lengths_of, overlapping, samples_in, union
 from reservoir_ebm.heads import Completion, Head, Strip
 from reservoir_ebm.heads.strip import MAX_FEATURES
 from reservoir_ebm.imputation.ensembles import Ensembles
@@ -39,6 +39,7 @@ class HeadFiller:
 
         They are context for other gaps, never measurements.
         """
+        earlier = earlier or [{} for _ in self.leads]
         crowded, guesses = [], list(earlier)
         for lead, own in zip(self.leads, gaps, strict=True):
             reach = self.head.reach_s * lead.model_fs
@@ -58,11 +59,12 @@ class HeadFiller:
     ) -> tuple[list[Ensembles], list[Neighbours]]:
         """The ensembles of each lead's gaps, and where their members were copied from."""
         ensembles, neighbours = [], []
-        for lead, _, strip, completions in self._completed(gaps, guesses, draft=False):
-            ensembles.append(_ensembles(self.leads[lead], lead, gaps[lead], strip, completions))
+        for lead, scaled, strip, completions in self._completed(gaps, guesses, draft=False):
+            spans = strip.gaps + scaled.offset
+            ensembles.append(_ensembles(self.leads[lead], lead, spans, strip, completions))
             neighbours += [
                 Neighbours(lead, start, stop, done.shifts, done.weights, done.imputed_fraction)
-                for (start, stop), done in zip(gaps[lead].tolist(), completions, strict=True)
+                for (start, stop), done in zip(spans.tolist(), completions, strict=True)
                 if done.shifts is not None and done.weights is not None
             ]
         return ensembles, neighbours
@@ -70,13 +72,13 @@ class HeadFiller:
     def _completed(
         self, gaps: Sequence[Spans], guesses: Sequence[Guesses], draft: bool
     ) -> Iterator[tuple[int, Scaled, Strip, list[Completion]]]:
-        """Leads that need the same samples go through the head together."""
+        """Only what is within reach of a gap is read. Leads that need the same go together."""
         alike = defaultdict(list)
         for number, (lead, own) in enumerate(zip(self.leads, gaps, strict=True)):
-            if len(own):
-                margin = round((self.head.reach_s + WASHOUT_S) * lead.model_fs)
-                first, last = int(own[0, 0]) - margin, int(own[-1, 1]) + margin
-                alike[max(first, 0), min(last, len(lead.signal)), lead.model_fs].append(number)
+            margin = round((self.head.reach_s + WASHOUT_S) * lead.model_fs)
+            stretches = union(own + np.array([-margin, margin])).clip(0, len(lead.signal))
+            for first, last in stretches.tolist():
+                alike[first, last, lead.model_fs].append(number)
         for (first, last, _), numbers in alike.items():
             for batch in chunks(len(numbers), size=max(SAMPLES_AT_ONCE // (last - first), 1)):
                 scales = {lead: self.leads[lead].scaled(first, last) for lead in numbers[batch]}
@@ -98,11 +100,12 @@ def within(guesses: Guesses, first: int, last: int) -> Iterator[tuple[slice, Arr
 
 
 def _strip(lead: Lead, scaled: Scaled, gaps: Spans, guesses: Guesses) -> Strip:
-    first = scaled.offset
-    strip = Strip.of(scaled.values, lead.model_fs, gaps - first, lead.origin + first)
+    first, last = scaled.offset, scaled.offset + len(scaled.values)
+    inside = gaps[overlapping(gaps, first, last)] - first
+    strip = Strip.of(scaled.values, lead.model_fs, inside, lead.origin + first)
     fills = [
         (part.start, (values - scaled.level[part]) / scaled.gain[part])
-        for part, values in within(guesses, first, first + len(scaled.values))
+        for part, values in within(guesses, first, last)
     ]
     return replace(strip.with_fills(fills) if fills else strip, memo=lead.memo)
 

@@ -1,13 +1,12 @@
 """The entry point for filling a recording or an array, and for finding its beats and its damage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from reservoir_ebm.beats.finder import Neighbours
-from reservoir_ebm.beats.series import BeatSeries
 from reservoir_ebm.core.findings import Damage
 from reservoir_ebm.core.gaps import Fill, insert_fills
 from reservoir_ebm.imputation.energy import checked_completions, energies
@@ -17,12 +16,12 @@ from reservoir_ebm.imputation.request import Request
 from reservoir_ebm.imputation.result import Imputation, Origin
 from reservoir_ebm.imputation.stream import Stream
 from reservoir_ebm.recordings import Recording
+from reservoir_ebm.recordings.reading import Kinds
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Given = Recording | ArrayLike
-Kinds = str | Sequence[str] | None
 Progress = Callable[[int, int], None]
 
 
@@ -70,16 +69,16 @@ class Imputer:
         return Request.of(signal, fs, kinds=kinds).with_damage().damage or []
 
     def find_beats(
-        self, signal: Given, fs: float | None = None, kinds: Kinds = None, **options: Any
+        self,
+        signal: Given,
+        fs: float | None = None,
+        kinds: Kinds = None,
+        *,
+        lead: int | None = None,
+        **options: Any,
     ) -> "pd.DataFrame":
-        """The table of `Imputation.beats`, with nothing filled. It takes a `lead` too."""
-        return self.beat_series(signal, fs, kinds=kinds, **options).table()
-
-    def beat_series(
-        self, signal: Given, fs: float | None = None, *, lead: int | None = None, **options: Any
-    ) -> BeatSeries:
-        """All that is known of the beats, with draws."""
-        return Request.of(signal, fs, **options).with_damage().finder.series(lead)
+        """The table of `Imputation.beats`, with nothing filled."""
+        return Request.of(signal, fs, kinds=kinds, **options).with_damage().finder.table(lead)
 
     def energy(
         self, signal: Given, fs: float | None, completions: ArrayLike | Tensor, **options: Any

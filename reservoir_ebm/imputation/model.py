@@ -16,7 +16,7 @@ from reservoir_ebm.imputation.calibration.clipping import Peaks
 from reservoir_ebm.imputation.calibration.features import RawFills
 from reservoir_ebm.imputation.calibration.migrations import from_earlier_formats
 from reservoir_ebm.imputation.calibration.verdicts import Calibration
-from reservoir_ebm.imputation.energy import Landscape, with_energies
+from reservoir_ebm.imputation.energy import ScoredFill, with_energies
 from reservoir_ebm.imputation.engine import Engine, Piece
 from reservoir_ebm.imputation.excerpt import scale_of
 from reservoir_ebm.imputation.request import Request
@@ -77,11 +77,11 @@ class Model(nn.Module):
         asked = request.leads, request.finder, request.options.max_gap_s, request.clips_in
         return Engine(self.reservoir, self.head, *asked, **settings)
 
-    def calibrated(self, piece: Piece) -> list[Landscape]:
+    def calibrated(self, piece: Piece) -> list[ScoredFill]:
         """Each gap's fill in its lead's unit, with its interval, energy and verdict."""
-        return with_energies(self.landscapes(piece))
+        return with_energies(self.without_energies(piece))
 
-    def landscapes(self, piece: Piece) -> list[Landscape]:
+    def without_energies(self, piece: Piece) -> list[ScoredFill]:
         """The same, before each fill's own energy is worked out."""
         ensembles, rows = piece.ensembles, piece.ensembles.rows
         raw, (level, gain) = RawFills(ensembles, piece.leads), scale_of(piece.leads, ensembles.gaps)
@@ -110,7 +110,7 @@ class Model(nn.Module):
                 piece.leads[lead].model_fs,
             )
             made.append(
-                Landscape(fill, ensembles.energies[row] or mixture, own_level, own_gain, mixture)
+                ScoredFill(fill, ensembles.energies[row] or mixture, own_level, own_gain, mixture)
             )
         return made
 

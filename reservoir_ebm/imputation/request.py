@@ -12,7 +12,7 @@ from reservoir_ebm.beats.damage import Found
 from reservoir_ebm.beats.detection import Reader
 from reservoir_ebm.beats.finder import BeatFinder
 from reservoir_ebm.core.arrays import Mask, Signal, Spans
-from reservoir_ebm.core.findings import Damage
+from reservoir_ebm.core.findings import ARTEFACTS, SUSPECT, Damage
 from reservoir_ebm.core.gaps import Fill, Gap, longest_gap
 from reservoir_ebm.core.spans import (
     NO_SPANS,
@@ -38,7 +38,6 @@ from reservoir_ebm.imputation.limb_leads import derive
 from reservoir_ebm.recordings import Recording
 from reservoir_ebm.signals.kinds import kinds_named
 
-SUSPECT, ARTEFACTS = ("flat", "clipped"), ("lead_off", "artefact")
 PEAK_S = 0.3  # a shorter time on a rail is the top of a wave, which still times its beat
 
 
@@ -59,7 +58,7 @@ class Options:
 class Request:
     """Each list has an entry for each lead: the signal's columns, then those that only inform them.
 
-    `wanted` samples are for the model to fill. Those among them that are `suspects` stay as they
+    `wanted` samples are for the model to fill. Those among them that are `damaged` stay as they
     are if it cannot. `derived` fills follow from other leads exactly, and need no model.
     `damage` is looked for in a recording, and in an array only if some of it is to be replaced.
     """
@@ -70,7 +69,7 @@ class Request:
     leads: list[Lead]
     finder: BeatFinder
     wanted: list[Spans]
-    suspects: list[Spans]
+    damaged: list[Spans]
     clips: list[list[Clip]]
     derived: Sequence[Fill] = field(default_factory=list)
     damage: list[Damage] | None = None
@@ -96,11 +95,11 @@ class Request:
         request = cls(signal, fs, options, leads, finder, missing, none, [[] for _ in leads])
         marks = checked_marks(options.marked, fs, len(signal))
         needs_damage = recording or options.fill_artefacts or len(marks)
-        return request._for(recording, marks) if needs_damage else request
+        return request._with_damage_found(recording, marks) if needs_damage else request
 
     def with_damage(self) -> "Request":
         """The same, with the damage of an array found as if it were a recording."""
-        return self._for(None, NO_SPANS) if self.damage is None else self
+        return self._with_damage_found(None, NO_SPANS) if self.damage is None else self
 
     def on(self, copy: Signal) -> "Request":
         """The same request on a copy of its signal, which its caller may have changed since."""
@@ -122,7 +121,7 @@ class Request:
         return [
             fill
             for lead, (own, wanted) in enumerate(zip(by_lead, self._asked_for, strict=True))
-            for fill in fills_in(lead, wanted, own, without(wanted, self.suspects[lead]))
+            for fill in fills_in(lead, wanted, own, without(wanted, self.damaged[lead]))
         ]
 
     def clips_in(self, gap: Gap) -> list[Clip]:
@@ -141,27 +140,34 @@ class Request:
         rows = np.array(derived, np.int64).reshape(-1, 3)
         return [union(own, rows[rows[:, 2] == lead, :2]) for lead, own in enumerate(self.wanted)]
 
-    def _for(self, recording: Recording | None, marks: Spans) -> "Request":
-        """With what a recording knows: its earlier fills, its damage, and its leads' names."""
+    def _with_damage_found(self, recording: Recording | None, marks: Spans) -> "Request":
+        """With what a recording tells: its earlier fills, other channels, damage and limb leads.
+
+        The detector reads all but what was held or marked, since beats may show through noise.
+        A fill draws on no damage at all.
+        """
         kinds = tuple(lead.kind.name for lead in self.leads)
         recording = recording or Recording(self.signal, self.fs, kinds=kinds)
-        leads = list(map(_less, self.leads, _spans(recording.filled, recording.signal)))
-        guides = guides_of(recording, self.leads)
-        suspects = [*map(recording.suspect_spans, range(len(leads))), *([] for _ in guides)]
-        readable = [
-            _less(lead, _held(own, self.fs), marks)
-            for lead, own in zip(leads + guides, suspects, strict=True)
-        ]
-        finder = finder_of(readable, self.options.max_gap_s)
+        count, guides = len(self.leads), guides_of(recording, self.leads)
+        leads = [*map(_less, self.leads, _spans(recording.filled, recording.signal)), *guides]
+        suspects = [*map(recording.suspect_spans, range(count)), *([] for _ in guides)]
+
+        held = [union(_held(found, self.fs), marks) for found in suspects]
+        finder = finder_of(list(map(_less, leads, held)), self.options.max_gap_s)
         damage = [
             _with_marks(found, marks, lead.missing)
-            for found, lead in zip(finder.damage(suspects), readable, strict=True)
+            for found, lead in zip(finder.damage(suspects), leads, strict=True)
         ]
-        damaged = [as_spans(span[:2] for span in own) for own in damage]
-        found = [Damage(lead, *span) for lead in range(len(leads)) for span in damage[lead]]
-        leads = list(map(_less, leads + guides, damaged))
-        request = replace(self, leads=leads, finder=finder, suspects=damaged, damage=found)
-        return request._replacing(damage[: len(self.leads)])._deriving(recording)
+
+        damaged = [as_spans(span[:2] for span in found) for found in damage]
+        request = replace(
+            self,
+            leads=list(map(_less, leads, damaged)),
+            finder=finder,
+            damaged=damaged,
+            damage=[Damage(lead, *span) for lead in range(count) for span in damage[lead]],
+        )
+        return request._replacing(damage[:count])._deriving(recording)
 
     def _replacing(self, damage: Sequence[Sequence[Found]]) -> "Request":
         """With the damage that the options name among the `wanted`."""
@@ -172,7 +178,7 @@ class Request:
             opened = [
                 span for span in own if span[2] in causes and span[1] - span[0] <= self._longest
             ]
-            missing = without(lead.missing, self.suspects[number])
+            missing = without(lead.missing, self.damaged[number])
             wanted[number] = union(missing, as_spans(span[:2] for span in opened))
             bounds = (
                 Clip.of(lead, start, stop) for start, stop, cause in opened if cause == "clipped"
@@ -239,8 +245,8 @@ def _held(suspects: Sequence[Found], fs: float) -> Spans:
     )
 
 
-def _less(lead: Lead, *spans: Spans) -> Lead:
-    return replace(lead, withheld=union(lead.withheld, *spans))
+def _less(lead: Lead, spans: Spans) -> Lead:
+    return replace(lead, withheld=union(lead.withheld, spans))
 
 
 def _with_marks(found: list[Found], marked: Spans, missing: Spans) -> list[Found]:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from reservoir_ebm.beats.finder import Neighbours
-from reservoir_ebm.beats.series import BeatSeries
 from reservoir_ebm.core.arrays import Array, Signal
 from reservoir_ebm.core.findings import Damage, Finding, findings_of
 from reservoir_ebm.core.gaps import Fill, Gap, insert_fills
@@ -68,7 +67,6 @@ class Imputation:
     fills: list[Fill] = field(repr=False)
     start: int = 0
     _origin: Origin | None = field(default=None, repr=False)
-    _series: dict[int | None, BeatSeries] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -120,7 +118,7 @@ class Imputation:
 
         They are timed as in one lead: by default, the ECG, or else the pulse, that shows them best.
         """
-        return self._beats(lead).table()
+        return self._checked.finder.table(lead, self._made.neighbours)
 
     def hrv(
         self, window_s: float | None = None, lead: int | None = None, events: "Events" = None
@@ -156,11 +154,6 @@ class Imputation:
     def _checked(self) -> Request:
         return self._request.with_damage()
 
-    def _beats(self, lead: int | None) -> BeatSeries:
-        if lead not in self._series:
-            self._series[lead] = self._checked.finder.series(lead, self._made.neighbours)
-        return self._series[lead]
-
     def _draws(self, count: int, seed: int) -> Iterator[tuple[Gap, Array]]:
         """So many members of each filled gap's mixture. The members of all leads go together."""
         model, request, rng = self._made.model, self._request, np.random.default_rng(seed)
@@ -171,7 +164,7 @@ class Imputation:
 
         def members(piece: Piece) -> Iterator[tuple[Gap, Array]]:
             copied = piece.ensembles.feature("has copies").tolist()
-            for made, in_step in zip(model.landscapes(piece), copied, strict=True):
+            for made, in_step in zip(model.without_energies(piece), copied, strict=True):
                 whole, rows = made.fill.gap, made.mixture.members[1:]
                 weights = made.mixture.weights[1:]
                 drawn = rng.choice(len(rows), count, p=weights / weights.sum())

@@ -91,8 +91,9 @@ def _gathered(keys: Tensor, leads: Indices, steps: Indices) -> Tensor:
     """At `steps` (..., gaps, neighbours, 2): forward keys, and backward; (..., 2, rank)."""
     _, count, rank, size = keys.shape
     rows = np.arange(2) * count + leads[:, None, None]
-    places = torch.from_numpy(rows * rank * size + steps).to(keys.device)[..., None]
-    return keys.take(places + size * torch.arange(rank, device=keys.device))
+    places = torch.from_numpy(rows * rank * size + steps).to(keys.device)
+    axes = size * torch.arange(rank, device=keys.device)[:, None]  # each in turn stays in the cache
+    return keys.take(axes + places.flatten()).T.reshape(*steps.shape, rank)
 
 
 def _described(context: Context, rows: slice) -> Array:

@@ -44,14 +44,14 @@ class Canvas:
         by_task: Array32 = rows.reshape(-1, *self.waves.shape)
         return by_task
 
-    def add(self, found: Copies, luck: Array) -> None:
-        """`luck` (targets, draws), from 0 to 1, says which neighbour each draw takes."""
+    def add(self, found: Copies, uniforms: Array) -> None:
+        """`uniforms` (targets, draws), from 0 to 1, say which neighbour each draw takes."""
         shares, mismatch = torch.from_numpy(found.weights).float(), torch.from_numpy(found.mismatch)
         typical = (shares * mismatch.square().sum(-1)).sum(-1)[:, None, None] + LEAST_MISMATCH
         mixing = ridge_mixing(
             mismatch / typical.sqrt(), shares, torch.tensor(RIDGE), torch.tensor(INFLATION)
         )
-        drawn = (luck[..., None] > found.weights.cumsum(1)[:, None, :-1]).sum(-1)
+        drawn = (uniforms[..., None] > found.weights.cumsum(1)[:, None, :-1]).sum(-1)
         pieces = self._pieces(found)
         for batch in chunks(len(pieces), size=PIECES_AT_ONCE):
             row, side, first, last = pieces[batch].T

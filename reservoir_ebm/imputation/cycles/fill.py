@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_ebm.beats.lattice import SPREAD, luck_at
+from reservoir_ebm.beats.lattice import SPREAD, uniforms_at
 from reservoir_ebm.beats.tracking import Track
 from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask, Spans
 from reservoir_ebm.core.ragged import Ragged
@@ -29,7 +29,7 @@ FLANK_S = 0.3  # copied beside a gap too, to learn how the copy differs from the
 EDGE_S, WANDER_S = 0.01, 0.7  # in which a member comes back to the fill; and its baseline turns
 BEATS_AT_ONCE, SAMPLES_AT_ONCE = 256, 1 << 21
 MOST_TASKS, FEW_OTHERS = 8, 3
-CLEAR = 0.3  # the voice from which a lead's samples may be compared
+CLEAR = 0.3  # the trust from which a lead's samples may be compared
 FLOOR = 0.003
 
 
@@ -72,15 +72,15 @@ class Heart:
         return samples - int(self.excerpt.offsets[0])
 
     @cached_property
-    def _voices(self) -> Array32:
+    def _trust(self) -> Array32:
         """(leads, frames), from 0 to 1 whatever their kind."""
         precisions = np.array([[lead.kind.precision] for lead in self.excerpt.leads], np.float32)
-        return self.track.evidence.voices / precisions
+        return self.track.evidence.trust / precisions
 
     @cached_property
     def _clear(self) -> Mask:
         """(leads, samples): what is readable; or all that was measured, where no lead is."""
-        clear = self._voices > CLEAR
+        clear = self._trust > CLEAR
         clear |= ~clear.any(0) & ~self.track.evidence.blind
         edges = self._own(self.track.samples(np.arange(1, clear.shape[1]) - 0.5))
         size = self.excerpt.values.shape[1]
@@ -139,7 +139,7 @@ class Heart:
         spans = cycles.spans + origins[..., None]
         owners, targets = samples_in(wanted, spans[..., 0], spans[..., 1]).nonzero()
         intact = cycles.intact(SOURCE_WEIGHTS.take(source))
-        qualities = self.track.evidence.voices.mean(1)
+        qualities = self.track.evidence.trust.mean(1)
         canvas, facts = Canvas(waves, source, wanted, cycles, self.members), []
         for batch in chunks(len(targets), size=BEATS_AT_ONCE):
             found = find_neighbours(
@@ -152,7 +152,7 @@ class Heart:
                 self._akin[leads[0]],
             )
             frames = self.track.evidence.first + self.track.frames[found.targets]
-            canvas.add(found, luck_at(frames, self.members, self.seed + 1))
+            canvas.add(found, uniforms_at(frames, self.members, self.seed + 1))
             facts.append([found.cost, np.square(found.weights).sum(1)])
         by_target = np.concatenate(facts, 1).T
         touched = each_overlapping(spans[owners, targets], gaps + origins[tasks])
@@ -208,7 +208,7 @@ class Heart:
     ) -> Array32:
         """(count, samples): the waves, one or `count`, each with the beats of one draw."""
         track, retimed = self.track, []
-        spans = self._own(track.samples(track.doubts.spans))
+        spans = self._own(track.samples(track.unsure.spans))
         drawn = self._own(track.drawn(count, seed))
         for near, (start, stop), task in zip(
             each_overlapping(spans, gaps), gaps.tolist(), tasks, strict=True

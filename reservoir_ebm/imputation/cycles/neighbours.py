@@ -13,7 +13,7 @@ from reservoir_ebm.core.arrays import Array, Array32, Indices, Mask
 from reservoir_ebm.core.compiled import kernel
 from reservoir_ebm.imputation.cycles.cycles import FS, OFFSETS_S, REACH, SLIP, Cycles
 
-LIBRARY, NEIGHBOURS = 128, 16  # the beats nearest in time, and the best of those
+LIBRARY, NEIGHBOURS = 96, 16  # the beats nearest in time, and the best of those
 LEAST_INTACT, INTACT_POWER = 0.3, 4.0  # of a neighbour's measured share, times that of its QRS
 MATCHED_LEADS = 3
 MOST_SHIFT = 1.5  # steps by which a neighbour may be moved to fit, after it has slipped whole ones

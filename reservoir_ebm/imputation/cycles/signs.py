@@ -46,7 +46,7 @@ def _of_the_leads(track: Track, gaps: Array, rows: Indices, precisions: Array) -
         shares: Array = (totals[..., stop] - totals[..., start]) / (stop - start)
         return shares
 
-    clear = evidence.voices > precisions[:, None] / 2
+    clear = evidence.trust > precisions[:, None] / 2
     others = inside(clear) * (np.arange(len(clear))[:, None] != rows)
     own = running_total(np.array([clear, evidence.measured], np.float32))
     edges = np.array([[start - BESIDE, start], [stop, stop + BESIDE]]).clip(0, clear.shape[1])

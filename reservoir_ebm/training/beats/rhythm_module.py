@@ -15,7 +15,7 @@ from reservoir_ebm.beats.detection import Reader, read
 from reservoir_ebm.beats.detector import FS, Detector
 from reservoir_ebm.beats.pooling import SHORTEST, hearts
 from reservoir_ebm.beats.rhythm import LONGEST, MOST_LOG_ODDS, Potentials, Rhythm, cues_of
-from reservoir_ebm.beats.spans import Doubts
+from reservoir_ebm.beats.spans import UnsureSpans
 from reservoir_ebm.beats.tracking import Track, rhythm_features
 from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.gaps import MAX_GAP_S
@@ -34,7 +34,7 @@ CONTRASTED = 16  # draws
 class Case(NamedTuple):
     example: Example
     reader: Reader
-    doubts: Doubts
+    unsure: UnsureSpans
 
 
 def case_of(example: Example, detector: Detector) -> Case:
@@ -42,8 +42,8 @@ def case_of(example: Example, detector: Detector) -> Case:
     signal = np.where(example.seen, example.values, np.nan).astype(np.float32)
     reader = Reader(signal, FS, kind, NO_SPANS, detector=detector)
     (evidence,) = hearts(read([reader], *reader.extent), [kind])
-    doubts = Doubts.of(evidence, round(MAX_GAP_S * FS))
-    return Case(replace(example, values=np.empty(0)), replace(reader, cache={}), doubts)
+    unsure = UnsureSpans.of(evidence, round(MAX_GAP_S * FS))
+    return Case(replace(example, values=np.empty(0)), replace(reader, cache={}), unsure)
 
 
 class RhythmModule(Learner):
@@ -70,10 +70,10 @@ class RhythmModule(Learner):
 
     def _loss(self, batch: Sequence[Case], stage: str, dice: Dice) -> Tensor:
         contrasts, series = [torch.zeros(1)], []
-        for example, reader, doubts in batch:
-            track = Track.of(self.network, [reader], doubts)
-            if len(doubts.spans):
-                context = map(torch.from_numpy, (*doubts.context(), doubts.open))
+        for example, reader, unsure in batch:
+            track = Track.of(self.network, [reader], unsure)
+            if len(unsure.spans):
+                context = map(torch.from_numpy, (*unsure.context(), unsure.open))
                 contrasts.append(_contrast(self.network.potentials(*context), track, example))
             if len(track.frames) > 1:
                 series.append((track.features(), *_answers(track.timing.times, example)))
@@ -99,8 +99,8 @@ class RhythmModule(Learner):
 
 def _contrast(potentials: Potentials, track: Track, example: Example) -> Tensor:
     """For each span whose true beats are known: the draws' mean log weight, less the truth's."""
-    doubts, true = track.doubts, example.beats.times
-    first, last = true.searchsorted(doubts.spans + SHORTEST * ~doubts.open * np.array([1, -1])).T
+    unsure, true = track.unsure, example.beats.times
+    first, last = true.searchsorted(unsure.spans + SHORTEST * ~unsure.open * np.array([1, -1])).T
     rank = np.arange(max(np.diff(track.edges).max(), (last - first).max()) + 1)
     slots = np.c_[track.slots[:CONTRASTED], np.full(CONTRASTED, np.nan)]
     drawn = slots[
@@ -109,16 +109,16 @@ def _contrast(potentials: Potentials, track: Track, example: Example) -> Tensor:
     truth = np.r_[true, np.nan][
         np.where(rank < (last - first)[:, None], last[:, None] - 1 - rank, -1)
     ]
-    scores = _log_weights(potentials, doubts, np.concatenate([np.rint(truth)[None], drawn]))
-    apart = np.abs(nearest(np.r_[-np.inf, true], doubts.spans) - doubts.spans)
-    known = (doubts.open | (apart < SAME_BEAT[example.is_pulse])).all(1)
-    known &= samples_in(spans_of(example.states & labels.UNTIMED > 0), *doubts.spans.T) == 0
+    scores = _log_weights(potentials, unsure, np.concatenate([np.rint(truth)[None], drawn]))
+    apart = np.abs(nearest(np.r_[-np.inf, true], unsure.spans) - unsure.spans)
+    known = (unsure.open | (apart < SAME_BEAT[example.is_pulse])).all(1)
+    known &= samples_in(spans_of(example.states & labels.UNTIMED > 0), *unsure.spans.T) == 0
     return (scores[1:].mean(0) - scores[0])[torch.from_numpy(known)]
 
 
-def _log_weights(potentials: Potentials, doubts: Doubts, ways: Array) -> Tensor:
+def _log_weights(potentials: Potentials, unsure: UnsureSpans, ways: Array) -> Tensor:
     """(ways, spans, beats), latest first and then at least one NaN -> (ways, spans)."""
-    (start, stop), is_beat = doubts.spans.T[..., None], np.isfinite(ways)
+    (start, stop), is_beat = unsure.spans.T[..., None], np.isfinite(ways)
     earlier = np.where(is_beat, ways, start).astype(np.int64).clip(start, stop)
     lengths = -np.diff(earlier, prepend=np.broadcast_to(stop, (*ways.shape[:2], 1)))
     rank = np.arange(ways.shape[-1])
@@ -131,7 +131,7 @@ def _log_weights(potentials: Potentials, doubts: Doubts, ways: Array) -> Tensor:
     weights = potentials.weights[
         np.arange(len(start))[:, None], roles, np.minimum(lengths, LONGEST)
     ]
-    cues = torch.from_numpy(cues_of(doubts.evidence, earlier))
+    cues = torch.from_numpy(cues_of(unsure.evidence, earlier))
     log_odds = (cues * potentials.belief[:, None]).sum(-1).clamp(max=MOST_LOG_ODDS)
     return ((weights + 1e-12).log() * counted + log_odds * torch.from_numpy(is_beat)).sum(-1)
 
