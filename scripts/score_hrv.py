@@ -31,14 +31,18 @@ from reservoir_ebm.analysis.figures import FIGURES, OFFSETS, SIGNS, Estimate
 from reservoir_ebm.analysis.hrv import ENDS, FIBRILLATING, rows_of
 from reservoir_ebm.core.arrays import Array, Mask
 from reservoir_ebm.core.resampling import interpolate_linear
+from reservoir_ebm.core.spans import nearest
 from reservoir_ebm.recordings.beat_lists import read_beat_list
 from reservoir_ebm.recordings.events import Event
+from reservoir_ebm.signals.kind import usual_range
 from reservoir_ebm.signals.kinds import kind_of
 
 EXCERPT_S, SHORTEST_S = 300, 200
 LOST, LENGTHS_S, LOUDNESS = (0.1, 0.15), (0.5, 4.0), (0.3, 1.0)
 ANY_LOST, ANY_LENGTHS_S = (0.0, 0.35), ((0.2, 1.5), (0.5, 15.0))  # the fit sees more damage,
 FIT_WINDOWS = ((0, 300), (0, 120), (200, 260), (270, 300))  # and of length
+STEADY_LOUDNESS = 0.03, 0.3
+FINELY_LABELLED, SAME_BEAT_S = 360, 0.05  # Hz, as MIT-BIH's arrhythmia records are
 NOISE_FS, TRAINING_NOISE = 360, 432_000
 SOUND_ECG = 0.95  # the share that is measured, of one that a pulse is held against
 # The fit asks for more than is promised, since the detector has seen most of its patients.
@@ -75,6 +79,8 @@ def cases(records: list[Path], nstdb: Path, held_out: bool, varied: bool) -> Ite
         if is_labelled:
             table = pd.DataFrame(read_beat_list(Path(f"{path}.atr")).columns)
             table["p_af"] = fibrillating(path, table["time_s"].to_numpy())
+            if fs < FINELY_LABELLED:
+                table["time_s"] = retimed(table["time_s"].to_numpy(), record)
         else:
             table = MODEL.find_beats(record.p_signal[:, kinds.index("ecg")], fs)
         for start in range(0, len(signal) // fs - SHORTEST_S, EXCERPT_S):
@@ -91,6 +97,7 @@ def cases(records: list[Path], nstdb: Path, held_out: bool, varied: bool) -> Ite
             if varied:
                 lengths_s = ANY_LENGTHS_S[rng.integers(len(ANY_LENGTHS_S))]
                 versions += [excerpt, damaged(excerpt, fs, noises, rng, ANY_LOST, lengths_s)]
+                versions += [] if is_pulse else [noisy(excerpt, fs, noises, truth.times, others)]
             for version in versions:
                 yield Case(path.name, "pulse" if is_pulse else "ecg", version, *facts)
             if not is_pulse:
@@ -105,6 +112,29 @@ def fibrillating(path: Path, times: Array) -> Array:
     return states[np.searchsorted(labels.sample[changes] / labels.fs, times)]
 
 
+def retimed(times: Array, record: wfdb.Record) -> Array:
+    """Each labelled beat at its time in the intact leads, since a coarse label adds to RMSSD."""
+    found = nearest(MODEL.find_beats(record.p_signal, record.fs)["time_s"].to_numpy(), times)
+    times = times + np.median(found - times)
+    return np.where(np.abs(found - times) < SAME_BEAT_S, found, times)
+
+
+def noisy(signal: Array, fs: int, noises: list[Array], beats: Array, rng: Generator) -> Array:
+    """With noise throughout, or with a share of the QRS complexes garbled."""
+    height, places = usual_range(np.nan_to_num(signal), fs), np.arange(len(signal)) / fs
+    if rng.random() < 0.5:
+        track, size = noises[rng.integers(2)], EXCERPT_S * NOISE_FS
+        noise = track[rng.integers(len(track) - size) :][:size]
+        noise = resample_poly(noise, fs, NOISE_FS)[: len(signal)]
+        return signal + rng.uniform(*STEADY_LOUDNESS) * height * noise / noise.std()
+    garbled = np.r_[-np.inf, beats[rng.random(len(beats)) < 2 * rng.random()]]
+    inside = np.abs(places - nearest(garbled, places)) < SAME_BEAT_S
+    under = signal if rng.random() < 0.5 else np.nanmedian(signal)
+    return np.where(
+        inside, under + rng.uniform(0, height) * rng.uniform(-1, 1, len(signal)), signal
+    )
+
+
 def damaged(
     signal: Array,
     fs: int,
@@ -117,8 +147,7 @@ def damaged(
     signal, seconds, lengths = signal.copy(), len(signal) / fs, rng.uniform(*lengths_s, count)
     lengths = lengths[np.cumsum(lengths) < rng.uniform(*lost) * seconds + np.mean(lengths_s) / 2]
     rests = rng.dirichlet(np.ones(len(lengths) + 1))[:-1] * (seconds - lengths.sum())
-    blocks = np.nan_to_num(signal[: len(signal) // (2 * fs) * 2 * fs]).reshape(-1, 2 * fs)
-    height = np.median(np.ptp(blocks, axis=1))
+    height = usual_range(np.nan_to_num(signal), fs)
     for stop, length in zip(np.cumsum(rests + lengths), lengths, strict=True):
         part, at = signal[round((stop - length) * fs) : round(stop * fs)], rng.integers(210_000)
         noise = noises[rng.integers(2)][at : at + round(lengths_s[1] + 1) * NOISE_FS]

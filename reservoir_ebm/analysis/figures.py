@@ -19,25 +19,12 @@ OFFSETS = np.array([0, 0, 5, 5, 5, 3.5, 5, 5, 5, 0.05])  # errors are of log(fig
 # Other ways to choose the intervals that count: their least `normal` and `trusted`.
 CHOICES = {"strict": (0.98, 0.9), "lax": (0.4, 0.3), "with_pauses": (0.85, -1.0)}
 SIGNS = (
-    *(
-        "floor",
-        "missing",
-        "few",
-        "jitter",
-        "rough",
-        "distrust",
-        "unsure",
-        "peaked",
-        "left_out",
-        "lost",
-        "ectopy",
-    ),
+    *("floor", "missing", "few", "jitter", "mistimed", "rough", "distrust", "unsure", "peaked"),
+    *("left_out", "lost", "ectopy"),
     *(f"{way} if {choice}" for way in ("less", "more") for choice in CHOICES),
 )
-JITTER_MS, LEAST_LEFT = (
-    15.0,
-    0.1,
-)  # a usual noise in a pulse's RMSSD; and what any leaves of its square
+JITTER_MS = 15.0  # a usual noise in a pulse's RMSSD
+LEAST_LEFT = 0.1  # of its square, by any noise
 PAUSE_S = 2.0
 LEAST_FOR_MEAN, LEAST = 4, 20  # intervals, or pairs of them
 NEEDS = {  # each takes more than the one before
@@ -152,14 +139,16 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
 
     steps = np.diff(ms, prepend=0)
     zigzag = -1.5 * _mean(steps * np.roll(steps, 1), both_ends(pairs), 1)
-    jitter, rough = (_inflation(values, noise) for noise in (JITTER_MS**2, zigzag))
+    variance = _mean(np.nan_to_num(1000 * beats.doubts) ** 2, nn, 1)
+    mistimed = 6 * variance  # that of a second difference of the times
+    noises = (_inflation(values, noise) for noise in (JITTER_MS**2, mistimed, zigzag))
     distrust = np.full(len(FIGURES), np.sqrt(_mean(1 - beats.trusted, nn, 1)))
     distrust[RATE] = _mean(1 - beats.trusted, known, 1) ** 2
     unsure = np.sqrt(_mean(1 - beats.normal, nn, 1))
     squares = steps[pairs] ** 2
     peaked = squares.max(initial=0) / (squares.sum() + 1e-9)
     few, ectopy = 1 / np.sqrt(nn.sum() + 1), np.sqrt(np.mean(beats.ectopic))
-    signs = 1, missing, few, jitter, rough, distrust, unsure, peaked, left_out, lost, ectopy
+    signs = 1, missing, few, *noises, distrust, unsure, peaked, left_out, lost, ectopy
     return np.transpose(np.broadcast_arrays(*signs, *-moves.clip(max=0), *moves.clip(0)))
 
 

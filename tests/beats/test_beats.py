@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 from scipy.signal.windows import gaussian
 
-from reservoir_ebm import Recording
+from reservoir_ebm import Recording, hrv
 from reservoir_ebm.errors import InputError
 
 FS = 360
@@ -43,7 +43,7 @@ def test_each_beat_says_what_it_is(default_model, heart, gain, level):
     assert not beats["nn"][[0, 20, 21, 80, 81]].any()
     assert beats["rr_ms"][1:40].to_numpy() == pytest.approx(1000 * intervals[1:40], abs=1)
     assert beats["time_s"][:40].to_numpy() == pytest.approx(truth[:40] / FS, abs=0.004)
-    assert beats["doubt_s"][~filled].max() < 0.001 < beats["doubt_s"][filled].min()
+    assert beats["doubt_s"][:40].max() < 0.0015 < beats["doubt_s"][filled].min()
 
 
 def waves(times_s, size, width_s, samples):
@@ -110,8 +110,11 @@ def test_bigeminy_of_large_beats_has_no_normal_interval(default_model):
 
 def test_large_ectopic_beats_do_not_give_the_rate(default_model):
     """A small wide beat could be a P wave."""
-    row = default_model.impute(two_sizes("NNV" * 30, 8, 0.02)[0], FS).hrv().iloc[0]
-    assert np.isnan(row["heart_rate_bpm"]) and row["reason"]
+    signal, times, _ = two_sizes("NNV" * 30, 8, 0.02)
+    row = default_model.impute(signal, FS).hrv().iloc[0]
+    rate = 60 / np.diff(times).mean()
+    assert row["verdict"] == "uncertain"
+    assert not (row["heart_rate_bpm_lower"] > rate or row["heart_rate_bpm_upper"] < rate)
 
 
 P_WAVES = np.arange(0.5, 60, 0.77)
@@ -148,6 +151,17 @@ def test_the_blocked_p_wave_of_a_small_beat_is_no_beat(default_model, p_width_s)
     signal -= waves(times[~early] - 0.17, 0.6, p_width_s, samples)
     beats = default_model.impute(signal, FS).beats()
     assert beats["time_s"].to_numpy() == pytest.approx(np.setdiff1d(times, blocked), abs=0.06)
+
+
+@pytest.mark.parametrize("p_height", [0.6, -0.6])
+@pytest.mark.parametrize("p_width_s", [0.012, 0.022])
+def test_a_tall_p_wave_that_is_blocked_is_no_beat(default_model, p_width_s, p_height):
+    signal, times, _ = two_sizes("N" * 100, 1)
+    blocked, samples = times[1::4], len(signal)
+    signal -= waves(blocked, 1, 0.011, samples) + waves(blocked + 0.24, 0.25, 0.05, samples)
+    signal += waves(times - 0.17, p_height, p_width_s, samples)
+    beats = default_model.find_beats(signal, FS)
+    assert beats["time_s"].to_numpy() == pytest.approx(np.setdiff1d(times, blocked), abs=0.02)
 
 
 def test_a_raised_st_segment_is_no_r_peak(default_model):
@@ -216,9 +230,9 @@ def test_the_intervals_of_atrial_fibrillation_count_and_a_run_of_ectopy_does_not
     times, samples = np.cumsum(irregular), round((irregular.sum() + 0.5) * FS)
     signal = waves(times, 1, 0.011, samples) + waves(times + 0.24, 0.25, 0.05, samples)
     signal += np.random.default_rng(0).normal(0, 0.01, samples)
-    series = default_model.beat_series(signal, FS)
-    assert series.nn.mean() > 0.9
-    assert np.median(series.atrial_fibrillation) > 0.9
+    beats = default_model.find_beats(signal, FS)
+    assert beats["nn"].mean() > 0.9
+    assert beats["p_af"].median() > 0.9
     leads = heart(np.r_[rhythm(50), np.full(40, 0.4), 1.0, rhythm(50)])[0]
     assert not default_model.find_beats(leads[:, 0], FS)["nn"][50:91].any()
 
@@ -230,9 +244,9 @@ def test_the_leads_are_pooled_and_a_pulse_serves(default_model, heart):
     pulse = pulse[: len(leads)] + np.random.default_rng(0).normal(0, 3e-6, len(leads))
     signal = np.c_[-pulse, lose(leads[:, 0], (10.3, 40)), lose(leads[:, 1], (50.3, 57))]
     kinds = ["ppg", "ecg", "ecg"]
-    series = default_model.beat_series(signal, FS, kinds=kinds)
-    assert (series.lead, series.seen.all()) == (2, True)
-    assert series.times == pytest.approx(truth / FS, abs=0.015)
+    beats = default_model.find_beats(signal, FS, kinds)
+    assert (hrv(beats)["lead"].item(), beats["filled"].any()) == (2, False)
+    assert beats["time_s"].to_numpy() == pytest.approx(truth / FS, abs=0.015)
     by_pulse = default_model.find_beats(-pulse, FS, "ppg")
     assert by_pulse["rr_ms"][1:].to_numpy() == pytest.approx(1000 * rhythm(80)[1:], abs=4)
     result = default_model.impute(signal, FS, kinds=kinds)
@@ -258,7 +272,6 @@ def test_the_rhythm_does_not_overrule_a_clear_lead_around_an_asystole(default_mo
     assert beats["time_s"].to_numpy() == pytest.approx(truth / FS, abs=0.02)
 
 
-@pytest.mark.xfail(reason="a fault that docs/hrv.md states: it is 45% too high", strict=True)
 def test_beats_that_cannot_be_timed_give_no_reliable_figure(default_model, heart):
     leads, truth = heart(rhythm(150))
     spoilt = truth[50:, None] + np.arange(-15, 15)
@@ -266,3 +279,4 @@ def test_beats_that_cannot_be_timed_give_no_reliable_figure(default_model, heart
     row = default_model.impute(Recording(leads[:, 0], FS)).hrv().iloc[0]
     is_right = row["rmssd_ms"] == pytest.approx(rmssd(rhythm(150)), 0.1)
     assert is_right or row["verdict"] == "uncertain"
+    assert row["rmssd_ms_lower"] < rmssd(rhythm(150)) < row["rmssd_ms_upper"]

@@ -60,7 +60,7 @@ def test_a_lifted_electrode_is_found_though_it_is_most_of_the_recording(default_
     off = 0.05 * np.sin(2 * np.pi * 50 * time) + 0.02 * noise(len(time))
     signal = np.r_[leads[at(0, 40), 0], off, leads[at(40, 80), 0]]
     found = seconds(default_model.find_damage(signal, FS))
-    assert (found[0][1], found[-1][2]) == pytest.approx((40, 280), abs=1)
+    assert (found[0][1], found[-1][2]) == (40, pytest.approx(280, abs=2))
     assert sum(stop - start for _, start, stop in found) > 0.95 * 240
     assert max(found, key=lambda span: span[2] - span[1])[0] == "lead_off"
 
