@@ -24,7 +24,8 @@ from omegaconf import OmegaConf
 
 from reservoir_ebm.beats import trained
 from reservoir_ebm.datasets import Split
-from reservoir_ebm.evaluation.patients import TRAINING
+from reservoir_ebm.datasets.segments import read_segments
+from reservoir_ebm.evaluation.patients import BEATS_TRAINING, TRAINING
 from reservoir_ebm.runs.files import BEST, LAST
 from reservoir_ebm.training.beats import app
 from reservoir_ebm.training.calibrate import calibrate
@@ -39,6 +40,7 @@ DETECTOR_STAGES = (
     ["trainer.max_steps=8000", "data.batch_size=16", "optimizer.lr=2e-3"],
     ["trainer.max_steps=30000", "optimizer.lr=1.5e-3", "seed=1"],
     ["trainer.max_steps=25000", "optimizer.lr=8e-4", "seed=2"],
+    ["trainer.max_steps=22000", "optimizer.lr=8e-4", "seed=6"],
 )
 # The default model learns from Holter ECG first. Trained on all kinds from the start, it filled
 # QRS complexes 7% worse.
@@ -65,7 +67,7 @@ VARIANT = [
     "trainer.max_epochs=1",
 ]
 UNCALIBRATED = ["calibration.gaps=0", "calibration.guided_gaps=0"]
-GAPS, VARIANT_GAPS = (30000, 12000), (11000, 2000)  # to calibrate on: alone, and with other leads
+GAPS, VARIANT_GAPS = (32000, 12000), (12000, 2000)  # to calibrate on: alone, and with other leads
 FIRST = ("mitdb", "qtdb")
 KEPT = (FORMAT_KEY, "state_dict", "hyper_parameters", "pytorch-lightning_version")
 
@@ -101,6 +103,9 @@ class Recipe:
             settings: Any = OmegaConf.to_container(compose("train", everything), resolve=True)
         segments, noise, _ = load_data(with_architecture(settings, ()))
         validation = Split(**settings["split"]).segments(segments)["val"]
+        # Hearts with much atrial ectopy. The detector has seen most of them, but no head has.
+        ectopic = [self.physionet / "svdb" / record for record in BEATS_TRAINING["svdb"]]
+        validation += read_segments(ectopic, lead="all", seconds=300)
         if name == "default":
             overrides, gaps = everything, GAPS
         else:

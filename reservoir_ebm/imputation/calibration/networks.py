@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from reservoir_ebm.core.arrays import Array, Signal
 
 PRIOR = 4.0  # weighs as much as a few cases, so with few of them the hidden units fade away
+DECAY = 1e-3  # and this with any number, since the cases of one patient are alike
 
 
 class SmallNetwork(nn.Module):
@@ -44,8 +45,8 @@ class SmallNetwork(nn.Module):
         def total() -> Tensor:
             optimizer.zero_grad()
             size = hidden.square().sum() + weights[:-1].square().sum()
-            penalty = (PRIOR * size + 0.01 * weights[-1].square().sum()) / len(features)
-            value = loss(_network(design, hidden, weights)) + penalty
+            prior = (PRIOR * size + 0.01 * weights[-1].square().sum()) / len(features)
+            value = loss(_network(design, hidden, weights)) + prior + DECAY * size
             value.backward()
             return value
 
