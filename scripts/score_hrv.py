@@ -126,7 +126,7 @@ def noisy(signal: Array, fs: int, noises: list[Array], beats: Array, rng: Genera
         track, size = noises[rng.integers(2)], EXCERPT_S * NOISE_FS
         noise = track[rng.integers(len(track) - size) :][:size]
         noise = resample_poly(noise, fs, NOISE_FS)[: len(signal)]
-        return signal + rng.uniform(*STEADY_LOUDNESS) * height * noise / noise.std()
+        return signal + rng.uniform(*STEADY_LOUDNESS) * height / float(noise.std()) * noise
     garbled = np.r_[-np.inf, beats[rng.random(len(beats)) < 2 * rng.random()]]
     inside = np.abs(places - nearest(garbled, places)) < SAME_BEAT_S
     under = signal if rng.random() < 0.5 else np.nanmedian(signal)

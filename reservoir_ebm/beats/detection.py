@@ -149,7 +149,7 @@ def _upright(reader: Reader) -> int:
     for start in np.linspace(0, size, 2 * PROBES + 1)[1::2].astype(int).tolist():
         values = reader.measured(max(start - SURVEYED * lag, 0), start + SURVEYED * lag)[::lag]
         changes = np.diff(values) if reader.kind.is_pulse else -np.diff(values, 2)
-        skew += np.nansum(np.square(changes, dtype=np.float64) * changes)
+        skew += float(np.nansum(np.square(changes, dtype=np.float64) * changes))
     return -1 if skew < 0 else 1
 
 

@@ -46,7 +46,7 @@ class Rows(NamedTuple):
         trusted = trusted * (track.intervals <= LONGEST_NN)
         unmeasured = track.samples(spans_of(~evidence.clear))
         around = times - np.nan_to_num(intervals) - MARGIN_S * fs, times + MARGIN_S * fs
-        clean = (samples_in(unmeasured, *around) < 0.5) & (not evidence.is_pulse)
+        clean = (samples_in(unmeasured, *around) == 0) & (not evidence.is_pulse)
         doubts = np.where(track.seen, track.timing.doubts, track.spread * track.frame)
         columns = {
             "time_s": times / fs,

@@ -62,8 +62,7 @@ def samples_in(spans: Spans | Array, starts: Indices | Array, stops: Indices | A
     """How many samples of some sorted spans lie between each start and stop."""
     if not len(spans):
         return np.zeros(starts.shape)
-    after = lengths_of(spans).cumsum()
-    totals = np.array([after - lengths_of(spans), after]).T.ravel()
+    totals = np.append(0, (spans[:, 1] - spans[:, 0]).cumsum()).repeat(2)[1:-1]
     before_start, before_stop = np.interp(np.array([starts, stops]), spans.ravel(), totals)
     counts: Array = before_stop - before_start
     return counts
