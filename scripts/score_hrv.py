@@ -42,7 +42,7 @@ LOST, LENGTHS_S, LOUDNESS = (0.1, 0.15), (0.5, 4.0), (0.3, 1.0)
 ANY_LOST, ANY_LENGTHS_S = (0.0, 0.35), ((0.2, 1.5), (0.5, 15.0))  # the fit sees more damage,
 FIT_WINDOWS = ((0, 300), (0, 120), (200, 260), (270, 300))  # and of length
 STEADY_LOUDNESS = 0.03, 0.3
-FINELY_LABELLED, SAME_BEAT_S = 360, 0.05  # Hz, as MIT-BIH's arrhythmia records are
+QRS_HALF_S = 0.05
 NOISE_FS, TRAINING_NOISE = 360, 432_000
 SOUND_ECG = 0.95  # the share that is measured, of one that a pulse is held against
 # The fit asks for more than is promised, since the detector has seen most of its patients.
@@ -79,8 +79,6 @@ def cases(records: list[Path], nstdb: Path, held_out: bool, varied: bool) -> Ite
         if is_labelled:
             table = pd.DataFrame(read_beat_list(Path(f"{path}.atr")).columns)
             table["p_af"] = fibrillating(path, table["time_s"].to_numpy())
-            if fs < FINELY_LABELLED:
-                table["time_s"] = retimed(table["time_s"].to_numpy(), record)
         else:
             table = MODEL.find_beats(record.p_signal[:, kinds.index("ecg")], fs)
         for start in range(0, len(signal) // fs - SHORTEST_S, EXCERPT_S):
@@ -97,7 +95,10 @@ def cases(records: list[Path], nstdb: Path, held_out: bool, varied: bool) -> Ite
             if varied:
                 lengths_s = ANY_LENGTHS_S[rng.integers(len(ANY_LENGTHS_S))]
                 versions += [excerpt, damaged(excerpt, fs, noises, rng, ANY_LOST, lengths_s)]
-                versions += [] if is_pulse else [noisy(excerpt, fs, noises, truth.times, others)]
+                versions += [
+                    noisy(excerpt, fs, noises, truth.times, others)
+                    for _ in range(2 * (not is_pulse))
+                ]
             for version in versions:
                 yield Case(path.name, "pulse" if is_pulse else "ecg", version, *facts)
             if not is_pulse:
@@ -112,13 +113,6 @@ def fibrillating(path: Path, times: Array) -> Array:
     return states[np.searchsorted(labels.sample[changes] / labels.fs, times)]
 
 
-def retimed(times: Array, record: wfdb.Record) -> Array:
-    """Each labelled beat at its time in the intact leads, since a coarse label adds to RMSSD."""
-    found = nearest(MODEL.find_beats(record.p_signal, record.fs)["time_s"].to_numpy(), times)
-    times = times + np.median(found - times)
-    return np.where(np.abs(found - times) < SAME_BEAT_S, found, times)
-
-
 def noisy(signal: Array, fs: int, noises: list[Array], beats: Array, rng: Generator) -> Array:
     """With noise throughout, or with a share of the QRS complexes garbled."""
     height, places = usual_range(np.nan_to_num(signal), fs), np.arange(len(signal)) / fs
@@ -128,7 +122,7 @@ def noisy(signal: Array, fs: int, noises: list[Array], beats: Array, rng: Genera
         noise = resample_poly(noise, fs, NOISE_FS)[: len(signal)]
         return signal + rng.uniform(*STEADY_LOUDNESS) * height / float(noise.std()) * noise
     garbled = np.r_[-np.inf, beats[rng.random(len(beats)) < 2 * rng.random()]]
-    inside = np.abs(places - nearest(garbled, places)) < SAME_BEAT_S
+    inside = np.abs(places - nearest(garbled, places)) < QRS_HALF_S
     under = signal if rng.random() < 0.5 else np.nanmedian(signal)
     return np.where(
         inside, under + rng.uniform(0, height) * rng.uniform(-1, 1, len(signal)), signal

@@ -19,6 +19,7 @@ from reservoir_ebm.core.arrays import Array
 STORED = Path(__file__).with_name("calibration.json")
 RATE_WITHIN, RMSSD_WITHIN, RMSSD_WITHIN_MS = 0.02, 0.1, 3.0  # what `reliable` promises
 JUDGED, NEGLIGIBLE = [RATE, RMSSD], 0.1
+PLAIN_ERRORS = "missing", "mistimed"  # signs that are estimates of the error itself
 MOST = np.where(np.array(FIGURES) == "pnn50_percent", 100, np.inf)
 
 
@@ -42,10 +43,11 @@ class Calibration:
     def risks(self, values: Array, signs: Array) -> Array:
         """(..., 2), of the rate and RMSSD; NaN for a figure that is.
 
-        What is missing may break the promise by itself, which few rows of the fit show.
+        What is missing or mistimed may break the promise by itself, as few rows of the fit show.
         """
         risks = 1 / (1 + np.exp(-np.vecdot(predictors(values, signs), self.slopes)))
-        return np.where(signs[..., JUDGED, SIGNS.index("missing")] > room(values), 1, risks)
+        missing, mistimed = (signs[..., JUDGED, SIGNS.index(name)] for name in PLAIN_ERRORS)
+        return np.where(np.hypot(missing, mistimed) > room(values), 1, risks)
 
 
 def room(values: Array) -> Array:

@@ -18,6 +18,7 @@ RATE, RMSSD = FIGURES.index("heart_rate_bpm"), FIGURES.index("rmssd_ms")
 OFFSETS = np.array([0, 0, 5, 5, 5, 3.5, 5, 5, 5, 0.05])  # errors are of log(figure + this)
 # Other ways to choose the intervals that count: their least `normal` and `trusted`.
 CHOICES = {"strict": (0.98, 0.9), "lax": (0.4, 0.3), "with_pauses": (0.85, -1.0)}
+MOST_MOVE = 0.7  # on the log of a figure: a choice that moves it further is plainly a wrong one
 SIGNS = (
     *("floor", "missing", "few", "jitter", "mistimed", "rough", "distrust", "unsure", "peaked"),
     *("left_out", "lost", "ectopy"),
@@ -135,6 +136,7 @@ def _signs(beats: Beats, values: Array, drawn: Array, lost: float) -> Array:
         rates, in_time(beats.intervals, true & both_ends(beats.seen & (beats.normal > normal)))
     ]
     moves = np.log((others + OFFSETS[:-3]) / (values + OFFSETS)[:-3])
+    moves = moves.clip(-MOST_MOVE, MOST_MOVE)
     moves = np.c_[moves, 2 * moves[:, [-1, RMSSD]], 2 * (moves[:, -1] - moves[:, RMSSD])]
 
     steps = np.diff(ms, prepend=0)

@@ -33,7 +33,7 @@ def timed(
 
     Each of the detector's blocks has its own usual beat, since a beat's shape changes with posture.
     A time's precision is the detector's plus Cramér and Rao's for a match of correlation ρ, whose
-    peak has the curvature c: INDEPENDENT ρ c / (1 - ρ²).
+    peak has the curvature c: INDEPENDENT ρ c / (1 - ρ²), as far as the match is followed.
     """
     frame, centres = readers[0].frame, np.rint(times).astype(np.int64)
     half, shift = max(round(HALF * frame), 2), max(round(SHIFT * frame), 1)
@@ -62,9 +62,10 @@ def timed(
     between = (after - before) / (2 * curvature)
     likeness = np.clip(top / sizes, 0, 1)
     move = centres + best - shift + between.clip(-1, 1) - times
-    precision = INDEPENDENT * likeness * curvature / sizes / (1 + 1e-6 - likeness**2)
+    matched = np.interp(likeness, ALIKE, (0, 1))
+    precision = matched**2 * INDEPENDENT * likeness * curvature / sizes / (1 + 1e-6 - likeness**2)
     doubts = (precision + (UNMATCHED[readers[0].kind.is_pulse] * frame) ** -2) ** -0.5
-    return Timing(times + move * np.interp(likeness, ALIKE, (0, 1)), likeness, doubts, peak)
+    return Timing(times + move * matched, likeness, doubts, peak)
 
 
 def _best(weights: Signal) -> Mask:

@@ -124,3 +124,10 @@ def test_a_users_flags_outweigh_the_other_columns(table):
     assert np.flatnonzero(beats.nn != table["nn"]).tolist() == [10, 11, 20, 30, 31]
     undone = beats.table().assign(ectopic=False, nn=lambda t: t["nn"] | (t.index == 20))
     assert np.flatnonzero(Beats.of(undone).nn != table["nn"]).tolist() == [30, 31]
+
+
+def test_one_dropped_beat_leaves_rmssd_as_it_was(default_model, heart):
+    intervals = 1 + 0.02 * np.sin(np.arange(70))
+    paused = np.where(np.arange(70) == 40, 2.05, intervals)
+    row = reservoir_ebm.hrv(default_model.find_beats(heart(paused)[0][:, 0], 360)).iloc[0]
+    assert row["rmssd_ms"] == pytest.approx(1000 * np.diff(intervals[1:]).std(), 0.05)

@@ -136,7 +136,7 @@ def test_a_lead_with_little_signal_is_left_to_a_live_lead_but_not_to_a_dead_one(
 
 def test_a_leads_fill_does_not_depend_on_the_batch(default_model, heart, hide, monkeypatch):
     truth = heart(IRREGULAR)[0][:9000]
-    damaged = hide(truth, (0, 200), (4000, 4500), (8900, 9000))
+    damaged = hide(truth, (0, 200), (4000, 4500), (8890, 9000))
     damaged[6000:6300, 0] = damaged[6100:6400, 2] = np.nan
     together = default_model.impute(damaged, FS)
     for module in (fill, head_fills):
