@@ -12,6 +12,7 @@ from numpy.random import Generator
 from scipy.interpolate import CubicSpline
 from scipy.linalg import solve_toeplitz
 from scipy.signal import welch
+from threadpoolctl import ThreadpoolController
 
 from reservoir_ebm.analysis.beats import Beats
 from reservoir_ebm.core.arrays import Array, Indices, Mask
@@ -26,6 +27,7 @@ OUTLYING = 5.0  # deviations by which a hole's length may differ from what the p
 NEAR = np.arange(-2, 4)  # the intervals around a hole, which say how many it holds
 
 
+@ThreadpoolController().wrap(limits=1, user_api="blas")  # its matrices are too small to share
 def powers(beats: Beats) -> Array:
     """(DRAWS, 2): LF and HF in ms², averaged over the blocks that show them; or else NaN."""
     totals, weights, rng = np.zeros((DRAWS, 2)), np.zeros(2), np.random.default_rng(0)
