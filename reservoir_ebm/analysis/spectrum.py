@@ -25,14 +25,15 @@ BRIDGED_S, LEAST_SHARE = 10.0, 0.6  # the longest hole in a run, and how much of
 DRAWS, ROUNDS, ORDER = 24, 5, 20
 OUTLYING = 5.0  # deviations by which a hole's length may differ from what the process expects
 NEAR = np.arange(-2, 4)  # the intervals around a hole, which say how many it holds
+LIBRARIES = ThreadpoolController()
 
 
-@ThreadpoolController().wrap(limits=1, user_api="blas")  # its matrices are too small to share
 def powers(beats: Beats) -> Array:
     """(DRAWS, 2): LF and HF in ms², averaged over the blocks that show them; or else NaN."""
     totals, weights, rng = np.zeros((DRAWS, 2)), np.zeros(2), np.random.default_rng(0)
     for block in _blocks(beats):
-        times, intervals = _completed(beats, block, rng)
+        with LIBRARIES.limit(limits=1, user_api="blas"):  # the matrices are too small to share
+            times, intervals = _completed(beats, block, rng)
         seconds = times[-1] - times[0] + beats.intervals[block[0]]
         shown = seconds * (seconds >= NEARLY * np.array([LF[2], HF[2]]))
         totals += shown * _welch(times, 1000 * intervals)
