@@ -17,7 +17,7 @@ from reservoir_ebm.beats.spans import LIKELY, UnsureSpans
 from reservoir_ebm.beats.table import Rows, table_of
 from reservoir_ebm.beats.tracking import Track
 from reservoir_ebm.beats.trained import shipped
-from reservoir_ebm.core.arrays import Array, Array32
+from reservoir_ebm.core.arrays import Array, Array32, Indices
 from reservoir_ebm.core.gaps import LONGEST_BLIND_S, MAX_GAP_S
 from reservoir_ebm.core.ragged import Ragged
 from reservoir_ebm.core.spans import chunks, nearest
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PIECE, MARGIN = 120_000, 6_000  # frames that are tracked at once, and on each side of those
+GAPS_AT_ONCE = 256  # whose hints are summed
 SLACK = 3  # frames by which a gap may seem longer than it is
 AS_GOOD = 0.9  # the first lead is taken that says this much of what the best one does
 HINT_WEIGHT, HINT_WIDTH = 1.5, 1.0  # against the rhythm; and in frames, of a neighbour's beat
@@ -134,18 +135,28 @@ class BeatFinder:
         gaps, beats = [gap for gap in neighbours if gap.lead in lags], beats[masses > LIKELY]
         if not gaps or not len(beats):
             return None
-        ends = np.array([(gap.start - lags[gap.lead], gap.stop - lags[gap.lead]) for gap in gaps])
-        says = np.concatenate([(1 - gap.lacking) ** 2 * gap.weights for gap in gaps])
-        shifts = np.concatenate([gap.shifts for gap in gaps]) / self.frame
-        ends = self.frames(evidence, ends - 0.5).repeat([len(gap.weights) for gap in gaps], 0)
-        first, last = np.ceil(ends).clip(0, size).astype(np.int64).T
-        rows = Ragged(last - first)  # of frames, one for each neighbour of each gap
-        frames, (start, stop) = rows.spread(first) + rows.places, rows.spread(ends.T)
-        (early, late), says = rows.spread(shifts.T), rows.spread(says)
-        places = frames + early + (late - early) * (frames - start) / (stop - start)
-        apart = (places - nearest(beats, places)) / HINT_WIDTH
-        total = np.bincount(frames, says / (1 + apart**2 / 3) ** 2, size)
-        count = np.bincount(frames, says, size)
+        total, count = np.zeros((2, size))
+        for some in chunks(len(gaps), size=GAPS_AT_ONCE):
+            frames, places, says = self._counterparts(evidence, gaps[some])
+            apart = (places - nearest(beats, places)) / HINT_WIDTH
+            total += np.bincount(frames, says / (1 + apart**2 / 3) ** 2, size)
+            count += np.bincount(frames, says, size)
         log_odds = np.log((total / (count + 1e-9) + HINT_FLOOR) / (USUAL_CHANCE * HINT_WIDTH))
         hints: Array = HINT_WEIGHT * log_odds * count.clip(max=1) * evidence.blind
         return hints.astype(np.float32)
+
+    def _counterparts(
+        self, evidence: Evidence, gaps: Sequence[Neighbours]
+    ) -> tuple[Indices, Array, Array]:
+        """Each frame of each gap, once for each neighbour; its place in that; and its weight."""
+        lags, size = self.lags(evidence), len(evidence.chance)
+        ends = np.array([(gap.start - lags[gap.lead], gap.stop - lags[gap.lead]) for gap in gaps])
+        ends = self.frames(evidence, ends - 0.5).repeat([len(gap.weights) for gap in gaps], 0)
+        says = np.concatenate([(1 - gap.lacking) ** 2 * gap.weights for gap in gaps])
+        shifts = np.concatenate([gap.shifts for gap in gaps]) / self.frame
+        first, last = np.ceil(ends).clip(0, size).astype(np.int64).T
+        rows = Ragged(last - first)
+        frames = rows.spread(first) + rows.places
+        (start, stop), (early, late) = rows.spread(ends.T), rows.spread(shifts.T)
+        places = frames + early + (late - early) * (frames - start) / (stop - start)
+        return frames, places, rows.spread(says)

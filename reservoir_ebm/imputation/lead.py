@@ -185,7 +185,8 @@ class Lead:
         usable, ranges = ~np.isnan(blocks), ranges_of(blocks)
         means = blocks.sum(1, where=usable) / np.where(usable.any(1), usable.sum(1), np.nan)
         if self.kind.is_pulse:  # which rises faster than it falls
-            return np.array([means, ranges, np.nansum(np.diff(blocks) ** 2 * np.diff(blocks), 1)])
+            rises = np.diff(blocks)
+            return np.array([means, ranges, np.nansum(rises**2 * rises, 1)])
         return np.array([means, ranges, 2 * (np.fmax.reduce(blocks, 1) - means) - ranges])
 
     @cached_property

@@ -67,6 +67,7 @@ class Imputation:
     fills: list[Fill] = field(repr=False)
     start: int = 0
     _origin: Origin | None = field(default=None, repr=False)
+    _tables: dict[int | None, "pd.DataFrame"] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -118,7 +119,9 @@ class Imputation:
 
         They are timed as in one lead: by default, the ECG, or else the pulse, that shows them best.
         """
-        return self._checked.finder.table(lead, self._made.neighbours)
+        if lead not in self._tables:
+            self._tables[lead] = self._checked.finder.table(lead, self._made.neighbours)
+        return self._tables[lead].copy()
 
     def hrv(
         self, window_s: float | None = None, lead: int | None = None, events: "Events" = None

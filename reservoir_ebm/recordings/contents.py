@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reservoir_ebm.core.arrays import Signal, Spans
+from reservoir_ebm.core.findings import ARTEFACTS, SUSPECT
 from reservoir_ebm.core.spans import as_spans, without
 from reservoir_ebm.signals.kind import KindName
 from reservoir_ebm.signals.kinds import DEFAULT, KINDS, kind_of
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from polars import Series
 
 FILL_STATUSES = ("reliable", "uncertain")
-SUSPECT_STATUSES = ("flat", "clipped", "lead_off", "artefact", "marked")
+SUSPECT_STATUSES = (*SUSPECT, *ARTEFACTS, "marked")
 # Files in users' hands carry these words, so they may be added to but never changed.
 MARK_TEXTS = {
     "reliable": "reservoir-ebm: filled, reliable",

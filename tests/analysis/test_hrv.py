@@ -32,7 +32,7 @@ def test_gaps_and_a_burst_leave_each_figure_within_its_interval(default_model, h
         assert row[f"{name}_lower"] <= truth < row[f"{name}_upper"] < 2 * truth, name
         assert row[name] == pytest.approx(truth, 0.02 if name in truths else 0.05), name
     assert (row["verdict"], row["reason"]) == ("reliable", "")
-    assert row["measured_share"] == pytest.approx(0.962, abs=0.005)
+    assert row["measured_share"] == pytest.approx(0.962, abs=0.003)
 
 
 def test_a_result_and_its_table_give_the_same_rows(default_model, steady):

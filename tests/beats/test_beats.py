@@ -43,7 +43,7 @@ def test_each_beat_says_what_it_is(default_model, heart, gain, level):
     assert not beats["nn"][[0, 20, 21, 80, 81]].any()
     assert beats["rr_ms"][1:40].to_numpy() == pytest.approx(1000 * intervals[1:40], abs=1)
     assert beats["time_s"][:40].to_numpy() == pytest.approx(truth[:40] / FS, abs=0.004)
-    assert beats["doubt_s"][:40].max() < 0.0015 < beats["doubt_s"][filled].min()
+    assert beats["doubt_s"][~filled].drop(80).max() < 0.0015 < beats["doubt_s"][filled].min()
 
 
 def waves(times_s, size, width_s, samples):
@@ -113,7 +113,7 @@ def test_large_ectopic_beats_do_not_give_the_rate(default_model):
     signal, times, _ = two_sizes("NNV" * 30, 8, 0.02)
     row = default_model.impute(signal, FS).hrv().iloc[0]
     rate = 60 / np.diff(times).mean()
-    assert row["verdict"] == "uncertain"
+    assert row["verdict"] == "uncertain" and row["reason"]
     assert not (row["heart_rate_bpm_lower"] > rate or row["heart_rate_bpm_upper"] < rate)
 
 
